@@ -1,0 +1,16 @@
+"""The `hooks/` and `templates/` folders, which a wheel carries inside the package."""
+
+import os
+
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+_BUNDLED = os.path.join(_PACKAGE, "_bundled")
+
+
+def path(name: str) -> str:
+    """Where an asset such as `templates/STATE.md` is."""
+    return os.path.join(_BUNDLED if os.path.isdir(_BUNDLED) else os.path.dirname(_PACKAGE), name)
+
+
+def text(name: str) -> str:
+    with open(path(name), encoding="utf-8") as file:
+        return file.read()

@@ -1,0 +1,1 @@
+"""Results as text for people. Module NOUN renders the commands under that noun."""

@@ -1,0 +1,1 @@
+"""Pure decisions: a snapshot, a request and a time give a change or a refusal."""

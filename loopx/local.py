@@ -1,0 +1,88 @@
+"""Files that stay on this machine: per clone under the common git dir, per user under `LOOPX_HOME`."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+
+from loopx.errors import Unavailable
+from loopx.git import Repo, read_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def clone_path(repo: Repo, *parts: str) -> str:
+    """A path shared by all worktrees of one clone."""
+    return os.path.join(repo.common_dir, "loopx", *parts)
+
+
+def user_path(*parts: str) -> str:
+    """A path shared by all of the user's projects."""
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return os.path.join(os.environ.get("LOOPX_HOME") or os.path.join(config, "loopx"), *parts)
+
+
+def write(path: str, text: str) -> None:
+    """Replace a private file, whole and durably."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    aside = f"{path}.{os.urandom(4).hex()}.tmp"
+    with open(os.open(aside, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(os.fsencode(text))
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(aside, path)
+
+
+def update(path: str, change: Callable[[str], str]) -> str:
+    """Read, change and replace a file, one process at a time. Returns the new text."""
+    with Lock(f"{path}.lock"):
+        before = read_text(path) or ""
+        after = change(before)
+        if after != before:
+            write(path, after)
+        return after
+
+
+class Lock:
+    """An exclusive lock that the system drops when its holder dies, so it is never stale."""
+
+    def __init__(self, path: str, patience: float = 120) -> None:
+        self.path = path
+        self.patience = patience
+
+    def __enter__(self) -> Lock:
+        import time
+
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        self.fd = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
+        start = time.monotonic()
+        while True:
+            try:
+                fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return self
+            except BlockingIOError:
+                waited = time.monotonic() - start
+                if waited >= self.patience:
+                    os.close(self.fd)
+                    raise Unavailable(
+                        "busy",
+                        f"Another loopx process has held {os.path.basename(self.path)} for {waited:.0f} s.",
+                        "Wait for it, or end it if it is stuck, then try again.",
+                    ) from None
+                time.sleep(min(0.002 + waited / 20, 0.05))
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+
+
+def clone_id(repo: Repo) -> str:
+    """A random name for this clone. Leases carry it, since two clones may use one agent id."""
+    path = clone_path(repo, "clone-id")
+    return read_text(path) or update(path, lambda found: found or os.urandom(8).hex())
+
+
+def declared_remote(repo: Repo) -> str | None:
+    """The one remote that may receive state."""
+    return read_text(clone_path(repo, "remote")) or None

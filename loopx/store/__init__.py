@@ -1,0 +1,1 @@
+"""The state branch: snapshots, the codec, the cache and transactions."""

@@ -1,0 +1,1 @@
+"""Read models: what a snapshot says, shaped for a reader."""
