@@ -1,0 +1,1 @@
+"""The public/private boundary: what must not be published, and where to look for it."""

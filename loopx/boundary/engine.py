@@ -1,0 +1,215 @@
+"""Finds what is private in bytes, text and paths, and masks it."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from loopx.boundary.rules import Index, tokens
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Sequence
+
+    from loopx.boundary.rules import Span
+
+RULES = [*tokens.RULES]
+MARKERS = {
+    "credential": b"[redacted credential]",
+    "local_path": b"[redacted home]",
+    "private_host": b"[redacted host]",
+    "private_term": b"[redacted term]",
+    "transcript": b"[redacted transcript]",
+}
+MOST_MATCHES = 100_000
+CONTEXT = 32
+GUESSABLE = 24
+
+_BUILT_IN = Index(RULES)
+_RANK = {rule: rank for rank, rule in enumerate(RULES)}
+
+
+class Match:
+    """One finding. It holds nothing private: `excerpt` is masked and `digest` cannot be reversed."""
+
+    __slots__ = ("category", "digest", "end", "excerpt", "line", "rule", "start")
+
+    def __init__(
+        self, rule: str, category: str, start: int, end: int, line: int, digest: str, excerpt: str
+    ) -> None:
+        self.rule = rule
+        self.category = category
+        self.start = start
+        self.end = end
+        self.line = line
+        self.digest = digest
+        self.excerpt = excerpt
+
+    def __repr__(self) -> str:
+        return f"<Match {self.rule} on line {self.line}: {self.excerpt}>"
+
+
+def fingerprint(match: Match, path: str) -> str:
+    """The key of an exception. It survives a rebase and a moved line, but not a new value or file."""
+    return _hash(_encode(f"{match.rule}\0{path}\0{match.digest}"))
+
+
+class Scanner:
+    """The built-in rules, plus the user's private terms and the project's private globs."""
+
+    def __init__(self, terms: Sequence[str] = (), private_globs: Sequence[str] = ()) -> None:
+        self._globs = private_globs
+        self._terms = None
+        self._salt = b""
+        if terms := [term.strip() for term in terms if term.strip()]:
+            from loopx.boundary.rules.words import term_rule
+
+            self._terms = Index(map(term_rule, terms))
+
+    def scan(self, data: bytes) -> list[Match]:
+        """Findings in a file's content, in order, with byte offsets."""
+        codec = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2])
+        if codec is None:
+            return self._scan(data)
+        text = data.decode(codec, "replace")
+        return _move(self.scan_text(text), lambda start, end: len(text[start:end].encode(codec)))
+
+    def scan_text(self, text: str) -> list[Match]:
+        """Findings in order, with offsets that index `text`."""
+        data = _encode(text)
+        return _move(self._scan(data), lambda start, end: len(_decode(data[start:end])))
+
+    def scan_path(self, path: str) -> list[Match]:
+        """Findings in a file's name. They are on line 0."""
+        from loopx.boundary.rules.files import private_by
+
+        matches = [m for m in self.scan_text(path) if m.category in ("private_term", "credential")]
+        if rule := private_by(path, self._globs):
+            matches.insert(0, Match(rule, "private_file", 0, len(path), 0, "", self.redact(path)))
+        for match in matches:
+            match.line = 0
+        return matches
+
+    def redact(self, text: str, keep: Callable[[Match], bool] | None = None) -> str:
+        """The text with a marker in place of each finding that `keep` does not accept."""
+        # A marker changes its neighbours' surroundings, which can bring another finding to light.
+        while matches := [m for m in self.scan_text(text) if keep is None or not keep(m)]:
+            parts, at = [], 0
+            for match in matches:
+                if match.start >= at:
+                    parts += [text[at : match.start], MARKERS[match.category].decode()]
+                at = max(at, match.end)
+            text = "".join(parts) + text[at:]
+        return text
+
+    def _scan(self, data: bytes) -> list[Match]:
+        spans = list(islice(self._spans(data), MOST_MATCHES + 1))
+        if not spans:
+            return []
+        overflow = len(spans) > MOST_MATCHES
+        spans = _distinct(spans)
+        masks = _masks(spans)
+        matches, line, counted, mask = [], 1, 0, 0
+        for start, end, rule in spans:
+            line += data.count(b"\n", counted, start)
+            counted = start
+            while masks[mask][1] <= start:
+                mask += 1
+            digest = self._digest(rule.category, data[start:end])
+            # Past the limit, a neighbour may have gone unseen and so unmasked.
+            excerpt = masks[mask][2].decode() if overflow else _excerpt(data, masks, mask)
+            matches.append(Match(rule.name, rule.category, start, end, line, digest, excerpt))
+        if overflow:
+            note = f"more than {MOST_MATCHES:,} findings; the rest are not listed"
+            matches.append(
+                Match("too-many-findings", "credential", counted, len(data), line, _hash(data), note)
+            )
+        return matches
+
+    def _spans(self, data: bytes) -> Iterator[Span]:
+        yield from _BUILT_IN.spans(data)
+        if self._terms:
+            from loopx.boundary.rules.words import stands_alone
+
+            binary = b"\0" in data
+            for start, end, rule in self._terms.spans(data.lower()):
+                # Any few letters turn up by chance, inside longer words and in binary data.
+                if rule.name == "short-private-term" and (binary or not stands_alone(data, start, end)):
+                    continue
+                if not _in_marker(data, start, end):
+                    yield start, end, rule
+
+    def _digest(self, category: str, value: bytes) -> str:
+        if category == "private_term":
+            from loopx.boundary.terms import salt
+
+            self._salt = self._salt or salt()
+            return _hash(self._salt + _encode(_decode(value).casefold()))
+        # Exceptions for passwords are shared, so no salt can guard them. With one byte of digest, one guess
+        # in 256 fits by chance, and a changed password still loses its exception 255 times in 256.
+        return _hash(value)[:2] if category == "credential" and len(value) < GUESSABLE else _hash(value)
+
+
+def _distinct(spans: Iterable[Span]) -> list[Span]:
+    """Spans in order. Of those that overlap within a category, the earliest rule names the whole."""
+    kept: list[Span] = []
+    last: dict[str, int] = {}
+    for start, end, rule in sorted(spans, key=lambda span: span[0]):
+        at = last.get(rule.category)
+        if at is not None and start < kept[at][1]:
+            first, reach, other = kept[at]
+            kept[at] = first, max(end, reach), min(other, rule, key=lambda one: _RANK.get(one, 0))
+        else:
+            last[rule.category] = len(kept)
+            kept.append((start, end, rule))
+    return kept
+
+
+def _masks(spans: Iterable[Span]) -> list[tuple[int, int, bytes]]:
+    masks: list[tuple[int, int, bytes]] = []
+    for start, end, rule in spans:
+        if masks and start < masks[-1][1]:
+            masks[-1] = masks[-1][0], max(end, masks[-1][1]), masks[-1][2]
+        else:
+            masks.append((start, end, MARKERS[rule.category]))
+    return masks
+
+
+def _excerpt(data: bytes, masks: Sequence[tuple[int, int, bytes]], at: int) -> str:
+    """A marker with a little of its line on each side, stopping short of the next finding."""
+    start, end, marker = masks[at]
+    left = max(start - CONTEXT, masks[at - 1][1] if at else 0)
+    right = min(end + CONTEXT, masks[at + 1][0] if at + 1 < len(masks) else len(data))
+    shown = data[left:start].rpartition(b"\n")[2] + marker + data[end:right].partition(b"\n")[0]
+    return "".join(char if char.isprintable() else " " for char in shown.decode(errors="ignore")).strip()
+
+
+def _in_marker(data: bytes, start: int, end: int) -> bool:
+    """Redacted text must scan clean even for someone whose private term is a word of the marker."""
+    opening = data.rfind(b"[", max(0, start - 24), start + 1)
+    return opening >= 0 and any(
+        data.startswith(m, opening) and end <= opening + len(m) for m in MARKERS.values()
+    )
+
+
+def _move(matches: list[Match], width: Callable[[int, int], int]) -> list[Match]:
+    """Change the unit of offsets, given the new width of any old stretch."""
+    old = new = 0
+    for match in matches:
+        new += width(old, match.start)
+        old = match.start
+        match.start, match.end = new, new + width(old, match.end)
+    return matches
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _decode(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
+
+
+def _hash(data: bytes) -> str:
+    from hashlib import sha256
+
+    return sha256(data).hexdigest()[:16]

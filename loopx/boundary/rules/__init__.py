@@ -1,0 +1,85 @@
+"""What a rule is, and the index that finds where rules apply. The rules are in the modules beside this."""
+
+from __future__ import annotations
+
+import re
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Sequence
+
+    Found = re.Match[bytes]
+    Span = tuple[int, int, "Rule"]
+
+CHUNK = 1 << 16
+LONGEST_ANCHOR = 256
+
+
+class Rule:
+    """One kind of finding.
+
+    `pattern` is tried wherever one of the literal `anchors` occurs, after stepping left over any bytes
+    in `back`. The last group that took part is the private value, and `check` has the final word.
+    Every repeat in a pattern is bounded unless the match cannot fail after it, which keeps time linear.
+    `example` is a template that the tests fill in: `<a36>` is 36 random letters and digits.
+    """
+
+    __slots__ = ("anchors", "back", "category", "check", "compiled", "example", "name", "pattern")
+
+    def __init__(
+        self,
+        name: str,
+        category: str,
+        anchors: Sequence[str],
+        pattern: str,
+        example: str,
+        check: Callable[[Found], bool] | None = None,
+        back: bytes = b"",
+    ) -> None:
+        self.name = name
+        self.category = category
+        self.anchors = anchors
+        self.pattern = pattern
+        self.example = example
+        self.check = check
+        self.back = back
+        self.compiled: re.Pattern[bytes] | None = None
+
+    def compile(self) -> re.Pattern[bytes]:
+        """Compiling every rule would take longer than a whole commit hook, so each waits for its anchor."""
+        self.compiled = re.compile(self.pattern.encode())
+        return self.compiled
+
+
+class Index:
+    """Rules, looked up by their anchors in one pass over the data."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        by_anchor: dict[bytes, list[Rule]] = {}
+        for rule in rules:
+            for anchor in rule.anchors:
+                by_anchor.setdefault(anchor.encode(), []).append(rule)
+        self.anchors = list(by_anchor)
+        self.rules = list(by_anchor.values())
+        self.automaton = BytesAhoCorasick(self.anchors, implementation=Implementation.DFA)
+
+    def spans(self, data: bytes) -> Iterator[Span]:
+        """Every value that a rule finds. Chunks bound the memory that anchor hits take."""
+        done: dict[Rule, int] = {}
+        for base in range(0, len(data), CHUNK):
+            chunk = data[base : base + CHUNK + LONGEST_ANCHOR]
+            for number, offset, _ in self.automaton.find_matches_as_indexes(chunk, overlapping=True):
+                for rule in self.rules[number]:
+                    at = base + offset
+                    if at < done.get(rule, 0):
+                        continue
+                    if rule.back:
+                        before = data[max(0, at - 128) : at]
+                        at -= len(before) - len(before.rstrip(rule.back))
+                    found = (rule.compiled or rule.compile()).match(data, at)
+                    if found:
+                        start, done[rule] = found.span(found.lastindex or 0)
+                        if rule.check is None or rule.check(found):
+                            yield start, done[rule], rule

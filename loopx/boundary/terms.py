@@ -1,0 +1,58 @@
+"""The lists of private terms. They live outside every work tree, so no commit can carry them."""
+
+from __future__ import annotations
+
+import os
+
+from loopx import local
+from loopx.errors import Unavailable, UsageError
+from loopx.git import Repo, read_text
+
+FILE = "private-terms"
+LONGEST = 200
+
+
+def load_terms(repo: Repo | None) -> list[str]:
+    """The user's terms, then the clone's."""
+    paths = [_path(None), _path(repo)] if repo else [_path(None)]
+    return list(dict.fromkeys(term for path in paths for term in _parse(read_text(path) or "", path)))
+
+
+def add_term(repo: Repo | None, term: str) -> None:
+    """Add to the clone's list, or without a repo to the user's. Adding twice changes nothing."""
+    term = " ".join(term.split())
+    if not 2 <= len(term) <= LONGEST or term.startswith("#") or not term.isprintable():
+        raise UsageError(
+            "invalid_term",
+            f"A private term is 2 to {LONGEST} printable characters and does not start with '#'.",
+            "Give the name or phrase itself, such as a customer or a code name.",
+        )
+    path = _path(repo)
+
+    def add(text: str) -> str:
+        known = {line.casefold() for line in _parse(text, path)}
+        return text if term.casefold() in known else f"{text}\n{term}\n".lstrip()
+
+    local.update(path, add)
+
+
+def salt() -> bytes:
+    """A secret of this user's that goes into the digest of a term, so a report cannot confirm a guess."""
+    path = local.user_path("term-salt")
+    try:
+        return (read_text(path) or local.update(path, lambda found: found or os.urandom(16).hex())).encode()
+    except OSError:
+        # A read-only home still gets its findings; their fingerprints then differ from run to run.
+        return os.urandom(16)
+
+
+def _path(repo: Repo | None) -> str:
+    return local.clone_path(repo, FILE) if repo else local.user_path(FILE)
+
+
+def _parse(text: str, path: str) -> list[str]:
+    lines = (" ".join(line.split()) for line in text.removeprefix("\ufeff").splitlines())
+    terms = [line for line in lines if line and not line.startswith("#")]
+    if any(char == "\0" or "\udc80" <= char <= "\udcff" for term in terms for char in term):
+        raise Unavailable("terms_unreadable", f"{path} is not UTF-8 text.", "Save it as UTF-8 and try again.")
+    return terms
