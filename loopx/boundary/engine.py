@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 
-from loopx.boundary.rules import Index, tokens
+from loopx.boundary.rules import Index, labels, places, shapes, tokens, transcripts
+from loopx.boundary.rules.values import is_random
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
     from loopx.boundary.rules import Span
 
-RULES = [*tokens.RULES]
+RULES = [*tokens.RULES, *shapes.RULES, *labels.RULES, *places.RULES, *transcripts.RULES]
 MARKERS = {
     "credential": b"[redacted credential]",
     "local_path": b"[redacted home]",
@@ -23,9 +25,13 @@ MARKERS = {
 MOST_MATCHES = 100_000
 CONTEXT = 32
 GUESSABLE = 24
+STATE = "state"  # The path in the fingerprint of a finding in state, since records move.
 
+_BYTE_ORDER = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+_CONTINUATION = bytes(range(0x80, 0xC0))
 _BUILT_IN = Index(RULES)
-_RANK = {rule: rank for rank, rule in enumerate(RULES)}
+_OUTLINED = Index(shapes.OUTLINED, shapes.OUTLINE)
+_RANK = {rule: rank for rank, rule in enumerate(shapes.OUTLINED + RULES)}
 
 
 class Match:
@@ -49,8 +55,12 @@ class Match:
 
 
 def fingerprint(match: Match, path: str) -> str:
-    """The key of an exception. It survives a rebase and a moved line, but not a new value or file."""
-    return _hash(_encode(f"{match.rule}\0{path}\0{match.digest}"))
+    """The key of an exception. It survives a rebase and a moved line, but not a new value or file.
+
+    Its prefix says where the exception belongs: in this clone, on the state branch, or in the policy file.
+    """
+    kind = "term-" if match.category == "private_term" else "state-" if path == STATE else ""
+    return kind + _hash(_encode(f"{match.rule}\0{path}\0{match.digest}"))
 
 
 class Scanner:
@@ -67,16 +77,21 @@ class Scanner:
 
     def scan(self, data: bytes) -> list[Match]:
         """Findings in a file's content, in order, with byte offsets."""
-        codec = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2])
-        if codec is None:
-            return self._scan(data)
-        text = data.decode(codec, "replace")
-        return _move(self.scan_text(text), lambda start, end: len(text[start:end].encode(codec)))
+        matches = self._scan(data)
+        start, codec = _wide_part(data)
+        if codec:
+            text = data[start:].decode(codec, "replace")
+            wide = _move(self.scan_text(text), lambda left, right: len(text[left:right].encode(codec)), start)
+            lines_before = data.count(b"\n", 0, start)
+            for match in wide:
+                match.line += lines_before
+            matches = sorted(matches + wide, key=lambda match: match.start)
+        return matches
 
     def scan_text(self, text: str) -> list[Match]:
         """Findings in order, with offsets that index `text`."""
         data = _encode(text)
-        return _move(self._scan(data), lambda start, end: len(_decode(data[start:end])))
+        return _move(self._scan(data), lambda start, end: len(data[start:end].translate(None, _CONTINUATION)))
 
     def scan_path(self, path: str) -> list[Match]:
         """Findings in a file's name. They are on line 0."""
@@ -127,6 +142,7 @@ class Scanner:
 
     def _spans(self, data: bytes) -> Iterator[Span]:
         yield from _BUILT_IN.spans(data)
+        yield from _OUTLINED.spans(data)
         if self._terms:
             from loopx.boundary.rules.words import stands_alone
 
@@ -135,7 +151,7 @@ class Scanner:
                 # Any few letters turn up by chance, inside longer words and in binary data.
                 if rule.name == "short-private-term" and (binary or not stands_alone(data, start, end)):
                     continue
-                if not _in_marker(data, start, end):
+                if not (_in_marker(data, start) or _in_marker(data, end - 1)):
                     yield start, end, rule
 
     def _digest(self, category: str, value: bytes) -> str:
@@ -143,7 +159,7 @@ class Scanner:
             from loopx.boundary.terms import salt
 
             self._salt = self._salt or salt()
-            return _hash(self._salt + _encode(_decode(value).casefold()))
+            return _hash(self._salt + _encode(value.decode().casefold()))
         # Exceptions for passwords are shared, so no salt can guard them. With one byte of digest, one guess
         # in 256 fits by chance, and a changed password still loses its exception 255 times in 256.
         return _hash(value)[:2] if category == "credential" and len(value) < GUESSABLE else _hash(value)
@@ -179,21 +195,39 @@ def _excerpt(data: bytes, masks: Sequence[tuple[int, int, bytes]], at: int) -> s
     start, end, marker = masks[at]
     left = max(start - CONTEXT, masks[at - 1][1] if at else 0)
     right = min(end + CONTEXT, masks[at + 1][0] if at + 1 < len(masks) else len(data))
-    shown = data[left:start].rpartition(b"\n")[2] + marker + data[end:right].partition(b"\n")[0]
-    return "".join(char if char.isprintable() else " " for char in shown.decode(errors="ignore")).strip()
+    before, after = data[left:start].rpartition(b"\n")[2], data[end:right].partition(b"\n")[0]
+    shown = (_without_noise(before) + marker + _without_noise(after)).decode(errors="ignore")
+    if not shown.isprintable():
+        shown = "".join(char if char.isprintable() else " " for char in shown)
+    return shown.strip()
 
 
-def _in_marker(data: bytes, start: int, end: int) -> bool:
+def _without_noise(context: bytes) -> bytes:
+    """Secrets travel in pairs, and no rule may know the second, so nothing that looks generated is shown."""
+    return re.sub(rb"[\w+!@#$%^&*~-]{6,}", lambda run: b"..." if is_random(run[0]) else run[0], context)
+
+
+def _in_marker(data: bytes, at: int) -> bool:
     """Redacted text must scan clean even for someone whose private term is a word of the marker."""
-    opening = data.rfind(b"[", max(0, start - 24), start + 1)
+    opening = data.rfind(b"[", max(0, at - 24), at + 1)
     return opening >= 0 and any(
-        data.startswith(m, opening) and end <= opening + len(m) for m in MARKERS.values()
+        data.startswith(m, opening) and at < opening + len(m) for m in MARKERS.values()
     )
 
 
-def _move(matches: list[Match], width: Callable[[int, int], int]) -> list[Match]:
+def _wide_part(data: bytes) -> tuple[int, str]:
+    """Where UTF-16 starts, and its codec. PowerShell's `>>` appends it, unmarked, to a file of any encoding."""
+    if codec := _BYTE_ORDER.get(data[:2]):
+        return 0, codec
+    tail = data[-16:]
+    if tail.count(0) == 8 and not (any(tail[::2]) and any(tail[1::2])):
+        return (0, "utf-16-be") if data[0] == 0 else (data.index(0) - 1, "utf-16-le")
+    return 0, ""
+
+
+def _move(matches: list[Match], width: Callable[[int, int], int], new: int = 0) -> list[Match]:
     """Change the unit of offsets, given the new width of any old stretch."""
-    old = new = 0
+    old = 0
     for match in matches:
         new += width(old, match.start)
         old = match.start
@@ -203,10 +237,6 @@ def _move(matches: list[Match], width: Callable[[int, int], int]) -> list[Match]
 
 def _encode(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
-
-
-def _decode(data: bytes) -> str:
-    return data.decode(errors="surrogatepass")
 
 
 def _hash(data: bytes) -> str:

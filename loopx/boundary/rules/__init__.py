@@ -15,18 +15,18 @@ if TYPE_CHECKING:
 
 CHUNK = 1 << 16
 LONGEST_ANCHOR = 256
+# A token starts where no letter or digit precedes it, except as the end of an escape.
+OPENS = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F][0-9A-Fa-f])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 
 
 class Rule:
     """One kind of finding.
 
     `pattern` is tried wherever one of the literal `anchors` occurs, after stepping left over any bytes
-    in `back`. The last group that took part is the private value, and `check` has the final word.
+    in `back`. Group 1 is the private value, unless `widen` gives its extent, and `check` has the final word.
     Every repeat in a pattern is bounded unless the match cannot fail after it, which keeps time linear.
     `example` is a template that the tests fill in: `<a36>` is 36 random letters and digits.
     """
-
-    __slots__ = ("anchors", "back", "category", "check", "compiled", "example", "name", "pattern")
 
     def __init__(
         self,
@@ -37,6 +37,7 @@ class Rule:
         example: str,
         check: Callable[[Found], bool] | None = None,
         back: bytes = b"",
+        widen: Callable[[Found], tuple[int, int]] | None = None,
     ) -> None:
         self.name = name
         self.category = category
@@ -45,31 +46,40 @@ class Rule:
         self.example = example
         self.check = check
         self.back = back
+        self.widen = widen
         self.compiled: re.Pattern[bytes] | None = None
+
+    def source(self) -> str:
+        return self.pattern
 
     def compile(self) -> re.Pattern[bytes]:
         """Compiling every rule would take longer than a whole commit hook, so each waits for its anchor."""
-        self.compiled = re.compile(self.pattern.encode())
+        self.compiled = re.compile(self.source().encode())
         return self.compiled
 
 
 class Index:
-    """Rules, looked up by their anchors in one pass over the data."""
+    """Rules, looked up by their anchors in one pass over the data.
 
-    def __init__(self, rules: Iterable[Rule]) -> None:
+    With `fold`, a table for `bytes.translate`, anchors are sought in the translated data.
+    """
+
+    def __init__(self, rules: Iterable[Rule], fold: bytes | None = None) -> None:
+        self.fold = fold
         by_anchor: dict[bytes, list[Rule]] = {}
         for rule in rules:
             for anchor in rule.anchors:
                 by_anchor.setdefault(anchor.encode(), []).append(rule)
-        self.anchors = list(by_anchor)
         self.rules = list(by_anchor.values())
-        self.automaton = BytesAhoCorasick(self.anchors, implementation=Implementation.DFA)
+        self.automaton = BytesAhoCorasick(list(by_anchor), implementation=Implementation.DFA)
 
     def spans(self, data: bytes) -> Iterator[Span]:
         """Every value that a rule finds. Chunks bound the memory that anchor hits take."""
         done: dict[Rule, int] = {}
         for base in range(0, len(data), CHUNK):
             chunk = data[base : base + CHUNK + LONGEST_ANCHOR]
+            if self.fold:
+                chunk = chunk.translate(self.fold)
             for number, offset, _ in self.automaton.find_matches_as_indexes(chunk, overlapping=True):
                 for rule in self.rules[number]:
                     at = base + offset
@@ -79,7 +89,11 @@ class Index:
                         before = data[max(0, at - 128) : at]
                         at -= len(before) - len(before.rstrip(rule.back))
                     found = (rule.compiled or rule.compile()).match(data, at)
-                    if found:
-                        start, done[rule] = found.span(found.lastindex or 0)
-                        if rule.check is None or rule.check(found):
-                            yield start, done[rule], rule
+                    if found is None:
+                        continue
+                    if rule.check is None or rule.check(found):
+                        start, done[rule] = rule.widen(found) if rule.widen else found.span(1)
+                        yield start, done[rule], rule
+                    elif found.end() - at > 64:
+                        # Trying again at each anchor inside a long rejected value would take quadratic time.
+                        done[rule] = found.end()

@@ -22,14 +22,17 @@ def term_rule(term: str) -> Rule:
         "".join(f"(?:{'|'.join(map(re.escape, spellings))})" for spellings in word) for word in letters
     )
     short = len(term) <= SHORT and term.isascii()
-    return Rule("short-private-term" if short else "private-term", "private_term", anchors, pattern, "")
+    return Rule(
+        "short-private-term" if short else "private-term", "private_term", anchors, f"({pattern})", ""
+    )
 
 
 def stands_alone(data: bytes, start: int, end: int) -> bool:
     """Whether the span is a whole word, or one part of a camelCase name."""
     before, first = data[max(0, start - 1) : start], data[start : start + 1]
     last, after = data[end - 1 : end], data[end : end + 1]
-    opens = not before.isalpha() or (before.islower() and first.isupper())
+    escaped = data[max(0, start - 2) : start] in (b"\\n", b"\\t")
+    opens = escaped or not before.isalpha() or (before.islower() and first.isupper())
     closes = not after.isalpha() or (
         after.isupper() and (last.islower() or data[end + 1 : end + 2].islower())
     )

@@ -1,0 +1,131 @@
+"""Home folders and internal hosts."""
+
+from __future__ import annotations
+
+from loopx.boundary.rules import Rule
+from loopx.boundary.rules.values import ALNUM, DIGITS, LETTERS, run_before
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from loopx.boundary.rules import Found
+
+# Folders that name nobody: stand-ins, then those of systems, CI and containers, then common pages of a site.
+_NOBODY = frozenset(
+    b"""user users username user_name user-name usr name me you myuser myname myusername my_user my-user my_name
+    someone somebody someuser some_user foo bar baz foobar asdf tests httpd x xx xxx xxxx u test testuser test_user example exampleuser
+    demo path to login account current currentuser whoami home project projects
+    shared public default guest all administrator admin containeradministrator containeruser linuxbrew root
+    runner runneradmin runner~1 admini~1 circleci travis appveyor jenkins gitlab-runner buildkite-agent vsts
+    vssadministrator distiller build builder ci docs vscode codespace node app appuser nonroot jovyan gitpod coder
+    ubuntu debian centos ec2-user cloud-user azureuser vagrant docker git www www-data web_user pyodide site agent
+    sandbox index about dashboard settings profile feed page pages list search new create edit delete details
+    components views assets images static api contact privacy error news welcome""".split()
+)
+_FILE_ENDINGS = tuple(
+    b".html .htm .js .jsx .ts .tsx .vue .css .py .php .json .md .txt .png .jpg .svg .xml .aspx .cshtml".split()
+)
+# What may come straight before a home folder; anything else makes it part of a longer path or a URL.
+_MOUNTS = (
+    b"/var",
+    b"/usr",
+    b"/export",
+    b"/mnt",
+    b"/Volumes/Data",
+    b"/host_mnt",
+    b"//localhost",
+    b"//file",
+    b"/@fs",
+    b"...",
+    b"-I",
+    b"-L",
+    b"-v",
+)
+_ROUTE_MARKS = (b"href=", b"to=", b"action=", b"route(", b"Route(", b".get(", b".post(", b"navigate(", b"redirect(", b"GET ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ")  # fmt: skip
+_SLASH = r"(?:\\{0,4}/|\\{1,8}|%2[Ff]|%5[Cc])"
+# A name in another script is taken whole only when a slash ends it, since Chinese prose has no spaces.
+_USER = rf"(?:(?:\w[\w.@~-]{{0,40}}+ )??[\w\x80-\xff][\w.@~\x80-\xff-]{{0,40}}+(?={_SLASH})|\w(?:[\w.@-]{{0,40}}\w)?)"
+
+
+def _names_someone(found: Found) -> bool:
+    name = found[2].lower().rstrip(DIGITS)
+    if name in _NOBODY or name.partition(b" ")[0] in _NOBODY or not name or name.endswith(_FILE_ENDINGS):
+        return False
+    return not name.startswith((b"your", b"__")) and not (found[2].isupper() and b"_" in name)
+
+
+def _is_home(found: Found) -> bool:
+    data, start = found.string, found.start()
+    path = run_before(data, start, ALNUM + b"/\\._-~$})*@:", 128)
+    before = path.rpartition(b":")[2].replace(b"\\/", b"/").rstrip(b"\\")
+    if b"wsl" not in before.lower():
+        before = before.rpartition(b"\\n")[2].rpartition(b"\\t")[2]
+    if before.strip(b"/*_") and not before.endswith(_MOUNTS):
+        drive = before[-2:-1] == b"/" and before[:-2] in (b"", b"//", b"/mnt", b"///mnt", b"/cygdrive")
+        if not (drive or b"wsl" in before.lower() or (before[:1].isdigit() and before.endswith(b"m"))):
+            return False
+    lead = data[max(0, start - 16) : start].rstrip(b"\"'`")
+    return not lead.endswith(_ROUTE_MARKS) and _names_someone(found)
+
+
+# These are the same on every machine that has them, so they give nothing away.
+_WELL_KNOWN = (
+    b".docker.internal", b".containers.internal", b".minikube.internal", b".lima.internal", b".orb.internal",
+    b".k3d.internal", b"metadata.google.internal", b"kubernetes.default.svc.cluster.local", b"100.100.100.200",
+    b"[fd00:ec2::254]", b"[fd00:ec2::23]", b"10.0.2.2", b"172.17.0.1",
+)  # fmt: skip
+_STAND_INS = frozenset(b"example foo bar test host hostname myhost localhost your my domain xxx".split())
+_BYTE = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
+_PRIVATE_ADDRESS = (
+    rf"(?:10\.{_BYTE}|192\.168|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.{_BYTE}\.{_BYTE}"
+    r"|\[f[cd][0-9a-f]{2}:[0-9a-f:]{2,40}\]"
+)
+_INTERNAL_NAME = (
+    r"(?:[a-z0-9][a-z0-9_-]{0,62}+\.){1,8}?"
+    r"(?:internal|intranet|intra|corp|lan|local|localdomain|private|home|home\.arpa|ts\.net|consul"
+    r"|(?:internal|intranet|intra|corp)(?:\.[a-z0-9-]{2,63}+){2,3})"
+    r"|(?:intranet|internal|corp)(?:\.[a-z0-9-]{2,63}+){2,3}"
+)
+_HOST = rf"(?i:({_PRIVATE_ADDRESS}|{_INTERNAL_NAME}))(?![\w-]|\.\w)"
+
+
+def _is_internal(found: Found) -> bool:
+    host = found[1].lower()
+    labels = host.split(b".")
+    stand_in = (
+        b"example" in labels or host.startswith(b"your-") or _STAND_INS.issuperset(labels[:-1] or labels)
+    )
+    return not stand_in and not host.endswith(_WELL_KNOWN)
+
+
+RULES = [
+    Rule(
+        "windows-home", "local_path",
+        [f":{slash}{users}" for slash in ("\\", "\\\\", "\\\\\\\\", "/") for users in ("Users", "users", "USERS")],
+        rf"[A-Za-z]??([A-Za-z]:{_SLASH}(?i:users){_SLASH}({_USER}))",
+        "C:\\Users\\<l7>\\src", _names_someone, LETTERS,
+    ),
+    Rule(
+        "home-path", "local_path",
+        ["/home/", "/Users/", "\\/home\\", "\\/Users\\", "\\home\\", "%2Fhome%2F", "%2FUsers%2F", "%5CUsers%5C"],
+        rf"({_SLASH}(?:home|Users){_SLASH}({_USER}))",
+        "/home/<l7>/src", _is_home,
+    ),
+    # Agents name their folders after the project's path, with dashes for slashes.
+    Rule(
+        "flattened-home", "local_path", ["/-Users-", "/-home-", "/--Users-", "/--home-"],
+        r"/(--?(?:Users|home)-(\w{1,40}))-", "~/.claude/projects/-Users-<l7>-src", _names_someone,
+    ),
+    Rule(
+        "internal-url", "private_host", ["://", ":\\/\\/"],
+        r""":(?://|\\/\\/)(?:(?:[^\s/@"']{1,300}+|[^\s/@"']{0,99}\[redacted credential\])@)?""" + _HOST,
+        "https://<l7>.corp/wiki", _is_internal,
+    ),
+    Rule(
+        "internal-ssh", "private_host", ["git@", "ssh ", "scp ", "rsync "],
+        r"(?:git|(?:ssh|scp|rsync) [^\n@]{1,120}+)@" + _HOST, "git@<l7>.internal:team/app.git", _is_internal,
+    ),
+    Rule(
+        "internal-service", "private_host", [".internal:", ".corp:", ".lan:", ".intranet:", ".cluster.local:"],
+        _HOST + r":\d{2,5}(?![\w.:]\w)", "<l7>.prod.internal:5432", _is_internal, ALNUM + b".-",
+    ),
+]  # fmt: skip

@@ -1,0 +1,124 @@
+"""Credentials known by their structure: keys, signed tokens, webhooks, and tokens marked in the middle."""
+# ruff: noqa: E501
+
+from __future__ import annotations
+
+from loopx.boundary.rules import OPENS, Rule
+from loopx.boundary.rules.values import ALNUM, DIGITS, decoded, is_filler, is_random, is_secret
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from loopx.boundary.rules import Found
+
+_HEX = DIGITS + b"abcdef"
+_URL_SAFE = ALNUM + b"_-"
+
+
+def _generated(found: Found) -> bool:
+    return is_secret(found[1])
+
+
+def _signed(found: Found) -> bool:
+    claims = decoded(found[1].split(b".")[1])
+    return b'"John Doe"' not in claims and is_secret(found[1].rpartition(b".")[2])
+
+
+def _has_key_material(found: Found) -> bool:
+    return is_random(found[2])
+
+
+def _encodes_private_key(found: Found) -> bool:
+    return b"PRIVATE KEY" in decoded(found[1][:64])
+
+
+def _names_discord_user(found: Found) -> bool:
+    return not is_filler(found[1]) and is_random(found[1][-27:])
+
+
+def _shape(
+    name: str,
+    anchors: str,
+    pattern: str,
+    example: str,
+    back: bytes = b"",
+    check: Callable[[Found], bool] = _generated,
+) -> Rule:
+    return Rule(name, "credential", anchors.split(","), pattern, example, check, back)
+
+
+def _webhook(name: str, anchors: str, example: str) -> Rule:
+    """Whoever has the address can post, so its tail is the secret."""
+    prefixes = anchors.replace(".", r"\.").replace("?", r"\?").replace(",", "|")
+    pattern = rf"(?:{prefixes})([\w/@-]{{20,}})"
+    return _shape(name, anchors, pattern, f"https://{anchors.split(',')[0]}{example}")
+
+
+# fmt: off
+RULES = [
+    # A header alone is code that handles keys. The match runs to the footer, or to the end of a partial paste.
+    _shape(
+        "private-key", "-----BEGIN ,---- BEGIN ",
+        r"(----[- ]BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?[- ]----"
+        r"(?:[^-]|-(?!---)){0,240}?([A-Za-z0-9+/]{40,100})"
+        r"(?:(?:[^-]{0,16000}+-){1,4}?---[- ]END [A-Z0-9 ]{10,45}-{4,5}"
+        r"|[A-Za-z0-9+/=]*(?:(?:\s|\\[rn]){1,24}[A-Za-z0-9+/=]{16,}){0,400}))",
+        "-----BEGIN RSA PRIVATE KEY-----\n<b64>\n<b64>\n-----END RSA PRIVATE KEY-----", check=_has_key_material,
+    ),
+    _shape(
+        "encoded-private-key", "LS0tLS1CRUdJTi", r"(LS0tLS1CRUdJTi[A-Za-z0-9+/]{100,}=*)",
+        "LS0tLS1CRUdJTiBQUklWQVRFIEtFWS0tLS0t<b200>", check=_encodes_private_key,
+    ),
+    _shape(
+        "putty-private-key", "Private-Lines: ", r"Private-Lines: \d{1,3}\s{1,2}((?:[A-Za-z0-9+/=]{16,}\s{0,2}){1,99})",
+        "Private-Lines: 1\n<b48>",
+    ),
+    _shape(
+        "jwt", "eyJ", OPENS + r"(?<![\w-]{8}[_-])(eyJ[\w-]{10,8000}+\.[\w-]{10,32000}+\.[\w-]{20,})",
+        "eyJ<u30>.eyJ<u60>.<u43>", check=_signed,
+    ),
+    _shape(
+        "aws-secret-key", "AKIA,ASIA", r"A[KS]IA[A-Z0-9]{16}[\s,:;|/'\"`]{1,8}([A-Za-z0-9+/]{40})(?![\w+/])",
+        "AKIA<>0000000000000000,<b40>",
+    ),
+    _shape(
+        "azure-client-secret", "7Q~,8Q~", r"[\w.~-]{0,8}?([\w.~-]{3}[78]Q~[\w.~-]{30,})", "<a3>8Q~<u34>",
+        _URL_SAFE + b".~",
+    ),
+    _shape("azure-key", "JQQJ99", r"([A-Za-z0-9+/]{40,60}JQQJ99[A-Za-z0-9+/]{24,}=*)", "<a52>JQQJ99<a26>", ALNUM + b"+/"),
+    _shape(
+        "signed-url", "&sig=,?sig=,&amp;sig=,X-Amz-Signature=,X-Goog-Signature=",
+        r"[\w&?;-]{4,16}=([\w%+/-]{40,}=*)", "https://a.blob.core.windows.net/c?sv=2024&sig=<a43>%3D",
+    ),
+    _shape("terraform-token", ".atlasv1.", r"(\w{14,16}\.atlasv1\.[\w-]{50,})", "<a14>.atlasv1.<a67>", ALNUM),
+    _shape("mailchimp-key", "-us", r"([0-9a-f]{32}-us\d\d?)\b", "<h32>-us14", _HEX),
+    _shape("telegram-bot-token", ":AA", r"(\d{7,12}:AA[\w-]{30,})", "<d10>:AA<u33>", DIGITS),
+    _shape(
+        "discord-bot-token", ".G,.X,.Y,.Z", r"\w{0,2}?([MNO][A-Za-z0-9]{22,27}\.[\w-]{6}\.[\w-]{27,})",
+        "MT<a24>.G<u5>.<u38>", ALNUM, _names_discord_user,
+    ),
+    _shape("sentry-dsn-secret", "@sentry.io", r"[0-9a-f]{32}:([0-9a-f]{32})@", "<h32>:<h32>@sentry.io/1", _HEX + b":"),
+    _webhook("slack-webhook", "hooks.slack.com/services/,hooks.slack.com/workflows/,hooks.slack.com/triggers/",
+             "T<B10>/B<B10>/<a24>"),
+    _webhook("discord-webhook", "discord.com/api/webhooks/,discordapp.com/api/webhooks/", "<d19>/<u68>"),
+    _webhook("teams-webhook", "webhook.office.com/webhookb2/,outlook.office.com/webhook/",
+             "<uuid>@<uuid>/IncomingWebhook/<h32>/<uuid>"),
+    _webhook("feishu-webhook", "feishu.cn/open-apis/bot/v2/hook/,larksuite.com/open-apis/bot/v2/hook/", "<uuid>"),
+    _webhook("dingtalk-webhook", "dingtalk.com/robot/send?access_token=", "<h64>"),
+    _webhook("wecom-webhook", "weixin.qq.com/cgi-bin/webhook/send?key=", "<uuid>"),
+    _webhook("zapier-webhook", "hooks.zapier.com/hooks/catch/", "<d8>/<n14>"),
+]
+# fmt: on
+
+# Keys with no literal part at all are anchored on their outline, in which every hex digit reads as 0.
+OUTLINE = bytes.maketrans(_HEX, b"0" * len(_HEX))
+OUTLINED = [
+    _shape(
+        "zhipu-key",
+        "0" * 32 + ".",
+        OPENS + r"([0-9a-f]{32}\.((?![0-9a-f]{16})[A-Za-z0-9]{16}))(?![\w-]|\.\w)",
+        "<h32>.<a16>",
+        check=_has_key_material,
+    )
+]

@@ -1,0 +1,117 @@
+"""The raw logs of Claude Code, Codex and Pi, and what they print on a terminal."""
+
+from __future__ import annotations
+
+import re
+
+from loopx.boundary.rules import Rule
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from loopx.boundary.rules import Found
+
+_Q = r'\\{0,3}"'
+_IS = rf"{_Q}: ?{_Q}"
+_NEXT = rf"{_Q},\s{{0,16}}{_Q}"
+_UUID = r"[0-9a-f]{8}-[0-9a-f]{4}-"
+# What a running agent stamps on its records, and code that builds or reads records does not spell out.
+_STAMP = (
+    rf'"(?:{_UUID}|20\d\d-\d\d-\d\dT[\d:]{{8}}|(?:toolu|msg|call)_\w{{16}})|imestamp\\*": ?\d{{13}}'.encode()
+)
+_NEAR = 600
+
+
+def _is_logged(found: Found) -> bool:
+    """Agents write compact JSON, and people do not. A reformatted record is known by its stamps."""
+    if b": " not in found[0]:
+        return True
+    data, at = found.string, found.start()
+    start = data.rfind(b"\n", max(0, at - _NEAR), at) + 1
+    whole_line = data.startswith(b'{"type"', start)
+    return whole_line or re.compile(_STAMP).search(data, max(0, at - _NEAR), at + _NEAR) is not None
+
+
+def _records(found: Found) -> tuple[int, int]:
+    """The record around a match and those that follow it, so that a log is one finding and is masked whole."""
+    data, at = found.string, found.start()
+    line = data.rfind(b"\n", 0, at) + 1
+    opening = re.compile(rb'\{\\*"').search(data, line, at + 1)
+    if opening is None and (brace := data.rfind(b"{\n", max(0, line - _NEAR), line)) >= 0:
+        indent = data[data.rfind(b"\n", 0, brace) + 1 : brace + 1]
+        closing = rb"\n {0,%d}(?:\}|(?=[^\s}]))|\Z" % (len(indent) - len(indent.lstrip()))
+        return brace, _find(closing, data, found.end()).end()
+    return opening.start() if opening else line, _find(
+        rb'\r?\n(?![ \t>]{0,16}\{\\*")|\Z', data, found.end()
+    ).start()
+
+
+def _paragraph(found: Found) -> tuple[int, int]:
+    """A tool call with its indented output."""
+    return found.start(), _find(rb"\r?\n(?![ \t])|\Z", found.string, found.end()).start()
+
+
+def _find(pattern: bytes, data: bytes, start: int) -> Found:
+    found = re.compile(pattern).search(data, start)
+    assert found, "every pattern given here also matches the end of the data"
+    return found
+
+
+def _log(name: str, keys: str, pattern: str, example: str) -> Rule:
+    """A record holding one of the JSON strings in `keys`, followed by `pattern`."""
+    anchors = [f'"{key}' for key in keys.split()]
+    pattern = rf'"(?:{"|".join(map(re.escape, keys.split()))}){pattern}'
+    return Rule(name, "transcript", anchors, pattern, example.replace("'", '"'), _is_logged, widen=_records)
+
+
+RULES = [
+    _log(
+        "claude-code-log", "parentUuid leafUuid isSidechain userType toolUseResult parent_tool_use_id",
+        rf"{_Q}: ?(?:null|false|true|\{{|{_Q}(?:{_UUID}|external|toolu_))(?=[^\n]{{0,80}}\s{{0,16}}{_Q}\w|[\w-]{{4}})",
+        "{'parentUuid':null,'isSidechain':false,'sessionId':'<uuid>','type':'user'}",
+    ),
+    _log(
+        "claude-code-message", "assistant user", rf"{_NEXT}message{_Q}: ?\{{\s{{0,16}}{_Q}(?:role|id|model|content){_Q}: ?",
+        "{'type':'assistant','message':{'role':'assistant','content':[]}}",
+    ),
+    _log(
+        "claude-code-tool-call", "toolu_", r"0\w{20,30}" + _NEXT + rf"(?:name|type|content){_Q}: ?",
+        "{'type':'tool_use','id':'toolu_01<a22>','name':'Bash'}",
+    ),
+    _log(
+        "codex-log", "session_meta response_item event_msg turn_context compacted", rf"{_NEXT}payload{_Q}: ?\{{",
+        "{'timestamp':'2026-01-05T10:00:00.000Z','type':'response_item','payload':{'type':'message'}}",
+    ),
+    _log(
+        "codex-events", "item.started item.updated item.completed thread.started",
+        rf"{_NEXT}(?:item{_Q}: ?\{{\s{{0,16}}{_Q}id{_IS}item_\d|thread_id{_IS}{_UUID})",
+        "{'type':'item.completed','item':{'id':'item_3','type':'agent_message','text':'Done.'}}",
+    ),
+    _log(
+        "codex-tool-call", "function_call custom_tool_call",
+        rf"(?:_output{_NEXT}call_id{_IS}call_\w{{16}}|{_NEXT}name{_IS}(?:shell|shell_command|exec_command|apply_patch){_Q},)",
+        "{'type':'function_call_output','call_id':'call_<a24>','output':'ok'}",
+    ),
+    _log(
+        "pi-log", "parentId", rf"{_Q}: ?(?:null|{_Q}[0-9a-f-]{{8,36}}{_Q}),\s{{0,16}}{_Q}timestamp{_IS}[^\"\\]{{1,30}}{_NEXT}"
+        r"(?:message|provider|thinkingLevel|summary|customType)\b",
+        "{'type':'message','id':'<h8>','parentId':'<h8>','timestamp':'2026-01-05T10:00:00.000Z','message':{}}",
+    ),
+    _log(
+        "pi-session", "session", rf"{_NEXT}(?:version{_Q}: ?\d,\s{{0,16}}{_Q})?id{_IS}{_UUID}[\w-]{{22}}{_NEXT}timestamp",
+        "{'type':'session','version':3,'id':'<uuid>','timestamp':'2026-01-05T10:00:00.000Z'}",
+    ),
+    _log(
+        "pi-events", "message_start message_update message_end turn_end tool_execution_ toolResult",
+        rf"\w{{0,6}}{_NEXT}(?:message{_Q}: ?\{{\s{{0,16}}{_Q}role|toolCallId|assistantMessageEvent){_Q}: ?",
+        "{'type':'message_end','message':{'role':'assistant','content':[]}}",
+    ),
+    Rule(
+        "claude-code-screen", "transcript", ["⏺ ", "● "], r"(?:⏺|●) \w[^\n]{1,300}+\n(?:[^\n]{0,300}+\n){0,2}?[ \t>]{0,12}⎿",
+        "⏺ Bash(make test)\n  ⎿  12 passed", widen=_paragraph,
+    ),
+    Rule(
+        "codex-screen", "transcript", ["• Ran ", "• Explored", "• Edited ", "• Called", "OpenAI Codex v"],
+        r"• [^\n]{1,300}+\n(?:[ \t]{1,12}│[^\n]{0,300}+\n){0,4}[ \t>]{1,12}└|OpenAI[^\n]{1,60}+\s{1,12}-{8}\s{1,12}workdir:",
+        "• Ran make test\n  └ 12 passed", widen=_paragraph,
+    ),
+]  # fmt: skip
