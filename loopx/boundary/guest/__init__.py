@@ -1,0 +1,1 @@
+"""The ways of getting git to call LoopX without displacing anyone else's hooks."""

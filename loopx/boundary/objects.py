@@ -1,0 +1,122 @@
+"""Git's objects and index, read through plumbing commands, whose output no user setting changes."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+
+from loopx import git
+from loopx.errors import Unavailable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
+LARGEST = 512 << 20
+# Two batches of requests fit in the smallest pipe, so asking never blocks while git waits to answer.
+BATCH = 48
+
+
+class TooLarge(Unavailable):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            "too_large",
+            f"{name} is over {LARGEST >> 20} MB, the most that a scan reads of one file.",
+            "Leave it out of git, or add `skip GLOB` for it to .loopx-boundary.",
+        )
+
+
+class Objects:
+    """One repository as a scan sees it. Close it, or use it in a `with`."""
+
+    def __init__(self, repo: git.Repo) -> None:
+        self.repo = repo
+        # A replace ref hides commits from a walk, yet a push sends them.
+        self._env = {**git.neutral_env(), "GIT_DIR": repo.git_dir, "GIT_NO_REPLACE_OBJECTS": "1"}
+        # `git commit -a` and `git commit PATH` stage into an index of their own.
+        index = os.environ.get("GIT_INDEX_FILE")
+        if index and git.Repo.find() and git.Repo.require().git_dir == repo.git_dir:
+            self._env["GIT_INDEX_FILE"] = os.path.join(repo.root, index)
+        self._idle: list[subprocess.Popen[bytes]] = []
+
+    def __enter__(self) -> Objects:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._idle:
+            self._idle.pop().communicate()
+
+    def git(self, *args: str, stdin: Iterable[str] = ()) -> str:
+        lines = os.fsencode("".join(f"{line}\n" for line in stdin))
+        return os.fsdecode(git.run(*args, cwd=self.repo.root, stdin=lines, env=self._env).stdout)
+
+    def get(self, name: str) -> tuple[str, str, bytes] | None:
+        """The id, type and content of an object, or None if there is none by that name."""
+        [found] = self._fetch([(name, name)])
+        return found
+
+    def contents(self, wanted: Sequence[tuple[str, str]]) -> Iterator[bytes]:
+        """The content of each (object id, path), read ahead. A missing object fails the scan."""
+        for number, found in enumerate(self._fetch(wanted)):
+            if found is None:
+                raise _unreadable(f"object {wanted[number][0]} is missing")
+            yield found[2]
+
+    def _fetch(self, wanted: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str, bytes] | None]:
+        if not wanted:
+            return
+        # A caller may look something up between two answers, which takes a second reader.
+        reader = self._idle.pop() if self._idle else self._start()
+        try:
+            _ask(reader, wanted[:BATCH])
+            for number, (_, label) in enumerate(wanted):
+                if number % BATCH == 0:
+                    _ask(reader, wanted[number + BATCH : number + 2 * BATCH])
+                yield _answer(reader, label)
+        except BaseException:
+            reader.kill()
+            reader.communicate()
+            raise
+        self._idle.append(reader)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        pipe = subprocess.PIPE
+        try:
+            return subprocess.Popen(
+                ["git", "cat-file", "--batch"],
+                cwd=self.repo.root,
+                env=self._env,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=subprocess.DEVNULL,
+            )
+        except OSError as error:
+            raise _unreadable(str(error)) from None
+
+
+def _ask(reader: subprocess.Popen[bytes], wanted: Sequence[tuple[str, str]]) -> None:
+    assert reader.stdin
+    try:
+        os.write(reader.stdin.fileno(), os.fsencode("".join(f"{name}\n" for name, _ in wanted)))
+    except BrokenPipeError:
+        raise _unreadable("git cat-file stopped") from None
+
+
+def _answer(reader: subprocess.Popen[bytes], label: str) -> tuple[str, str, bytes] | None:
+    assert reader.stdout
+    header = reader.stdout.readline()
+    if header.endswith((b" missing\n", b" submodule\n")):
+        return None
+    if header.count(b" ") != 2:
+        raise _unreadable("git cat-file stopped")
+    oid, kind, size = header.decode().split()
+    if int(size) > LARGEST:
+        raise TooLarge(label)
+    content = reader.stdout.read(int(size))
+    if reader.stdout.read(1) != b"\n":
+        raise _unreadable(f"object {oid} is cut short")
+    return oid, kind, content
+
+
+def _unreadable(why: str) -> Unavailable:
+    return Unavailable("git_failed", f"Could not scan: {why}.", "Check the repository with `git fsck`.")

@@ -1,0 +1,121 @@
+"""What a push would publish, and whether it may."""
+
+from __future__ import annotations
+
+from loopx import local
+from loopx.boundary.objects import Objects
+from loopx.boundary.policy import FILE, Policy
+from loopx.boundary.scan import REF_NAME, Scan, is_state
+from loopx.errors import Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterable, Sequence
+
+    from loopx.boundary.scan import Finding
+    from loopx.git import Repo
+
+STATE_PREFIXES = ("refs/heads/loopx/", "refs/loopx/")
+
+
+class Update:
+    """One ref of a push, by its name on the receiving side. An absent id is None."""
+
+    __slots__ = ("new", "old", "ref")
+
+    def __init__(self, ref: str, old: str, new: str) -> None:
+        self.ref = ref
+        self.old = old if old.strip("0") else None
+        self.new = new if new.strip("0") else None
+
+
+def scan_unpushed(repo: Repo, tip: str, published: Iterable[str], allowed: Collection[str]) -> list[Finding]:
+    """The findings in the commits that `tip` has and none of `published` has.
+
+    `allowed` holds the fingerprints that the state branch excuses.
+    """
+    with Objects(repo) as objects:
+        scan = Scan(objects, allowed_in_state=lambda: allowed)
+        scan.commits(new_commits(objects, [tip], published))
+        return scan.findings
+
+
+def new_commits(objects: Objects, tips: Iterable[str], published: Iterable[str]) -> list[str]:
+    """Oldest first. Ids go by stdin, since a mirror push can name more than a command line holds."""
+    lines = [*tips, *(f"^{oid}" for oid in published)]
+    return objects.git("rev-list", "--reverse", "--stdin", stdin=lines).split()
+
+
+def scan_updates(scan: Scan, updates: Sequence[Update], published: Sequence[str]) -> None:
+    """Scan all that the updates bring: names, tags and commits."""
+    tips = []
+    for update in updates:
+        if update.new:
+            if not update.old:
+                scan.text(REF_NAME, update.ref)
+            # An id that cannot be read stays in, so that the walk fails on it.
+            tips.append(scan.peel(update.new) or update.new)
+    scan.commits(new_commits(scan.objects, tips, published))
+
+
+def check_push(
+    objects: Objects,
+    remote: str,
+    url: str,
+    updates: Sequence[Update],
+    allowed_in_state: Callable[[], Collection[str]],
+) -> Scan:
+    """Refuse state that is bound for an undeclared remote, and scan what the remote does not have yet."""
+    policy = Policy.load(objects.repo)
+    for update in updates:
+        # The branch being pushed need not be the one checked out, and brings its own exceptions.
+        if update.new and (found := objects.get(f"{update.new}:{FILE}")):
+            policy.read(found[2], f"{FILE} in {update.ref}")
+    published = [update.old for update in updates if update.old and objects.get(update.old)]
+    published += _tracked_by(objects.repo, remote, url, updates)
+    if not _is_declared(objects.repo, remote, url):
+        _refuse_state(objects, updates, published)
+    scan = Scan(objects, policy, allowed_in_state)
+    scan_updates(scan, updates, published)
+    return scan
+
+
+def _refuse_state(objects: Objects, updates: Sequence[Update], published: Sequence[str]) -> None:
+    tips = {update.ref: update.new for update in updates if update.new}
+    refs = [ref for ref, tip in tips.items() if ref.startswith(STATE_PREFIXES) or is_state(objects, tip)]
+    buried = (oid for oid in new_commits(objects, tips.values(), published) if is_state(objects, oid))
+    what = ", ".join(refs) or next((f"commit {oid[:12]}" for oid in buried), None)
+    if what:
+        declared = local.declared_remote(objects.repo)
+        where = f"only to the remote '{declared}'" if declared else "nowhere, as no remote is declared for it"
+        raise Refused(
+            "undeclared_remote",
+            f"This push would publish LoopX state ({what}), which may go {where}.",
+            "Push your code branches by name. To share state, run `loopx remote set NAME` and `loopx sync`.",
+        )
+
+
+def _urls(repo: Repo, remote: str, *options: str) -> list[str]:
+    return repo.run("remote", "get-url", *options, "--", remote, check=False).stdout.decode().splitlines()
+
+
+def _is_declared(repo: Repo, remote: str, url: str) -> bool:
+    declared = local.declared_remote(repo)
+    return declared is not None and (remote == declared or url in _urls(repo, declared, "--push", "--all"))
+
+
+def _tracked_by(repo: Repo, remote: str, url: str, updates: Sequence[Update]) -> list[str]:
+    """The ids that this remote's tracking refs show it to have, as far as they can be believed."""
+    push_urls = _urls(repo, remote, "--push", "--all")
+    # A bare URL has no tracking refs, and those of a remote with several URLs speak only for the first.
+    if not push_urls or (len(push_urls) > 1 and [url] != _urls(repo, remote)):
+        return []
+    prefix = f"refs/remotes/{remote}/"
+    tracking = repo.refs(prefix)
+    tracking.pop(f"{prefix}HEAD", None)
+    for update in updates:
+        branch = update.ref.removeprefix("refs/heads/")
+        # The remote lacks a branch that we track. If that is its main one, it is a different repository now.
+        if not update.old and tracking.pop(prefix + branch, None) and branch in ("main", "master"):
+            return []
+    return list(tracking.values())

@@ -1,0 +1,84 @@
+"""Findings as text for people, and as SARIF for code-scanning services."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Protocol
+
+    class Shown(Protocol):
+        rule: str
+        category: str
+        path: str
+        line: int | None
+        commit: str | None
+        fingerprint: str
+        excerpt: str
+
+
+FIXES = {
+    "credential": "Read the value from the environment or a secret store. If it was ever shared, revoke it.",
+    "local_path": "Write the path relative to the project, or start it with ~.",
+    "private_host": "Move the address to local settings, or use an example.com name.",
+    "private_term": "Reword it, or rename the file.",
+    "transcript": "Keep the raw log out of git, and write a summary instead.",
+    "private_file": "Run `git rm --cached` on the file, and add it to .gitignore.",
+}
+
+
+def lines(findings: Sequence[Shown], limit: int | None = None) -> list[str]:
+    """Each finding, then the fix for each category that came up."""
+    out = []
+    for finding in findings[:limit]:
+        place = finding.path + (f":{finding.line}" if finding.line else "")
+        commit = f" in {finding.commit[:10]}" if finding.commit else ""
+        out.append(f"{place}{commit}: {finding.category} ({finding.rule}) {finding.fingerprint}")
+        if finding.line and finding.excerpt:
+            out.append(f"    {finding.excerpt}")
+    if limit and len(findings) > limit:
+        out.append(f"... and {len(findings) - limit:,} more, which `loopx scan` lists")
+    out.append("")
+    out += [f"{name}: {FIXES[name]}" for name in dict.fromkeys(finding.category for finding in findings)]
+    out.append("A false alarm is for a person to allow: loopx boundary allow FINGERPRINT --reason TEXT")
+    return [printable(line) for line in out]
+
+
+def printable(line: str) -> str:
+    """A file's name may hold anything, terminal escapes included."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
+def sarif(findings: Sequence[Shown]) -> dict[str, object]:
+    from loopx import __version__
+
+    rules = [
+        {
+            "id": rule,
+            "shortDescription": {"text": f"{category}: {rule}"},
+            "help": {"text": FIXES[category]},
+            "properties": {"tags": ["security", category]},
+        }
+        for rule, category in {finding.rule: finding.category for finding in findings}.items()
+    ]
+    driver = {"name": "loopx", "version": __version__, "rules": rules}
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{"tool": {"driver": driver}, "results": [_result(finding) for finding in findings]}],
+    }
+
+
+def _result(finding: Shown) -> dict[str, object]:
+    from urllib.parse import quote
+
+    uri = ("file://" if finding.path.startswith("/") else "") + quote(finding.path)
+    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding.line or 1}}
+    return {
+        "ruleId": finding.rule,
+        "level": "error",
+        "message": {"text": f"{finding.category}: {finding.excerpt}".replace("{", "{{").replace("}", "}}")},
+        "locations": [{"physicalLocation": place}],
+        "partialFingerprints": {"loopx/v1": finding.fingerprint},
+        "properties": {"category": finding.category, "commit": finding.commit},
+    }

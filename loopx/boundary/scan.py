@@ -1,0 +1,233 @@
+"""One scan: reads the sources it is given, applies the exceptions and collects the findings."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from loopx.boundary import sources
+from loopx.boundary.engine import STATE, Scanner, fingerprint
+from loopx.boundary.policy import MARKER, Policy
+from loopx.boundary.terms import load_terms
+from loopx.errors import Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterable, Sequence
+
+    from loopx.boundary.engine import Match
+    from loopx.boundary.objects import Objects
+    from loopx.boundary.sources import Change, Commit
+
+MESSAGE = "(commit message)"
+TAG_MESSAGE = "(tag message)"
+REF_NAME = "(ref name)"
+
+
+class Finding:
+    """A match and where it is. Every field is safe to show."""
+
+    __slots__ = ("category", "commit", "excerpt", "fingerprint", "line", "path", "rule")
+
+    def __init__(self, match: Match, path: str, commit: str | None, key: str) -> None:
+        self.rule = match.rule
+        self.category = match.category
+        self.path = path
+        self.line = match.line or None
+        self.commit = commit
+        self.fingerprint = key
+        self.excerpt = match.excerpt
+
+
+def is_state(objects: Objects, revision: str) -> bool:
+    """Whether a commit or tree holds LoopX state. Its content tells, whatever ref it is under.
+
+    The empty revision is the index.
+    """
+    found = objects.get(f"{revision}:loopx.yaml")
+    keys = (rb"(?m)^(\xef\xbb\xbf)?format *:", rb"(?m)^project_id *:")
+    return found is not None and all(re.search(key, found[2]) for key in keys)
+
+
+class Scan:
+    """Feed it sources, then read `findings` and the counts. `objects` is None outside a repository.
+
+    `allowed_in_state` gives the state branch's exceptions; it is called only if state has a finding.
+    """
+
+    def __init__(
+        self,
+        objects: Objects | None,
+        policy: Policy | None = None,
+        allowed_in_state: Callable[[], Collection[str]] = frozenset,
+    ) -> None:
+        self._objects = objects
+        repo = objects.repo if objects else None
+        self.policy = policy or Policy.load(repo)
+        self.scanner = Scanner(load_terms(repo), self.policy.private)
+        self._allowed_in_state = allowed_in_state
+        self._state_exceptions: Collection[str] | None = None
+        self._matches: dict[str, list[Match]] = {}
+        self.findings: list[Finding] = []
+        self.file_count = self.byte_count = self.commit_count = self.excused_count = 0
+
+    @property
+    def objects(self) -> Objects:
+        assert self._objects
+        return self._objects
+
+    def text(self, label: str, text: str, commit: str | None = None, staged: bool = False) -> None:
+        """A message or name, which `label` stands for in place of a path."""
+        data = os.fsencode(text)
+        if matches := self.scanner.scan(data):
+            state = (staged or commit is not None) and is_state(self.objects, commit or "")
+            self._report(matches, label, data, commit, state)
+
+    def tree(self) -> None:
+        """The tracked files as they are in the work tree; those absent from it, as git has them."""
+        repo = self.objects.repo
+        if repo.root == repo.git_dir:
+            return self.changes([sources.whole_tree(self.objects, "HEAD")])
+        state = is_state(self.objects, "")
+        for path, blob in sources.tracked(self.objects).items():
+            if not self.policy.skips(path):
+                data = sources.read_file(os.path.join(repo.root, path), path)
+                if data is None and blob:
+                    [data] = self.objects.contents([(blob, path)])
+                self._file(path, data or b"", state)
+        return None
+
+    def paths(self, paths: Iterable[str], follow: bool = True) -> None:
+        """Files and folders. In a folder of the work tree, what git ignores is left out."""
+        files: dict[str, bool] = {}
+        for path in paths:
+            if not (os.path.exists(path) if follow else os.path.lexists(path)):
+                shown = self.scanner.redact(path)
+                raise Refused("no_such_path", f"{shown} does not exist.", "Check the path and try again.")
+            if follow and os.path.isdir(path):
+                files = {**dict.fromkeys(self._files_under(path), False), **files}
+            else:
+                files[path] = follow
+        seen = set()
+        for path, named in files.items():
+            label = self._in_repo(path) or os.path.normpath(path)
+            if label not in seen and not self.policy.skips(label):
+                seen.add(label)
+                if (data := sources.read_file(path, label, named)) is not None:
+                    self._file(label, data, state=False)
+
+    def _files_under(self, folder: str) -> list[str]:
+        inside = self._in_repo(os.path.realpath(folder))
+        listed = sources.unignored(self.objects, inside) if inside else []
+        # Naming a folder that git ignores, or another repository inside this one, asks for all of it.
+        if all(os.path.realpath(path) == os.path.realpath(folder) for path in listed):
+            return list(sources.walk(folder))
+        return listed
+
+    def _in_repo(self, path: str) -> str | None:
+        if not self._objects:
+            return None
+        folder, name = os.path.split(os.path.abspath(path))
+        relative = os.path.relpath(os.path.join(os.path.realpath(folder), name), self.objects.repo.root)
+        return None if relative.partition("/")[0] == ".." else relative
+
+    def revisions(self, *revisions: str) -> None:
+        """The commits that `git rev-list` gives for these arguments."""
+        self.commits(self.objects.git("rev-list", "--reverse", *revisions, "--").split())
+
+    def history(self) -> None:
+        """Everything that a ref reaches, but for the stash and LoopX's private refs."""
+        self.revisions("--exclude=refs/stash", "--exclude=refs/loopx/*", "--all")
+        for row in self.objects.git("for-each-ref", "--format=%(objecttype) %(objectname)").splitlines():
+            if not row.startswith("commit"):
+                self.peel(row.split()[1])
+
+    def peel(self, oid: str) -> str | None:
+        """Scan what a ref can name besides commits: tags, a tree, a blob. Returns the end of the chain."""
+        found = self.objects.get(oid)
+        if found is None:
+            return None
+        _, kind, content = found
+        if kind == "tag":
+            header, _, message = os.fsdecode(content).partition("\n\n")
+            self.text(TAG_MESSAGE, message)
+            return self.peel(header.split()[1])
+        if kind == "tree":
+            self.changes([sources.whole_tree(self.objects, oid)])
+        elif kind == "blob":
+            self._file(f"(blob {oid[:12]})", content, state=False)
+        return oid
+
+    def commits(self, ids: Sequence[str]) -> None:
+        for batch in sources.commits(self.objects, ids):
+            self.commit_count += len(batch)
+            self.changes(batch)
+
+    def changes(self, commits: Sequence[Commit]) -> None:
+        """Report what each commit brings in: a finding that the file already had is not its doing."""
+        work = [
+            (commit, [c for c in commit.changes if not c.deleted and not self.policy.skips(c.path)])
+            for commit in commits
+        ]
+        contents = self.objects.contents([(c.blob, c.path) for _, kept in work for c in kept if c.blob])
+        for commit, kept in work:
+            self.text(MESSAGE, commit.message, commit.id)
+            for change in kept:
+                data = next(contents) if change.blob else b""
+                matches = self._count(data)
+                if change.blob:
+                    self._matches[change.blob] = matches
+                if matches:
+                    known = self._known(commit, change)
+                    matches = [match for match in matches if (match.rule, match.digest) not in known]
+                if change.added:
+                    matches = self.scanner.scan_path(change.path) + matches
+                if matches:
+                    state = is_state(self.objects, commit.id or "")
+                    self._report(matches, change.path, data, commit.id, state)
+        next(contents, None)
+
+    def _known(self, commit: Commit, change: Change) -> set[tuple[str, str]]:
+        """The findings in a file's earlier versions. A new file may be any of the deleted ones, renamed."""
+        gone = [c for c in commit.changes if c.deleted and not self.policy.skips(c.path)]
+        earlier = [(blob, c.path) for c in (gone if change.added else [change]) for blob in c.before]
+        unread = [pair for pair in earlier if pair[0] not in self._matches]
+        for data, (blob, _) in zip(self.objects.contents(unread), unread, strict=True):
+            self._matches[blob] = self.scanner.scan(data)
+        return {(match.rule, match.digest) for blob, _ in earlier for match in self._matches[blob]}
+
+    def _file(self, path: str, data: bytes, state: bool) -> None:
+        if matches := self.scanner.scan_path(path) + self._count(data):
+            self._report(matches, path, data, None, state)
+
+    def _count(self, data: bytes) -> list[Match]:
+        self.file_count += 1
+        self.byte_count += len(data)
+        return self.scanner.scan(data)
+
+    def _report(self, matches: list[Match], path: str, data: bytes, commit: str | None, state: bool) -> None:
+        # A file of code that happens to be called "state" must not borrow the state branch's exceptions.
+        key_path = STATE if state else f"./{path}" if path == STATE else path
+        marked = set() if state else _marked_lines(data)
+        shown = self.scanner.redact(os.fsencode(path).decode(errors="replace"))
+        if state and self._state_exceptions is None:
+            self._state_exceptions = self._allowed_in_state()
+        for match in matches:
+            key = fingerprint(match, key_path)
+            if (
+                (match.line in marked and match.category != "private_term")
+                or self.policy.excuses(match, key_path)
+                or (key.startswith("state-") and key in (self._state_exceptions or ()))
+            ):
+                self.excused_count += 1
+            else:
+                self.findings.append(Finding(match, shown, commit, key))
+
+
+def _marked_lines(data: bytes) -> set[int]:
+    lines, line, counted = set(), 1, 0
+    for found in re.finditer(MARKER, data):
+        line += data.count(b"\n", counted, found.start())
+        counted = found.start()
+        lines.add(line)
+    return lines

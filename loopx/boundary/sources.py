@@ -1,0 +1,150 @@
+"""Where the text to scan comes from: files, the index, commits and tags."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from loopx.boundary.objects import LARGEST, TooLarge
+from loopx.errors import Unavailable
+from loopx.git import read_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from loopx.boundary.objects import Objects
+
+SUBMODULE = "160000"
+COMMITS_AT_ONCE = 5000
+
+
+class Change:
+    """One path of a diff. `blob` is None if it has no content to read; `before` holds its earlier blobs."""
+
+    __slots__ = ("added", "before", "blob", "deleted", "path")
+
+    def __init__(self, path: str, blob: str | None, before: list[str], added: bool, deleted: bool) -> None:
+        self.path = path
+        self.blob = blob
+        self.before = before
+        self.added = added
+        self.deleted = deleted
+
+
+class Commit:
+    """A message and what changed. `id` is None for what is only staged."""
+
+    __slots__ = ("changes", "id", "message")
+
+    def __init__(self, id: str | None, message: str, changes: list[Change]) -> None:
+        self.id = id
+        self.message = message
+        self.changes = changes
+
+
+def commits(objects: Objects, ids: Sequence[str]) -> Iterator[list[Commit]]:
+    """The commits, in batches. A merge lists the files that differ from all of its parents."""
+    options = ("-r", "-c", "-z", "--raw", "--root", "--always", "--no-abbrev", "--encoding=UTF-8")
+    for start in range(0, len(ids), COMMITS_AT_ONCE):
+        batch = ids[start : start + COMMITS_AT_ONCE]
+        yield _parse(objects.git("diff-tree", "--stdin", "--format=%H %B", *options, stdin=batch), [])
+
+
+def whole_tree(objects: Objects, tree: str) -> Commit:
+    """Every file of a tree, as if it were new."""
+    return _diff(objects.git("diff-tree", "-r", "-z", _empty_tree(objects), tree))
+
+
+def staged(objects: Objects) -> Commit:
+    """What the next commit adds. During a merge, that is what neither side had."""
+    merging = (read_text(os.path.join(objects.repo.git_dir, "MERGE_HEAD")) or "").split()
+    head = "HEAD" if objects.get("HEAD") else _empty_tree(objects)
+    ours, *others = (
+        _diff(objects.git("diff-index", "--cached", "-z", "--ita-invisible-in-index", parent, "--"))
+        for parent in (head, *merging)
+    )
+    for other in others:
+        theirs = {change.path: change for change in other.changes}
+        ours.changes = [change for change in ours.changes if change.path in theirs]
+        for change in ours.changes:
+            change.before += theirs[change.path].before
+            change.added &= theirs[change.path].added
+    return ours
+
+
+def _empty_tree(objects: Objects) -> str:
+    return objects.git("hash-object", "-t", "tree", "--stdin").strip()
+
+
+def _diff(raw: str) -> Commit:
+    return _parse(raw, [Commit(None, "", [])])[0]
+
+
+def _parse(raw: str, found: list[Commit]) -> list[Commit]:
+    """Read `--raw -z` output: a commit's header, then for each path its modes, ids and status."""
+    fields = iter(raw.split("\0"))
+    for field in fields:
+        field = field.lstrip("\n")
+        if field.startswith(":"):
+            *words, status = field.lstrip(":").split()
+            sides = len(words) // 2
+            blobs = [
+                oid if mode not in ("000000", SUBMODULE) else None
+                for mode, oid in zip(words[:sides], words[sides:], strict=True)
+            ]
+            before = [oid for oid in blobs[:-1] if oid]
+            added, deleted = not status.strip("A"), words[sides - 1] == "000000"
+            found[-1].changes.append(Change(next(fields), blobs[-1], before, added, deleted))
+        elif field:
+            oid, _, message = field.partition(" ")
+            found.append(Commit(oid, message, []))
+    return found
+
+
+def tracked(objects: Objects) -> dict[str, str | None]:
+    """Each path in the index with its blob, which is None for a submodule."""
+    rows = (row.partition("\t") for row in objects.git("ls-files", "--stage", "-z").split("\0") if row)
+    return {path: None if info.startswith(SUBMODULE) else info.split()[1] for info, _, path in rows}
+
+
+def unignored(objects: Objects, folder: str) -> list[str]:
+    """The files under a folder of the work tree that git tracks or would add."""
+    listed = objects.git("--literal-pathspecs", "ls-files", "-z", "-co", "--exclude-standard", "--", folder)
+    return [os.path.join(objects.repo.root, path) for path in listed.split("\0") if path]
+
+
+def walk(folder: str) -> Iterator[str]:
+    """Every file and symbolic link under a folder, without git's own."""
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise _unreadable(os.path.basename(folder), error) from None
+    for entry in entries:
+        if entry.name != ".git":
+            yield from walk(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
+
+
+def read_file(path: str, label: str, follow: bool = False) -> bytes | None:
+    """What git would store: a file's content or a link's target. None if nothing of the kind is there."""
+    try:
+        mode = os.stat(path, follow_symlinks=follow).st_mode
+        if stat.S_ISLNK(mode):
+            return os.readlink(os.fsencode(path))
+        if not (follow or stat.S_ISREG(mode)):
+            return None
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A pipe or device has no size to go by.
+            data = b"" if size > LARGEST else file.read(-1 if stat.S_ISREG(mode) else LARGEST + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise _unreadable(label, error) from None
+    if max(size, len(data)) > LARGEST:
+        raise TooLarge(label)
+    return data
+
+
+def _unreadable(label: str, error: OSError) -> Unavailable:
+    return Unavailable("unreadable", f"Could not read {label}: {error.strerror}.", "Fix that and scan again.")

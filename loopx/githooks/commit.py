@@ -1,0 +1,60 @@
+"""The checks before a commit. They only read: nothing is stashed and no file is touched."""
+
+from __future__ import annotations
+
+import os
+
+from loopx.boundary import sources
+from loopx.boundary.scan import MESSAGE, Scan
+from loopx.errors import UsageError
+from loopx.githooks import state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from loopx.boundary.objects import Objects
+    from loopx.boundary.scan import Finding
+    from loopx.git import Repo
+
+SCISSORS = " ------------------------ >8 ------------------------\n"
+
+
+def pre_commit(objects: Objects, _: list[str]) -> list[Finding]:
+    staged = sources.staged(objects)
+    scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects.repo))
+    scan.changes([staged])
+    if not scan.findings:
+        state.validate_staged(objects, staged)
+        state.mention_gates(objects)
+    return scan.findings
+
+
+def files(objects: Objects, paths: list[str]) -> list[Finding]:
+    """For the pre-commit framework, which names the staged files, or under `--all-files` every file."""
+    staged, named = sources.staged(objects), set(paths)
+    staged.changes = [change for change in staged.changes if change.deleted or change.path in named]
+    scan = Scan(objects)
+    scan.changes([staged])
+    scan.paths(sorted(named - {change.path for change in staged.changes}), follow=False)
+    return scan.findings
+
+
+def commit_msg(objects: Objects, args: list[str]) -> list[Finding]:
+    if len(args) != 1:
+        raise UsageError("usage", "commit-msg takes one argument.", "Pass it the message file that git gave.")
+    with open(args[0], "rb") as file:
+        text = os.fsdecode(file.read())
+    scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects.repo))
+    if scan.scanner.scan(os.fsencode(text)):
+        scan.text(MESSAGE, _as_committed(objects.repo, text), staged=True)
+    return scan.findings
+
+
+def _as_committed(repo: Repo, text: str) -> str:
+    """Git drops comments and the diff under them only from a message that went through the editor."""
+    cleanup = repo.run("config", "commit.cleanup", check=False).stdout.decode().strip() or "default"
+    edited = os.environ.get("GIT_EDITOR") != ":"
+    if edited and SCISSORS in text:
+        text = text.partition(SCISSORS)[0].rpartition("\n")[0]
+    if cleanup == "strip" or (edited and cleanup == "default"):
+        return repo.git("stripspace", "--strip-comments", stdin=os.fsencode(text))
+    return text

@@ -1,0 +1,83 @@
+"""The checks on a push: before it leaves, and when a server receives it."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from loopx.boundary.policy import FILE, Policy
+from loopx.boundary.push import STATE_PREFIXES, Update, check_push, scan_updates
+from loopx.boundary.scan import Scan
+from loopx.errors import Refused, UsageError
+from loopx.git import STATE_BRANCH, STATE_REF
+from loopx.githooks import state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from loopx.boundary.objects import Objects
+    from loopx.boundary.scan import Finding
+
+
+def pre_push(objects: Objects, args: list[str]) -> list[Finding]:
+    if not args and "PRE_COMMIT" in os.environ:
+        args, updates = _from_framework(objects)
+    elif len(args) == 2:
+        updates = [Update(ref, old, new) for _, new, ref, old in _rows(4)]
+    else:
+        raise UsageError("usage", "pre-push takes the remote's name and URL.", "Pass on git's arguments.")
+    scan = check_push(objects, args[0], args[1], updates, lambda: state.allowed(objects.repo))
+    # `loopx sync` pushes state, and says what is waiting in its own way.
+    if not scan.findings and any(not update.ref.startswith(STATE_PREFIXES) for update in updates):
+        state.mention_gates(objects)
+    return scan.findings
+
+
+def _from_framework(objects: Objects) -> tuple[list[str], list[Update]]:
+    """The pre-commit framework keeps git's input to itself, and passes on one ref of the push."""
+    name, url, ref, source, old, new = (
+        os.environ.get(f"PRE_COMMIT_{key}", "")
+        for key in ("REMOTE_NAME", "REMOTE_URL", "REMOTE_BRANCH", "LOCAL_BRANCH", "FROM_REF", "TO_REF")
+    )
+    tip = objects.git("rev-parse", "--verify", "--end-of-options", new or source or "HEAD").strip()
+    return [name, url], [Update(ref, old, tip)]
+
+
+def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
+    updates = [Update(ref, old, new) for old, new, ref in _rows(3)]
+    # Exceptions for code come from commits already accepted, so a push cannot loosen its own check.
+    policy = Policy.load(objects.repo)
+    for accepted in ("HEAD", *(update.old for update in updates if update.old)):
+        if found := objects.get(f"{accepted}:{FILE}"):
+            policy.read(found[2], FILE)
+    for update in updates:
+        # Once accepted, a policy that does not parse would block even the push that mends it.
+        if update.new and (found := objects.get(f"{update.new}:{FILE}")):
+            Policy().read(found[2], FILE)
+    tips = [update.new for update in updates if update.new and update.ref.startswith(STATE_PREFIXES)]
+    scan = Scan(objects, policy, lambda: state.allowed(objects.repo, *tips))
+    scan_updates(scan, updates, objects.git("for-each-ref", "--format=%(objectname)").split())
+    if not scan.findings:
+        for update in updates:
+            if update.ref == STATE_REF:
+                _check_state_push(objects, update.old, update.new)
+    return scan.findings
+
+
+def _check_state_push(objects: Objects, old: str | None, new: str | None) -> None:
+    """Everything that a server demands of a change to the state branch."""
+    if new is None or (old and objects.git("rev-list", "-1", old, f"^{new}", "--")):
+        raise Refused(
+            "state_rewritten",
+            f"This push would delete or rewrite {STATE_BRANCH}, and lose writes that others rely on.",
+            "Run `loopx sync`, which merges. To undo a change, use `loopx rollback plan`.",
+        )
+    state.validate_pushed(objects, old, new)
+
+
+def _rows(width: int) -> list[list[str]]:
+    """Git's input. The first field of a pre-push line is what the user typed, spaces and all."""
+    lines = os.fsdecode(sys.stdin.buffer.read()).split("\n")
+    rows = [line.rsplit(" ", width - 1) for line in lines if line]
+    if any(len(row) != width for row in rows):
+        raise UsageError("usage", "The hook's input is not git's list of refs.", "Pass on git's input whole.")
+    return rows
