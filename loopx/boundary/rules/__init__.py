@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 CHUNK = 1 << 16
 LONGEST_ANCHOR = 256
+WORTH_A_DFA = 500_000  # Bytes. A DFA searches three times as fast, and takes four times as long to build.
 # A token starts where no letter or digit precedes it, except as the end of an escape.
 OPENS = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F][0-9A-Fa-f])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 
@@ -49,6 +50,9 @@ class Rule:
         self.widen = widen
         self.compiled: re.Pattern[bytes] | None = None
 
+    def examples(self) -> list[str]:
+        return [self.example]
+
     def source(self) -> str:
         return self.pattern
 
@@ -71,10 +75,15 @@ class Index:
             for anchor in rule.anchors:
                 by_anchor.setdefault(anchor.encode(), []).append(rule)
         self.rules = list(by_anchor.values())
-        self.automaton = BytesAhoCorasick(list(by_anchor), implementation=Implementation.DFA)
+        self.anchors = list(by_anchor)
+        self.automaton = BytesAhoCorasick(self.anchors, implementation=Implementation.ContiguousNFA)
+        self.read = 0
 
     def spans(self, data: bytes) -> Iterator[Span]:
         """Every value that a rule finds. Chunks bound the memory that anchor hits take."""
+        if self.read < WORTH_A_DFA <= self.read + len(data):
+            self.automaton = BytesAhoCorasick(self.anchors, implementation=Implementation.DFA)
+        self.read += len(data)
         done: dict[Rule, int] = {}
         for base in range(0, len(data), CHUNK):
             chunk = data[base : base + CHUNK + LONGEST_ANCHOR]

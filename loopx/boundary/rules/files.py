@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ _SOURCE = {"js", "mjs", "ts", "py"}
 
 def private_by(path: str, globs: Sequence[str]) -> str | None:
     """The name of the rule that makes this path private, if any."""
-    if any(re.search(_translate(glob), path) for glob in globs):
+    if any(matches_glob(path, glob) for glob in globs):
         return "private-glob"
     path = f"/{path.lower()}"
     name = path.rpartition("/")[2]
@@ -56,16 +57,17 @@ def private_by(path: str, globs: Sequence[str]) -> str | None:
     return next((rule for rule, endings in ENDINGS.items() if path.endswith(endings)), None)
 
 
-def _translate(glob: str) -> str:
+def matches_glob(path: str, glob: str) -> bool:
+    return _compile(glob).search(path) is not None
+
+
+@cache
+def _compile(glob: str) -> re.Pattern[str]:
     """A glob as .gitignore reads it: a slash ties it to the root, and a folder covers all it holds."""
+    from fnmatch import translate
+
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-
-    def piece(found: re.Match[str]) -> str:
-        if found[2]:
-            return f"[{'^' if found[1] else ''}{re.escape(found[2]).replace(chr(92) + '-', '-')}]"
-        return wildcards.get(found[0]) or re.escape(found[0])
-
-    body = re.sub(
-        r"\*\*/?|\[([!^]?)((?:0-9|a-[fz]|A-[FZ]|[^\]-])+)\]|.", piece, glob.removeprefix("./").strip("/")
-    )
-    return f"(?s){'^' if '/' in glob.rstrip('/') else '(?:^|/)'}{body}(?:/|$)"
+    pieces = re.findall(r"\*\*/?|\[[^\]]+\]|.", glob.removeprefix("./").strip("/"))
+    # fnmatch ends each pattern with a two-character anchor.
+    body = "".join(wildcards.get(piece) or translate(piece)[:-2] for piece in pieces)
+    return re.compile(f"(?s){'^' if '/' in glob.rstrip('/') else '(?:^|/)'}{body}(?:/|$)")

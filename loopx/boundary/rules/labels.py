@@ -34,13 +34,17 @@ _SECRET_KEYS = _set(
 _HARMLESS = _set(
     "public pub publishable anon site idempotency cache next page pagination continuation cursor marker sync "
     "change lock lease fencing claim cancel cancellation request task csrf xsrf example sample fake dummy mock "
-    "grant action devstore gpg pgp kms partition primary sort hash hashed encrypted host ssh"
+    "grant action sequence update devstore gpg pgp kms partition primary sort hash hashed encrypted host ssh"
+)
+# After a label, these make it the name of something about the secret.
+_ABOUT = _set(
+    "id ids name file path dir url uri arn ref hash sha digest fingerprint prefix type header address oid"
 )
 # A password made of these alone, with any digits, is a stand-in.
 _COMMON = _set(
     "a an the my your our some any no not is and or of to me new old other wrong bad invalid valid good "
     "default real top super very strong secure long random plain text string str value here pass passwd password "
-    "passphrase pwd pw word secret secrets token key api auth oauth basic x user username name login admin root "
+    "passphrase pwd pw word secret secrets token key api auth o oauth basic x user username name login admin root "
     "guest db database test testing dev demo local foo bar baz abc xyz qwerty asdf change postgres mysql redis "
     "minio minioadmin rabbitmq mongo tiger proxy none null true false required optional sha md utf base p ssw rd"
 )
@@ -49,8 +53,8 @@ _STAND_INS = _set(
 )
 
 _NAMES_OF_SECRETS = b"Key _key _KEY Token token TOKEN ecret ECRET assword ASSWORD".split()
-_TEMPLATES = b"${ {{ #{ $( %(  *** ... ://".split()
-# Publishable keys, public keys and digests. A JWT has a rule that reads it.
+_TEMPLATES = b"${ {{ #{ $( %(  *** ://".split()
+# Publishable keys, public keys and digests.
 _NOT_SECRET = (
     b"pk_",
     b"pk.",
@@ -61,18 +65,17 @@ _NOT_SECRET = (
     b"MIIBIjAN",
     b"sha256",
     b"sha512",
-    b"eyJ",
 )
 
 _QUOTE = r"""(?:\\{0,3}["'`]|“|”|‘|’|「|」)"""
 _WORD = r"[\w.-]{1,24}+"
 # What may stand between a label and its value.
 _LINK = (
-    r"(?:[_.-]?(?i:base|value|string|str|hex|b64|prod|production|staging|dev|live|old|new|\d{1,2}))?+"
-    rf"(?:{_QUOTE}?[\]*]{{0,2}}(?:: ?&?(?:str|string|String)(?= ?=)| string(?= =))?"
-    r"[ \t]{0,24}+(?:=>|:=|[=:|]|：|＝|是|为|就是|改为|改成|设置为|设为)(?:：|:|\*\*)?[ \t]{0,24}+"
-    rf"|(?: (?:for|of|on|to|in)(?: {_WORD}){{1,3}}?)?(?::| (?:is|was|is now|set to|to):?) "
-    rf"|{_QUOTE}?(?:,? |\s{{1,24}}+)value[=:] ?|[\"'], ?(?=[\"'])|[(>]|:\r?\n[ \t]{{0,24}}+|[ \t]{{1,4}}|(?<![ -~]))"
+    r"(?:(?:_[A-Z]{2,12}){1,2}|_for_\w{1,16}|[_.-]?(?i:base|value|string|str|hex|b64|prod|production|staging|dev|live|old|new|\d{1,2}))?+"
+    rf"(?: \({_WORD}\))?(?:{_QUOTE}?[\]*]{{0,2}}(?:: ?&?(?:str|string|String)(?= ?=)| string(?= =))?"
+    r"[ \t]{0,24}+(?:=>|:=|:(?: [>|]-?)?\r?\n|[=:|]|- |：|＝|是|为|就是|改为|改成|设置为|设为|如下)(?:：|:|\*\*)?[ \t]{0,24}+"
+    rf"|(?: (?:for|of|on|to|in)(?: {_WORD}){{1,3}}?)?(?::|(?: is| was)?(?: is| was| now| set to| to):?) "
+    rf"|{_QUOTE}?(?:,? |\s{{1,24}}+)(?:value[=:] ?|--body )|[\"'], ?(?=[\"'])|[(>]|[ \t]{{1,4}}|(?<![ -~]))"
 )
 _NAME = ALNUM + b"_-."
 
@@ -91,12 +94,21 @@ def _label(found: Found) -> tuple[bytes, list[str]]:
     return name, words(lead + b" " + name.rpartition(b".")[2])
 
 
+def _labels_something_else(found: Found, name: bytes, label: list[str]) -> bool:
+    if not _HARMLESS.isdisjoint(label):
+        return True
+    link = found.string[found.start() : found.start(1)]
+    return (b"_" in link and not _ABOUT.isdisjoint(words(link))) or _in_resource_name(found, name)
+
+
 def _is_labelled_secret(found: Found) -> bool:
     value = found[1]
-    if value.startswith(_NOT_SECRET) or _speaks_of_secrets(value) or not is_secret(value) or _is_path(value):
+    if value.startswith(_NOT_SECRET) or _speaks_of_secrets(value) or not value.strip(DIGITS + b".e+-"):
         return False
     name, label = _label(found)
-    if not _HARMLESS.isdisjoint(label) or label[-2:] == ["client", "token"]:
+    if _labels_something_else(found, name, label) or label[-2:] == ["client", "token"] or _is_jwt(value):
+        return False
+    if not is_secret(value) or _is_path(value) or found.string.startswith(b'..."', found.end()):
         return False
     if value.startswith(b"0x") and len(value) == 42:  # A token's address on a blockchain.
         return False
@@ -104,7 +116,28 @@ def _is_labelled_secret(found: Found) -> bool:
         return True
     # In a query, an environment variable or a sentence, a key is a credential whatever its name.
     before = found.string[max(0, found.start() - 1) : found.start()]
-    return before in (b"?", b"&") or name.endswith(b"_KEY") or not before.isascii() or b" is " in found[0]
+    if before in (b"?", b"&") or name.endswith(b"_KEY") or not before.isascii() or b" is " in found[0]:
+        return True
+    # Elsewhere the value must look like nothing but an API key. A bare `key:` is a field of some record.
+    mixed = value.isalnum() and 32 <= len(value) <= 64 and value not in (value.lower(), value.upper())
+    spoken = found[0].lower() == b"key " + value and len(value) == 32
+    return spoken or (mixed and (label != ["key"] or b":" not in found[0]))
+
+
+def _is_jwt(value: bytes) -> bool:
+    """A JWT is left to the rule that reads its claims."""
+    return value.startswith(b"eyJ") and b"." in value
+
+
+def _in_resource_name(found: Found, name: bytes) -> bool:
+    """Whether the label is one segment of a name such as an ARN, or `"AWS::IAM::AccessKey"`."""
+    data, start = found.string, found.start()
+    at = start - len(run_before(data, start, _NAME))
+    link = data[at + len(name) : found.start(1)]
+    return data.endswith(b"::" if link.startswith(b'"') else b":", 0, at) and link.rstrip(b' "') in (
+        b":",
+        b'":',
+    )
 
 
 def _speaks_of_secrets(value: bytes) -> bool:
@@ -125,11 +158,13 @@ def _is_password(value: bytes) -> bool:
         return False
     if value.isdigit():
         return len(set(value)) > 3 and value not in b"01234567890"
-    found = words(value)
+    if b"_" in value and value.isupper() and not value.translate(None, _NAME):  # A variable's name.
+        return False
+    found = words(value.replace(b"password", b" password ").replace(b"secret", b" secret "))
     if not _STAND_INS.isdisjoint(found):
         return False
     # Common words make a stand-in, unless they were dressed up to pass a site's rules.
-    return not _COMMON.issuperset(found) or (len(value) > 11 and bool(value.translate(None, _NAME)))
+    return not _COMMON.issuperset(found) or (len(value) > 9 and bool(value.translate(None, _NAME)))
 
 
 def _is_labelled_password(found: Found) -> bool:
@@ -149,9 +184,11 @@ def _is_labelled_password(found: Found) -> bool:
     name, label = _label(found)
     if name.lower().endswith(b"pass") and (label[-1] != "pass" or not assigned or _in_prose(found)):
         return False
-    if b"secret" in link.lower() and _speaks_of_secrets(value):
+    if b"secret" in link.lower() and (b"(" in link or _speaks_of_secrets(value)):
         return False
-    return _HARMLESS.isdisjoint(label)
+    if b"," in link and (_in_prose(found) or b"_" in value):  # The next item of a list.
+        return False
+    return not _labels_something_else(found, name, label)
 
 
 def _in_prose(found: Found) -> bool:
@@ -178,7 +215,7 @@ def _is_code(value: bytes, after: bytes, link: bytes) -> bool:
         return False
     if after in (b"(", b"["):
         return True
-    if is_random(value.translate(None, DIGITS)):
+    if not link.isascii() or is_random(value.translate(None, DIGITS)):
         return False
     if len(value.translate(None, b".,;()[]{}<>|")) < len(value):
         return True
@@ -192,15 +229,18 @@ def _in_place(found: Found) -> bool:
 def _in_url(found: Found) -> bool:
     user, password = found[0][3:].partition(b":")[0], found[1]
     host = found.string[found.end() : found.end() + 64].partition(b"/")[0].partition(b":")[0]
-    if password == user or (
-        not is_random(password) and (b"example" in host or host in (b"host", b"hostname"))
-    ):
+    if password == user or (b"example" in host and password.isalpha() and not is_random(password)):
         return False
-    return _is_password(password) and not (password.isdigit() and len(password) < 6)
+    return _is_password(password) and not (len(password) < 6 and password.isalnum())
 
 
 def _generated(found: Found) -> bool:
     return is_secret(found[1])
+
+
+def _is_header_token(found: Found) -> bool:
+    is_login = b"asic " in found[0] and decoded(found[1]).isascii()
+    return not is_login and not _is_jwt(found[1]) and is_secret(found[1])
 
 
 def _encodes_login(found: Found) -> bool:
@@ -222,6 +262,14 @@ RULES = [
         "postgres://app:<a16>@db.acme.io/shop", _in_url,
     ),
     Rule(
+        "dsn-password", "credential", ["@tcp("], r"\w{1,64}:([^\s@]{6,100})@tcp\(", "app:<a14><>@tcp(db:3306)/shop",
+        _in_place, _NAME + b":!#%^&*+",
+    ),
+    Rule(
+        "login-pair", "credential", ["auth=(", "auth = (", "BasicAuth("],
+        r"""\w{4,9} ?=? ?\(["'][^"']{1,64}["'], ?["']([^\s"']{8,200})["']""", 'auth=("ci", "<a14>")', _in_place,
+    ),
+    Rule(
         "url-token", "credential", ["://"], r"://([\w-]{32,200}+)(?::x-oauth-basic|:)?@(?!\S{0,40}sentry)",
         "https://<h40>@git.acme.io/shop.git", _generated,
     ),
@@ -232,18 +280,18 @@ RULES = [
     ),
     Rule(
         "auth-header", "credential", ["Bearer ", "bearer ", "BEARER ", "uthorization"],
-        rf"""(?:(?i:bearer)|uthorization\\?["']?[:=,] ?\\?["']?(?:(?!Basic)\w{{3,10}})?) ?(?!eyJ)({_TOKEN})""",
-        "Authorization: Bearer <a40>", _generated,
+        rf"""(?:(?i:bearer)|(?<![A-Za-z]A)uthorization\\?["']?[:=,] ?\\?["']?(?:\w{{3,10}} )?) ?(?!AWS4-)(?:\d{{1,9}}\|)?({_TOKEN})""",
+        "Authorization: Bearer <a40>", _is_header_token,
     ),
     Rule(
         "session-cookie", "credential", ["Cookie:", "cookie:"],
-        r"[Cc]ookie:[^\n]{0,400}?(?i:sess|sid|auth)[\w.-]{0,20}=([\w%+/.-]{20,})",
+        r"[Cc]ookie:[^\n:]{0,400}?(?i:sess|sid|auth)[\w.-]{0,20}=([\w%+/.-]{20,})",
         "Cookie: theme=dark; sessionid=<n32>", _generated,
     ),
     Rule(
         "command-password", "credential", ["curl ", "mysql", "sshpass ", "redis-cli ", "docker login ", "IDENTIFIED BY "],
         r"""(?:curl (?:[^\n]{0,300}? )?(?:-u ?|--user[ =])["']?[^\s:]{0,100}:|mysql\w{0,5} (?:[^\n]{0,200}? )?-p"""
-        r"|sshpass -p ?|redis-cli (?:[^\n]{0,200}? )?-a |docker login (?:[^\n]{0,200}? )?-p |IDENTIFIED BY (?=['\"]))"
+        r"|sshpass[ ]-p ?|redis-cli (?:[^\n]{0,200}? )?-a |docker login (?:[^\n]{0,200}? )?-p |IDENTIFIED BY (?=['\"]))"
         + _ARGUMENT,
         "mysql -u app -p<a14> shop", _in_place,
     ),
@@ -256,8 +304,8 @@ RULES = [
         "DB_PASSWORD=<a6>!<a6>7", _is_labelled_password,
     ),
     Rule(
-        "labelled-secret", "credential", [*_cases("key token secret credential"), "_PAT", "_AUTH", "密钥", "秘钥", "令牌", "凭证", "金鑰"],
-        rf"(?:(?i:key|token|secret|credentials?)|_PAT|_AUTH|密钥|秘钥|令牌|凭证|金鑰){_LINK}(?:b?{_QUOTE})?({_TOKEN})(?![\w(\[])",
+        "labelled-secret", "credential", [*_cases("key token secret credential"), "_PAT", "_AUTH", "_SK", "auth:", "密钥", "秘钥", "令牌", "凭证", "金鑰"],
+        rf"(?:(?i:key|token|secret|credentials?)|_PAT|_AUTH|_SK|auth|密钥|秘钥|令牌|凭证|金鑰){_LINK}(?:b?{_QUOTE})?({_TOKEN})(?![\w(\[])",
         'api_key = "<a32>"', _is_labelled_secret,
     ),
 ]  # fmt: skip

@@ -17,16 +17,19 @@ _NOBODY = frozenset(
     shared public default guest all administrator admin containeradministrator containeruser linuxbrew root
     runner runneradmin runner~1 admini~1 circleci travis appveyor jenkins gitlab-runner buildkite-agent vsts
     vssadministrator distiller build builder ci docs vscode codespace node app appuser nonroot jovyan gitpod coder
-    ubuntu debian centos ec2-user cloud-user azureuser vagrant docker git www www-data web_user pyodide site agent
+    ubuntu debian centos ec2-user cloud-user azureuser vagrant docker git www www-data web_user pyodide site agent hadoop pwuser jupyter local samba
     sandbox index about dashboard settings profile feed page pages list search new create edit delete details
     components views assets images static api contact privacy error news welcome""".split()
 )
 _FILE_ENDINGS = tuple(
-    b".html .htm .js .jsx .ts .tsx .vue .css .py .php .json .md .txt .png .jpg .svg .xml .aspx .cshtml".split()
+    b".html .htm .js .jsx .ts .tsx .vue .css .py .php .json .md .txt .png .jpg .svg .xml .jar .key .pem .aspx .cshtml".split()
 )
 # What may come straight before a home folder; anything else makes it part of a longer path or a URL.
 _MOUNTS = (
     b"/var",
+    b"/data",
+    b"/nfs",
+    b"/net",
     b"/usr",
     b"/export",
     b"/mnt",
@@ -54,12 +57,16 @@ def _names_someone(found: Found) -> bool:
 
 
 def _is_home(found: Found) -> bool:
-    data, start = found.string, found.start()
+    data, start = found.string, found.start(1)
     path = run_before(data, start, ALNUM + b"/\\._-~$})*@:", 128)
     before = path.rpartition(b":")[2].replace(b"\\/", b"/").rstrip(b"\\")
     if b"wsl" not in before.lower():
         before = before.rpartition(b"\\n")[2].rpartition(b"\\t")[2]
-    if before.strip(b"/*_") and not before.endswith(_MOUNTS):
+    if (
+        before.strip(b"/*_@-")
+        and not before.endswith(_MOUNTS)
+        and not data.endswith((b"%3A", b"%3a", b" HD"), 0, start)
+    ):
         drive = before[-2:-1] == b"/" and before[:-2] in (b"", b"//", b"/mnt", b"///mnt", b"/cygdrive")
         if not (drive or b"wsl" in before.lower() or (before[:1].isdigit() and before.endswith(b"m"))):
             return False
@@ -71,7 +78,7 @@ def _is_home(found: Found) -> bool:
 _WELL_KNOWN = (
     b".docker.internal", b".containers.internal", b".minikube.internal", b".lima.internal", b".orb.internal",
     b".k3d.internal", b"metadata.google.internal", b"kubernetes.default.svc.cluster.local", b"100.100.100.200",
-    b"[fd00:ec2::254]", b"[fd00:ec2::23]", b"10.0.2.2", b"172.17.0.1",
+    b"[fd00:ec2::254]", b"[fd00:ec2::23]", b"10.0.2.2", b"172.17.0.1", b".0.0",
 )  # fmt: skip
 _STAND_INS = frozenset(b"example foo bar test host hostname myhost localhost your my domain xxx".split())
 _BYTE = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
@@ -82,7 +89,7 @@ _PRIVATE_ADDRESS = (
 _INTERNAL_NAME = (
     r"(?:[a-z0-9][a-z0-9_-]{0,62}+\.){1,8}?"
     r"(?:internal|intranet|intra|corp|lan|local|localdomain|private|home|home\.arpa|ts\.net|consul"
-    r"|(?:internal|intranet|intra|corp)(?:\.[a-z0-9-]{2,63}+){2,3})"
+    r"|(?:internal|intranet|intra|int|corp)(?:\.[a-z0-9-]{2,63}+){2,3})"
     r"|(?:intranet|internal|corp)(?:\.[a-z0-9-]{2,63}+){2,3}"
 )
 _HOST = rf"(?i:({_PRIVATE_ADDRESS}|{_INTERNAL_NAME}))(?![\w-]|\.\w)"
@@ -92,7 +99,9 @@ def _is_internal(found: Found) -> bool:
     host = found[1].lower()
     labels = host.split(b".")
     stand_in = (
-        b"example" in labels or host.startswith(b"your-") or _STAND_INS.issuperset(labels[:-1] or labels)
+        b"example" in labels
+        or host.startswith((b"your-", b"my-"))
+        or _STAND_INS.issuperset(labels[:-1] or labels)
     )
     return not stand_in and not host.endswith(_WELL_KNOWN)
 
@@ -106,8 +115,8 @@ RULES = [
     ),
     Rule(
         "home-path", "local_path",
-        ["/home/", "/Users/", "\\/home\\", "\\/Users\\", "\\home\\", "%2Fhome%2F", "%2FUsers%2F", "%5CUsers%5C"],
-        rf"({_SLASH}(?:home|Users){_SLASH}({_USER}))",
+        ["/home/", "/Users/", "/c/users/", "\\/home\\", "\\/Users\\", "\\home\\", "%2Fhome%2F", "%2FUsers%2F", "%5CUsers%5C"],
+        rf"(?:/c(?=/u))?({_SLASH}(?:home|[Uu]sers){_SLASH}({_USER}))",
         "/home/<l7>/src", _is_home,
     ),
     # Agents name their folders after the project's path, with dashes for slashes.
@@ -116,8 +125,8 @@ RULES = [
         r"/(--?(?:Users|home)-(\w{1,40}))-", "~/.claude/projects/-Users-<l7>-src", _names_someone,
     ),
     Rule(
-        "internal-url", "private_host", ["://", ":\\/\\/"],
-        r""":(?://|\\/\\/)(?:(?:[^\s/@"']{1,300}+|[^\s/@"']{0,99}\[redacted credential\])@)?""" + _HOST,
+        "internal-url", "private_host", ["://", ":\\/\\/", "%3A%2F%2F"],
+        r"""(?:://|:\\/\\/|%3A%2F%2F)(?:(?:[^\s/@"']{1,300}+|[^\s/@"']{0,99}\[redacted credential\])@)?""" + _HOST,
         "https://<l7>.corp/wiki", _is_internal,
     ),
     Rule(
@@ -127,5 +136,9 @@ RULES = [
     Rule(
         "internal-service", "private_host", [".internal:", ".corp:", ".lan:", ".intranet:", ".cluster.local:"],
         _HOST + r":\d{2,5}(?![\w.:]\w)", "<l7>.prod.internal:5432", _is_internal, ALNUM + b".-",
+    ),
+    Rule(
+        "internal-address", "private_host", ["10.", "172.", "192.168."],
+        rf"(?<![\w./])({_PRIVATE_ADDRESS}):\d{{2,5}}/", "curl 10.1.<d1>.7:8080/health", _is_internal,
     ),
 ]  # fmt: skip

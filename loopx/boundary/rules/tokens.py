@@ -164,6 +164,8 @@ def is_issued(found: Found) -> bool:
     start, end = found.span()
     if not is_secret(found.string[found.start(2) : min(end, start + 512)]) or found[0].endswith(_PUBLISHED):
         return False
+    if found.string.endswith((b"sha256=", b"sha384=", b"sha512="), 0, start):
+        return False
     around = run_before(found.string, start, ALNUM + b"+/_-")
     if b"+" in found.string[max(0, start - 1) : start] + found.string[end : end + 1]:
         return len(around) < 16 and found.string[end : end + 1] != b"+"
@@ -172,6 +174,9 @@ def is_issued(found: Found) -> bool:
 
 class _Token(Rule):
     """A row of the table. Its pattern is spelt out only when needed, which keeps start-up short."""
+
+    def examples(self) -> list[str]:
+        return [prefix + self.example for prefix in self.anchors]
 
     def source(self) -> str:
         prefixes = "|".join(prefix.replace(".", r"\.").replace("$", r"\$") for prefix in self.anchors)

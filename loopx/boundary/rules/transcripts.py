@@ -74,7 +74,7 @@ RULES = [
         "{'type':'assistant','message':{'role':'assistant','content':[]}}",
     ),
     _log(
-        "claude-code-tool-call", "toolu_", r"0\w{20,30}" + _NEXT + rf"(?:name|type|content){_Q}: ?",
+        "claude-code-tool-call", "toolu_", r"0\w{20,30}" + _NEXT + rf"(?:name{_IS}(?:[A-Z][A-Za-z]{{2,15}}{_Q}|mcp__)|type{_IS}tool_result)",
         "{'type':'tool_use','id':'toolu_01<a22>','name':'Bash'}",
     ),
     _log(

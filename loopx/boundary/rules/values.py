@@ -17,7 +17,7 @@ _FOLLOWERS = (
 ).split()
 _FILLER = (
     b"example placeholder redacted changeme change_me change-me your_ your- _here -here dummy xxxxxx "
-    b"00000000000000 12345678 abcdefgh abcdef123 deadbeef notareal not-a-real"
+    b"00000000000000 12345678 abcdefgh abcdef123 deadbeef notareal not-a-real ..."
 ).split()
 
 
