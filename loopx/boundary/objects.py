@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 
 from loopx import git
 from loopx.errors import Unavailable
@@ -67,6 +68,8 @@ class Objects:
             return
         # A caller may look something up between two answers, which takes a second reader.
         reader = self._idle.pop() if self._idle else self._start()
+        if len(wanted) > BATCH:
+            _widen(reader)
         try:
             _ask(reader, wanted[:BATCH])
             for number, (_, label) in enumerate(wanted):
@@ -92,6 +95,16 @@ class Objects:
             )
         except OSError as error:
             raise _unreadable(str(error)) from None
+
+
+def _widen(reader: subprocess.Popen[bytes]) -> None:
+    """Let git unpack further ahead of the scan, where the system allows a larger pipe."""
+    import fcntl
+    from contextlib import suppress
+
+    if sys.platform == "linux" and reader.stdout:
+        with suppress(OSError):
+            fcntl.fcntl(reader.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 def _ask(reader: subprocess.Popen[bytes], wanted: Sequence[tuple[str, str]]) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 
 from loopx.boundary import sources
+from loopx.boundary.edits import CleanVersions
 from loopx.boundary.engine import STATE, Scanner, fingerprint
 from loopx.boundary.policy import MARKER, Policy
 from loopx.boundary.terms import load_terms
@@ -68,6 +69,7 @@ class Scan:
         self._allowed_in_state = allowed_in_state
         self._state_exceptions: Collection[str] | None = None
         self._matches: dict[str, list[Match]] = {}
+        self._clean: CleanVersions | None = None
         self.findings: list[Finding] = []
         self.file_count = self.byte_count = self.commit_count = self.excused_count = 0
 
@@ -137,6 +139,7 @@ class Scan:
 
     def history(self) -> None:
         """Everything that a ref reaches, but for the stash and LoopX's private refs."""
+        self._clean = CleanVersions()
         self.revisions("--exclude=refs/stash", "--exclude=refs/loopx/*", "--all")
         for row in self.objects.git("for-each-ref", "--format=%(objecttype) %(objectname)").splitlines():
             if not row.startswith("commit"):
@@ -174,7 +177,7 @@ class Scan:
             self.text(MESSAGE, commit.message, commit.id)
             for change in kept:
                 data = next(contents) if change.blob else b""
-                matches = self._count(data)
+                matches = self._count(change.path, data)
                 if change.blob:
                     self._matches[change.blob] = matches
                 if matches:
@@ -197,13 +200,21 @@ class Scan:
         return {(match.rule, match.digest) for blob, _ in earlier for match in self._matches[blob]}
 
     def _file(self, path: str, data: bytes, state: bool) -> None:
-        if matches := self.scanner.scan_path(path) + self._count(data):
+        if matches := self.scanner.scan_path(path) + self._count(path, data):
             self._report(matches, path, data, None, state)
 
-    def _count(self, data: bytes) -> list[Match]:
+    def _count(self, path: str, data: bytes) -> list[Match]:
         self.file_count += 1
         self.byte_count += len(data)
-        return self.scanner.scan(data)
+        if self._clean is None:
+            return self.scanner.scan(data)
+        part = self._clean.edited(path, data)
+        matches = self.scanner.scan(part)
+        if matches and len(part) < len(data):
+            matches = self.scanner.scan(data)
+        if not matches:
+            self._clean.keep(path, data)
+        return matches
 
     def _report(self, matches: list[Match], path: str, data: bytes, commit: str | None, state: bool) -> None:
         # A file of code that happens to be called "state" must not borrow the state branch's exceptions.

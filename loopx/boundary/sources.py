@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from loopx.boundary.objects import Objects
 
 SUBMODULE = "160000"
-COMMITS_AT_ONCE = 5000
+COMMITS_AT_ONCE = 500
 
 
 class Change:
@@ -46,9 +46,22 @@ class Commit:
 def commits(objects: Objects, ids: Sequence[str]) -> Iterator[list[Commit]]:
     """The commits, in batches. A merge lists the files that differ from all of its parents."""
     options = ("-r", "-c", "-z", "--raw", "--root", "--always", "--no-abbrev", "--encoding=UTF-8")
-    for start in range(0, len(ids), COMMITS_AT_ONCE):
+
+    def read(start: int) -> str:
         batch = ids[start : start + COMMITS_AT_ONCE]
-        yield _parse(objects.git("diff-tree", "--stdin", "--format=%H %B", *options, stdin=batch), [])
+        return objects.git("diff-tree", "--stdin", "--format=%H %B", *options, stdin=batch) if batch else ""
+
+    raw = read(0)
+    if len(ids) > COMMITS_AT_ONCE:
+        from concurrent.futures import ThreadPoolExecutor
+
+        # Git works on the next batch while the caller scans this one.
+        with ThreadPoolExecutor(1) as pool:
+            for start in range(COMMITS_AT_ONCE, len(ids), COMMITS_AT_ONCE):
+                coming = pool.submit(read, start)
+                yield _parse(raw, [])
+                raw = coming.result()
+    yield _parse(raw, [])
 
 
 def whole_tree(objects: Objects, tree: str) -> Commit:

@@ -1,0 +1,45 @@
+"""A shortcut through long histories, where most versions of a file differ from the last in one place."""
+
+from __future__ import annotations
+
+# A rule reads its own line, and less than this much of the lines around it.
+MARGIN = 1024
+STEP = 256
+MOST_KEPT = 32 << 20
+
+
+class CleanVersions:
+    """The last version of each file in which nothing was found."""
+
+    def __init__(self) -> None:
+        self._by_path: dict[str, bytes] = {}
+        self._size = 0
+
+    def keep(self, path: str, data: bytes) -> None:
+        # UTF-16 and binary data have no lines to cut at.
+        if 3 * MARGIN < len(data) < MOST_KEPT and b"\0" not in data:
+            self._size += len(data) - len(self._by_path.get(path, b""))
+            if self._size > MOST_KEPT:
+                self._by_path, self._size = {}, len(data)
+            self._by_path[path] = data
+
+    def edited(self, path: str, data: bytes) -> bytes:
+        """The only part of `data` that can hold a finding: the edited lines and a margin."""
+        clean = self._by_path.get(path)
+        if clean is None or b"\0" in data:
+            return data
+        old, most = memoryview(clean), min(len(clean), len(data))
+        head = tail = 0
+        step = 1 << most.bit_length()
+        while (step := step // 2) >= STEP:
+            if head + step <= most and data.startswith(old[head : head + step], head):
+                head += step
+        step = 1 << (most - head).bit_length()
+        while (step := step // 2) >= STEP:
+            piece = old[len(old) - tail - step : len(old) - tail]
+            if head + tail + step <= most and data.endswith(piece, 0, len(data) - tail):
+                tail += step
+        start = data.rfind(b"\n", 0, max(0, data.rfind(b"\n", 0, head) - MARGIN)) + 1
+        line_end = data.find(b"\n", len(data) - tail)
+        end = data.find(b"\n", line_end + MARGIN) if line_end >= 0 else -1
+        return data[start : end + 1 or None]
