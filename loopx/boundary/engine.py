@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import islice
 
-from loopx.boundary.rules import Index, labels, places, shapes, tokens, transcripts
+from loopx.boundary.rules import Index, labels, logins, places, shapes, tokens, transcripts
 from loopx.boundary.rules.values import is_random
 
 TYPE_CHECKING = False
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from loopx.boundary.rules import Span
 
-RULES = [*tokens.RULES, *shapes.RULES, *labels.RULES, *places.RULES, *transcripts.RULES]
+RULES = [*tokens.RULES, *shapes.RULES, *logins.RULES, *labels.RULES, *places.RULES, *transcripts.RULES]
 MARKERS = {
     "credential": b"[redacted credential]",
     "local_path": b"[redacted home]",
@@ -216,7 +216,7 @@ def _in_marker(data: bytes, at: int) -> bool:
 
 
 def _wide_part(data: bytes) -> tuple[int, str]:
-    """Where UTF-16 starts, and its codec. PowerShell's `>>` appends it, unmarked, to a file of any encoding."""
+    """Where UTF-16 starts, and its codec. PowerShell's `>>` appends it, unmarked, to any file."""
     if codec := _BYTE_ORDER.get(data[:2]):
         return 0, codec
     tail = data[-16:]

@@ -4,7 +4,7 @@ Nothing here reads the rules: formats are spelt out from what issuers hand out, 
 places where people paste them. The empty `<>` keeps this file itself from looking like a leak.
 """
 
-# ruff: noqa: E501
+# ruff: noqa: C408, SIM905
 import base64
 import json
 import re
@@ -40,118 +40,28 @@ def lines(text):
     return [line.replace("⏎", "\n") for line in text.strip("\n").split("\n")]
 
 
-FORMATS = [
-    "ghp_<a36>",
-    "gho_<a36>",
-    "ghs_<a36>",
-    "ghr_<a76>",
-    "github_pat_11<B7>0<a12>_<a59>",
-    "glpat-<u20>",
-    "glpat-<u27>.01.<n9>",
-    "glrt-t1_<u20>",
-    "glptt-<h40>",
-    "gldt-<u20>",
-    "ATATT3xFfGF0<u170>=<h8>",
-    "ATBB<a24><h8>",
-    "sk-ant-api03-<u93>AA",
-    "sk-ant-oat01-<u93>AA",
-    "sk-ant-admin01-<u93>AA",
-    "sk-proj-<u74>T3BlbkFJ<u74>",
-    "sk-<a20>T3BlbkFJ<a20>",
-    "sk-svcacct-<u156>",
-    "sk-<h32>",
-    "sk-<a48>",
-    "sk-<l48>",
-    "sk-or-v1-<h64>",
-    "<h32>.<a16>",
-    "bce-v3/ALTAK-<a21>/<h40>",
-    "ms-<uuid>",
-    "AIzaSy<u33>",
-    "GOCSPX-<u28>",
-    "ya29.a0<u180>",
-    "1//0g<u98>",
-    "hf_<L34>",
-    "gsk_<a20>WGdyb3FY<a24>",
-    "xai-<a80>",
-    "pplx-<a48>",
-    "r8_<a37>",
-    "csk-<n48>",
-    "fw_3Z<a22>",
-    "nvapi-<u64>",
-    "tvly-dev-<a32>",
-    "lsv2_pt_<h32>_<h10>",
-    "pcsk_<a5>_<a63>",
-    "sk_<h48>",
-    "AKIA<B16>",
-    "ASIA<B16>",
-    "LTAI5t<a18>",
-    "AKID<a32>",
-    "AKLT<a43>",
-    "dop_v1_<h64>",
-    "<a3>8Q~<u34>",
-    "HRKU-AA<u58>",
-    "fo1_<u43>",
-    "nfp_<a36>",
-    "rnd_<a28>",
-    "dapi<h32>",
-    "sbp_<h40>",
-    "pscale_pw_<u43>",
-    "hvs.CAES<u91>",
-    "<a14>.atlasv1.<a67>",
-    "pul-<h40>",
-    "dp.st.prd.<a43>",
-    "tskey-auth-k<a10>CNTRL-<a33>",
-    "AGE-SECRET-KEY-1<B58>",
-    "xoxb-<d13>-<d13>-<a24>",
-    "xoxp-<d12>-<d12>-<d13>-<h32>",
-    "xapp-1-A0<B9>-<d13>-<h64>",
-    "<d10>:AAH<u32>",
-    "MTI<a23>.G<u5>.<u38>",
-    "SK<h32>",
-    "SG.<u22>.<u43>",
-    "key-<h32>",
-    "<h32>-us21",
-    "xkeysib-<h64>-<a16>",
-    "re_<a8>_<a24>",
-    "EAAG<a180>",
-    "sk_live_51<a97>",
-    "sk_live_<a24>",
-    "rk_live_<a99>",
-    "whsec_<a32>",
-    "sq0atp-<u22>",
-    "sq0csp-<u43>",
-    "shpat_<h32>",
-    "npm_<a36>",
-    "pypi-AgEIcHlwaS5vcmcC<u160>",
-    "rubygems_<h48>",
-    "cio<a32>",
-    "oy2<n43>",
-    "dckr_pat_<u27>",
-    "AKCp8<a68>",
-    "lin_api_<a40>",
-    "ntn_<d11><a35>",
-    "secret_<a43>",
-    "figd_<u40>",
-    "pat<a14>.<h64>",
-    "pat-na1-<uuid>",
-    "PMAK-<h24>-<h34>",
-    "sl.B<u135>",
-    "sntrys_eyJ<a120>_<b43>",
-    "glsa_<a32>_<h8>",
-    "NRAK-<B27>",
-    "squ_<h40>",
-    "dt0c01.<B24>.<B64>",
-    "CCIPAT_<a22>_<h40>",
-    "eyJhbGciOiJIUzI1NiJ9.eyJzdWIi<u60>.<u43>",
-    "https://hooks.slack.com/services/T0<B9>/B0<B9>/<a24>",
-    "https://discord.com/api/webhooks/<d19>/<u68>",
-    "https://open.feishu.cn/open-apis/bot/v2/hook/<uuid>",
-    "https://oapi.dingtalk.com/robot/send?access_token=<h64>",
-    "https://qyapi.weixin.qq.com/cgi-bin/webhook/send?key=<uuid>",
-    "postgresql://shop:<a18>@db.acme.io:5432/shop",
-    "mongodb+srv://svc:<a12>%40<d2>@c0.mongodb.net/app",
-    "redis://:<n20>@cache.acme.io:6379",
-]
+FORMATS = """
+ghp_<a36> gho_<a36> ghs_<a36> ghr_<a76> github_pat_11<B7>0<a12>_<a59> glpat-<u20> glpat-<u27>.01.<n9>
+glrt-t1_<u20> glptt-<h40> gldt-<u20> ATATT3xFfGF0<u170>=<h8> ATBB<a24><h8> sk-ant-api03-<u93>AA
+sk-ant-oat01-<u93>AA sk-ant-admin01-<u93>AA sk-proj-<u74>T3BlbkFJ<u74> sk-<a20>T3BlbkFJ<a20>
+sk-svcacct-<u156> sk-<h32> sk-<a48> sk-<l48> sk-or-v1-<h64> <h32>.<a16> bce-v3/ALTAK-<a21>/<h40> ms-<uuid>
+AIzaSy<u33> GOCSPX-<u28> ya29.a0<u180> 1//0g<u98> hf_<L34> gsk_<a20>WGdyb3FY<a24> xai-<a80> pplx-<a48>
+r8_<a37> csk-<n48> fw_3Z<a22> nvapi-<u64> tvly-dev-<a32> lsv2_pt_<h32>_<h10> pcsk_<a5>_<a63> sk_<h48>
+AKIA<B16> ASIA<B16> LTAI5t<a18> AKID<a32> AKLT<a43> dop_v1_<h64> <a3>8Q~<u34> HRKU-AA<u58> fo1_<u43>
+nfp_<a36> rnd_<a28> dapi<h32> sbp_<h40> pscale_pw_<u43> hvs.CAES<u91> <a14>.atlasv1.<a67> pul-<h40>
+dp.st.prd.<a43> tskey-auth-k<a10>CNTRL-<a33> AGE-SECRET-KEY-1<B58> xoxb-<d13>-<d13>-<a24>
+xoxp-<d12>-<d12>-<d13>-<h32> xapp-1-A0<B9>-<d13>-<h64> <d10>:AAH<u32> MTI<a23>.G<u5>.<u38> SK<h32>
+SG.<u22>.<u43> key-<h32> <h32>-us21 xkeysib-<h64>-<a16> re_<a8>_<a24> EAAG<a180> sk_live_51<a97>
+sk_live_<a24> rk_live_<a99> whsec_<a32> sq0atp-<u22> sq0csp-<u43> shpat_<h32> npm_<a36>
+pypi-AgEIcHlwaS5vcmcC<u160> rubygems_<h48> cio<a32> oy2<n43> dckr_pat_<u27> AKCp8<a68> lin_api_<a40>
+ntn_<d11><a35> secret_<a43> figd_<u40> pat<a14>.<h64> pat-na1-<uuid> PMAK-<h24>-<h34> sl.B<u135>
+sntrys_eyJ<a120>_<b43> glsa_<a32>_<h8> NRAK-<B27> squ_<h40> dt0c01.<B24>.<B64> CCIPAT_<a22>_<h40>
+eyJhbGciOiJIUzI1NiJ9.eyJzdWIi<u60>.<u43> https://hooks.slack.com/services/T0<B9>/B0<B9>/<a24>
+https://discord.com/api/webhooks/<d19>/<u68> https://open.feishu.cn/open-apis/bot/v2/hook/<uuid>
+https://oapi.dingtalk.com/robot/send?access_token=<h64>
+https://qyapi.weixin.qq.com/cgi-bin/webhook/send?key=<uuid> postgresql://shop:<a18>@db.acme.io:5432/shop
+mongodb+srv://svc:<a12>%40<d2>@c0.mongodb.net/app redis://:<n20>@cache.acme.io:6379
+""".split()
 
 # Places that say nothing about the value, so only its format gives it away.
 CONTEXTS = lines(r"""
@@ -176,7 +86,9 @@ Use this one: §.
 name,value⏎ci,§⏎
 """)
 
-SECRETS = ["<a32>", "<h32>", "<h40>", "<h64>", "<u43>", "<b40>", "<uuid>", "<n24>", "<b42>A=", "<a20>"]
+SECRETS = """
+<a32> <h32> <h40> <h64> <u43> <b40> <uuid> <n24> <b42>A= <a20>
+""".split()
 SECRET_CONTEXTS = lines(r"""
 DATADOG_API_KEY=§
 export CLOUDFLARE_API_TOKEN="§"
@@ -207,6 +119,8 @@ the token for staging is `§`
 飞书的app_secret为§。
 访问令牌：§
 密钥如下：§
+NEXT_AUTH_SECRET=§
+SYNC_API_KEY=§
 API key (prod): §
 here is the api key - §
 TOKEN_GITHUB=§
@@ -214,7 +128,9 @@ api_key: >-⏎  §
 gh secret set DEPLOY_TOKEN --body "§"
 Authorization: Bearer 17|§
 """)
-PASSWORDS = ["<a12>7", "<p16>", "<a24>", "Winter<d4>!", "Tr<d1>ub4dor&<d1>", "<l5>#<d3>Kite", "zhang<d6>"]
+PASSWORDS = """
+<a12>7 <p16> <a24> Winter<d4>! Tr<d1>ub4dor&<d1> <l5>#<d3>Kite zhang<d6>
+""".split()
 PASSWORD_CONTEXTS = lines(r"""
 DB_PASSWORD=§
 password: §
@@ -225,6 +141,8 @@ Server=db;User Id=sa;Password=§;
 PGPASSWORD=§ psql -h db
 <password>§</password>
 SMTP_PASS="§"
+EMAIL_HOST_PASSWORD = "§"
+sshpass -p § ssh ci
 machine acme.io login ci password §
 curl -u deploy:§ https://acme.io
 mysql -u root -p§ shop
@@ -235,7 +153,9 @@ get(url, auth=("ci", "§"))
 app:§@tcp(db:3306)/shop
 """)
 
-NAMES = ["alice", "wei.zhang", "jsmith", "m_okafor", "kenji88", "priya-n", "小明", "renée", "<l7>"]
+NAMES = """
+alice wei.zhang jsmith m_okafor kenji88 priya-n 小明 renée <l7>
+""".split()
 HOMES = lines(r"""
 /ho<>me/§/src/app/main.py
 /Us<>ers/§/Library/Logs/app.log
@@ -355,42 +275,15 @@ def leaks(rng):
     yield from (("transcript", text, text) for text in transcripts(rng))
 
 
-PRIVATE_FILES = [
-    ".env",
-    "api/.env.local",
-    ".env.production",
-    "keys/id_rsa",
-    ".ssh/id_ed25519",
-    "cert.p12",
-    "release.keystore",
-    ".netrc",
-    "home/.aws/credentials",
-    "infra/terraform.tfstate",
-    ".claude/settings.local.json",
-    "CLAUDE.local.md",
-    ".codex/auth.json",
-    "vault.kdbx",
-    ".git-credentials",
-    ".zsh_history",
-    "backup/.codex/sessions/2026/a.jsonl",
-    ".kube/config",
-    ".pypirc",
-]
-PUBLIC_FILES = [
-    ".env.example",
-    ".env.local.sample",
-    "id_rsa.pub",
-    "src/env.py",
-    "docs/credentials.md",
-    ".claude/settings.json",
-    "CLAUDE.md",
-    "ca.pem",
-    "android/debug.keystore",
-    ".envrc",
-    "src/home/index.ts",
-    "tests/.env/lib.py",
-    "config",
-]
+PRIVATE_FILES = """
+.env api/.env.local .env.production keys/id_rsa .ssh/id_ed25519 cert.p12 release.keystore .netrc
+home/.aws/credentials infra/terraform.tfstate .claude/settings.local.json CLAUDE.local.md .codex/auth.json
+vault.kdbx .git-credentials .zsh_history backup/.codex/sessions/2026/a.jsonl .kube/config .pypirc
+""".split()
+PUBLIC_FILES = """
+.env.example .env.local.sample id_rsa.pub src/env.py docs/credentials.md .claude/settings.json CLAUDE.md
+ca.pem android/debug.keystore .envrc src/home/index.ts tests/.env/lib.py config
+""".split()
 
 HARMLESS = lines(r"""
 GITHUB_TOKEN=ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx
@@ -447,6 +340,9 @@ id: <uuid>
 key: <uuid>
 idempotency_key: <h32>
 SIGNING_KEY_ID=<h32>
+class GpgBadPassphrase(GpgBaseError):
+PWD=/tmp/<a8>/x9
+https://acme.io:8443?to=mira@acme.io
 "cost_per_token": 2.9999900000000002e-06,
 get_secret("AI21_API_BASE")
 PASSWORD_ENV = "KRB5_PASSWORD"

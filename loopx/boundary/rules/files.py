@@ -11,15 +11,24 @@ if TYPE_CHECKING:
 
 # A rule's name, and how a path ends once it is in lower case and has a slash in front.
 ENDINGS = {
-    "ssh-key-file": ("/id_rsa", "/id_dsa", "/id_ecdsa", "/id_ed25519", "/id_ecdsa_sk", "/id_ed25519_sk", ".ppk"),
-    "key-store": (".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".keytab", "/config/master.key", "/secring.gpg"),
+    "ssh-key-file": (
+        "/id_rsa", "/id_dsa", "/id_ecdsa", "/id_ed25519", "/id_ecdsa_sk", "/id_ed25519_sk", ".ppk",
+    ),
+    "key-store": (
+        ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".keytab", "/config/master.key", "/secring.gpg",
+    ),
     "login-file": (
         "/.netrc", "/_netrc", "/.pgpass", "/.git-credentials", "/.pypirc", "/.htpasswd", "/.vault-token",
-        "/.aws/credentials", "/.kube/config", "/.docker/config.json", "/.config/gh/hosts.yml", "/.cargo/credentials.toml",
-        "/application_default_credentials.json", "/.claude/.credentials.json", "/.codex/auth.json", "/.pi/agent/auth.json",
+        "/.aws/credentials", "/.kube/config", "/.docker/config.json", "/.config/gh/hosts.yml",
+        "/.cargo/credentials.toml", "/application_default_credentials.json", "/.claude/.credentials.json",
+        "/.codex/auth.json", "/.pi/agent/auth.json",
     ),
-    "terraform-state": (".tfstate", ".tfstate.backup"),
-    "shell-history": ("/.bash_history", "/.zsh_history", "/.python_history", "/.psql_history", "/.mysql_history"),
+    "terraform-state": (
+        ".tfstate", ".tfstate.backup",
+    ),
+    "shell-history": (
+        "/.bash_history", "/.zsh_history", "/.python_history", "/.psql_history", "/.mysql_history",
+    ),
     "agent-local-file": (
         "/.claude/settings.local.json", "/claude.local.md", "/.claude.json", "/.claude/history.jsonl",
         "/.codex/history.jsonl", "/.aider.chat.history.md", "/.aider.input.history",

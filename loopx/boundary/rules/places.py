@@ -11,49 +11,47 @@ if TYPE_CHECKING:
 
 # Folders that name nobody: stand-ins, then those of systems, CI and containers, then common pages of a site.
 _NOBODY = frozenset(
-    b"""user users username user_name user-name usr name me you myuser myname myusername my_user my-user my_name
-    someone somebody someuser some_user foo bar baz foobar asdf tests httpd x xx xxx xxxx u test testuser test_user example exampleuser
-    demo path to login account current currentuser whoami home project projects
-    shared public default guest all administrator admin containeradministrator containeruser linuxbrew root
-    runner runneradmin runner~1 admini~1 circleci travis appveyor jenkins gitlab-runner buildkite-agent vsts
-    vssadministrator distiller build builder ci docs vscode codespace node app appuser nonroot jovyan gitpod coder
-    ubuntu debian centos ec2-user cloud-user azureuser vagrant docker git www www-data web_user pyodide site agent hadoop pwuser jupyter local samba
-    sandbox index about dashboard settings profile feed page pages list search new create edit delete details
-    components views assets images static api contact privacy error news welcome""".split()
+    b"""
+    user users username user_name user-name usr name me you myuser myname myusername my_user my-user
+    my_name someone somebody someuser some_user foo bar baz foobar asdf tests httpd x xx xxx xxxx u test
+    testuser test_user example exampleuser demo path to login account current currentuser whoami home
+    project projects shared public default guest all administrator admin containeradministrator
+    containeruser linuxbrew root runner runneradmin runner~1 admini~1 circleci travis appveyor jenkins
+    gitlab-runner buildkite-agent vsts vssadministrator distiller build builder ci docs vscode codespace
+    node app appuser nonroot jovyan gitpod coder ubuntu debian centos ec2-user cloud-user azureuser
+    vagrant docker git www www-data web_user pyodide site agent hadoop pwuser jupyter local samba
+    sandbox index about dashboard settings profile feed page pages list search new create edit delete
+    details components views assets images static api contact privacy error news welcome
+    """.split()
 )
 _FILE_ENDINGS = tuple(
-    b".html .htm .js .jsx .ts .tsx .vue .css .py .php .json .md .txt .png .jpg .svg .xml .jar .key .pem .aspx .cshtml".split()
+    b".html .htm .js .jsx .ts .tsx .vue .css .py .php .json .md .txt "
+    b".png .jpg .svg .xml .jar .key .pem .aspx .cshtml".split()
 )
 # What may come straight before a home folder; anything else makes it part of a longer path or a URL.
-_MOUNTS = (
-    b"/var",
-    b"/data",
-    b"/nfs",
-    b"/net",
-    b"/usr",
-    b"/export",
-    b"/mnt",
-    b"/Volumes/Data",
-    b"/host_mnt",
-    b"//localhost",
-    b"//file",
-    b"/@fs",
-    b"...",
-    b"-I",
-    b"-L",
-    b"-v",
+_MOUNTS = tuple(
+    b"/var /data /nfs /net /usr /export /mnt /Volumes/Data /host_mnt "
+    b"//localhost //file /@fs ... -I -L -v".split()
 )
-_ROUTE_MARKS = (b"href=", b"to=", b"action=", b"route(", b"Route(", b".get(", b".post(", b"navigate(", b"redirect(", b"GET ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ")  # fmt: skip
+_ROUTE_MARKS = tuple(
+    b"href=|to=|action=|route(|Route(|.get(|.post(|navigate(|redirect(|GET |POST |PUT |PATCH |DELETE ".split(
+        b"|"
+    )
+)
 _SLASH = r"(?:\\{0,4}/|\\{1,8}|%2[Ff]|%5[Cc])"
 # A name in another script is taken whole only when a slash ends it, since Chinese prose has no spaces.
-_USER = rf"(?:(?:\w[\w.@~-]{{0,40}}+ )??[\w\x80-\xff][\w.@~\x80-\xff-]{{0,40}}+(?={_SLASH})|\w(?:[\w.@-]{{0,40}}\w)?)"
+_USER = (
+    rf"(?:(?:\w[\w.@~-]{{0,40}}+ (?=[A-Z]))??[\w\x80-\xff][\w.@~\x80-\xff-]{{0,40}}+(?={_SLASH})"
+    r"|\w(?:[\w.@-]{0,40}\w)?)"
+)
 
 
 def _names_someone(found: Found) -> bool:
     name = found[2].lower().rstrip(DIGITS)
     if name in _NOBODY or name.partition(b" ")[0] in _NOBODY or not name or name.endswith(_FILE_ENDINGS):
         return False
-    return not name.startswith((b"your", b"__")) and not (found[2].isupper() and b"_" in name)
+    stand_in = name.startswith((b"your", b"__")) or b"example" in name
+    return not stand_in and not (found[2].isupper() and b"_" in name)
 
 
 def _is_home(found: Found) -> bool:
@@ -77,13 +75,14 @@ def _is_home(found: Found) -> bool:
 # These are the same on every machine that has them, so they give nothing away.
 _WELL_KNOWN = (
     b".docker.internal", b".containers.internal", b".minikube.internal", b".lima.internal", b".orb.internal",
-    b".k3d.internal", b"metadata.google.internal", b"kubernetes.default.svc.cluster.local", b"100.100.100.200",
-    b"[fd00:ec2::254]", b"[fd00:ec2::23]", b"10.0.2.2", b"172.17.0.1", b".0.0",
+    b".k3d.internal", b"metadata.google.internal", b"kubernetes.default.svc.cluster.local",
+    b"100.100.100.200", b"[fd00:ec2::254]", b"[fd00:ec2::23]", b"10.0.2.2", b"172.17.0.1", b".0.0",
 )  # fmt: skip
 _STAND_INS = frozenset(b"example foo bar test host hostname myhost localhost your my domain xxx".split())
 _BYTE = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
 _PRIVATE_ADDRESS = (
-    rf"(?:10\.{_BYTE}|192\.168|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.{_BYTE}\.{_BYTE}"
+    rf"(?:10\.{_BYTE}|192\.168|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))"
+    rf"\.{_BYTE}\.{_BYTE}"
     r"|\[f[cd][0-9a-f]{2}:[0-9a-f:]{2,40}\]"
 )
 _INTERNAL_NAME = (
@@ -109,13 +108,14 @@ def _is_internal(found: Found) -> bool:
 RULES = [
     Rule(
         "windows-home", "local_path",
-        [f":{slash}{users}" for slash in ("\\", "\\\\", "\\\\\\\\", "/") for users in ("Users", "users", "USERS")],
+        [f":{slash}{users}" for slash in ("\\", "\\" * 2, "\\" * 4, "/") for users in ("Users", "users")],
         rf"[A-Za-z]??([A-Za-z]:{_SLASH}(?i:users){_SLASH}({_USER}))",
         "C:\\Users\\<l7>\\src", _names_someone, LETTERS,
     ),
     Rule(
         "home-path", "local_path",
-        ["/home/", "/Users/", "/c/users/", "\\/home\\", "\\/Users\\", "\\home\\", "%2Fhome%2F", "%2FUsers%2F", "%5CUsers%5C"],
+        ["/home/", "/Users/", "/c/users/", "\\/home\\", "\\/Users\\", "\\home\\",
+         "%2Fhome%2F", "%2FUsers%2F", "%5CUsers%5C"],
         rf"(?:/c(?=/u))?({_SLASH}(?:home|[Uu]sers){_SLASH}({_USER}))",
         "/home/<l7>/src", _is_home,
     ),
@@ -126,7 +126,8 @@ RULES = [
     ),
     Rule(
         "internal-url", "private_host", ["://", ":\\/\\/", "%3A%2F%2F"],
-        r"""(?:://|:\\/\\/|%3A%2F%2F)(?:(?:[^\s/@"']{1,300}+|[^\s/@"']{0,99}\[redacted credential\])@)?""" + _HOST,
+        r"""(?:://|:\\/\\/|%3A%2F%2F)"""
+        r"""(?:(?:[^\s/@"']{1,300}+|[^\s/@"']{0,99}\[redacted credential\])@)?""" + _HOST,
         "https://<l7>.corp/wiki", _is_internal,
     ),
     Rule(
@@ -134,7 +135,8 @@ RULES = [
         r"(?:git|(?:ssh|scp|rsync) [^\n@]{1,120}+)@" + _HOST, "git@<l7>.internal:team/app.git", _is_internal,
     ),
     Rule(
-        "internal-service", "private_host", [".internal:", ".corp:", ".lan:", ".intranet:", ".cluster.local:"],
+        "internal-service", "private_host",
+        [".internal:", ".corp:", ".lan:", ".intranet:", ".cluster.local:"],
         _HOST + r":\d{2,5}(?![\w.:]\w)", "<l7>.prod.internal:5432", _is_internal, ALNUM + b".-",
     ),
     Rule(

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from loopx.boundary.rules import OPENS, Rule
-from loopx.boundary.rules.values import ALNUM, DIGITS, decoded, is_filler, is_random, is_secret
+from loopx.boundary.rules.values import ALNUM, DIGITS, decoded, holds_secret, is_filler, is_random, is_secret
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 
 _HEX = DIGITS + b"abcdef"
 _URL_SAFE = ALNUM + b"_-"
-
-
-def _generated(found: Found) -> bool:
-    return is_secret(found[1])
 
 
 def _signed(found: Found) -> bool:
@@ -43,7 +39,7 @@ def _shape(
     pattern: str,
     example: str,
     back: bytes = b"",
-    check: Callable[[Found], bool] = _generated,
+    check: Callable[[Found], bool] = holds_secret,
 ) -> Rule:
     return Rule(name, "credential", anchors.split(","), pattern, example, check, back)
 

@@ -1,4 +1,5 @@
 """The raw logs of Claude Code, Codex and Pi, and what they print on a terminal."""
+# ruff: noqa: E501
 
 from __future__ import annotations
 

@@ -4,9 +4,20 @@ from __future__ import annotations
 
 import re
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from loopx.boundary.rules import Found
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 DIGITS = b"0123456789"
 LETTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 ALNUM = LETTERS + DIGITS
+NAME = ALNUM + b"_-."
+TOKEN = r"[\w+/~-][\w+/~.-]{14,4000}[\w+/~-]={0,2}"
 
 # For each of a to z, the letters that commonly come next. They cover 97% of the pairs in English identifiers.
 _FOLLOWERS = (
@@ -19,6 +30,20 @@ _FILLER = (
     b"example placeholder redacted changeme change_me change-me your_ your- _here -here dummy xxxxxx "
     b"00000000000000 12345678 abcdefgh abcdef123 deadbeef notareal not-a-real ..."
 ).split()
+
+# A password made of these alone, with any digits, is a stand-in.
+_COMMON = word_set("""
+    a an the my your our some any no not is and or of to me new old other wrong bad invalid valid good
+    default real top super very strong secure long random plain text string str value here pass passwd
+    password passphrase pwd pw word secret secrets token key api auth o oauth basic x user username name
+    login admin root guest db database test testing dev demo local foo bar baz abc xyz qwerty asdf
+    change postgres mysql redis minio minioadmin rabbitmq mongo tiger proxy none null true false
+    required optional sha md utf base p ssw rd
+""")
+_STAND_INS = word_set("""
+    your fake dummy sample mock test example changeme placeholder hidden masked todo insert must enter
+""")
+_TEMPLATES = b"${ {{ #{ $( %( *** ://".split()
 
 
 def is_filler(value: bytes) -> bool:
@@ -43,6 +68,48 @@ def is_random(value: bytes) -> bool:
 
 def is_secret(value: bytes) -> bool:
     return not is_filler(value) and is_random(value)
+
+
+def holds_secret(found: Found) -> bool:
+    return is_secret(found[1])
+
+
+def is_password(value: bytes) -> bool:
+    """Whether a value where a password belongs is one, rather than a reference or a stand-in."""
+    if (
+        is_filler(value)
+        or any(map(value.__contains__, _TEMPLATES))
+        or (value.startswith(b"/") and b"/" in value[1:])
+    ):
+        return False
+    if value[0] in b"$%{<[(*/~\\@." and (value.isupper() or len(value) < 10 or not is_random(value)):
+        return False
+    if value.isdigit():
+        return len(set(value)) > 3 and value not in b"01234567890"
+    if b"_" in value and value.isupper() and not value.translate(None, NAME):  # A variable's name.
+        return False
+    found = words(value.replace(b"password", b" password ").replace(b"secret", b" secret "))
+    if not _STAND_INS.isdisjoint(found):
+        return False
+    # Common words make a stand-in, unless they were dressed up to pass a site's rules.
+    return not _COMMON.issuperset(found) or (len(value) > 9 and bool(value.translate(None, NAME)))
+
+
+def is_passphrase(value: bytes) -> bool:
+    """Without a digit, a password is generated, or is a long string of words that do not speak of logins."""
+    if len(value) >= 10 and is_random(value):
+        return True
+    return (
+        len(value) >= 16
+        and value.islower()
+        and value.replace(b"-", b"").isalpha()
+        and _COMMON.isdisjoint(words(value))
+    )
+
+
+def is_jwt(value: bytes) -> bool:
+    """A JWT is left to the rule that reads its claims."""
+    return value.startswith(b"eyJ") and b"." in value
 
 
 def words(name: bytes) -> list[str]:
