@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
     from loopx.boundary.rules import Span
 
-RULES = [*tokens.RULES, *shapes.RULES, *logins.RULES, *labels.RULES, *places.RULES, *transcripts.RULES]
+_ANCHORED = [*tokens.RULES, *shapes.RULES, *logins.RULES, *labels.RULES, *places.RULES, *transcripts.RULES]
+RULES = shapes.OUTLINED + _ANCHORED
 MARKERS = {
     "credential": b"[redacted credential]",
     "local_path": b"[redacted home]",
@@ -29,9 +30,9 @@ STATE = "state"  # The path in the fingerprint of a finding in state, since reco
 
 _BYTE_ORDER = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 _CONTINUATION = bytes(range(0x80, 0xC0))
-_BUILT_IN = Index(RULES)
+_BUILT_IN = Index(_ANCHORED)
 _OUTLINED = Index(shapes.OUTLINED, shapes.OUTLINE)
-_RANK = {rule: rank for rank, rule in enumerate(shapes.OUTLINED + RULES)}
+_RANK = {rule: rank for rank, rule in enumerate(RULES)}
 
 
 class Match:

@@ -6,14 +6,13 @@ from pathlib import Path
 import pytest
 
 from loopx.boundary.engine import RULES, Scanner
-from loopx.boundary.rules import files, shapes
+from loopx.boundary.rules import files
 from tests.boundary import accuracy, samples
 
-ALL = RULES + shapes.OUTLINED
 BACKLOG = Path(__file__).parents[3] / "shared/data/backlog-md/backlog"
 
 
-@pytest.mark.parametrize("rule", ALL, ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 def test_a_rule_finds_its_examples(rule):
     assert rule.examples()
     for example in rule.examples():
@@ -23,8 +22,8 @@ def test_a_rule_finds_its_examples(rule):
 
 
 def test_there_are_over_a_hundred_credential_formats_with_distinct_names():
-    assert len({rule.name for rule in ALL}) == len(ALL)
-    assert sum(rule.category == "credential" for rule in ALL) > 100
+    assert len({rule.name for rule in RULES}) == len(RULES)
+    assert sum(rule.category == "credential" for rule in RULES) > 100
 
 
 def test_recall_and_false_alarms_on_samples_made_apart_from_the_rules():
