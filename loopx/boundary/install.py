@@ -1,11 +1,10 @@
 """Installing, removing and testing the git hooks."""
 
-from __future__ import annotations
-
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from loopx import git, local
 from loopx.boundary.guest import chain, forward, lefthook
@@ -16,28 +15,24 @@ from loopx.git import Repo
 Route = Literal["git", "forwarding", "pre-commit", "lefthook"]
 
 
-@dataclass
-class Hook:
-    """`active` means that git reaches LoopX, by the route in `via`. `chained`: another hook runs too."""
-
+class Hook(TypedDict):
     name: str
+    active: bool  # git reaches LoopX
+    via: Route
+    chained: bool  # someone else's hook runs too
+    problem: str | None
+
+
+class Report(TypedDict):
     active: bool
-    via: Route | None = None
-    chained: bool = False
-    problem: str | None = None
-
-
-@dataclass
-class Report:
-    active: bool = False
-    changed: bool = False
-    hooks: list[Hook] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    changed: NotRequired[bool]
+    hooks: list[Hook]
+    warnings: list[str]
 
 
 def install(repo: Repo) -> Report:
     """Safe to repeat, and never raises: what could not be done is in `warnings`."""
-    report = Report()
+    report = Report(active=False, changed=False, hooks=[], warnings=[])
     try:
         with local.Lock(local.clone_path(repo, "hooks.lock")):
             try:
@@ -45,9 +40,9 @@ def install(repo: Repo) -> Report:
             finally:
                 _inspect(repo, report, probe=False)
     except LoopxError as error:
-        report.warnings.insert(0, f"{error.message} {error.hint}")
+        report["warnings"].insert(0, f"{error.message} {error.hint}")
     except OSError as error:
-        report.warnings.insert(0, f"Could not write the git hooks: {error.strerror}.")
+        report["warnings"].insert(0, f"Could not write the git hooks: {error.strerror}.")
     return report
 
 
@@ -58,10 +53,10 @@ def _install(repo: Repo, report: Report) -> None:
     usable = theirs.resolve() == own and all(chain.possible(own, name) for name in names)
     if usable:
         ours = [name for name in names if owner(own / name) != "lefthook"]
-        report.changed = any([forward.uninstall(repo), *(chain.install(own, name) for name in ours)])
+        report["changed"] = any([forward.uninstall(repo), *(chain.install(own, name) for name in ours)])
     elif any([*(chain.uninstall(own, name) for name in names), forward.install(repo, names)]):
-        report.changed = True
-        report.warnings.append(
+        report["changed"] = True
+        report["warnings"].append(
             f"The hooks in {_shown(repo, theirs)} are left as they are. In this clone, core.hooksPath now "
             "leads to a folder of LoopX's that runs them first."
         )
@@ -70,9 +65,9 @@ def _install(repo: Repo, report: Report) -> None:
         # Naming a hook in its config makes lefthook take that hook over, which would stop one of the user's.
         free = [name for name in names if name in managed or not owner(own / (name + BEFORE))]
         changed, touched = lefthook.install(repo, free)
-        report.changed |= changed
+        report["changed"] |= changed
         if touched:
-            report.warnings.append(f"Registered with lefthook in {', '.join(touched)}. Commit the change.")
+            report["warnings"].append(f"Registered with lefthook in {', '.join(touched)}. Commit the change.")
 
 
 def uninstall(repo: Repo) -> Report:
@@ -82,18 +77,17 @@ def uninstall(repo: Repo) -> Report:
         with local.Lock(local.clone_path(repo, "hooks.lock")):
             changed, touched = lefthook.uninstall(repo)
             restored = [chain.uninstall(own, name) for name in (*CLIENT_HOOKS, *SERVER_HOOKS)]
-            report = Report(changed=forward.uninstall(repo) or changed or any(restored))
+            changed |= forward.uninstall(repo) or any(restored)
     except OSError as error:
         message = f"Could not remove the git hooks: {error.strerror}."
         raise Unavailable("hooks_failed", message, "Make the git folder writable and try again.") from None
-    if touched:
-        report.warnings.append(f"Removed LoopX from lefthook in {', '.join(touched)}.")
-    return report
+    warnings = [f"Removed LoopX from lefthook in {', '.join(touched)}."] if touched else []
+    return Report(active=False, changed=changed, hooks=[], warnings=warnings)
 
 
 def status(repo: Repo) -> Report:
     """Call each hook, to show that LoopX answers. Nobody else's hook runs."""
-    report = Report()
+    report = Report(active=False, hooks=[], warnings=[])
     _inspect(repo, report, probe=True)
     return report
 
@@ -104,14 +98,14 @@ def _names(repo: Repo) -> tuple[str, ...]:
 
 def _inspect(repo: Repo, report: Report, probe: bool) -> None:
     folder = Path(repo.root, repo.git("rev-parse", "--git-path", "hooks")).resolve()
-    report.hooks = [_hook(repo, folder, name, probe) for name in _names(repo)]
-    report.active = all(hook.active for hook in report.hooks)
-    for problem in dict.fromkeys(hook.problem for hook in report.hooks if hook.problem):
-        names = ", ".join(hook.name for hook in report.hooks if hook.problem == problem)
-        report.warnings.append(f"Git does not reach LoopX in {names}: {problem}.")
+    report["hooks"] = [_hook(repo, folder, name, probe) for name in _names(repo)]
+    report["active"] = all(hook["active"] for hook in report["hooks"])
+    for problem in dict.fromkeys(hook["problem"] for hook in report["hooks"] if hook["problem"]):
+        names = ", ".join(hook["name"] for hook in report["hooks"] if hook["problem"] == problem)
+        report["warnings"].append(f"Git does not reach LoopX in {names}: {problem}.")
     if folder == forward.folder(repo) and (missing := forward.missing(repo)):
-        report.active = False
-        report.warnings.append(f"Your {', '.join(missing)} hook is new, and does not run yet.")
+        report["active"] = False
+        report["warnings"].append(f"Your {', '.join(missing)} hook is new, and does not run yet.")
 
 
 def _hook(repo: Repo, folder: Path, name: str, probe: bool) -> Hook:
@@ -133,7 +127,7 @@ def _hook(repo: Repo, folder: Path, name: str, probe: bool) -> Hook:
         problem = "the hook is not executable"
     elif probe and not _answers(repo, name, None if ours == first else ours):
         problem = "the hook starts, but cannot run loopx"
-    return Hook(name, False, problem=problem) if problem else Hook(name, True, via, chained)
+    return Hook(name=name, active=not problem, via=via, chained=chained, problem=problem)
 
 
 def _answers(repo: Repo, name: str, behind_manager: Path | None) -> bool:

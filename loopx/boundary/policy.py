@@ -9,7 +9,7 @@ import os
 
 from loopx import local
 from loopx.boundary.engine import MARKERS, RULES, fingerprint
-from loopx.boundary.rules.files import private_by
+from loopx.boundary.rules.files import matches_glob
 from loopx.errors import Unavailable
 
 TYPE_CHECKING = False
@@ -81,10 +81,6 @@ class Policy:
             name in (match.category, match.rule) and (not glob or matches_glob(path, glob))
             for name, glob in self.relaxed
         )
-
-
-def matches_glob(path: str, glob: str) -> bool:
-    return private_by(path, [glob]) == "private-glob"
 
 
 def is_fingerprint(text: str) -> bool:

@@ -116,6 +116,8 @@ def _tracked_by(repo: Repo, remote: str, url: str, updates: Sequence[Update]) ->
     for update in updates:
         branch = update.ref.removeprefix("refs/heads/")
         # The remote lacks a branch that we track. If that is its main one, it is a different repository now.
-        if not update.old and tracking.pop(prefix + branch, None) and branch in ("main", "master"):
-            return []
+        if not update.old and prefix + branch in tracking:
+            if branch in ("main", "master"):
+                return []
+            del tracking[prefix + branch]
     return list(tracking.values())

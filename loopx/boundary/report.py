@@ -1,21 +1,10 @@
 """Findings as text for people, and as SARIF for code-scanning services."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Protocol
+from typing_extensions import TypedDict
 
-    class Shown(Protocol):
-        rule: str
-        category: str
-        path: str
-        line: int | None
-        commit: str | None
-        fingerprint: str
-        excerpt: str
-
+from loopx.boundary.scan import Finding
 
 FIXES = {
     "credential": "Read the value from the environment or a secret store. If it was ever shared, revoke it.",
@@ -25,22 +14,44 @@ FIXES = {
     "transcript": "Keep the raw log out of git, and write a summary instead.",
     "private_file": "Run `git rm --cached` on the file, and add it to .gitignore.",
 }
+ALLOW = "A person can allow a false alarm: loopx boundary allow FINGERPRINT --reason TEXT"
 
 
-def lines(findings: Sequence[Shown], limit: int | None = None) -> list[str]:
+class Row(TypedDict):
+    rule: str
+    category: str
+    path: str
+    line: int | None
+    commit: str | None
+    fingerprint: str
+    excerpt: str
+
+
+def row(found: Finding) -> Row:
+    return {
+        "rule": found.rule,
+        "category": found.category,
+        "path": found.path,
+        "line": found.line,
+        "commit": found.commit,
+        "fingerprint": found.fingerprint,
+        "excerpt": found.excerpt,
+    }
+
+
+def lines(findings: Sequence[Row], limit: int | None = None) -> list[str]:
     """Each finding, then the fix for each category that came up."""
     out = []
     for finding in findings[:limit]:
-        place = finding.path + (f":{finding.line}" if finding.line else "")
-        commit = f" in {finding.commit[:10]}" if finding.commit else ""
-        out.append(f"{place}{commit}: {finding.category} ({finding.rule}) {finding.fingerprint}")
-        if finding.line and finding.excerpt:
-            out.append(f"    {finding.excerpt}")
+        place = finding["path"] + (f":{finding['line']}" if finding["line"] else "")
+        commit = f" in {finding['commit'][:10]}" if finding["commit"] else ""
+        out.append(f"{place}{commit}: {finding['category']} ({finding['rule']}) {finding['fingerprint']}")
+        if finding["line"] and finding["excerpt"]:
+            out.append(f"    {finding['excerpt']}")
     if limit and len(findings) > limit:
         out.append(f"... and {len(findings) - limit:,} more, which `loopx scan` lists")
     out.append("")
-    out += [f"{name}: {FIXES[name]}" for name in dict.fromkeys(finding.category for finding in findings)]
-    out.append("A false alarm is for a person to allow: loopx boundary allow FINGERPRINT --reason TEXT")
+    out += [f"{name}: {FIXES[name]}" for name in dict.fromkeys(finding["category"] for finding in findings)]
     return [printable(line) for line in out]
 
 
@@ -49,7 +60,7 @@ def printable(line: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
-def sarif(findings: Sequence[Shown]) -> dict[str, object]:
+def sarif(findings: Sequence[Row]) -> dict[str, object]:
     from loopx import __version__
 
     rules = [
@@ -59,7 +70,7 @@ def sarif(findings: Sequence[Shown]) -> dict[str, object]:
             "help": {"text": FIXES[category]},
             "properties": {"tags": ["security", category]},
         }
-        for rule, category in {finding.rule: finding.category for finding in findings}.items()
+        for rule, category in {finding["rule"]: finding["category"] for finding in findings}.items()
     ]
     driver = {"name": "loopx", "version": __version__, "rules": rules}
     return {
@@ -69,16 +80,18 @@ def sarif(findings: Sequence[Shown]) -> dict[str, object]:
     }
 
 
-def _result(finding: Shown) -> dict[str, object]:
+def _result(finding: Row) -> dict[str, object]:
     from urllib.parse import quote
 
-    uri = ("file://" if finding.path.startswith("/") else "") + quote(finding.path)
-    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding.line or 1}}
+    uri = ("file://" if finding["path"].startswith("/") else "") + quote(finding["path"])
+    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding["line"] or 1}}
     return {
-        "ruleId": finding.rule,
+        "ruleId": finding["rule"],
         "level": "error",
-        "message": {"text": f"{finding.category}: {finding.excerpt}".replace("{", "{{").replace("}", "}}")},
+        "message": {
+            "text": f"{finding['category']}: {finding['excerpt']}".replace("{", "{{").replace("}", "}}")
+        },
         "locations": [{"physicalLocation": place}],
-        "partialFingerprints": {"loopx/v1": finding.fingerprint},
-        "properties": {"category": finding.category, "commit": finding.commit},
+        "partialFingerprints": {"loopx/v1": finding["fingerprint"]},
+        "properties": {"category": finding["category"], "commit": finding["commit"]},
     }

@@ -46,7 +46,7 @@ def is_state(objects: Objects, revision: str) -> bool:
     The empty revision is the index.
     """
     found = objects.get(f"{revision}:loopx.yaml")
-    keys = (rb"(?m)^(\xef\xbb\xbf)?format *:", rb"(?m)^project_id *:")
+    keys = (rb"(?m)^(\xef\xbb\xbf)?format *:", rb"(?m)^project[_-]id *:")
     return found is not None and all(re.search(key, found[2]) for key in keys)
 
 
@@ -70,6 +70,7 @@ class Scan:
         self._state_exceptions: Collection[str] | None = None
         self._matches: dict[str, list[Match]] = {}
         self._clean: CleanVersions | None = None
+        self.progress: Callable[[str], None] = lambda _: None
         self.findings: list[Finding] = []
         self.file_count = self.byte_count = self.commit_count = self.excused_count = 0
 
@@ -89,7 +90,7 @@ class Scan:
         """The tracked files as they are in the work tree; those absent from it, as git has them."""
         repo = self.objects.repo
         if repo.root == repo.git_dir:
-            return self.changes([sources.whole_tree(self.objects, "HEAD")])
+            return self.changes([sources.between(self.objects, None, "HEAD")])
         state = is_state(self.objects, "")
         for path, blob in sources.tracked(self.objects).items():
             if not self.policy.skips(path):
@@ -156,13 +157,14 @@ class Scan:
             self.text(TAG_MESSAGE, message)
             return self.peel(header.split()[1])
         if kind == "tree":
-            self.changes([sources.whole_tree(self.objects, oid)])
+            self.changes([sources.between(self.objects, None, oid)])
         elif kind == "blob":
             self._file(f"(blob {oid[:12]})", content, state=False)
         return oid
 
     def commits(self, ids: Sequence[str]) -> None:
         for batch in sources.commits(self.objects, ids):
+            self.progress(f"Scanning commit {self.commit_count + 1:,} of {len(ids):,}")
             self.commit_count += len(batch)
             self.changes(batch)
 

@@ -64,9 +64,9 @@ def commits(objects: Objects, ids: Sequence[str]) -> Iterator[list[Commit]]:
     yield _parse(raw, [])
 
 
-def whole_tree(objects: Objects, tree: str) -> Commit:
-    """Every file of a tree, as if it were new."""
-    return _diff(objects.git("diff-tree", "-r", "-z", _empty_tree(objects), tree))
+def between(objects: Objects, old: str | None, new: str) -> Commit:
+    """How two trees differ. With no `old`, every file is new."""
+    return _diff(objects.git("diff-tree", "-r", "-z", old or _empty_tree(objects), new, "--"))
 
 
 def staged(objects: Objects) -> Commit:

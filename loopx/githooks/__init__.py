@@ -61,11 +61,13 @@ def run(argv: list[str]) -> int:
     from loopx.boundary import report
 
     count = f"{len(findings):,} private item{'s' * (len(findings) > 1)}"
-    say(f"loopx: {act} stopped: it would publish {count}.", "", *report.lines(findings, MOST_SHOWN))
+    lines = report.lines([report.row(finding) for finding in findings], MOST_SHOWN)
+    say(f"loopx: {act} stopped: it holds {count}.", "", *lines)
     if act == "push" and any(finding.fingerprint.startswith("state-") for finding in findings):
         say("To clear unpushed state of it, run `loopx sync --redact`.")
     elif act == "push":
         say("A later commit does not hide it: change the one named, with `git commit --amend` or a rebase.")
+    say(report.ALLOW)
     return 1
 
 
@@ -74,15 +76,15 @@ def _explain(act: str, message: str, hint: str) -> None:
     from contextlib import suppress
 
     from loopx.boundary.engine import Scanner
+    from loopx.boundary.report import printable
     from loopx.boundary.terms import load_terms
 
     terms = []
     with suppress(LoopxError, OSError):
         terms = load_terms(Repo.find())
-    say(*Scanner(terms).redact(f"loopx: {act} stopped. {message}\n{hint}").splitlines())
+    said = Scanner(terms).redact(f"loopx: {act} stopped. {message}\n{hint}")
+    say(*map(printable, said.split("\n")))
 
 
 def say(*lines: str) -> None:
-    from loopx.boundary.report import printable
-
-    print(*map(printable, lines), sep="\n", file=sys.stderr)
+    print(*lines, sep="\n", file=sys.stderr)

@@ -20,10 +20,11 @@ SCISSORS = " ------------------------ >8 ------------------------\n"
 
 def pre_commit(objects: Objects, _: list[str]) -> list[Finding]:
     staged = sources.staged(objects)
-    scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects.repo))
+    scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects))
     scan.changes([staged])
     if not scan.findings:
-        state.validate_staged(objects, staged)
+        if state.checked_out(objects):
+            state.validate(objects, staged)
         state.mention_gates(objects)
     return scan.findings
 
@@ -43,7 +44,7 @@ def commit_msg(objects: Objects, args: list[str]) -> list[Finding]:
         raise UsageError("usage", "commit-msg takes one argument.", "Pass it the message file that git gave.")
     with open(args[0], "rb") as file:
         text = os.fsdecode(file.read())
-    scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects.repo))
+    scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects))
     if scan.scanner.scan(os.fsencode(text)):
         scan.text(MESSAGE, _as_committed(objects.repo, text), staged=True)
     return scan.findings

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from loopx.boundary import sources
 from loopx.boundary.policy import FILE, Policy
 from loopx.boundary.push import STATE_PREFIXES, Update, check_push, scan_updates
 from loopx.boundary.scan import Scan
@@ -25,7 +26,7 @@ def pre_push(objects: Objects, args: list[str]) -> list[Finding]:
         updates = [Update(ref, old, new) for _, new, ref, old in _rows(4)]
     else:
         raise UsageError("usage", "pre-push takes the remote's name and URL.", "Pass on git's arguments.")
-    scan = check_push(objects, args[0], args[1], updates, lambda: state.allowed(objects.repo))
+    scan = check_push(objects, args[0], args[1], updates, lambda: state.allowed(objects, _tips(updates)))
     # `loopx sync` pushes state, and says what is waiting in its own way.
     if not scan.findings and any(not update.ref.startswith(STATE_PREFIXES) for update in updates):
         state.mention_gates(objects)
@@ -53,8 +54,7 @@ def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
         # Once accepted, a policy that does not parse would block even the push that mends it.
         if update.new and (found := objects.get(f"{update.new}:{FILE}")):
             Policy().read(found[2], FILE)
-    tips = [update.new for update in updates if update.new and update.ref.startswith(STATE_PREFIXES)]
-    scan = Scan(objects, policy, lambda: state.allowed(objects.repo, *tips))
+    scan = Scan(objects, policy, lambda: state.allowed(objects, _tips(updates)))
     scan_updates(scan, updates, objects.git("for-each-ref", "--format=%(objectname)").split())
     if not scan.findings:
         for update in updates:
@@ -71,7 +71,11 @@ def _check_state_push(objects: Objects, old: str | None, new: str | None) -> Non
             f"This push would delete or rewrite {STATE_BRANCH}, and lose writes that others rely on.",
             "Run `loopx sync`, which merges. To undo a change, use `loopx rollback plan`.",
         )
-    state.validate_pushed(objects, old, new)
+    state.validate(objects, sources.between(objects, old, new))
+
+
+def _tips(updates: list[Update]) -> list[str]:
+    return [update.new for update in updates if update.new and update.ref.startswith(STATE_PREFIXES)]
 
 
 def _rows(width: int) -> list[list[str]]:

@@ -1,17 +1,88 @@
 """What the hooks ask of the state branch. The store is loaded only when there is something to ask."""
 
+from __future__ import annotations
 
-def allowed(repo, *tips):
-    return ()
+import os
+import re
+
+from loopx.boundary.scan import is_state
+from loopx.errors import LoopxError, Refused
+from loopx.git import STATE_REF, read_text
+from loopx.githooks import say
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from loopx.boundary.objects import Objects
+    from loopx.boundary.sources import Commit
+
+PROJECT = "loopx.yaml"
+TREE_ENTRY = rb"(?s)\d+ ([^\0]+)\0.{20}"
 
 
-def validate_staged(o, s):
-    pass
+def allowed(objects: Objects, tips: Iterable[str] = ()) -> set[str]:
+    """The fingerprints that the state branch excuses, here and at `tips`.
+
+    Read through git, since on a server only git sees the objects of a push that is not yet accepted.
+    """
+    from loopx.model.project import Project
+    from loopx.store import codec
+
+    files = (objects.get(f"{tip}:{PROJECT}") for tip in (STATE_REF, *tips))
+    projects = (codec.decode(PROJECT, found[2]) for found in files if found)
+    return {each["fingerprint"] for p in projects if isinstance(p, Project) for each in p.allowed_findings}
 
 
-def validate_pushed(o, a, b):
-    pass
+def checked_out(objects: Objects) -> bool:
+    """Whether the next commit here is one of state: on its branch, on a proposal, or detached."""
+    head = read_text(os.path.join(objects.repo.git_dir, "HEAD"))
+    return head == f"ref: {STATE_REF}" or is_state(objects, "HEAD")
 
 
-def mention_gates(o):
-    pass
+def validate(objects: Objects, commit: Commit) -> None:
+    """Refuse a change that leaves a record unreadable."""
+    from loopx.model.record import Unreadable
+    from loopx.store import codec
+
+    files = [(change.blob, change.path) for change in commit.changes if change.blob]
+    records = (
+        codec.decode(path, data) for data, (_, path) in zip(objects.contents(files), files, strict=True)
+    )
+    faults = [str(record) for record in records if isinstance(record, Unreadable)]
+    if any(change.deleted and change.path == PROJECT for change in commit.changes):
+        faults.insert(0, f"{PROJECT}: the state cannot be read without it")
+    if faults:
+        more = [f"... and {len(faults) - 10:,} more"] if len(faults) > 10 else []
+        raise Refused(
+            "unreadable_record",
+            "\n  ".join(["LoopX could not read the state after this change:", *faults[:10], *more]),
+            "Correct it and try again. `loopx edit` checks a record as you save it.",
+        )
+
+
+def mention_gates(objects: Objects) -> None:
+    """One line if a gate waits for the user. Nothing that goes wrong here stops git."""
+    if not _has_gate_files(objects):
+        return
+    from loopx.store.store import Store
+
+    try:
+        store = Store(objects.repo)
+        state = store.current()
+        goals = [goal.goal_id for goal in state.goals() if goal.status != "archived"]
+        count = sum(gate.status == "open" for goal in goals for gate in state.gates(goal))
+        store.cache.flush()
+    except (LoopxError, OSError):
+        return
+    if count:
+        waiting = "1 gate is" if count == 1 else f"{count} gates are"
+        say(f"loopx: {waiting} waiting for you. See `loopx gate list`.")
+
+
+def _has_gate_files(objects: Objects) -> bool:
+    """Decided gates move to the archive, so this look at the tree spares most commits the store."""
+    tip = objects.repo.ref(STATE_REF)
+    goals = objects.get(f"{tip}:goals") if tip else None
+    names = (os.fsdecode(name) for name in re.findall(TREE_ENTRY, goals[2])) if goals else ()
+    return any(objects.get(f"{tip}:goals/{name}/gates") for name in names if name.isprintable())

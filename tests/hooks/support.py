@@ -7,6 +7,7 @@ from pathlib import Path
 
 from loopx.boundary import install
 from loopx.git import Repo
+from tests.support import Project
 
 
 def token(seed=0):
@@ -30,6 +31,10 @@ class Clone:
     @property
     def repo(self):
         return Repo.require(str(self.path))
+
+    @property
+    def loopx(self):
+        return Project(self.path)
 
     def run(self, *command, **options):
         command = [str(word) for word in command]
@@ -79,7 +84,7 @@ class Clone:
 
     def guard(self):
         report = install.install(self.repo)
-        assert report.active, report
+        assert report["active"], report
         return report
 
     def refs(self):

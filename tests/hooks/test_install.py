@@ -25,7 +25,7 @@ def snapshot(clone):
 def assert_guarded(clone):
     """Both the status and real git agree that LoopX is reached."""
     report = install.status(clone.repo)
-    assert report.active and not report.warnings, report
+    assert report["active"] and not report["warnings"], report
     clone.stage("leak.txt", TOKEN)
     clone.stopped("commit", "-m", "Leak")
     clone.git("rm", "-qf", "leak.txt")
@@ -50,8 +50,8 @@ def log(tmp_path, monkeypatch):
 def test_existing_hooks_run_once_get_their_input_and_can_still_block(plain, log):
     plain.write(".git/hooks/pre-commit", '#!/bin/sh\necho commit >>"$LOG"\nexit 1\n', 0o755)
     plain.write(".git/hooks/pre-push", '#!/bin/sh\necho "$1" >>"$LOG"\ncat >>"$LOG"\n', 0o755)
-    assert plain.guard().changed and not plain.guard().changed
-    assert install.status(plain.repo).hooks[0].chained and log.read_text() == ""
+    assert plain.guard()["changed"] and not plain.guard()["changed"]
+    assert install.status(plain.repo)["hooks"][0]["chained"] and log.read_text() == ""
     assert plain.attempt("commit", "--allow-empty", "-m", "Empty").returncode == 1
     plain.remote("origin")
     head = plain.plant("a.txt", TOKEN)
@@ -75,12 +75,12 @@ def test_a_hook_that_acts_on_its_own_name_and_folder_keeps_both(plain, log):
     assert_guarded(plain)
 
 
-def test_global_hooks_keep_running_and_other_repositories_are_untouched(plain, own_home, log, tmp_path):
-    shared = Clone(own_home / "hooks")
+def test_global_hooks_keep_running_and_other_repositories_are_untouched(plain, log, tmp_path):
+    shared = Clone(os.path.expanduser("~/hooks"))
     for name in ("pre-commit", "post-commit"):
         shared.write(name, f'#!/bin/sh\necho {name} >>"$LOG"\n', 0o755)
     plain.git("config", "--global", "core.hooksPath", "~/hooks")
-    assert "core.hooksPath" in plain.guard().warnings[0]
+    assert "core.hooksPath" in plain.guard()["warnings"][0]
     plain.git("commit", "--allow-empty", "-m", "Empty")
     assert log.read_text() == "pre-commit\npost-commit\n"
     assert sorted(os.listdir(shared.path)) == ["post-commit", "pre-commit"]
@@ -117,10 +117,10 @@ def test_uninstall_restores_hooks_and_config(plain, setup):
     before = snapshot(plain)
     plain.guard()
     assert os.listdir(plain.path / "scripts") == ["pre-commit"]
-    assert install.uninstall(plain.repo).changed and not install.uninstall(plain.repo).changed
+    assert install.uninstall(plain.repo)["changed"] and not install.uninstall(plain.repo)["changed"]
     plain.git("checkout", "-q", "HEAD~1")
     plain.git("checkout", "-q", "main")
-    assert snapshot(plain) == before and not install.status(plain.repo).active
+    assert snapshot(plain) == before and not install.status(plain.repo)["active"]
 
 
 def test_a_hook_written_over_ours_does_not_cost_the_earlier_one(plain):
@@ -148,16 +148,16 @@ def test_status_notices_that_git_no_longer_reaches_us_and_install_repairs_it(wor
         hook.write_text(hook.read_text().replace(sys.executable, "/gone/python"))
         monkeypatch.setenv("PATH", os.defpath)
     report = install.status(work.repo)
-    assert not report.active and "pre-push" in report.warnings[0]
+    assert not report["active"] and "pre-push" in report["warnings"][0]
     work.guard()
-    assert install.status(work.repo).active
+    assert install.status(work.repo)["active"]
 
 
 def test_install_reports_a_failure_and_does_not_raise(plain):
     shutil.rmtree(plain.path / ".git/hooks")
     plain.write(".git/hooks", "not a folder")
     report = install.install(plain.repo)
-    assert not report.active and "Could not write" in report.warnings[0]
+    assert not report["active"] and "Could not write" in report["warnings"][0]
 
 
 def test_hooks_are_lf_even_from_a_crlf_checkout(plain, monkeypatch, tmp_path):
@@ -176,7 +176,7 @@ def test_husky_keeps_running_and_may_regenerate_its_folder(plain, log, husky_fir
     if not husky_first:
         plain.guard()
     assert plain.run("husky").returncode == 0
-    assert not install.status(plain.repo).active
+    assert not install.status(plain.repo)["active"]
     plain.guard()
     assert plain.run("husky").returncode == 0
     assert plain.git("status", "--porcelain") == ""
@@ -194,7 +194,7 @@ def test_lefthook_runs_us_from_its_config_and_uninstall_restores_it(plain, log, 
     plain.plant("lefthook.yml", config + extra)
     assert plain.run("lefthook", "install").returncode == 0
     before = {path: held for path, held in snapshot(plain).items() if ".git" not in path.parts}
-    assert "lefthook" in plain.guard().warnings[0] and not plain.guard().changed
+    assert "lefthook" in plain.guard()["warnings"][0] and not plain.guard()["changed"]
     assert plain.run("lefthook", "install", "--force").returncode == 0
     assert_guarded(plain)
     assert log.read_text() == "lint\n"
@@ -220,7 +220,7 @@ def test_the_pre_commit_framework_and_we_both_run(plain, log, framework_first):
     if not framework_first:
         plain.guard()
     assert plain.run("pre-commit", "install", "-t", "pre-commit", "-t", "pre-push").returncode == 0
-    assert plain.guard().changed == framework_first
+    assert plain.guard()["changed"] == framework_first
     assert_guarded(plain)
     assert log.read_text() == "own\nlint\n"
     assert_push_guarded(plain)

@@ -145,7 +145,7 @@ def test_the_server_refuses_a_leak_from_a_client_without_hooks(work, origin, old
     if by_hand:
         shutil.copy(assets.path("hooks/pre-receive"), origin.path / "hooks")
     else:
-        assert [hook.name for hook in origin.guard().hooks] == ["pre-receive"]
+        assert [hook["name"] for hook in origin.guard()["hooks"]] == ["pre-receive"]
     accepted = work.plant("a.txt", "clean\n")
     work.git("push", "--no-verify", "origin", "main", "main:topic")
     work.plant("b.txt", TOKEN)

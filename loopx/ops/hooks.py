@@ -1,0 +1,35 @@
+"""`hooks install|uninstall|status`."""
+
+from loopx.boundary import install
+from loopx.boundary.install import Report
+from loopx.errors import Refused
+from loopx.git import Repo
+from loopx.kernel.operation import Nothing, runs
+from loopx.session import Session
+
+
+@runs("hooks install")
+def add(session: Session, request: Nothing) -> Report:
+    """Have git scan each commit and push; in a bare repository, each push that it receives.
+
+    Your own hooks keep running. Safe to repeat.
+    """
+    return _active(install.install(Repo.require(session.call.project)), "Fix that, then run this again.")
+
+
+@runs("hooks uninstall")
+def remove(session: Session, request: Nothing) -> Report:
+    """Remove LoopX's hooks, and put back what was there."""
+    return install.uninstall(Repo.require(session.call.project))
+
+
+@runs("hooks status")
+def status(session: Session, request: Nothing) -> Report:
+    """Show that git reaches LoopX, by calling each hook. Exits 1 if it does not."""
+    return _active(install.status(Repo.require(session.call.project)), "Run `loopx hooks install`.")
+
+
+def _active(report: Report, hint: str) -> Report:
+    if report["active"]:
+        return report
+    raise Refused("hooks_inactive", " ".join(report["warnings"]), hint, **report)
