@@ -1,0 +1,30 @@
+"""The options that operations have in common."""
+
+from typing import Annotated, Any
+
+from loopx.kernel.operation import Operation, option, request
+from loopx.model.values import FilePath, Form, Line, Name, line
+
+Revision = Annotated[str, Form(line, "REV")]
+
+
+@request
+class Call:
+    project: FilePath | None = option("A folder in the repository to use.", default=None)
+    goal_id: Name | None = option("The goal; also LOOPX_GOAL_ID. Not needed if there is one.", default=None)
+    agent_id: Name | None = option(
+        "The acting agent, or the lane to read; also LOOPX_AGENT_ID.", default=None
+    )
+    as_operator: bool = option("Act as the person in charge, under an agent host.", default=False)
+    at: Revision | None = option("Read the state at a revision, a time, or a duration ago.", default=None)
+    dry_run: bool = option("Say what would happen, and write nothing.", default=False)
+    idempotency_key: Line | None = option("A repeat with this key returns the first result.", default=None)
+    if_revision: Revision | None = option("Refuse if what this changes has changed since.", default=None)
+    propose: Name | None = option("Commit to this proposal for review, not to the state.", default=None)
+
+
+def common_options(operation: Operation[Any, Any, Any]) -> tuple[str, ...]:
+    """The fields of `Call` that an operation takes."""
+    by_access = {"read": ("at",), "write": ("dry_run", "idempotency_key", "if_revision"), "local": ()}
+    proposing = ("propose",) if operation.proposable else ()
+    return ("project", "goal_id", "agent_id", "as_operator", *by_access[operation.access], *proposing)

@@ -1,0 +1,115 @@
+"""Finishing a todo. Running its validators is the caller's part; requiring them is ours."""
+
+from collections.abc import Collection
+
+from loopx.errors import Conflict, Refused, UsageError
+from loopx.kernel import ownership, todos
+from loopx.kernel.cards import TodoCard, TodoResult, todo_card
+from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.operation import option, request
+from loopx.kernel.requests import TodoRef
+from loopx.kernel.scope import Scope
+from loopx.model.todo import Todo
+from loopx.model.values import Line, Name, Names, Text
+
+
+@request
+class Complete(TodoRef):
+    evidence: Text | None = option("What shows that it is done.", default=None)
+    next: Line | None = option("Add a successor with this title, in the same commit.", default=None)
+    next_claimed_by: Name | None = option("Give the successor to this agent.", default=None)
+    next_excluded_agents: Names = option(
+        "An agent that may not do the successor.", default=(), flag="--next-excluded-agent"
+    )
+    next_action_kind: Line | None = option("The successor's kind of work.", default=None)
+    no_follow_up: bool = option("Nothing follows. With no other work left, the loop ends.", default=False)
+
+
+class Completed(TodoResult):
+    successor: TodoCard | None
+    validated_by: list[str]
+    awaiting_validation: bool
+
+
+def completable(scope: Scope, request: Complete) -> tuple[Todo, tuple[str, ...]]:
+    """The todo and the validators it still has to pass, or the reason that it cannot be completed.
+
+    A pause or spent quota stops new work, and not the recording of work that is done.
+    """
+    if request.next and request.no_follow_up:
+        raise UsageError("invalid_usage", "--next and --no-follow-up contradict each other.", "Drop one.")
+    if not request.next and (
+        request.next_claimed_by or request.next_excluded_agents or request.next_action_kind
+    ):
+        raise UsageError("invalid_usage", "The --next-* options need a successor.", "Add --next TITLE.")
+    todo = scope.todo(request.todo_id)
+    goal, agent = scope.goal(todo.goal_id), scope.actor.agent_id
+    ownership.require_owner(scope, todo)
+    if todo.status == "done":
+        return todo, ()
+    ownership.require_not_closed(todo)
+    if not scope.actor.operator:
+        if agent is None or todo.role == "user":
+            scope.actor.require_operator("complete a todo that is not the caller's own claim")
+        if todo.claimed_by != agent:
+            hint = f"Claim it first: loopx todo claim {todo.todo_id}"
+            raise Refused("not_claimed", f"{agent} has no claim on {todo.todo_id}.", hint)
+        facts = Eligibility(scope, goal, todo.required_capabilities)
+        broken = facts.goal_hold if facts.goal_hold and facts.goal_hold.code == "blocked_health" else None
+        hold = broken or facts.gate_hold(todo, agent) or facts.work_hold(todo, agent)
+        if hold and hold.code not in ("monitor", "lease_overlap"):
+            raise hold.error(todo)
+    return todo, ownership.validators(goal, todo)
+
+
+def complete(
+    draft: Draft, request: Complete, passed: Collection[str], commit: str | None = None
+) -> Completed:
+    """`passed` are the commands that the caller just saw exit 0; `commit` holds the work."""
+    todo, required = completable(draft, request)
+    successor = None
+    if todo.status != "done":
+        if not {*required} <= {*passed}:
+            message = f"The validators of {todo.todo_id} changed while they ran."
+            raise Conflict("validators_changed", message, "Run the same command again.")
+        if request.next:
+            successor = todos.create(
+                draft,
+                draft.goal(todo.goal_id),
+                title=request.next,
+                priority=todo.priority,
+                claimed_by=request.next_claimed_by,
+                excluded_agents=request.next_excluded_agents,
+                action_kind=request.next_action_kind,
+                links=(f"follows:{todo.todo_id}",),
+            )
+        todo = ownership.close(
+            draft,
+            todo,
+            "done",
+            reason=None,
+            evidence=request.evidence or todo.evidence,
+            commit=commit,
+            no_follow_up=request.no_follow_up,
+            successors=(*todo.successors, successor.todo_id) if successor else todo.successors,
+        )
+    draft.say(f"Complete {todo.todo_id}: {todo.title}", todo.goal_id)
+    return {
+        "todo": todo_card(todo),
+        "successor": successor and todo_card(successor),
+        "validated_by": list(required),
+        "awaiting_validation": False,
+    }
+
+
+def await_validation(draft: Draft, request: Complete) -> Completed:
+    """For a door that may run no command: keep the evidence, and leave the todo open."""
+    todo, required = completable(draft, request)
+    if not required:
+        return complete(draft, request, ())
+    todo = draft.update(todo, awaiting_validation=True, evidence=request.evidence or todo.evidence)
+    if request.next:
+        todo = ownership.add_note(draft, todo, f"Once validated, follow with: {request.next}")
+    draft.say(f"Await validation of {todo.todo_id}: {todo.title}", todo.goal_id)
+    return {"todo": todo_card(todo), "successor": None, "validated_by": [], "awaiting_validation": True}

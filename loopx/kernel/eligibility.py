@@ -1,0 +1,246 @@
+"""May this agent run this todo now, and if not, why? Every door asks here."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple
+
+from loopx.errors import Conflict, LoopxError, Refused
+from loopx.kernel import ledger
+from loopx.kernel.scope import Scope
+from loopx.model import scopes, times
+from loopx.model.gate import Gate
+from loopx.model.goal import Goal
+from loopx.model.todo import Lease, Todo
+from loopx.model.values import clip
+
+ASSUMED_CAPABILITIES = ("shell", "filesystem", "filesystem_read", "filesystem_write")
+GUARDING_FOLDERS = ("gates", "leases", "spend")  # an unreadable file here could be holding any work
+HINTS = {
+    "paused": "An operator can run `loopx goal resume`, or raise --quota-compute.",
+    "blocked_health": "Run `loopx check`.",
+    "gate": "An operator decides it; see `loopx gate list`.",
+    "throttled": "Wait for the window to move on, or ask an operator for more quota.",
+    "capability": "Add --available-capability if you have it.",
+    "conflict": "See `loopx conflict list`.",
+}
+
+
+class Hold(NamedTuple):
+    """Why work may not run. `ref` is the gate, todo or agent that it waits for."""
+
+    code: str
+    reason: str
+    ref: str | None = None
+
+    def error(self, todo: Todo) -> LoopxError:
+        kind = Conflict if self.code in ("claimed", "lease_overlap", "conflict") else Refused
+        hint = HINTS.get(self.code, "Take other work: loopx todo claim --next")
+        return kind(self.code, f"Cannot run {todo.todo_id}: {self.reason}.", hint)
+
+
+class Eligibility:
+    """One goal at one moment. Each part is worked out once, so many lanes cost little more than one."""
+
+    def __init__(self, scope: Scope, goal: Goal, capabilities: Collection[str] = ()) -> None:
+        self.scope = scope
+        self.state = scope.state
+        self.goal = goal
+        self.capabilities = {*capabilities, *ASSUMED_CAPABILITIES}
+        self.census = self.state.census(goal.goal_id)
+        self.gates = self.state.gates(goal.goal_id)
+        self.leases = self.state.leases(goal.goal_id)
+        self._by_todo = {each: gate for gate in reversed(self.gates) for each in gate.blocks}
+        self._by_agent = {each: gate for gate in reversed(self.gates) for each in gate.blocks_agents}
+        self._free_agents = {agent for agent in goal.agents if agent not in self._by_agent}
+        self._clashes = {
+            c.todo_id: c for c in self.state.conflicts() if c.goal == goal.goal_id and c.holds_work
+        }
+
+    def hold(self, todo: Todo, agent: str | None = None) -> Hold | None:
+        """None means runnable. With no agent: by its claimer, or by any agent if it is unclaimed."""
+        return self.goal_hold or self.work_hold(todo, agent) or self.quota_hold
+
+    def work_hold(self, todo: Todo, agent: str | None = None) -> Hold | None:
+        """The part of `hold` that depends on the todo."""
+        if agent and todo.claimed_by not in (None, agent) and not todo.closed:
+            return Hold("claimed", f"it is claimed by {todo.claimed_by}", todo.claimed_by)
+        return self._todo_hold(todo) or self._agent_hold(todo, agent or todo.claimed_by)
+
+    def select(self, agent: str | None) -> Todo | None:
+        """What to offer: the agent's own claims, then unclaimed work, and never a peer's claim.
+
+        It looks at the work alone; `goal_hold` and `quota_hold` say whether anything may run.
+        """
+        if agent in self._by_agent:
+            return None
+        return next((todo for todo in self.lane(agent) if not self.work_hold(todo, agent)), None)
+
+    def lane(self, agent: str | None) -> list[Todo]:
+        """The open todos that could be offered to an agent, in the order they would be."""
+        return [*(self._by_claimer.get(agent, ()) if agent else ()), *self._by_claimer.get(None, ())]
+
+    @cached_property
+    def todos(self) -> list[Todo]:
+        """Everything that is not closed, most urgent first."""
+        return sorted(self.state.todos(self.goal.goal_id), key=lambda todo: todo.order)
+
+    @cached_property
+    def _by_claimer(self) -> dict[str | None, list[Todo]]:
+        lanes: dict[str | None, list[Todo]] = {}
+        for todo in self.todos:
+            lanes.setdefault(todo.claimed_by, []).append(todo)
+        return lanes
+
+    @cached_property
+    def usage(self) -> ledger.Usage:
+        return ledger.usage(self.state, self.goal, self.scope.now)
+
+    @cached_property
+    def goal_hold(self) -> Hold | None:
+        goal = self.goal
+        if goal.status in ("completed", "archived"):
+            return Hold("terminal", f"the goal is {goal.status}")
+        if goal.status == "paused" or goal.quota_compute == 0:
+            return Hold("paused", "the goal is paused" + (f": {clip(goal.reason)}" if goal.reason else ""))
+        if self.state.fault:
+            return Hold("blocked_health", self.state.fault)
+        for path, _, _ in self.census["unreadable"]:
+            if path.split("/")[2] in GUARDING_FOLDERS:
+                return Hold("blocked_health", f"{path} is unreadable, and might be holding any of the work")
+        if clash := self._clashes.get(None):
+            return Hold("blocked_health", f"two clones disagree on {clash.field}", clash.conflict_id)
+        return next((_gate_hold(gate) for gate in self.gates if gate.goal_wide), None)
+
+    @cached_property
+    def quota_hold(self) -> Hold | None:
+        used = self.usage
+        if ledger.free_slots(used) <= 0:
+            return Hold("throttled", f"all {used['allowed_slots']} slots of this {used['window']} are used")
+        if (free := ledger.free_usd(used)) is not None and free <= 0:
+            return Hold("throttled", f"the ${used['allowed_usd']:g} of this {used['window']} is used")
+        return None
+
+    def lane_hold(self, agent: str | None) -> Hold | None:
+        """The gate that holds everything an agent might do."""
+        return _gate_hold(self._by_agent[agent]) if agent and agent in self._by_agent else None
+
+    def gate_hold(self, todo: Todo, agent: str | None) -> Hold | None:
+        """Any gate that stands between this agent and this todo, whatever else does."""
+        found = (gate for gate in self.gates if gate.goal_wide or gate.covers(todo))
+        return next(map(_gate_hold, found), None) or self.lane_hold(agent)
+
+    def held_by(self, gate: Gate) -> list[Todo]:
+        """The todos that a gate names: by id, by decision scope or through their claimer."""
+        return [todo for todo in self.todos if gate.covers(todo) or todo.claimed_by in gate.blocks_agents]
+
+    def _todo_hold(self, todo: Todo) -> Hold | None:
+        if todo.status != "open":
+            return self._status_hold(todo)
+        if todo.role == "user":
+            return Hold("user_todo", "it is for a person")
+        if clash := self._clashes.get(todo.todo_id):
+            return Hold("conflict", f"two clones disagree on its {clash.field}", clash.conflict_id)
+        if gate := self._by_todo.get(todo.todo_id):
+            return _gate_hold(gate)
+        if todo.decision_scopes and (gate := next((g for g in self.gates if g.covers(todo)), None)):
+            return _gate_hold(gate)
+        if todo.depends_on and (hold := self.dependency_hold(todo)):
+            return hold
+        if todo.resume_when and not self.resumable(todo):
+            return Hold("resume_when", f"it waits for {todo.resume_when}")
+        if todo.cadence and todo.next_due_at and todo.next_due_at > self.scope.time:
+            return Hold("monitor", f"its next look is due at {todo.next_due_at[:19]}Z")
+        if todo.required_capabilities and (lacking := {*todo.required_capabilities} - self.capabilities):
+            return Hold("capability", f"it needs the capability {', '.join(sorted(lacking))}")
+        if todo.write_scopes and not all(
+            scopes.contains(self.goal.write_scopes, s) for s in todo.write_scopes
+        ):
+            return Hold("write_scope", "its write scope reaches outside the goal's")
+        return None
+
+    def _status_hold(self, todo: Todo) -> Hold:
+        if todo.status == "deferred" and todo.resume_when and self.resumable(todo):
+            return Hold("deferred_ready", f"it is deferred, and {todo.resume_when} now holds; reopen it")
+        why = todo.reason or (todo.resume_when and f"until {todo.resume_when}")
+        return Hold(todo.status, f"it is {todo.status}" + (f": {clip(why)}" if why else ""))
+
+    def _agent_hold(self, todo: Todo, agent: str | None) -> Hold | None:
+        if agent is None:
+            if (todo.excluded_agents or self._by_agent) and self._free_agents <= {*todo.excluded_agents}:
+                gated = (each for each in self._by_agent if each not in todo.excluded_agents)
+                return self.lane_hold(next(gated, None)) or Hold("excluded", "every agent is excluded")
+        elif agent in todo.excluded_agents:
+            return Hold("excluded", f"{agent} is excluded from it", agent)
+        elif agent not in self.goal.agents:
+            return Hold("unregistered", f"its claimer {agent} is not registered", agent)
+        elif hold := self.lane_hold(agent):
+            return hold
+        if todo.write_scopes:
+            for lease in self._scoped_leases:
+                other = lease.owner != agent and lease.todo_id != todo.todo_id
+                if other and scopes.overlap(lease.write_scopes, todo.write_scopes):
+                    return Hold("lease_overlap", f"{lease.owner} has leased the same files", lease.todo_id)
+        return None
+
+    @cached_property
+    def _scoped_leases(self) -> list[Lease]:
+        return [
+            each for each in self.leases.values() if each.write_scopes and each.live(self.scope.lease_time)
+        ]
+
+    def dependency_hold(self, todo: Todo) -> Hold | None:
+        """Only `done` releases a dependent. Work that was cancelled or lost was not done."""
+        for needed in todo.depends_on:
+            status = self._outcome(needed)
+            if status in ("cancelled", None):
+                return Hold(
+                    "dead_dependency", f"it depends on {needed}, which is {status or 'missing'}", needed
+                )
+            if status != "done":
+                return Hold("dependency", f"it waits for {needed}", needed)
+        return None
+
+    def _outcome(self, todo_id: str) -> str | None:
+        """A todo's status, or that of whatever replaced it."""
+        goal_id, seen = self.goal.goal_id, set()
+        while (status := self.state.status_of(goal_id, todo_id)) == "cancelled" and todo_id not in seen:
+            seen.add(todo_id)
+            old = self.state.todo(goal_id, todo_id)
+            todo_id = (old and old.superseded_by) or todo_id
+        return status
+
+    def resumable(self, todo: Todo) -> bool:
+        kind, _, subject = (todo.resume_when or "").partition(":")
+        if kind == "todo_done":
+            return self._outcome(subject) == "done"
+        if kind == "resume_at":
+            return subject <= self.scope.time
+        if kind == "capacity_available" and subject in self.capabilities:
+            return True
+        if kind == "monitor_changed":
+            monitor = self.state.status_of(todo.goal_id, subject) and self.state.todo(todo.goal_id, subject)
+            changed_at = monitor.result_changed_at if isinstance(monitor, Todo) else None
+            return bool(changed_at and changed_at > (todo.waiting_since or ""))
+        return self.state.observed(todo.goal_id, f"{kind}:{subject}")
+
+    def stale_claim(self, todo: Todo) -> bool:
+        """Whether the claimer seems to be gone: its lease ran out, or it has long done nothing."""
+        return is_stale(self.scope, self.goal, todo, self.leases.get(todo.todo_id))
+
+
+def is_stale(scope: Scope, goal: Goal, todo: Todo, lease: Lease | None) -> bool:
+    if not todo.claimed_by or todo.closed:
+        return False
+    if lease and not lease.released and lease.owner == todo.claimed_by:
+        return not lease.live(scope.lease_time)
+    active = max(todo.claimed_at or "", todo.updated_at or "", todo.next_due_at or "")
+    idle = bool(active) and active < times.stamp(scope.now - times.span(goal.claim_stale_after))
+    return todo.claimed_by not in goal.agents or (idle and todo.status == "open")
+
+
+def _gate_hold(gate: Gate) -> Hold:
+    if gate.status == "rejected":
+        return Hold(
+            "gate", f"gate {gate.gate_id} was rejected: {clip(gate.reason or gate.question)}", gate.gate_id
+        )
+    return Hold("gate", f"it waits for gate {gate.gate_id}: {clip(gate.question)}", gate.gate_id)

@@ -1,0 +1,80 @@
+"""Who may change a todo, and what goes with it when its owner lets go."""
+
+from typing import Any
+
+from loopx.errors import Conflict, Refused
+from loopx.kernel.draft import Draft
+from loopx.kernel.scope import Scope
+from loopx.model.goal import Goal
+from loopx.model.todo import Lease, Note, Todo
+
+
+def lease_on(scope: Scope, todo: Todo) -> Lease | None:
+    return scope.state.get(f"goals/{todo.goal_id}/leases/{todo.todo_id}.yaml", Lease)
+
+
+def is_ours(scope: Scope, lease: Lease) -> bool:
+    return lease.owner == scope.actor.agent_id and lease.clone in (None, scope.actor.clone)
+
+
+def require_no_rival_lease(scope: Scope, todo: Todo) -> None:
+    lease = lease_on(scope, todo)
+    if lease and lease.live(scope.lease_time) and not is_ours(scope, lease):
+        where = " in another clone" if lease.owner == scope.actor.agent_id else ""
+        message = f"{todo.todo_id} is leased to {lease.owner}{where} until {lease.expires_at[:19]}Z."
+        raise Conflict("todo_lease_conflict", message, "Take other work: loopx todo claim --next")
+
+
+def require_owner(scope: Scope, todo: Todo) -> None:
+    """An operator may change any todo; an agent, its own and unclaimed ones."""
+    if scope.actor.operator:
+        return
+    require_no_rival_lease(scope, todo)
+    if todo.claimed_by not in (None, scope.actor.agent_id):
+        if scope.actor.agent_id is None:
+            scope.actor.require_operator(f"change {todo.claimed_by}'s todo without naming that agent")
+        raise Conflict(
+            "claimed",
+            f"{todo.todo_id} is claimed by {todo.claimed_by}.",
+            "Take other work, or leave word with `loopx todo update ID --note TEXT`.",
+        )
+
+
+def require_not_closed(todo: Todo) -> None:
+    if todo.closed:
+        hint = f"Reopen it first: loopx todo reopen {todo.todo_id}"
+        raise Refused("todo_closed", f"{todo.todo_id} is already {todo.status}.", hint)
+
+
+def assign(draft: Draft, todo: Todo, agent: str | None) -> Todo:
+    """Move the claim. A lease never outlasts its owner's claim."""
+    if agent == todo.claimed_by:
+        return todo
+    if (lease := lease_on(draft, todo)) and lease.owner != agent:
+        end_lease(draft, lease)
+    return draft.update(todo, claimed_by=agent, claimed_at=agent and draft.time)
+
+
+def add_note(draft: Draft, todo: Todo, text: str) -> Todo:
+    return draft.update(todo, notes=(*todo.notes, Note(text=text, by=draft.actor.name, at=draft.time)))
+
+
+def end_lease(draft: Draft, lease: Lease) -> Lease:
+    if lease.released:
+        return lease
+    return draft.update(lease, released=True, version=lease.version + 1, reserved_slots=0, reserved_usd=0.0)
+
+
+def close(draft: Draft, todo: Todo, status: str, **values: Any) -> Todo:
+    """Move a todo to the archive. It keeps its claimer, as a record of who did it."""
+    if lease := lease_on(draft, todo):
+        draft.remove(lease)
+    return draft.update(todo, status=status, closed_at=draft.tick(), awaiting_validation=False, **values)
+
+
+def validators(goal: Goal, todo: Todo) -> tuple[str, ...]:
+    """What must exit 0 before the todo is done: the goal's, those for its kind, then its own."""
+    if todo.role == "user":
+        return todo.validators
+    for_kind = (each["command"] for each in goal.kind_validators if each["action_kind"] == todo.action_kind)
+    return tuple(dict.fromkeys((*goal.validators, *for_kind, *todo.validators)))

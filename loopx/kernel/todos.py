@@ -1,0 +1,186 @@
+"""Adding and editing todos."""
+
+from typing import Any
+
+from loopx.errors import Refused, UsageError
+from loopx.kernel import ownership
+from loopx.kernel.cards import TodoResult, todo_card
+from loopx.kernel.draft import Draft
+from loopx.kernel.graph import cycles
+from loopx.kernel.operation import given, option, request, writes
+from loopx.kernel.requests import TodoRef
+from loopx.kernel.scope import require_registered
+from loopx.model import scopes
+from loopx.model.goal import Goal
+from loopx.model.todo import Role, Todo, waits_for
+from loopx.model.values import (
+    Command,
+    Commands,
+    Condition,
+    Duration,
+    Globs,
+    Line,
+    Lines,
+    Name,
+    Names,
+    Priority,
+    Text,
+)
+
+ADDITIVE = ("labels", "links", "depends_on", "excluded_agents", "required_capabilities", "decision_scopes")
+
+
+@request
+class TodoFields:
+    description: Text | None = option("What to do, and what done means.", default=None)
+    role: Role | None = option("Who must act; an agent unless given.", default=None)
+    priority: Priority | None = option("P0 goes first; P1 unless given.", default=None)
+    action_kind: Line | None = option("The kind of work, such as review_pr.", default=None)
+    labels: Lines = option("A label.", default=(), flag="--label")
+    links: Lines = option("A relation that holds nothing up, such as pr:#12.", default=(), flag="--link")
+    parent: Name | None = option("The todo that this is part of.", default=None)
+    depends_on: Names = option("A todo that must be done first.", default=())
+    claimed_by: Name | None = option("Give it to this agent.", default=None)
+    excluded_agents: Names = option("An agent that may not do it.", default=(), flag="--excluded-agent")
+    write_scopes: Globs = option("Files that it may change.", default=(), flag="--write-scope")
+    required_capabilities: Lines = option(
+        "What the host must offer.", default=(), flag="--required-capability"
+    )
+    decision_scopes: Lines = option("A gate on this scope holds it.", default=(), flag="--decision-scope")
+    validators: Commands = option(
+        "A command that must pass before it is done.", default=(), flag="--validate"
+    )
+    resume_when: Condition | None = option("Hold it until todo_done:ID, resume_at:TIME, ...", default=None)
+    cadence: Duration | None = option("Make it a monitor that is due this often.", default=None)
+    probe: Command | None = option("A monitor's read-only command, for `loopx run`.", default=None)
+
+
+def create(draft: Draft, goal: Goal, **values: Any) -> Todo:
+    """Add one todo. `values` are its fields; ids in them may be prefixes."""
+    if goal.status in ("completed", "archived"):
+        hint = "An operator can run `loopx goal resume`."
+        raise Refused("goal_closed", f"Goal {goal.goal_id} is {goal.status}.", hint)
+    values = _resolved(draft, goal, values)
+    if values.get("claimed_by"):
+        values["claimed_at"] = draft.time
+    stamps = {"created_by": draft.actor.name, "created_at": draft.tick()}
+    todo = draft.add(Todo(**{"goal_id": goal.goal_id, "todo_id": draft.new_id("todo"), **stamps, **values}))
+    _require_valid(goal, todo, values)
+    draft.say(f"Add {todo.todo_id}: {todo.title}", goal.goal_id)
+    return todo
+
+
+@request
+class Update(TodoFields, TodoRef):
+    title: Line | None = option("A new title.", default=None)
+    note: Text | None = option("Append a note. Any registered agent may.", default=None)
+    unset: Lines = option("Clear a field, or with FIELD=VALUE drop one item of a list.", default=())
+
+
+@writes("todo update", proposable=True)
+def update(draft: Draft, request: Update) -> TodoResult:
+    """Change a todo, or append a note.
+
+    Labels, links, dependencies, exclusions, capabilities and decision scopes add to the todo's.
+    Validators and write scopes replace its own.
+    """
+    old = todo = draft.todo(request.todo_id)
+    goal = draft.goal(old.goal_id)
+    asked = _resolved(draft, goal, given(request, without=("todo_id", "note", "unset")))
+    values = unset(old, request.unset, set(TodoFields.__dataclass_fields__))
+    for name, value in asked.items():
+        kept = values.get(name, getattr(old, name))
+        values[name] = tuple(dict.fromkeys((*kept, *value))) if name in ADDITIVE else value
+    if not values and request.note is None:
+        raise UsageError("nothing_to_change", "No change was given.", "Add a flag such as --title or --note.")
+    if values:
+        ownership.require_owner(draft, old)
+        todo = ownership.assign(draft, old, values.pop("claimed_by", old.claimed_by))
+        todo = draft.update(todo, **values)
+        _require_valid(goal, todo, asked)
+        _require_acyclic(draft, todo, asked)
+        if lost := _lost_guard(goal, old, todo):
+            draft.require_operator(f"loosen a todo's {lost}")
+    if request.note:
+        todo = ownership.add_note(draft, todo, request.note)
+    draft.say(f"Update {todo.todo_id}: {todo.title}", goal.goal_id)
+    return {"todo": todo_card(todo)}
+
+
+def unset(old: Todo | Goal, items: tuple[str, ...], allowed: set[str]) -> dict[str, Any]:
+    """The field values that `--unset FIELD[=VALUE]` asks for."""
+    values: dict[str, Any] = {}
+    for item in items:
+        spelt, _, dropped = item.partition("=")
+        word = spelt.lstrip("-").replace("-", "_")
+        names = (word, word + "s", word[:-1] + "ies", word[:-1] + "ors")  # label, capability, validate
+        if not (name := next((name for name in names if name in allowed), None)):
+            raise UsageError("invalid_value", f"Cannot unset {spelt}.", f"Use {', '.join(sorted(allowed))}.")
+        current = values.get(name, getattr(old, name))
+        if dropped and isinstance(current, tuple):
+            if dropped not in current:
+                raise Refused("not_found", f"{name} does not hold {dropped}.", "Give the item in full.")
+            values[name] = tuple(each for each in current if each != dropped)
+        else:
+            values[name] = old.__dataclass_fields__[name].default
+    return values
+
+
+def resolve_condition(draft: Draft, goal: Goal, condition: str) -> str:
+    kind, _, subject = condition.partition(":")
+    if kind in ("todo_done", "monitor_changed"):
+        return f"{kind}:{draft.todo(subject, goal.goal_id).todo_id}"
+    return condition
+
+
+def _resolved(draft: Draft, goal: Goal, values: dict[str, Any]) -> dict[str, Any]:
+    values = dict(values)
+    if parent := values.get("parent"):
+        values["parent"] = draft.todo(parent, goal.goal_id).todo_id
+    if needed := values.get("depends_on"):
+        values["depends_on"] = tuple(dict.fromkeys(draft.todo(each, goal.goal_id).todo_id for each in needed))
+    if condition := values.get("resume_when"):
+        values.update(resume_when=resolve_condition(draft, goal, condition), waiting_since=draft.time)
+    return values
+
+
+def _require_valid(goal: Goal, todo: Todo, asked: dict[str, Any]) -> None:
+    require_registered(goal, asked.get("claimed_by"), *asked.get("excluded_agents", ()))
+    if todo.claimed_by in todo.excluded_agents:
+        message = f"{todo.claimed_by} cannot both hold this todo and be excluded from it."
+        raise Refused("excluded", message, "Give it to another agent, or release it first.")
+    for scope in asked.get("write_scopes", ()):
+        if not scopes.contains(goal.write_scopes, scope):
+            message = f"{scope} reaches outside the goal's write scope ({', '.join(goal.write_scopes)})."
+            raise Refused("write_scope", message, "Narrow it, or ask an operator to widen the goal's.")
+
+
+def _require_acyclic(draft: Draft, todo: Todo, asked: dict[str, Any]) -> None:
+    if "depends_on" in asked or "resume_when" in asked:
+        require_no_cycle(draft, todo)
+    if "parent" in asked:
+        require_no_cycle(draft, todo, "parent")
+
+
+def require_no_cycle(draft: Draft, todo: Todo, kind: str = "dependency") -> None:
+    def edges(todo_id: str) -> tuple[str, ...]:
+        if (found := draft.state.todo(todo.goal_id, todo_id)) is None:
+            return ()
+        if kind == "parent":
+            return (found.parent,) if found.parent else ()
+        return (found.superseded_by,) if found.superseded_by else waits_for(found)
+
+    if cycle := next((each for each in cycles([todo.todo_id], edges) if todo.todo_id in each), None):
+        raise Refused("cycle", f"That would make a {kind} cycle: {' -> '.join(cycle)}.", "Drop one link.")
+
+
+def _lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:
+    """What an edit took away that was there to constrain agents."""
+    if not {*ownership.validators(goal, old)} <= {*ownership.validators(goal, new)}:
+        return "validators"
+    if old.role == "user" and new.role != "user":
+        return "role"
+    if not all(scopes.contains(old.write_scopes, scope) for scope in new.write_scopes or ("**",)):
+        return "write scope"
+    kept = ("excluded_agents", "decision_scopes")
+    return next((name for name in kept if not {*getattr(old, name)} <= {*getattr(new, name)}), None)

@@ -1,0 +1,75 @@
+"""A gate: a question for a person, and the work that waits for the answer."""
+
+from typing import Annotated, Literal
+
+from loopx.model.record import Record, record, shard
+from loopx.model.todo import Todo
+from loopx.model.values import WORD, Line, Lines, Name, Names, Text, Time
+
+GRANULARITIES = ("action", "lane", "goal", "project", "global")
+READ_ONLY_MAP_GATE = "read_only_map_opt_in"
+Decision = Annotated[Literal["approve", "reject", "defer"], WORD]
+
+
+@record
+class Gate(Record):
+    """It holds the union of its scopes, or the whole goal if it has none.
+
+    A gate with a `name` holds only the todos that list that name as a decision scope.
+    """
+
+    ID = "gate_id"
+    ALWAYS = ("status",)
+
+    goal_id: Name
+    gate_id: Name
+    question: Text
+    status: Annotated[Literal["open", "approved", "rejected"], WORD] = "open"
+    name: Name | None = None
+    blocks: Names = ()
+    blocks_agents: Names = ()
+    decision_scopes: Lines = ()
+    options: Lines = ()
+    asked_by: Line | None = None
+    asked_at_revision: Name | None = None
+    created_at: Time | None = None
+    decision: Decision | None = None
+    reason: Text | None = None
+    answer: Text | None = None
+    decided_by: Line | None = None
+    decided_at: Time | None = None
+    reopened_at: Time | None = None
+
+    def home(self) -> str:
+        return gate_path(self.goal_id, self.gate_id, not self.holding)
+
+    @property
+    def goal_wide(self) -> bool:
+        return not (self.blocks or self.blocks_agents or self.decision_scopes or self.name)
+
+    @property
+    def holding(self) -> bool:
+        """A rejection blocks the todos it names, but a wider scope also has to stop later work."""
+        if self.status == "rejected":
+            return bool(self.goal_wide or self.blocks_agents or self.decision_scopes or self.name)
+        return self.status == "open"
+
+    def covers(self, todo: Todo) -> bool:
+        """Whether the gate names this todo, by id or by decision scope. Wording is never used."""
+        return todo.todo_id in self.blocks or any(
+            needed == self.name or any(_covers(scope, needed) for scope in self.decision_scopes)
+            for needed in todo.decision_scopes
+        )
+
+
+def gate_path(goal_id: str, gate_id: str, closed: bool) -> str:
+    return f"goals/{goal_id}/{f'archive/gates/{shard(gate_id)}' if closed else 'gates'}/{gate_id}.yaml"
+
+
+def _covers(scope: str, needed: str) -> bool:
+    """`kind:granularity:key` covers the same kind and key (or any, with `*`) at its width or less."""
+    ours, theirs = scope.split(":", 2), needed.split(":", 2)
+    if len(ours) == len(theirs) == 3 and ours[1] in GRANULARITIES and theirs[1] in GRANULARITIES:
+        wide_enough = GRANULARITIES.index(ours[1]) >= GRANULARITIES.index(theirs[1])
+        return wide_enough and ours[0] == theirs[0] and ours[2] in ("*", theirs[2])
+    return scope == needed

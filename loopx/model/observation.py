@@ -1,0 +1,18 @@
+"""A fact from outside the state, such as a merged pull request."""
+
+from loopx.model.record import Record, digest, record
+from loopx.model.values import Line, Name, Text, Time
+
+
+@record
+class Observation(Record):
+    """The latest word on one `subject`. A resume condition holds once it is a subject here."""
+
+    goal_id: Name
+    subject: Line
+    capability: Line | None = None
+    observed_at: Time | None = None
+    facts: dict[Line, Text] | None = None
+
+    def home(self) -> str:
+        return f"goals/{self.goal_id}/observations/{digest(self.subject)}.yaml"

@@ -1,0 +1,44 @@
+"""Records that belong to the whole project."""
+
+from typing import Annotated
+
+from typing_extensions import TypedDict
+
+from loopx.model.record import Record, record
+from loopx.model.values import MANY, Count, Line, Lines, Name, Time
+
+FORMAT = 1
+
+
+class AllowedFinding(TypedDict):
+    fingerprint: Line
+    reason: Line
+
+
+@record
+class Project(Record):
+    """`loopx.yaml`: the format version, the project's identity and its policy."""
+
+    format: Count
+    project_id: Name
+    created_at: Time | None = None
+    review: Lines = ("objective", "quota", "guards", "validators", "agents", "policy")
+    allowed_findings: Annotated[tuple[AllowedFinding, ...], MANY] = ()
+
+    def home(self) -> str:
+        return "loopx.yaml"
+
+
+@record
+class Receipt(Record):
+    """What a write with an idempotency key did, so that a repeat can answer without doing it."""
+
+    ID = "receipt_id"
+
+    receipt_id: Name
+    request: Name  # a digest
+    parent: Name | None = None  # the revision that the write was decided on
+    result: str  # JSON
+
+    def home(self) -> str:
+        return f"keys/{self.receipt_id[:2]}/{self.receipt_id}.yaml"

@@ -1,0 +1,126 @@
+"""What all records share. A record is one file on the state branch."""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
+from zlib import crc32
+
+from typing_extensions import TypedDict
+
+T = TypeVar("T")
+
+# Known from where a file is and what is in it, so never written into it.
+UNWRITTEN = ("found_at", "leaks", "goal_id")
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def record(cls: type[T]) -> type[T]:
+    """A frozen dataclass. Each generated method costs start-up time, so `Record` has the other two."""
+    made: Any = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+    made.__dataclass_fields__ = {each.name: each for each in fields(made)}  # without the class variables
+    return cls
+
+
+class Leak(TypedDict):
+    rule: str
+    category: str
+    line: int
+    fingerprint: str
+
+
+@record
+class Record:
+    """Defaults are immutable class attributes, so a restored record holds only what differs."""
+
+    ID: ClassVar[str | None] = None  # the field that the file is named after
+    BODY: ClassVar[str | None] = None  # the field that is the Markdown of a `.md` file
+    ALWAYS: ClassVar[tuple[str, ...]] = ()  # written even at their defaults, for people who edit
+    COMMANDS: ClassVar[tuple[str, ...]] = ()  # fields that hold shell commands
+
+    found_at: str | None = None  # set when a person left the file somewhere other than `home()`
+    leaks: tuple[Leak, ...] = ()  # private text in the file; the fields show it redacted
+
+    def home(self) -> str:
+        """Where the record belongs."""
+        raise NotImplementedError
+
+    @property
+    def path(self) -> str:
+        return self.found_at or self.home()
+
+    def commands(self) -> tuple[str, ...]:
+        """The stored commands that loopx may be asked to run."""
+        return ()
+
+    def values(self) -> dict[str, Any]:
+        """Every field, in declared order."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def given(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, or that are always written."""
+        return {
+            name: value
+            for name, field in self.__dataclass_fields__.items()
+            if (value := getattr(self, name)) != field.default or name in self.ALWAYS
+        }
+
+    def written(self) -> dict[str, Any]:
+        """The fields that the file holds."""
+        return {name: value for name, value in self.given().items() if name not in UNWRITTEN}
+
+    @classmethod
+    def restore(cls, given: dict[str, Any]) -> Self:
+        """The inverse of `given`, for values that were validated before."""
+        restored = object.__new__(cls)
+        object.__setattr__(restored, "__dict__", given)
+        return restored
+
+    if TYPE_CHECKING:
+
+        def __bool__(self) -> Literal[True]: ...
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self.values() == other.values()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.given()})"
+
+
+@record
+class Document(Record):
+    """A file that is kept as it is written, such as a goal's `STATE.md`."""
+
+    BODY = "text"
+
+    location: str
+    text: str = ""
+
+    def home(self) -> str:
+        return self.location
+
+
+@record
+class Unreadable(Record):
+    """Stands where a file could not be read, so that it is reported and never overwritten."""
+
+    location: str
+    line: int | None = None
+    cause: str
+
+    def home(self) -> str:
+        return self.location
+
+    def __str__(self) -> str:
+        return f"{self.location}{f':{self.line}' if self.line else ''}: {self.cause}"
+
+
+def shard(record_id: str) -> str:
+    """One of 256 folders. Imported ids share a prefix, hence a hash."""
+    return f"{crc32(record_id.lower().encode()) & 255:02x}"
+
+
+def digest(*parts: object, size: int = 16) -> str:
+    """A stable hash of plain data."""
+    import hashlib
+    import json
+
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:size]

@@ -1,0 +1,102 @@
+"""The append-only records: runs and spends."""
+
+from typing import Annotated, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from loopx.model.gate import Decision
+from loopx.model.record import Record, record
+from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Text, Time
+
+Outcome = Annotated[Literal["surface_only", "outcome_gap", "outcome_progress", "primary_goal_outcome"], WORD]
+Verdict = Annotated[Literal["positive", "negative", "mixed", "neutral"], WORD]
+
+
+class Reward(TypedDict):
+    """A person's verdict on an earlier run. It approves nothing."""
+
+    run_id: Name
+    reward: Verdict
+    decision: NotRequired[Line]
+    reason_summary: NotRequired[Text]
+    follow_up: NotRequired[Text]
+    lesson_kind: NotRequired[Line]
+    lesson_summary: NotRequired[Text]
+
+
+class ResumeContract(TypedDict):
+    """What an agent needs in order to go on after a gate was decided."""
+
+    schema_version: Line
+    gate_id: Name
+    gate: NotRequired[Name]
+    question: Text
+    decision: Decision
+    reason_summary: NotRequired[Text]
+    answer: NotRequired[Text]
+    blocks: NotRequired[Names]
+    blocks_agents: NotRequired[Names]
+    asked_at_revision: NotRequired[Name]
+    latest_revision: NotRequired[Name]
+    resulting_action: Text
+    agent_command: NotRequired[Text]
+    follow_up: NotRequired[Text]
+    validation: Text
+
+
+class ProjectMap(TypedDict):
+    present: Lines
+    missing: Lines
+    state_sections: Lines
+    authority_sources: Count
+    risks: Lines
+
+
+@record
+class Run(Record):
+    """One entry in a goal's history: front matter, then a short report."""
+
+    ID = "run_id"
+    BODY = "summary"
+
+    goal_id: Name
+    run_id: Name
+    created_at: Time
+    classification: Line
+    actor: Line | None = None
+    agent_id: Name | None = None
+    todo_id: Name | None = None
+    next_action: Text | None = None
+    delivery_outcome: Outcome | None = None
+    state_digest: Name | None = None
+    reward: Reward | None = None
+    resume_contract: ResumeContract | None = None
+    project_map: ProjectMap | None = None
+    summary: Text = ""
+
+    def home(self) -> str:
+        return f"goals/{self.goal_id}/runs/{self.created_at[:10].replace('-', '/')}/{self.run_id}.md"
+
+
+@record
+class Spend(Record):
+    """One line of the quota ledger. With `voids`, it takes back an earlier line's slots."""
+
+    ID = "spend_id"
+    ALWAYS = ("slots",)
+
+    goal_id: Name
+    spend_id: Name
+    created_at: Time
+    actor: Line | None = None
+    agent_id: Name | None = None
+    todo_id: Name | None = None
+    run_id: Name | None = None
+    slots: Count = 0
+    tokens: Count = 0
+    cost_usd: Amount = 0.0
+    voids: Name | None = None
+    reason: Text | None = None
+
+    def home(self) -> str:
+        return f"goals/{self.goal_id}/spend/{self.created_at[:10]}/{self.spend_id}.yaml"
