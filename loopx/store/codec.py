@@ -1,0 +1,109 @@
+"""Between a file's bytes and a record. This is where untyped data is validated."""
+
+import re
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from loopx.model import layout
+from loopx.model.project import FORMAT, Project
+from loopx.model.record import UNWRITTEN, Document, Record, Unreadable
+from loopx.store import yamltext
+from loopx.store.yamltext import BadText
+
+MAX_BYTES = 4 << 20
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+
+
+def decode(path: str, content: bytes) -> Record | None:
+    """The record in a file, an `Unreadable` that says what is wrong, or None if it is no record."""
+    kind = layout.kind_of(path)
+    if kind is None:
+        return None
+    try:
+        text = text_of(content)
+        if kind is Document:
+            return Document(location=path, text=text)
+        found = _record(kind, path, text)
+    except BadText as error:
+        return Unreadable(location=path, line=error.line, cause=str(error))
+    return found if found.home() == path else replace(found, found_at=path)
+
+
+def text_of(content: bytes) -> str:
+    if len(content) > MAX_BYTES:
+        raise BadText(f"larger than the limit of {MAX_BYTES >> 20} MB")
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise BadText("not UTF-8; save it as UTF-8", content.count(b"\n", 0, error.start) + 1) from None
+
+
+def front_matter(text: str) -> tuple[str, str]:
+    """A Markdown file's YAML, and the rest."""
+    if match := _FRONT_MATTER.match(text):
+        return match[1], text[match.end() :]
+    raise BadText("expected front matter between two `---` lines", 1)
+
+
+def _record(kind: type[Record], path: str, text: str) -> Record:
+    head, body = front_matter(text) if kind.BODY else (text, "")
+    above = 1 if kind.BODY else 0
+    try:
+        raw, entries = yamltext.parse(head)
+    except BadText as error:
+        raise BadText(str(error), error.line and error.line + above) from None
+    lines = {yamltext.field_name(key): entry.line + above for key, entry in entries.items()}
+    data = {yamltext.field_name(key): value for key, value in raw.items()}
+    if len(data) < len(raw):
+        raise BadText("a key appears twice, in two spellings")
+    data = {key: value for key, value in data.items() if value is not None and key not in UNWRITTEN}
+    if kind is Project and str(data.get("format")).isdecimal() and int(data["format"][:9]) > FORMAT:
+        return Project(format=int(data["format"][:9]), project_id="unknown")  # the rest may be new too
+    data["goal_id"] = layout.goal_of(path)
+    if kind.BODY:
+        data[kind.BODY] = body.removesuffix("\n")
+    if kind.ID and data.setdefault(kind.ID, layout.stem(path)) != layout.stem(path):
+        raise BadText(f"{kind.ID} must match the file's name", lines.get(kind.ID))
+    found: Record = validate(kind, data, lines)
+    return found
+
+
+def validate(kind: Any, data: object, lines: dict[str, int] | None = None) -> Any:
+    """Untyped data as a record or a request, or `BadText` that names the first bad field."""
+    from pydantic import ValidationError
+
+    try:
+        return _adapter(kind).validate_python(data)
+    except ValidationError as error:
+        first = error.errors(include_url=False)[0]
+        field = ".".join(map(str, first["loc"]))
+        cause = "is missing" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
+        raise BadText(f"{field}: {cause}", (lines or {}).get(field.partition(".")[0])) from None
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+def encode(record: Record) -> bytes:
+    fields = record.written()
+    if isinstance(record, Document):
+        return record.text.encode()
+    if record.BODY:
+        body = fields.pop(record.BODY, "")
+        return f"---\n{yamltext.dump(fields)}---\n{body}{body and chr(10)}".encode()
+    return yamltext.dump(fields).encode()
+
+
+def rewrite(content: bytes, old: Record, new: Record) -> bytes:
+    """`content`, which a person had a hand in, changed only where `new` differs from `old`."""
+    if new.BODY:
+        return encode(new)
+    before, after = old.written(), new.written()
+    text = yamltext.patch(text_of(content), before, after)
+    text = text.replace("\n", "\r\n") if b"\r\n" in content else text
+    return text.encode("utf-8-sig" if content.startswith(b"\xef\xbb\xbf") else "utf-8")

@@ -1,0 +1,130 @@
+"""The public/private boundary, as the store applies it.
+
+A write that would add private text is refused. What is there already, by plain git, is redacted as
+it is decoded, so that no door can show it.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
+
+from loopx import local
+from loopx.errors import Refused
+from loopx.git import Repo, read_text
+from loopx.model.record import UNWRITTEN, Leak, Record
+from loopx.model.values import label, map_text, relative
+
+if TYPE_CHECKING:
+    from loopx.boundary.engine import Match, Scanner
+    from loopx.boundary.policy import Policy
+
+FIXES = {
+    "credential": "Name the variable or vault entry that holds it, and revoke it if it was shared.",
+    "local_path": "Write the path relative to the project, or start it with ~.",
+    "private_host": "Describe the service without its address.",
+    "private_term": "Reword it without the private term.",
+    "transcript": "Summarise the session instead of pasting its log.",
+}
+
+
+class Screen:
+    """`allowed` are the fingerprints that the project's operators have let through."""
+
+    def __init__(self, repo: Repo, allowed: tuple[str, ...] = ()) -> None:
+        self.repo = repo
+        self.allowed = allowed
+
+    @cached_property
+    def tag(self) -> str:
+        """Differs whenever the screen could judge differently. Made without loading the rules."""
+        files = (
+            local.user_path("private-terms"),
+            *(local.clone_path(self.repo, n) for n in ("private-terms", "boundary")),
+        )
+        tracked = read_text(os.path.join(self.repo.root, ".loopx-boundary")) or ""
+        settings = [*map(read_text, files), [line for line in tracked.splitlines() if "relax" in line]]
+        return f"{crc32(ascii((settings, self.allowed)).encode()):08x}"
+
+    @cached_property
+    def roots(self) -> tuple[str, ...]:
+        """The project's folders on this machine, innermost first."""
+        main, name = os.path.split(self.repo.common_dir)
+        found = {self.repo.root, main if name == ".git" else self.repo.root}
+        return tuple(sorted((root for root in found if root != "/"), key=len, reverse=True))
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        from loopx.boundary.engine import Scanner
+        from loopx.boundary.terms import load_terms
+
+        return Scanner(load_terms(self.repo))
+
+    @cached_property
+    def _policy(self) -> Policy:
+        from loopx.boundary.policy import Policy
+
+        policy = Policy.load(self.repo)
+        policy.allowed.update(self.allowed)
+        return policy
+
+    def redact(self, text: str) -> str:
+        """Text that a write will accept: project paths relative, and anything private masked."""
+        return self.scanner.redact(relative(text, self.roots), self._excused)
+
+    def findings(self, content: bytes, record: Record | None = None) -> list[Match]:
+        """YAML can escape or fold a value, so a file that does is also scanned as decoded."""
+        matches = self.scanner.scan(content)
+        if record and (b"\\" in content or b"''" in content):
+            seen = {match.digest for match in matches}
+            matches += [m for m in self.scanner.scan_text(_strings(record.written())) if m.digest not in seen]
+        return [match for match in matches if not self._excused(match)]
+
+    def cleaned(self, record: Record, content: bytes) -> Record:
+        """The record as it may be shown. Ids and paths are left alone, or links would break."""
+        matches = self.findings(content, record)
+        if not matches:
+            return record
+        shown = {
+            name: map_text(value, lambda text: self.scanner.redact(text, self._excused))
+            for name, value in record.given().items()
+            if name not in (*UNWRITTEN, "location") and label(record.__dataclass_fields__[name].type) != "ID"
+        }
+        leaks = (Leak(rule=m.rule, category=m.category, line=m.line, fingerprint=_print(m)) for m in matches)
+        return replace(record, **shown, leaks=tuple(leaks))
+
+    def admit(self, record: Record, content: bytes, before: Record | None) -> None:
+        """Refuse what would add a finding. One that the file already had does not stop work."""
+        known = {leak["fingerprint"] for leak in before.leaks} if before else set()
+        found = [*self.findings(content, record), *self.findings(record.path.encode())]
+        for match in (match for match in found if _print(match) not in known):
+            fields = record.written().items()
+            holds = (name for name, value in fields if self.findings(f"{name}: {_strings(value)}".encode()))
+            field = next(holds, "the text")
+            raise Refused(
+                "boundary_violation",
+                f"Nothing was written: {field} holds a {match.category.replace('_', ' ')} ({match.rule}).",
+                f"{FIXES.get(match.category, '')} If it is not private, an operator can run: "
+                f"loopx boundary allow {_print(match)} --reason TEXT",
+                field=field,
+                category=match.category,
+                fingerprint=_print(match),
+            )
+
+    def _excused(self, match: Match) -> bool:
+        return self._policy.excuses(match, "state")
+
+
+def _print(match: Match) -> str:
+    from loopx.boundary.engine import STATE, fingerprint
+
+    return fingerprint(match, STATE)
+
+
+def _strings(value: Any) -> str:
+    found: list[str] = []
+    map_text(value, lambda text: found.append(text) or text)  # type: ignore[func-returns-value]
+    return "\n".join(found)

@@ -1,0 +1,84 @@
+"""The one way to write: read the tip, decide, store a commit, and swap the ref if it has not moved."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from loopx.errors import Conflict, LoopxError, Refused, Unavailable
+from loopx.kernel.draft import Draft
+from loopx.kernel.tree import object_at, record_at
+from loopx.model.record import Record, Unreadable
+from loopx.store import codec
+from loopx.store.branch import Branch
+from loopx.store.commits import File, blob_id
+from loopx.store.snapshot import Snapshot
+from loopx.store.store import RESTORE, Store, fault
+
+ATTEMPTS = 20
+
+
+class Outcome(NamedTuple):
+    """A decision on one snapshot. If `changed`, `revision` is a stored commit that no ref has yet."""
+
+    revision: str | None
+    changed: bool
+    result: dict[str, Any]
+    refusal: LoopxError | None = None  # to raise once the commit is safe
+    authored: frozenset[str] = frozenset()
+
+
+Attempt = Callable[[Snapshot], Outcome]
+
+
+def transact(store: Store, attempt: Attempt) -> Outcome:
+    """Land an attempt on the local branch. After a lost race it is decided again on the new tip."""
+    with Branch(store.repo) as branch:
+        for _ in range(ATTEMPTS):
+            tip = store.tip()
+            if problem := fault(tip):
+                raise Refused("branch_lost_writes", f"Nothing was written: {problem}.", RESTORE)
+            outcome = attempt(store.snapshot(tip.revision))
+            if not outcome.changed or branch.swap(tip.branch, str(outcome.revision)):
+                return outcome
+    raise Unavailable("busy", "Something other than loopx keeps moving the state branch.", "Try again.")
+
+
+def files(base: Snapshot, draft: Draft) -> dict[str, File | None]:
+    """The draft's changes as bytes, past the boundary. Those that change no byte are left out."""
+    found: dict[str, File | None] = {}
+    for path, record in draft.changes.items():
+        if record is None:
+            found[path] = None
+            continue
+        origin = draft.origins.get(path)
+        file = (
+            File(draft.files[path], record) if path in draft.files else _encoded(base, path, origin, record)
+        )
+        if len(file.content) > codec.MAX_BYTES:
+            message = f"{path} would be larger than the limit of {codec.MAX_BYTES >> 20} MB."
+            raise Refused("too_large", message, "Keep long text in the repository, and refer to it.")
+        if blob_id(file.content) != object_at(base, path):
+            before = origin or record_at(base, path)
+            base.screen.admit(record, file.content, before)
+            found[path] = File(file.content) if before and before.leaks else file
+    return found
+
+
+def _encoded(base: Snapshot, path: str, origin: Record | None, record: Record) -> File:
+    if origin is None or blob_id(codec.encode(origin)) == object_at(base, origin.path):
+        return File(codec.encode(record), record)
+    content = codec.rewrite(base.content(origin.path) or b"", origin, record)
+    again = base.decode(path, content)
+    if isinstance(again, Unreadable) or replace(again, leaks=record.leaks) != record:
+        message = f"Cannot change {origin.path} without disturbing the way it was written."
+        raise Refused("cannot_rewrite", message, f"Make the change with `loopx edit {origin.path}`.")
+    return File(content, again)
+
+
+def require_unchanged(base: Snapshot, draft: Draft, since: str) -> None:
+    """`--if-revision`: every record that the draft changes is as it was at that revision."""
+    then = base.store.snapshot(base.store.revision(since), keep=False)
+    for path in draft.changes:
+        if object_at(then, path) != object_at(base, path):
+            message = f"{path} has changed since {since[:12]}."
+            raise Conflict("stale_revision", message, "Read it again, and decide on what it says now.")

@@ -1,0 +1,32 @@
+"""Which stored commands may run in this clone: those an operator typed or accepted here."""
+
+from collections.abc import Iterable
+
+from loopx import local
+from loopx.errors import Refused
+from loopx.git import Repo, read_text
+from loopx.model.record import digest
+from loopx.model.values import clip
+
+
+def _path(repo: Repo) -> str:
+    return local.clone_path(repo, "trusted")
+
+
+def untrusted(repo: Repo, commands: Iterable[str]) -> list[str]:
+    known = set((read_text(_path(repo)) or "").split())
+    return [command for command in dict.fromkeys(commands) if digest(command, size=64) not in known]
+
+
+def accept(repo: Repo, commands: Iterable[str]) -> None:
+    if new := {digest(command, size=64) for command in untrusted(repo, commands)}:
+        local.update(_path(repo), lambda text: "\n".join(sorted({*text.split(), *new})))
+
+
+def require(repo: Repo, commands: Iterable[str]) -> None:
+    if unknown := untrusted(repo, commands):
+        raise Refused(
+            "untrusted_command",
+            f"This stored command has not been accepted in this clone: {clip(unknown[0])}",
+            "An operator can review it with `loopx trust`, and accept it with `loopx trust --yes`.",
+        )
