@@ -11,6 +11,7 @@ from loopx.git import Repo, read_text
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Self
 
 
 def clone_path(repo: Repo, *parts: str) -> str:
@@ -52,7 +53,7 @@ class Lock:
         self.path = path
         self.patience = patience
 
-    def __enter__(self) -> Lock:
+    def __enter__(self) -> Self:
         import time
 
         os.makedirs(os.path.dirname(self.path), exist_ok=True)

@@ -1,0 +1,89 @@
+"""`edit`: a record in git's editor."""
+
+import os
+import subprocess
+from contextlib import suppress
+from typing import Any
+
+from loopx import local
+from loopx.errors import Conflict, LoopxError, Refused
+from loopx.kernel import todos
+from loopx.kernel.draft import Draft
+from loopx.kernel.operation import argument, request, runs
+from loopx.kernel.scope import require_registered
+from loopx.kernel.state import State
+from loopx.kernel.tree import object_at, record_at
+from loopx.model import layout
+from loopx.model.record import Document, Unreadable
+from loopx.model.todo import Todo
+from loopx.model.values import Line, relative
+from loopx.session import Session
+from loopx.store import codec
+
+
+@request
+class Edit:
+    record: Line | None = argument(
+        "A goal, todo or gate, or a path on the branch; the goal's STATE.md unless given.",
+        default=None,
+        label="ID",
+    )
+
+
+@runs("edit", "write", proposable=True)
+def edit(session: Session, request: Edit) -> dict[str, Any]:
+    """Edit a record, or the goal's STATE.md, in git's editor; validate it; commit."""
+    base = session.store.snapshot(session.store.tip().revision)
+    if request.record and record_at(base, request.record):
+        path = request.record  # the state may be too broken to open, and this is how it is mended
+    else:
+        scope = session.scope()
+        path = (
+            scope.record(request.record).path if request.record else f"goals/{scope.goal().goal_id}/STATE.md"
+        )
+    if layout.kind_of(path) is not Document and not session.call.propose:
+        session.actor.require_operator("edit a record's file; an agent uses `todo update` and the like")
+    scratch = local.clone_path(session.repo, "edits", os.urandom(3).hex(), os.path.basename(path))
+    local.write(scratch, os.fsdecode(base.content(path) or b""))
+    try:
+        content = _in_editor(session, scratch)
+        result = session.transact(lambda draft: _apply(draft, State(base), path, content), founding=True)
+    except LoopxError as error:
+        error.hint += f" Your text is kept in .git/{os.path.relpath(scratch, session.repo.common_dir)}."
+        raise
+    os.remove(scratch)
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(scratch))
+    return result
+
+
+def _in_editor(session: Session, path: str) -> bytes:
+    editor = session.repo.git("var", "GIT_EDITOR")
+    if subprocess.run(["sh", "-c", f'{editor} "$@"', editor, path], stdout=2).returncode:
+        raise Refused("editor_failed", "The editor exited with an error.", "Nothing was written.")
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _apply(draft: Draft, opened: State, path: str, content: bytes) -> dict[str, Any]:
+    if object_at(draft.base.tree, path) != object_at(opened.tree, path):
+        raise Conflict("stale_revision", f"{path} changed while you were editing it.", "Edit it again.")
+    old = record_at(draft.base.tree, path)
+    content = os.fsencode(relative(os.fsdecode(content), draft.roots, "" if path.endswith(".md") else "./"))
+    new = codec.decode(path, content)
+    if new is None or isinstance(new, Unreadable):
+        raise Refused("invalid_record", f"Nothing was written: {new}.", "Edit it again.")
+    if draft.actor.agent_id:
+        draft.goal(layout.goal_of(path))
+    draft.put_file(content, new)
+    if isinstance(new, Todo):
+        _require_sound(draft, new)
+    draft.authored = {*new.commands()} - {*(old.commands() if old else ())}
+    draft.say(f"Edit {path}", layout.goal_of(path))
+    return {"path": path}
+
+
+def _require_sound(draft: Draft, todo: Todo) -> None:
+    require_registered(draft.goal(todo.goal_id), None if todo.closed else todo.claimed_by)
+    for kind in ("dependency", "parent"):
+        todos.require_no_cycle(draft, todo, kind)

@@ -1,0 +1,100 @@
+"""`init` and `bootstrap`."""
+
+import os
+from typing import Any
+
+from loopx import assets, local
+from loopx.errors import Refused, UsageError
+from loopx.git import STATE_BRANCH
+from loopx.kernel import goals
+from loopx.kernel.draft import Draft
+from loopx.kernel.operation import option, request, runs
+from loopx.model.project import FORMAT, Project
+from loopx.model.record import Document
+from loopx.session import Session
+from loopx.store.branch import Branch
+from loopx.store.store import RESTORE, fault
+
+
+@request
+class Hooked:
+    no_hooks: bool = option("Do not install the git hooks.", default=False)
+
+
+@request
+class Init(Hooked):
+    local: bool = option("Work alone on state that came from a remote.", default=False)
+
+
+@runs("init", "write")
+def init(session: Session, request: Init) -> dict[str, Any]:
+    """Create the state branch, or adopt a remote's, and install the hooks. Safe to repeat."""
+
+    def decide(draft: Draft) -> dict[str, Any]:
+        return {"project_id": found(session, draft).project_id}
+
+    return setup(session, decide, hooks=not request.no_hooks, alone=request.local)
+
+
+@request
+class Bootstrap(goals.NewGoal, Hooked):
+    pass
+
+
+@runs("bootstrap", "write", proposable=True)
+def bootstrap(session: Session, request: Bootstrap) -> dict[str, Any]:
+    """Start a goal, after `init` if the repository needs it."""
+    if not session.call.goal_id:
+        raise UsageError(
+            "goal_required", "A new goal needs an id.", "Add --goal-id, such as --goal-id fix-tests."
+        )
+
+    def decide(draft: Draft) -> goals.GoalResult:
+        found(session, draft)
+        return goals.create(draft, request, assets.text("templates/STATE.md"))
+
+    first_time = session.store.tip().branch is None
+    return setup(session, decide, hooks=first_time and not request.no_hooks)
+
+
+def found(session: Session, draft: Draft) -> Project:
+    """The project's record, drafted along with the branch's first files if there is no state yet."""
+    if draft.base.revision:
+        return session.store.state(session.store.snapshot(draft.base.revision)).project()
+    draft.add(Document(location="README.md", text=assets.text("templates/branch-README.md")))
+    draft.say("Start the LoopX state")
+    return draft.add(Project(format=FORMAT, project_id=draft.new_id("project"), created_at=draft.time))
+
+
+def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) -> dict[str, Any]:
+    """Commit `decide`, which calls `found`, and do what a clone needs around it."""
+    repo, store = session.repo, session.store
+    if repo.ref("refs/heads/loopx"):
+        raise Refused(
+            "branch_in_the_way",
+            f"A branch named loopx exists, and git cannot have both it and {STATE_BRANCH}.",
+            "Rename it: git branch -m loopx loopx-old",
+        )
+    before = store.tip()
+    if problem := fault(before):
+        raise Refused("branch_lost_writes", f"Nothing was written: {problem}.", RESTORE)
+    result = session.transact(decide, founding=True)
+    if session.call.dry_run:
+        return result
+    adopted = before.revision is not None and before.branch is None
+    if adopted and not store.tip().branch:
+        with Branch(repo) as branch:
+            result["changed"] = branch.swap(None, str(before.revision))
+    if alone or before.revision is None:
+        local.write(local.clone_path(repo, "alone"), "")
+    warnings = []
+    if not local.declared_remote(repo) and not os.path.exists(local.clone_path(repo, "alone")):
+        for remote in list(store.remote_tips())[:1]:
+            warnings.append(
+                f"Before claiming, choose: `loopx remote set {remote}` to share, or `loopx init --local`."
+            )
+    if hooks:
+        from loopx.boundary import install
+
+        warnings += install.install(repo).warnings
+    return {**result, "adopted": adopted, "warnings": warnings}

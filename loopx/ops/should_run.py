@@ -1,0 +1,24 @@
+"""The check before every turn."""
+
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.operation import option, reads, request
+from loopx.kernel.requests import Capable
+from loopx.kernel.scope import Scope
+from loopx.model.values import Line
+from loopx.views.decision import Decision, decision
+
+
+@request
+class ShouldRun(Capable):
+    runtime_profile: Line | None = option(
+        "The kind of host that asks. All get the same answer.", default=None
+    )
+    exit_code: bool = option('Exit 1 when the answer is "no".', default=False)
+
+
+@reads(
+    "quota should-run", exit_code=lambda request, result: int(request.exit_code and not result["should_run"])
+)
+def should_run(scope: Scope, request: ShouldRun) -> Decision:
+    """Say whether an agent should take a turn now, on what, and when to ask again."""
+    return decision(Eligibility(scope, scope.goal(), request.available_capabilities), scope.actor.agent_id)

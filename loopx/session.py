@@ -1,0 +1,266 @@
+"""Running an operation. Every door comes through `Session.run`."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from loopx import local
+from loopx.errors import LoopxError, Refused, Unavailable
+from loopx.git import Repo, read_text
+from loopx.kernel.call import Call
+from loopx.kernel.operation import Operation, tidy
+from loopx.kernel.scope import Actor, Scope
+from loopx.kernel.state import State
+from loopx.model.record import digest
+from loopx.model.values import label, map_text, relative
+from loopx.store.screen import Screen
+from loopx.store.snapshot import Snapshot
+from loopx.store.store import RESTORE, Store
+
+if TYPE_CHECKING:
+    from loopx.kernel.draft import Draft
+    from loopx.store.commits import Identity
+    from loopx.store.transact import Outcome
+
+    Decide = Callable[[Draft], Mapping[str, Any]]
+
+# What agent hosts set for their child processes. They catch accidents; they prove nothing.
+HOST_MARKERS = (
+    "AI_AGENT",
+    "PI_CODING_AGENT",
+    "OPENCODE",
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CODEX_THREAD_ID",
+    "CODEX_CI",
+    "CODEX_SANDBOX",
+    "CODEX_SANDBOX_NETWORK_DISABLED",
+    "LOOPX_TURN",
+)
+CLOCK_SKEW = timedelta(minutes=2)
+
+
+def host_marker() -> str | None:
+    return next((name for name in HOST_MARKERS if os.environ.get(name)), None)
+
+
+class Session:
+    """One call by one actor. A long-lived door passes the same `store` to each of its sessions.
+
+    A `confined` door, such as MCP, sits outside the agent's sandbox: it runs no stored command, and
+    what is written through it is never trusted.
+    """
+
+    operation: Operation[Any, Any, Any]
+    request: Any
+
+    def __init__(self, call: Call, store: Store | None = None, *, confined: bool = False) -> None:
+        self.call = call
+        self.confined = confined
+        self.host = host_marker()
+        self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self.progress: Callable[[str], None] = lambda _: None  # a word on long work, for a terminal
+        self.inputs: list[str] = []  # digests of files that the request names, which a key must cover too
+        self._seed = os.urandom(16).hex()
+        self._store = store
+
+    @property
+    def store(self) -> Store:
+        self._store = self._store or Store(Repo.require(self.call.project))
+        return self._store
+
+    @property
+    def repo(self) -> Repo:
+        return self.store.repo
+
+    def run(self, operation: Operation[Any, Any, Any], request: Any) -> dict[str, Any]:
+        """The response, with `ok`. A failure is a `LoopxError` whose text holds nothing private."""
+        try:
+            self.call, self.operation, self.request = tidy(self.call), operation, tidy(request)
+            return {"ok": True, **self._dispatch()}
+        except OSError as error:
+            raise self.safe(_explain(error)) from None
+        except LoopxError as error:
+            raise self.safe(error) from None
+        finally:
+            if self._store:
+                self._store.cache.flush()
+
+    def child(self, **changes: Any) -> Session:
+        """A session for another operation on the same project, with some common options changed."""
+        child = Session(replace(self.call, **changes), self._store, confined=self.confined)
+        child.host, child.clock, child.progress = self.host, self.clock, self.progress
+        return child
+
+    def _dispatch(self) -> Mapping[str, Any]:
+        if not self.operation.pure:
+            return self.operation(self, self.request)  # type: ignore[no-any-return]
+        if self.operation.access == "write":
+            return self.transact(lambda draft: self.operation(draft, self.request))
+        scope = self.scope()
+        warnings = {"warnings": [f"{scope.state.fault}. {RESTORE}"]} if scope.state.fault else {}
+        return {"revision": scope.state.revision, **warnings, **self.operation(scope, self.request)}
+
+    def scope(self) -> Scope:
+        """The state to read: the tip, or `--at`."""
+        state, now = self.store.at(self.call.at) if self.call.at else (self.store.current(), self.clock())
+        return self._scope(state, self.actor, now)
+
+    def _scope(self, state: State, actor: Actor, now: datetime) -> Scope:
+        grace = CLOCK_SKEW if local.declared_remote(self.repo) else timedelta(0)
+        return Scope(state, actor, now, self.call.goal_id, grace)
+
+    @property
+    def actor(self) -> Actor:
+        clone = read_text(local.clone_path(self.repo, "clone-id"))
+        return Actor(
+            agent_id=self.call.agent_id, host=self.host, as_operator=self.call.as_operator, clone=clone
+        )
+
+    @cached_property
+    def identity(self) -> Identity:
+        from loopx.store.commits import identity
+
+        return identity(self.repo)
+
+    @cached_property
+    def screen(self) -> Screen:
+        """For text that is to be redacted rather than refused, such as an import or a host's summary."""
+        return self.store.snapshot(self.store.tip().revision).screen
+
+    def transact(self, decide: Decide, *, founding: bool = False) -> dict[str, Any]:
+        """Commit what `decide` drafts, honouring the common options. It may be called more than once.
+
+        With `founding`, the state is not checked first: there may be none, or it may be under repair.
+        """
+        from loopx.store import transact, trust
+
+        def attempt(base: Snapshot) -> Outcome:
+            return self._attempt(base, decide, actor, founding)
+
+        if self.operation.one_winner:
+            self._require_sharing_choice()
+        actor = replace(self.actor, person=Screen(self.repo).redact(self.identity.name))
+        if self.call.dry_run:
+            outcome = attempt(self.store.snapshot(self.store.tip().revision))
+        else:
+            actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
+            outcome = transact.transact(self.store, attempt)
+            if actor.operator and not self.host and not self.confined:
+                trust.accept(self.repo, outcome.authored)
+        return _response(outcome)
+
+    def replay(self) -> dict[str, Any] | None:
+        """The first response under this call's idempotency key, for work to skip before `transact`."""
+        if not (key := self.call.idempotency_key):
+            return None
+        from loopx.store import receipts
+
+        outcome = receipts.replay(self.store, self.store.current(), key, self._request_digest)
+        return outcome and _response(outcome)
+
+    def _attempt(self, base: Snapshot, decide: Decide, actor: Actor, founding: bool) -> Outcome:
+        from loopx.kernel.draft import Draft
+        from loopx.store import commits, receipts, transact
+
+        call, key = self.call, self.call.idempotency_key
+        state = State(base) if founding else self.store.state(base)
+        if key and (replayed := receipts.replay(self.store, state, key, self._request_digest)):
+            return replayed
+        seed = f"key {key}" if key else self._seed
+        draft = Draft(self._scope(state, actor, self.clock()), seed, base.screen.roots, bool(call.propose))
+        result = dict(decide(draft))
+        if call.if_revision:
+            transact.require_unchanged(base, draft, call.if_revision)
+        if key and draft.changes:
+            receipts.keep(draft, key, self._request_digest, result)
+        files = transact.files(base, draft)
+        authored = frozenset(
+            relative(each, draft.roots, "./") for each in {*draft.authored, *self._typed_commands()}
+        )
+        if call.dry_run:
+            result.update(dry_run=True, would_change=bool(files))
+        if call.dry_run or not files:
+            return transact.Outcome(base.revision, False, result, draft.refusal, authored)
+        trailers = {
+            "Operation": self.operation.name,
+            "Goal": draft.about,
+            "Actor": actor.name,
+            "Role": "operator" if actor.operator else "agent",
+            "As-Operator": "true" if actor.operator and actor.as_operator else None,
+        }
+        text = commits.message(base.screen.redact(draft.subject or self.operation.name), trailers)
+        return transact.Outcome(
+            commits.write(base, files, text, self.identity), True, result, draft.refusal, authored
+        )
+
+    @cached_property
+    def _request_digest(self) -> str:
+        """Only what was given counts, so a later release's new option does not change it."""
+        values = {
+            f.name: value
+            for f in fields(self.request)
+            if (value := getattr(self.request, f.name)) != f.default
+        }
+        return digest(
+            self.operation.name, self.call.goal_id, self.call.agent_id, values, self.inputs, size=32
+        )
+
+    def _typed_commands(self) -> list[str]:
+        found: list[str] = []
+        for each in fields(self.request):
+            if label(each.type) == "CMD" and (value := getattr(self.request, each.name)):
+                found += [value] if isinstance(value, str) else value
+        return found
+
+    def _require_sharing_choice(self) -> None:
+        """Two clones that each decide alone could both win."""
+        if local.declared_remote(self.repo) or os.path.exists(local.clone_path(self.repo, "alone")):
+            return
+        if remote := next(iter(self.store.remote_tips()), None):
+            raise Refused(
+                "sharing_undecided",
+                f"This state came from {remote}, where another clone could make the same claim or decision.",
+                f"Share it with `loopx remote set {remote}`, or work alone with `loopx init --local`.",
+            )
+
+    def safe(self, error: LoopxError) -> LoopxError:
+        """An error may quote what was typed, or what git said."""
+        from loopx.boundary.engine import Scanner
+
+        try:
+            redact = Screen(self._store.repo).redact if self._store else Scanner().redact
+            error.message, error.hint = map_text((error.message, error.hint), redact)
+        except LoopxError:  # the error is about the boundary's own settings
+            error.message = Scanner().redact(error.message)
+        return error
+
+
+def _response(outcome: Outcome) -> dict[str, Any]:
+    response = {"changed": outcome.changed, "revision": outcome.revision, **outcome.result}
+    if refusal := outcome.refusal:
+        raise type(refusal)(refusal.code, refusal.message, refusal.hint, **response)
+    return response
+
+
+def _explain(error: OSError) -> Unavailable:
+    what = f"{error.strerror or error}" + (
+        f" ({os.path.basename(error.filename)})" if isinstance(error.filename, str) else ""
+    )
+    if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        return Unavailable(
+            "read_only",
+            f"A file could not be opened: {what}. State is written under .git, which must be writable.",
+            "In a sandbox such as Codex's, use the MCP server (`loopx mcp`), allow the loopx command by a "
+            "rule, or add the result of `git rev-parse --git-common-dir` to the writable roots.",
+        )
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return Unavailable(
+        "disk_full" if full else "system_error", f"{what}.", "Nothing was lost. Fix that and try again."
+    )

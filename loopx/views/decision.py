@@ -1,0 +1,256 @@
+"""The packet that an agent reads before each turn: the verdict, and what to do about it."""
+
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from loopx.kernel import ledger
+from loopx.kernel.cards import TodoCard, todo_card
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.verdict import RECENT_RUNS, Verdict, verdict
+from loopx.model import times
+from loopx.model.record import digest
+from loopx.model.values import clip, map_text
+
+# The first and the longest wait, in minutes.
+BACKOFF = {
+    "run_now": (3, 10),
+    "backoff_until_reassigned": (10, 60),
+    "backoff_until_material_transition": (10, 60),
+    "backoff_waiting_for_user": (30, 120),
+    "backoff_until_state_change": (30, 120),
+    "backoff_until_fresh_evidence": (60, 240),
+}
+BY_HOLD = {
+    "gate": "backoff_waiting_for_user",
+    "monitor": "backoff_until_material_transition",
+    "resume_when": "backoff_until_fresh_evidence",
+    "claimed": "backoff_until_reassigned",
+    "dependency": "backoff_until_reassigned",
+    "lease_overlap": "backoff_until_reassigned",
+}
+MODES = {
+    "normal_run": "bounded_delivery",
+    "validate": "bounded_delivery",
+    "monitor_poll": "monitor_poll",
+    "resume_deferred": "replan",
+    "replan_required": "replan",
+    "wait": "quiet_wait",
+    "stop": "terminal",
+}
+
+
+class SchedulerHint(TypedDict):
+    action: str
+    interval_seconds: int | None
+    max_interval_seconds: int | None
+    reset_token: str
+
+
+class GateAnswer(TypedDict):
+    gate_id: str
+    decision: str
+    answer: str | None
+
+
+class UserChannel(TypedDict):
+    action_required: bool
+    notify: str
+    question: str | None
+
+
+class AgentChannel(TypedDict):
+    must_attempt: bool
+    delivery_allowed: bool
+    quiet_noop_allowed: bool
+    primary_action: str
+
+
+class CliChannel(TypedDict):
+    next_cli_actions: list[str]
+    spend_allowed_now: bool
+    spend_after_validation: bool
+
+
+class Interaction(TypedDict):
+    mode: str
+    user_channel: UserChannel
+    agent_channel: AgentChannel
+    cli_channel: CliChannel
+    agent_context: dict[str, Any] | None
+
+
+class Identity(TypedDict):
+    agent_id: str | None
+
+
+class Decision(TypedDict):
+    goal_id: str
+    should_run: bool
+    state: str
+    effective_action: str
+    reason: str
+    selected_todo: TodoCard | None
+    normal_delivery_allowed: bool
+    agent_identity: Identity
+    gate_answers: list[GateAnswer]
+    quota: ledger.Usage
+    interaction_contract: Interaction
+    scheduler_hint: SchedulerHint
+    protocol_action_packet: str
+
+
+def decision(facts: Eligibility, agent: str | None) -> Decision:
+    found = verdict(facts, agent)
+    contract, hint = _interaction(facts, agent, found), scheduler_hint(facts, agent, found)
+    asking = contract["user_channel"]["action_required"]
+    packet = {
+        "actor": "agent" if found.should_run else "user" if asking else "none",
+        "user_action_required": asking,
+        "agent_action_required": found.should_run,
+        "quiet_noop_allowed": not found.should_run,
+        "lane": agent or "any",
+        "automation": "stop" if found.action == "stop" else "continue",
+        "scheduler": hint["action"],
+        "agent_action": found.action,
+    }
+    return {
+        "goal_id": facts.goal.goal_id,
+        "should_run": found.should_run,
+        "state": found.state,
+        "effective_action": found.action,
+        "reason": found.reason,
+        "selected_todo": found.selected and todo_card(found.selected),
+        "normal_delivery_allowed": found.selected is not None,
+        "agent_identity": {"agent_id": agent},
+        "gate_answers": gate_answers(facts, agent, found),
+        "quota": facts.usage,
+        "interaction_contract": contract,
+        "scheduler_hint": hint,
+        "protocol_action_packet": " ".join(
+            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+            for key, value in packet.items()
+        ),
+    }
+
+
+def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[GateAnswer]:
+    """The rulings on the selected todo, and wider decisions made since the agent last wrote back."""
+    answers: dict[str, GateAnswer] = {}
+    for run in islice(facts.state.runs(facts.goal.goal_id), RECENT_RUNS):
+        if agent and run.agent_id == agent:
+            break
+        if (made := run.resume_contract) and made["gate_id"] not in answers:
+            todos, agents = made.get("blocks", ()), made.get("blocks_agents", ())
+            if agent in agents or not (todos or agents) or (found.todo and found.todo.todo_id in todos):
+                said = made.get("answer") or made.get("reason_summary")
+                answers[made["gate_id"]] = {
+                    "gate_id": made["gate_id"],
+                    "decision": made["decision"],
+                    "answer": said,
+                }
+    for ruling in found.todo.rulings if found.todo else ():
+        earlier = answers.pop(ruling["gate_id"], None)
+        said = ruling.get("answer") or (earlier["answer"] if earlier else None)
+        answers = {
+            ruling["gate_id"]: {"gate_id": ruling["gate_id"], "decision": "approve", "answer": said},
+            **answers,
+        }
+    shown: list[GateAnswer] = map_text([*answers.values()][:5], lambda text: clip(text, 1000))
+    return shown
+
+
+def _interaction(facts: Eligibility, agent: str | None, found: Verdict) -> Interaction:
+    """A person can be asked while the agent carries on, so the channels are set apart."""
+    waited_for = found.hold and found.hold.ref
+    gates = sorted((g for g in facts.gates if g.status == "open"), key=lambda g: g.gate_id != waited_for)
+    asking = bool(gates) or found.state in ("operator_gate", "blocked_health", "focus_wait")
+    asking = asking and found.state != "terminal"
+    primary, commands = _next_steps(facts, agent, found)
+    return {
+        "mode": "operator_wait" if asking and not found.should_run else MODES[found.action],
+        "user_channel": {
+            "action_required": asking,
+            "notify": "NOTIFY" if asking else "DONT_NOTIFY",
+            "question": clip(gates[0].question, 120) if asking and gates else None,
+        },
+        "agent_channel": {
+            "must_attempt": found.should_run,
+            "delivery_allowed": found.selected is not None,
+            "quiet_noop_allowed": not found.should_run,
+            "primary_action": primary,
+        },
+        "cli_channel": {
+            "next_cli_actions": commands,
+            "spend_allowed_now": False,
+            "spend_after_validation": MODES[found.action] == "bounded_delivery",
+        },
+        "agent_context": None,
+    }
+
+
+def _next_steps(facts: Eligibility, agent: str | None, found: Verdict) -> tuple[str, list[str]]:
+    """Only ids go into these lines, and an id is safe in a shell."""
+    todo = found.todo.todo_id if found.todo else ""
+    claim = [f"todo claim {todo}"] if found.todo and not found.todo.claimed_by else []
+    finish = [f"todo complete {todo} --evidence TEXT", "refresh-state --summary TEXT", "quota spend-slot"]
+    primary, commands = {
+        "normal_run": ("Do one bounded piece of the todo, write back, then spend.", [*claim, *finish]),
+        "validate": ("Complete the todo from a shell, which runs its validators.", [*claim, *finish]),
+        "monitor_poll": ("Take one read-only look.", [f"todo poll {todo} --result-hash HASH"]),
+        "resume_deferred": ("Reopen, replace or cancel the todo.", [f"todo reopen {todo}"]),
+        "replan_required": (
+            "Add the next todos, or ask the user whether the goal is reached.",
+            ["todo add TITLE", "gate open QUESTION", "refresh-state --summary TEXT"],
+        ),
+        "wait": ("Do nothing; ask again after the scheduler's interval.", []),
+        "stop": ("Stop the loop.", []),
+    }[found.action]
+    goal = f" --goal-id {facts.goal.goal_id}" if len(facts.state.goal_ids()) > 1 else ""
+    return primary, [f"loopx {command}{goal} --agent-id {agent or 'AGENT'}" for command in commands]
+
+
+def scheduler_hint(facts: Eligibility, agent: str | None, found: Verdict) -> SchedulerHint:
+    """When to ask again. A read keeps no count of polls, so the wait doubles with the state's age."""
+    token = digest(found.state, found.action, found.reason, facts.census["meaning"], size=8)
+    if found.action == "stop":
+        return {
+            "action": "stop",
+            "interval_seconds": None,
+            "max_interval_seconds": None,
+            "reset_token": token,
+        }
+    code = found.hold.code if found.hold else "gate"
+    action = "run_now" if found.should_run else BY_HOLD.get(code, "backoff_until_state_change")
+    first, longest = (minutes * 60 for minutes in BACKOFF[action])
+    changes = facts.goal.updated_at or facts.goal.created_at, facts.census["latest"].get("changed")
+    last = max(filter(None, (*changes, *(gate.created_at for gate in facts.gates))), default=facts.scope.time)
+    quiet = max((facts.scope.now - times.moment(last)).total_seconds(), 0)
+    interval = min(first << (int(quiet / first) + 1).bit_length() - 1, longest)
+    if not found.should_run and (due := _next_due(facts, agent, found)):
+        interval = min(interval, max(int(due.total_seconds()) + 1, 1))
+    return {
+        "action": action,
+        "interval_seconds": interval,
+        "max_interval_seconds": longest,
+        "reset_token": token,
+    }
+
+
+def _next_due(facts: Eligibility, agent: str | None, found: Verdict) -> timedelta | None:
+    """How soon the clock alone could change the answer."""
+    scope = facts.scope
+    if found.state == "throttled":
+        oldest = next((entry[0] for entry in ledger.in_window(scope.state, facts.goal, scope.now)), None)
+        return times.moment(oldest) + times.span(facts.goal.quota_window) - scope.now if oldest else None
+    lane = facts.lane(agent)
+    moments = [todo.next_due_at for todo in lane if todo.next_due_at]
+    moments += [
+        t.resume_when.partition(":")[2]
+        for t in lane
+        if t.resume_when and t.resume_when.startswith("resume_at:")
+    ]
+    soonest = min((moment for moment in moments if moment > scope.time), default=None)
+    return times.moment(soonest) - scope.now if soonest else None

@@ -1,0 +1,162 @@
+"""What is wrong with the state. `status` reports it and `check` fails on it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from typing_extensions import TypedDict
+
+from loopx.errors import Refused
+from loopx.kernel.census import Census, census
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.graph import cycles
+from loopx.kernel.operation import Counted, Listing
+from loopx.kernel.scope import Scope
+from loopx.kernel.state import State
+from loopx.kernel.tree import object_at
+from loopx.model import layout
+from loopx.model.record import Unreadable
+from loopx.model.todo import Todo, todo_path, waits_for
+from loopx.model.values import clip
+
+
+class Diagnostic(TypedDict):
+    code: str
+    severity: str  # "error" or "warning"
+    scope: str  # "goal" or "global"
+    goal_ids: list[str]
+    path: str | None
+    line: int | None
+    message: str
+    hint: str
+
+
+def diagnostic(
+    code: str,
+    message: str,
+    hint: str,
+    path: str | None = None,
+    line: int | None = None,
+    severity: str = "error",
+) -> Diagnostic:
+    goal_id = layout.goal_of(path or "")
+    return {
+        "code": code,
+        "severity": severity,
+        "scope": "goal" if goal_id else "global",
+        "goal_ids": [goal_id] if goal_id else [],
+        "path": path,
+        "line": line,
+        "message": clip(message, 400),
+        "hint": hint,
+    }
+
+
+def diagnose(scope: Scope, goals: Iterable[Eligibility]) -> list[Diagnostic]:
+    """Errors, then warnings: of the branch, of every goal's files, and of the work in `goals`."""
+    state = scope.state
+    found = (
+        [diagnostic("branch_lost_writes", state.fault, "Run `loopx doctor --fix`.")] if state.fault else []
+    )
+    found += _files(state.tree.memo("conflicts", census))
+    for conflict in state.conflicts():
+        message = f"Two clones disagree on {conflict.field} in {conflict.location}."
+        hint = f"loopx conflict resolve {conflict.conflict_id} --take ours|theirs"
+        found.append(diagnostic("unsettled_conflict", message, hint, conflict.location))
+    for goal_id in [scope.goal_id] if scope.goal_id else state.goal_ids():
+        found += _goal_files(state, goal_id)
+    for facts in goals:
+        found += _work(facts)
+    return sorted(found, key=lambda each: each["severity"] != "error")
+
+
+def _files(counted: Census) -> Iterator[Diagnostic]:
+    for path, line, cause in counted["unreadable"]:
+        message = str(Unreadable(location=path, line=line, cause=cause))
+        yield diagnostic("unreadable_record", message, f"loopx edit {path}", path, line)
+    for path, leak in counted["leaks"]:
+        message = f"{path}:{leak['line']} holds a {leak['category'].replace('_', ' ')} ({leak['rule']})."
+        hint = f"Remove it with `loopx edit {path}`, and revoke it if it is a secret: history keeps it."
+        yield diagnostic("public_boundary_violation", message, hint, path, leak["line"])
+
+
+def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:
+    counted = state.census(goal_id)
+    yield from _files(counted)
+    if not object_at(state.tree, path := f"goals/{goal_id}/goal.yaml"):
+        yield diagnostic("missing_goal", f"{path} is missing.", "Restore it with `git revert`.", path)
+    copies = Counter(record_id for record_id, _ in counted["strays"])
+    for record_id, path in counted["strays"]:
+        homes = {todo_path(goal_id, record_id, closed) for closed in (False, True)} - {
+            p for _, p in counted["strays"]
+        }
+        is_todo = layout.kind_of(path) is Todo
+        if is_todo and (copies[record_id] > 1 or any(object_at(state.tree, home) for home in homes)):
+            yield diagnostic(
+                "duplicate_id", f"{path} is a second file for {record_id}.", "Rename or remove one.", path
+            )
+
+
+def _work(facts: Eligibility) -> Iterator[Diagnostic]:
+    goal_id, todos = facts.goal.goal_id, facts.todos
+    waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
+    parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
+    for kind, edges in (("dependency", waits), ("parent", parents)):
+        for cycle in cycles(edges, lambda node, edges=edges: edges.get(node, ())):  # type: ignore[misc]
+            link = "parent" if kind == "parent" else f"depends_on={cycle[1]}"
+            hint = f"loopx todo update {cycle[0]} --unset {link}"
+            yield diagnostic(
+                f"{kind}_cycle",
+                f"A {kind} cycle: {' -> '.join(cycle)}",
+                hint,
+                todo_path(goal_id, cycle[0], False),
+            )
+    for todo in todos:
+        if todo.depends_on and (hold := facts.dependency_hold(todo)) and hold.code == "dead_dependency":
+            hint = f"loopx todo update {todo.todo_id} --unset depends_on={hold.ref}"
+            yield diagnostic(
+                hold.code, f"{todo.todo_id}: {hold.reason}.", hint, todo.path, severity="warning"
+            )
+        if todo.claimed_by and facts.stale_claim(todo):
+            message = f"{todo.claimed_by}'s claim on {todo.todo_id} is stale."
+            yield diagnostic(
+                "stale_claim", message, f"loopx todo release {todo.todo_id}", todo.path, severity="warning"
+            )
+
+
+def unreadable_warnings(scope: Scope) -> list[str]:
+    """For a list, which must not look complete when it is not."""
+    goal_ids = [scope.goal_id] if scope.goal_id else scope.state.goal_ids()
+    found = [each for goal_id in goal_ids for each in scope.state.census(goal_id)["unreadable"]]
+    lines = [
+        f"Left out {Unreadable(location=path, line=line, cause=cause)}" for path, line, cause in found[:3]
+    ]
+    return lines + ([f"{len(found) - 3} more files are unreadable; see `loopx check`."] if found[3:] else [])
+
+
+class Health(Counted):
+    error_count: int
+    warning_count: int
+    diagnostics: list[Diagnostic]
+
+
+def check(scope: Scope, request: Listing) -> Health:
+    """Refused, with the report, if there is any error."""
+    state = scope.state
+    if scope.goal_id not in (None, *state.goal_ids()):
+        scope.goal()
+    goals = [goal for goal in state.goals() if scope.goal_id in (None, goal.goal_id)]
+    found = [
+        *_files(state.tree.memo("keys", census)),
+        *diagnose(scope, (Eligibility(scope, goal) for goal in goals)),
+    ]
+    errors = sum(each["severity"] == "error" for each in found)
+    report: Health = {
+        "error_count": errors,
+        "warning_count": len(found) - errors,
+        "diagnostics": list(request.cut(found)),
+        **request.counted(len(found)),
+    }
+    if errors:
+        message = f"The state has {errors} error{'s' * (errors > 1)}. The first: {found[0]['message']}"
+        raise Refused("unhealthy", message, found[0]["hint"], revision=state.revision, **report)
+    return report

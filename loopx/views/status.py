@@ -1,0 +1,126 @@
+"""The first screen: each goal's counts, who must act, and whether the state is healthy."""
+
+from typing_extensions import TypedDict
+
+from loopx.kernel import ledger
+from loopx.kernel.cards import RunCard, run_card
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.operation import Counted, Listing
+from loopx.kernel.scope import Scope
+from loopx.kernel.verdict import is_finished
+from loopx.model.goal import Goal
+from loopx.model.todo import STATUSES
+from loopx.model.values import clip
+from loopx.views import attention
+from loopx.views.health import Diagnostic, diagnose
+
+SHOWN_CLAIMS = 10
+SHOWN_DIAGNOSTICS = 8
+
+
+class Claim(TypedDict):
+    todo_id: str
+    title: str
+    owner: str
+    lease_expires_at: str | None
+    stale: bool
+
+
+class GoalStatus(TypedDict):
+    goal_id: str
+    objective: str
+    status: str
+    terminal: bool
+    agent_count: int
+    todo_counts: dict[str, int]
+    ready_count: int
+    open_gate_count: int
+    claim_count: int
+    claims: list[Claim]
+    quota: ledger.Usage
+    latest_run: RunCard | None
+
+
+class Queue(Counted):
+    items: list[attention.Item]
+
+
+class Contract(TypedDict):
+    ok: bool
+    error_count: int
+    warning_count: int
+    error_diagnostics: list[Diagnostic]
+    warning_diagnostics: list[Diagnostic]
+
+
+class Status(Counted):
+    goals: list[GoalStatus]
+    attention_queue: Queue
+    contract: Contract
+
+
+def status(scope: Scope, request: Listing) -> Status:
+    facts = [Eligibility(scope, goal) for goal in _readable_goals(scope)]
+    diagnostics = diagnose(scope, facts)
+    errors = [each for each in diagnostics if each["severity"] == "error"]
+    items = [found for each in facts if (found := attention.item(each, diagnostics))]
+    shown = {each.goal_id for each in scope.state.goals()}
+    for error in errors:
+        for goal_id in {*error["goal_ids"]} - shown:  # a goal too broken to evaluate still gets its row
+            shown.add(goal_id)
+            items.append(attention.row(goal_id, attention.repair(error)))
+    items.sort(
+        key=lambda each: (attention.SEVERITIES.index(each["severity"]), each["waiting_on"] != attention.USER)
+    )
+    most = SHOWN_DIAGNOSTICS if request.limit else None
+    return {
+        "goals": [goal_status(each) for each in request.cut(facts)],
+        **request.counted(len(facts)),
+        "attention_queue": {"items": list(request.cut(items)), **request.counted(len(items))},
+        "contract": {
+            "ok": not errors,
+            "error_count": len(errors),
+            "warning_count": len(diagnostics) - len(errors),
+            "error_diagnostics": errors[:most],
+            "warning_diagnostics": diagnostics[len(errors) :][:most],
+        },
+    }
+
+
+def _readable_goals(scope: Scope) -> list[Goal]:
+    """Status reports a broken goal that was asked for by name, where other commands refuse."""
+    broken = {*scope.state.goal_ids()} - {goal.goal_id for goal in scope.state.goals()}
+    return [] if scope.goal_id in broken else scope.goals()
+
+
+def goal_status(facts: Eligibility) -> GoalStatus:
+    goal, agent = facts.goal, facts.scope.actor.agent_id
+    claimed = sorted(
+        (todo for todo in facts.todos if todo.claimed_by), key=lambda todo: not facts.stale_claim(todo)
+    )
+    stopped = facts.goal_hold or facts.quota_hold
+    run = facts.state.latest_run(goal.goal_id)
+    return {
+        "goal_id": goal.goal_id,
+        "objective": clip(goal.objective),
+        "status": goal.status,
+        "terminal": goal.status in ("completed", "archived") or is_finished(facts),
+        "agent_count": len(goal.agents),
+        "todo_counts": {each: facts.census["counts"].get(each, 0) for each in STATUSES},
+        "ready_count": 0 if stopped else sum(not facts.work_hold(todo, agent) for todo in facts.lane(None)),
+        "open_gate_count": sum(gate.status == "open" for gate in facts.gates),
+        "claim_count": len(claimed),
+        "claims": [
+            {
+                "todo_id": todo.todo_id,
+                "title": clip(todo.title, 80),
+                "owner": str(todo.claimed_by),
+                "lease_expires_at": lease.expires_at if lease and not lease.released else None,
+                "stale": facts.stale_claim(todo),
+            }
+            for todo in claimed[:SHOWN_CLAIMS]
+            for lease in [facts.leases.get(todo.todo_id)]
+        ],
+        "quota": facts.usage,
+        "latest_run": run and run_card(run, 160),
+    }

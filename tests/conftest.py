@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from loopx.session import HOST_MARKERS
+from tests.support import Project
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """A scratch home with a fixed git identity, and no trace of the shell that runs the tests."""
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "LOOPX_", "XDG_")) or name in (*HOST_MARKERS, "EMAIL"):
+            monkeypatch.delenv(name)
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text(
+        "[user]\nname = dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n"
+    )
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("LOOPX_HOME", str(home / "loopx"))
+    monkeypatch.setenv("LOOPX_DEBUG", "1")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A repository with one commit and no state."""
+    return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def goal(repo):
+    """That repository with goal `g`, agents `a` and `b`, and no hooks."""
+    repo.ok(
+        "bootstrap", "--goal-id", "g", "--objective", "Ship it", "--agent", "a", "--agent", "b", "--no-hooks"
+    )
+    return repo
