@@ -1,6 +1,14 @@
-"""A shortcut through long histories, where most versions of a file differ from the last in one place."""
+"""Comparing a file with its earlier versions: which findings are new, and where new ones can be."""
 
 from __future__ import annotations
+
+from collections import Counter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from loopx.boundary.engine import Match
+
+    Mark = tuple[int, str]
 
 # A rule reads its own line, and less than this much of the lines around it.
 MARGIN = 1024
@@ -8,8 +16,31 @@ STEP = 256
 MOST_KEPT = 32 << 20
 
 
+def marks(matches: list[Match], data: bytes) -> list[Mark]:
+    """Each finding's value and surroundings. Its digest would not do: a password's is short on purpose."""
+    return [(hash(data[match.start : match.end]), match.excerpt) for match in matches]
+
+
+def brought(matches: list[Match], now: list[Mark], earlier: list[Mark]) -> list[Match]:
+    """The occurrences of each value beyond those it had. Of several, those in new surroundings are new."""
+    unchanged, spare = Counter(earlier), Counter(value for value, _ in earlier)
+    moved = []
+    for match, mark in zip(matches, now, strict=True):
+        if unchanged[mark]:
+            unchanged[mark] -= 1
+            spare[mark[0]] -= 1
+        else:
+            moved.append((match, mark[0]))
+    new = []
+    for match, value in moved:
+        spare[value] -= 1
+        if spare[value] < 0:
+            new.append(match)
+    return new
+
+
 class CleanVersions:
-    """The last version of each file in which nothing was found."""
+    """The last version of each file in which nothing was found: a shortcut through long histories."""
 
     def __init__(self) -> None:
         self._by_path: dict[str, bytes] = {}

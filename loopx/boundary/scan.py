@@ -6,7 +6,7 @@ import os
 import re
 
 from loopx.boundary import sources
-from loopx.boundary.edits import CleanVersions
+from loopx.boundary.edits import CleanVersions, brought, marks
 from loopx.boundary.engine import STATE, Scanner, fingerprint
 from loopx.boundary.policy import MARKER, Policy
 from loopx.boundary.terms import load_terms
@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Sequence
 
+    from loopx.boundary.edits import Mark
     from loopx.boundary.engine import Match
     from loopx.boundary.objects import Objects
     from loopx.boundary.sources import Change, Commit
@@ -68,7 +69,7 @@ class Scan:
         self.scanner = Scanner(load_terms(repo), self.policy.private)
         self._allowed_in_state = allowed_in_state
         self._state_exceptions: Collection[str] | None = None
-        self._matches: dict[str, list[Match]] = {}
+        self._marks: dict[str, list[Mark]] = {}
         self._clean: CleanVersions | None = None
         self.progress: Callable[[str], None] = lambda _: None
         self.findings: list[Finding] = []
@@ -93,7 +94,7 @@ class Scan:
             return self.changes([sources.between(self.objects, None, "HEAD")])
         state = is_state(self.objects, "")
         for path, blob in sources.tracked(self.objects).items():
-            if not self.policy.skips(path):
+            if state or not self.policy.skips(path):
                 data = sources.read_file(os.path.join(repo.root, path), path)
                 if data is None and blob:
                     [data] = self.objects.contents([(blob, path)])
@@ -170,10 +171,7 @@ class Scan:
 
     def changes(self, commits: Sequence[Commit]) -> None:
         """Report what each commit brings in: a finding that the file already had is not its doing."""
-        work = [
-            (commit, [c for c in commit.changes if not c.deleted and not self.policy.skips(c.path)])
-            for commit in commits
-        ]
+        work = [(commit, [c for c in self._unskipped(commit) if not c.deleted]) for commit in commits]
         contents = self.objects.contents([(c.blob, c.path) for _, kept in work for c in kept if c.blob])
         for commit, kept in work:
             self.text(MESSAGE, commit.message, commit.id)
@@ -181,10 +179,9 @@ class Scan:
                 data = next(contents) if change.blob else b""
                 matches = self._count(change.path, data)
                 if change.blob:
-                    self._matches[change.blob] = matches
-                if matches:
-                    known = self._known(commit, change)
-                    matches = [match for match in matches if (match.rule, match.digest) not in known]
+                    self._marks[change.blob] = marks(matches, data)
+                    if matches:
+                        matches = brought(matches, self._marks[change.blob], self._earlier(commit, change))
                 if change.added:
                     matches = self.scanner.scan_path(change.path) + matches
                 if matches:
@@ -192,14 +189,20 @@ class Scan:
                     self._report(matches, change.path, data, commit.id, state)
         next(contents, None)
 
-    def _known(self, commit: Commit, change: Change) -> set[tuple[str, str]]:
+    def _unskipped(self, commit: Commit) -> list[Change]:
+        """The policy's globs are about code, so they never hide state."""
+        kept = [change for change in commit.changes if not self.policy.skips(change.path)]
+        hides = len(kept) < len(commit.changes)
+        return commit.changes if hides and is_state(self.objects, commit.id or "") else kept
+
+    def _earlier(self, commit: Commit, change: Change) -> list[Mark]:
         """The findings in a file's earlier versions. A new file may be any of the deleted ones, renamed."""
-        gone = [c for c in commit.changes if c.deleted and not self.policy.skips(c.path)]
-        earlier = [(blob, c.path) for c in (gone if change.added else [change]) for blob in c.before]
-        unread = [pair for pair in earlier if pair[0] not in self._matches]
+        origins = [c for c in self._unskipped(commit) if c.deleted] if change.added else [change]
+        blobs = [(blob, origin.path) for origin in origins for blob in origin.before]
+        unread = [pair for pair in blobs if pair[0] not in self._marks]
         for data, (blob, _) in zip(self.objects.contents(unread), unread, strict=True):
-            self._matches[blob] = self.scanner.scan(data)
-        return {(match.rule, match.digest) for blob, _ in earlier for match in self._matches[blob]}
+            self._marks[blob] = marks(self.scanner.scan(data), data)
+        return [mark for blob, _ in blobs for mark in self._marks[blob]]
 
     def _file(self, path: str, data: bytes, state: bool) -> None:
         if matches := self.scanner.scan_path(path) + self._count(path, data):
@@ -226,6 +229,8 @@ class Scan:
         if state and self._state_exceptions is None:
             self._state_exceptions = self._allowed_in_state()
         for match in matches:
+            if state and match.category == "private_file":
+                continue
             key = fingerprint(match, key_path)
             if (
                 (match.line in marked and match.category != "private_term")

@@ -102,6 +102,15 @@ def test_old_findings_do_not_block_an_edit_a_rename_or_a_removal(work):
     work.git("commit", "-m", "Remove")
 
 
+def test_another_use_of_an_old_value_is_new_but_rewording_around_it_is_not(work):
+    work.plant("a.md", f"see {HOME_PATH}\n")
+    work.stage("a.md", f"also {HOME_PATH}\nsee {HOME_PATH}\n")
+    said = work.stopped("commit", "-m", "Again")
+    assert "a.md:1" in said and "a.md:2" not in said
+    work.stage("a.md", f"read {HOME_PATH}\n")
+    work.git("commit", "-m", "Reword")
+
+
 def test_a_rename_to_a_private_name_is_stopped(work):
     work.git("mv", "README.md", ".env")
     assert ".env: private_file" in work.stopped("commit", "-m", "Rename")

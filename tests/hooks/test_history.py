@@ -7,7 +7,7 @@ from loopx.boundary.edits import MARGIN, CleanVersions
 from loopx.boundary.engine import Scanner
 from loopx.boundary.objects import Objects
 from loopx.boundary.scan import Scan
-from tests.hooks.support import HOME_PATH, HOST_URL, token
+from tests.hooks.support import HOST_URL, token
 
 
 def filler(rng, count):
@@ -39,7 +39,7 @@ def test_history_reports_each_leak_once_at_the_commit_that_brought_it(plain, mon
         name = rng.choice(list(files))
         lines = files[name]
         before = {match.digest for match in scanner.scan("".join(lines).encode())}
-        leak = rng.choice([token(number), HOME_PATH, HOST_URL, "plain", None, None])
+        leak = rng.choice([token(number), HOST_URL.replace("wiki", f"wiki{number}"), "plain", None, None])
         if leak:
             lines.insert(rng.randrange(len(lines)), f"see {leak}\n")
         else:

@@ -7,9 +7,9 @@ from tests.hooks.support import HOST_URL, TOKEN, Clone
 
 
 @pytest.fixture
-def work(plain):
-    plain.loopx.ok("bootstrap", "--goal-id", "g", "--objective", "Ship it", "--agent", "a")
-    return plain
+def work(work):
+    work.loopx.ok("bootstrap", "--goal-id", "g", "--objective", "Ship it", "--agent", "a", "--no-hooks")
+    return work
 
 
 @pytest.fixture
@@ -21,6 +21,11 @@ def private(work):
 def check_out(work):
     work.git("worktree", "add", "-q", work.path.parent / "state", "loopx/state")
     return Clone(work.path.parent / "state")
+
+
+def test_init_installs_the_hooks(plain):
+    assert plain.loopx.ok("init")["warnings"] == []
+    assert plain.loopx.ok("hooks", "status")["active"]
 
 
 def test_state_reaches_only_the_declared_remote(work, origin, private):
@@ -107,7 +112,7 @@ def test_an_exception_for_state_holds_for_writes_scans_pushes_and_the_server(wor
     assert work.loopx.fails(*allow, "--agent-id", "a")["code"] == "operator_only"
     assert work.loopx.ok(*allow)["revision"] == work.loopx.tip and not work.loopx.ok(*allow)["changed"]
     work.loopx.add(f"Read {HOST_URL}")
-    assert work.loopx.ok("scan", "--state")["excused_count"] == 1
+    assert work.loopx.ok("scan", "--state")["excused_count"] == 2  # the todo, and its commit's subject
     work.loopx.ok("scan", "--history")
     work.git("push", "private", "loopx/state")
     assert work.git("status", "--porcelain") == ""
@@ -121,6 +126,14 @@ def test_a_leak_put_in_state_by_plain_git_is_found_and_not_pushed(work, private)
     [finding] = work.loopx.run("scan", "--state", "--format", "json").json["findings"]
     assert (finding["path"], finding["commit"]) == ("goals/g/STATE.md", work.loopx.tip)
     assert "loopx sync --redact" in work.stopped("push", "private", "loopx/state")
+
+
+def test_the_policys_globs_neither_hide_nor_condemn_state(work):
+    work.write(".loopx-boundary", "skip *.md\nprivate goals/\n")
+    with work.loopx.by_hand() as folder:
+        (folder / "goals/g/STATE.md").write_text(TOKEN)
+    found = work.loopx.run("scan", "--state", "--format", "json").json["findings"]
+    assert [finding["category"] for finding in found] == ["credential"]
 
 
 def test_scanning_state_that_does_not_exist_is_not_a_pass(plain):
