@@ -1,0 +1,128 @@
+"""GitHub, through the user's own `gh` program: it has their login, hosts and proxies.
+
+A repository is named as gh names it: `OWNER/REPO`, or `HOST/OWNER/REPO`. What comes back was written by
+strangers, so callers redact it before they show or store it.
+"""
+
+import json
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from loopx.errors import Refused, Unavailable, UsageError
+from loopx.git import Repo, neutral_env
+
+SECONDS = 120
+_NO_LOGIN = 4  # gh's exit code
+# GH_FORCE_TTY and CLICOLOR_FORCE would put colour codes into the JSON.
+_QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0"}
+_PLACE = re.compile(
+    r"(?:\w[\w+]*://)?(?:[^@/]+@)?(?:(?P<host>\w[\w.-]*)(?::\d+)?[:/]+)?"
+    r"(?P<name>\w[\w.-]*/[\w.-]+?)(?:\.git)?/?"
+)
+
+
+def run(*args: str, stdin: str = "", cwd: str | None = None, seconds: float = SECONDS) -> str:
+    """What gh printed. Any failure is exit 4: `gh_missing`, `gh_logged_out`, `gh_timeout`, `gh_failed`."""
+    try:
+        done = subprocess.run(
+            ["gh", *args],
+            cwd=cwd,
+            env={**neutral_env(), **_QUIET},
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+        )
+    except FileNotFoundError:
+        raise Unavailable(
+            "gh_missing",
+            "This needs GitHub's `gh` program, which is not on PATH.",
+            "Install it from https://cli.github.com, then run `gh auth login`.",
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise Unavailable(
+            "gh_timeout", f"gh gave no answer in {seconds:g} s.", "Check the network and try again."
+        ) from None
+    if done.returncode == _NO_LOGIN or (done.returncode and "HTTP 401" in done.stderr):
+        raise Unavailable(
+            "gh_logged_out", "gh is not logged in to GitHub.", "Run `gh auth login`, or set GH_TOKEN."
+        )
+    if done.returncode:
+        said = done.stderr.strip().partition("\n")[0]
+        raise Unavailable("gh_failed", f"gh {args[0]} failed: {said}", "Fix that and try again.")
+    return done.stdout
+
+
+def ask(*args: str, seconds: float = SECONDS) -> Any:
+    """The JSON that gh printed."""
+    try:
+        return json.loads(run(*args, seconds=seconds))
+    except json.JSONDecodeError:
+        raise Unavailable("gh_failed", f"gh {args[0]} did not print JSON.", "Upgrade gh.") from None
+
+
+def _name(place: str) -> str | None:
+    if not (found := _PLACE.fullmatch(place.strip())):
+        return None
+    host = (found["host"] or "").removeprefix("www.").removeprefix("ssh.")
+    # A host with no dot, or such as `github.com-work`, is an alias from the user's SSH config.
+    host = "github.com" if host.startswith("github.com-") else host
+    usual = "." not in host or host == (os.environ.get("GH_HOST") or "github.com")
+    return found["name"] if usual else f"{host}/{found['name']}"
+
+
+def named(text: str) -> str:
+    """The repository that a user gave by name or address."""
+    if name := _name(text):
+        return name
+    raise UsageError("bad_repository", "That is not a GitHub repository's name.", "Write it as OWNER/REPO.")
+
+
+def repository(repo: Repo, remote: str | None = None) -> str:
+    """The repository behind `remote`, or else the one that gh would choose here. Uses no network."""
+    if remote is None and (chosen := os.environ.get("GH_REPO")):
+        return named(chosen)
+    listed = repo.run("config", "--get-regexp", r"^remote\..*\.(url|gh-resolved)$", check=False).stdout
+    config = dict(
+        line.removeprefix("remote.").partition(" ")[::2] for line in os.fsdecode(listed).split("\n")
+    )
+    default = [key.removesuffix(".gh-resolved") for key in config if key.endswith(".gh-resolved")]
+    others = [key.removesuffix(".url") for key in config]
+    for candidate in [remote] if remote else [*default, "upstream", "github", "origin", *others]:
+        url = config.get(f"{candidate}.url", "")
+        if ":" in url and (name := _name(url)):
+            return name
+    raise Refused(
+        "no_forge",
+        f"The remote {remote} is not on GitHub." if remote else "No remote of this repository is on GitHub.",
+        "Check `git remote -v`.",
+    )
+
+
+def pull_request(name: str, number: int, fields: Sequence[str]) -> Any:
+    """One pull request, with these `gh pr view --json` fields."""
+    return ask("pr", "view", str(number), "-R", name, "--json", ",".join(fields))
+
+
+def pull_requests(name: str, fields: Sequence[str], *filters: str, limit: int) -> Any:
+    """Newest first. gh stops at `limit` without a word, so ask for one more than you need."""
+    return ask("pr", "list", "-R", name, "--limit", str(limit), "--json", ",".join(fields), *filters)
+
+
+class Opened(NamedTuple):
+    url: str
+    created: bool
+
+
+def open_pull_request(name: str, *, base: str, head: str, title: str, body: str) -> Opened:
+    """Open one for a branch that is already pushed, or find the one that is open."""
+    branches = (f"--base={base}", f"--head={head}")
+    for found in pull_requests(name, ["url", "isCrossRepository"], *branches, limit=100):
+        if not found["isCrossRepository"]:
+            return Opened(found["url"], created=False)
+    printed = run("pr", "create", "-R", name, *branches, f"--title={title}", "--body-file", "-", stdin=body)
+    return Opened(printed.strip().rpartition("\n")[2], created=True)
