@@ -85,6 +85,8 @@ class Goal(Record):
     coordinator: Name | None = None
     explore_harness: Switch = False
     explore_profile: ExploreProfile = "generic"
+    capabilities: Names = ()
+    capability_settings: dict[Line, Text] | None = None  # by `capability.setting`
     created_at: Time | None = None
     updated_at: Time | None = None
 
@@ -94,6 +96,16 @@ class Goal(Record):
     def commands(self) -> tuple[str, ...]:
         probe = (self.next_probe,) if self.next_probe else ()
         return (*self.validators, *(each["command"] for each in self.kind_validators), *probe)
+
+    @property
+    def delegates(self) -> bool:
+        """Whether agents may have children. A preferred model turns nothing on."""
+        return self.orchestration == "multi_subagent" and self.spawn_allowed is True and self.max_children > 0
+
+    @property
+    def gives_context(self) -> bool:
+        """When false, the agent context is null and nothing need be loaded to say so."""
+        return self.delegates or bool(self.capabilities)
 
     @property
     def allowed_slots(self) -> int:

@@ -1,7 +1,7 @@
 """A fact from outside the state, such as a merged pull request."""
 
 from loopx.model.record import Record, digest, record
-from loopx.model.values import Line, Name, Text, Time
+from loopx.model.values import Line, Lines, Name, Text, Time
 
 
 @record
@@ -13,6 +13,7 @@ class Observation(Record):
     capability: Line | None = None
     observed_at: Time | None = None
     facts: dict[Line, Text] | None = None
+    guidance: Lines = ()  # for the agent context, while the capability is on
 
     def home(self) -> str:
         return f"goals/{self.goal_id}/observations/{digest(self.subject)}.yaml"

@@ -21,4 +21,13 @@ class ShouldRun(Capable):
 )
 def should_run(scope: Scope, request: ShouldRun) -> Decision:
     """Say whether an agent should take a turn now, on what, and when to ask again."""
-    return decision(Eligibility(scope, scope.goal(), request.available_capabilities), scope.actor.agent_id)
+    facts = Eligibility(scope, scope.goal(), request.available_capabilities)
+    found = decision(facts, scope.actor.agent_id)
+    if facts.goal.gives_context:
+        from loopx.capabilities.context import Moment, agent_context
+
+        card = found["selected_todo"]
+        todo = scope.state.todo(facts.goal.goal_id, card["todo_id"]) if card else None
+        if context := agent_context(Moment("before_plan", facts, scope.actor.agent_id, todo)):
+            found["interaction_contract"]["agent_context"] = {**context}
+    return found

@@ -1,0 +1,1 @@
+"""The seam for domains: providers observe, capabilities propose, and only the kernel commits."""

@@ -1,0 +1,23 @@
+"""A set of todos that peers work on together."""
+
+from loopx.model.record import Record, record
+from loopx.model.values import Line, Name, Names, Text, Time
+
+
+@record
+class Bundle(Record):
+    """With no `coordinator`, one is derived from the todos. Closing it ends the role."""
+
+    ID = "bundle_id"
+
+    goal_id: Name
+    bundle_id: Name
+    title: Line | None = None
+    todos: Names = ()
+    coordinator: Name | None = None
+    created_at: Time | None = None
+    closed_at: Time | None = None
+    summary: Text | None = None
+
+    def home(self) -> str:
+        return f"goals/{self.goal_id}/bundles/{self.bundle_id}.yaml"
