@@ -98,7 +98,7 @@ def _merge(session: Session, ours: str, theirs: str) -> str:
 def _hooks(session: Session, fix: bool) -> Result:
     from loopx.boundary import install
 
-    warnings = install.status(session.repo).warnings
+    warnings = install.status(session.repo)["warnings"]
     return ("warning", " ".join(warnings)) if warnings else ("ok", "git reaches them")
 
 

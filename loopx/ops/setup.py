@@ -96,5 +96,5 @@ def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) ->
     if hooks:
         from loopx.boundary import install
 
-        warnings += install.install(repo).warnings
+        warnings += install.install(repo)["warnings"]
     return {**result, "adopted": adopted, "warnings": warnings}
