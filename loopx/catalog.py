@@ -18,8 +18,8 @@ GROUPS: dict[str, dict[str, Noun]] = {
         "demo": Noun("Watch agents work a small goal in a scratch repository.", "demo", "setup"),
         "bootstrap": Noun("Start a goal in this repository.", "ops.setup", "setup"),
         "init": Noun("Create or adopt the state branch.", "ops.setup", "setup"),
-        "export": Noun("Write the todos as JSON Lines.", "importers.commands", "imports"),
-        "import": Noun("Bring work in from another tool.", "importers.commands", "imports"),
+        "export": Noun("Write the todos as JSON Lines.", "ops.imports", "imports"),
+        "import": Noun("Bring work in from another tool.", "ops.imports", "imports"),
     },
     "See what is going on": {
         "status": Noun("Goals, who must act next, and health.", "ops.status", "status"),

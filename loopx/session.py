@@ -195,7 +195,7 @@ class Session:
             "Role": "operator" if actor.operator else "agent",
             "As-Operator": "true" if actor.operator and actor.as_operator else None,
         }
-        text = commits.message(base.screen.redact(draft.subject or self.operation.name), trailers)
+        text = commits.message(draft.subject or self.operation.name, trailers, base.screen.scanner.redact)
         return transact.Outcome(
             commits.write(base, files, text, self.identity), True, result, draft.refusal, authored
         )

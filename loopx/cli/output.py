@@ -48,7 +48,8 @@ class Printer:
         from loopx.cli import style
 
         renderer = self._renderer()
-        result = map_text(result, style.harmless) if self.format == "text" else result
+        if self.format == "text" and not (renderer and renderer.verbatim):
+            result = map_text(result, style.harmless)
         for line in renderer.render(result) if renderer else style.fields(result):
             print(line)
         if self.format == "text":

@@ -21,19 +21,23 @@ _PAINT = re.compile(r"\033\[\d+m")
 class Renderer(NamedTuple):
     render: Render
     on_failure: bool
+    verbatim: bool
 
 
 RENDERERS: dict[tuple[str, str], Renderer] = {}
 
 
-def renders(*commands: str, format: str = "text", on_failure: bool = False) -> Callable[[Render], Render]:
+def renders(
+    *commands: str, format: str = "text", on_failure: bool = False, verbatim: bool = False
+) -> Callable[[Render], Render]:
     """Register the function that turns these commands' results into lines.
 
     With `on_failure` it also gets the details of a refusal, such as a check's findings.
+    With `verbatim` it gets stored text as it is, and must escape control characters itself.
     """
 
     def register(render: Render) -> Render:
-        RENDERERS.update({(command, format): Renderer(render, on_failure) for command in commands})
+        RENDERERS.update({(command, format): Renderer(render, on_failure, verbatim) for command in commands})
         return render
 
     return register

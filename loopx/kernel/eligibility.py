@@ -77,7 +77,12 @@ class Eligibility:
 
     def lane(self, agent: str | None) -> list[Todo]:
         """The open todos that could be offered to an agent, in the order they would be."""
-        return [*(self._by_claimer.get(agent, ()) if agent else ()), *self._by_claimer.get(None, ())]
+        lane = [*(self._by_claimer.get(agent, ()) if agent else ()), *self._by_claimer.get(None, ())]
+        return sorted(lane, key=lambda todo: not todo.preempts) if self._any_preempts else lane
+
+    @cached_property
+    def _any_preempts(self) -> bool:
+        return any(todo.preempts for todo in self.todos)
 
     @cached_property
     def todos(self) -> list[Todo]:

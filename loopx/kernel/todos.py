@@ -1,5 +1,6 @@
 """Adding and editing todos."""
 
+from collections.abc import Container
 from typing import Any
 
 from loopx.errors import Refused, UsageError
@@ -55,12 +56,16 @@ class TodoFields:
     probe: Command | None = option("A monitor's read-only command, for `loopx run`.", default=None)
 
 
-def create(draft: Draft, goal: Goal, **values: Any) -> Todo:
-    """Add one todo. `values` are its fields; ids in them may be prefixes."""
+def require_taking_work(goal: Goal) -> None:
     if goal.status in ("completed", "archived"):
         hint = "An operator can run `loopx goal resume`."
         raise Refused("goal_closed", f"Goal {goal.goal_id} is {goal.status}.", hint)
-    values = _resolved(draft, goal, values)
+
+
+def create(draft: Draft, goal: Goal, among: Container[str] = (), /, **values: Any) -> Todo:
+    """Add one todo. `values` are its fields; ids in them may be prefixes, or `among` those yet to come."""
+    require_taking_work(goal)
+    values = _resolved(draft, goal, values, among)
     if values.get("claimed_by"):
         values["claimed_at"] = draft.time
     stamps = {"created_by": draft.actor.name, "created_at": draft.tick()}
@@ -133,14 +138,19 @@ def resolve_condition(draft: Draft, goal: Goal, condition: str) -> str:
     return condition
 
 
-def _resolved(draft: Draft, goal: Goal, values: dict[str, Any]) -> dict[str, Any]:
+def _resolved(draft: Draft, goal: Goal, values: dict[str, Any], among: Container[str] = ()) -> dict[str, Any]:
+    def full(ref: str) -> str:
+        return ref if ref in among else draft.todo(ref, goal.goal_id).todo_id
+
     values = dict(values)
     if parent := values.get("parent"):
-        values["parent"] = draft.todo(parent, goal.goal_id).todo_id
+        values["parent"] = full(parent)
     if needed := values.get("depends_on"):
-        values["depends_on"] = tuple(dict.fromkeys(draft.todo(each, goal.goal_id).todo_id for each in needed))
+        values["depends_on"] = tuple(dict.fromkeys(map(full, needed)))
     if condition := values.get("resume_when"):
-        values.update(resume_when=resolve_condition(draft, goal, condition), waiting_since=draft.time)
+        if condition.partition(":")[2] not in among:
+            condition = resolve_condition(draft, goal, condition)
+        values.update(resume_when=condition, waiting_since=draft.time)
     return values
 
 

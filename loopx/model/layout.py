@@ -20,6 +20,7 @@ GOAL_FOLDERS = {
     "runs": "run.Run",
     "spend": "run.Spend",
     "observations": "observation.Observation",
+    "bundles": "bundle.Bundle",
 }
 
 

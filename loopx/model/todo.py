@@ -60,6 +60,7 @@ class Todo(Record):
     title: Line
     status: TodoStatus = "open"
     priority: Priority = "P1"
+    preempts: Switch = False  # offered before all other work, an agent's own claims included
     role: Role = "agent"
     action_kind: Line | None = None
     labels: Lines = ()

@@ -50,10 +50,10 @@ class Branch(local.Lock):
         return moved
 
     def _update(self, old: str | None, new: str) -> bool:
-        self._clear_own_locks()
         orders = f"update {STATE_REF} {new} {old or '0' * 40}\nupdate {ACKNOWLEDGED_REF} {new}\n"
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
+            self._clear_own_locks()
             os.pwrite(self.fd, b"swapping", 0)
             # Git shares our lock and not our process group. If we are killed it finishes, and the
             # next writer waits for that.

@@ -30,9 +30,9 @@ def decode(path: str, content: bytes) -> Record | None:
     return found if found.home() == path else replace(found, found_at=path)
 
 
-def text_of(content: bytes) -> str:
-    if len(content) > MAX_BYTES:
-        raise BadText(f"larger than the limit of {MAX_BYTES >> 20} MB")
+def text_of(content: bytes, most: int = MAX_BYTES) -> str:
+    if len(content) > most:
+        raise BadText(f"larger than the limit of {most >> 20} MB")
     try:
         return content.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:

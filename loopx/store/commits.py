@@ -9,7 +9,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from loopx.errors import Refused, Unavailable
@@ -68,10 +68,13 @@ def identity(repo: Repo) -> Identity:
     )
 
 
-def message(subject: str, trailers: Mapping[str, str | None]) -> str:
-    """Each part is one line, so that a user's text cannot pose as a trailer."""
+def message(subject: str, trailers: Mapping[str, str | None], redact: Callable[[str], str] = str) -> str:
+    """Each part is one line, so that a user's text cannot pose as a trailer.
+
+    Cutting can both hide a secret from the scanner and make a new finding, so `redact` runs twice.
+    """
     lines = (f"Loopx-{key}: {_one_line(value)}" for key, value in trailers.items() if value)
-    return clip(_one_line(subject), 100) + "\n\n" + "\n".join(lines) + "\n"
+    return redact(clip(_one_line(redact(subject)), 100)) + "\n\n" + "\n".join(lines) + "\n"
 
 
 def _one_line(text: str) -> str:
