@@ -1,12 +1,16 @@
 """Both values of a field that two clones changed, kept until a person chooses."""
 
+from typing import Annotated, Literal
+
 from loopx.model.record import Record, record
-from loopx.model.values import Line, Name, Switch
+from loopx.model.values import WORD, Line, Name, Switch, Text
+
+WHOLE_FILE = "file"  # stands for a field when the two files could not be merged by field
 
 
 @record
 class Conflict(Record):
-    """`ours` and `theirs` are JSON, so that any field's value fits."""
+    """`ours` is the side of the clone that merged. Values are JSON, so that any field's fits."""
 
     ID = "conflict_id"
 
@@ -17,6 +21,12 @@ class Conflict(Record):
     field: Line
     ours: str
     theirs: str
+    ours_by: Line | None = None
+    theirs_by: Line | None = None
+    ours_with: str | None = None  # the fields that go with the value, such as a status's reason
+    theirs_with: str | None = None
+    stands: Annotated[Literal["ours", "theirs"], WORD] = "theirs"  # what the record says meanwhile
+    cause: Text | None = None  # set when the two sides broke a rule only together
     holds_work: Switch = False  # whether eligibility reads the field
 
     def home(self) -> str:

@@ -1,0 +1,140 @@
+"""Merging two versions of one record, field by field. `theirs` is the side that is already shared."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+from loopx.model.gate import Gate
+from loopx.model.goal import Goal
+from loopx.model.observation import Observation
+from loopx.model.project import Receipt
+from loopx.model.record import Record
+from loopx.model.todo import Lease, Note, Todo
+
+# Bookkeeping never clashes: the greater value is kept, or else the shared one.
+GREATEST = ("updated_at", "closed_at", "reopened_at", "result_changed_at", "next_due_at", "format")
+SHARED = (
+    *("created_at", "created_by", "claimed_at", "waiting_since", "result_hash", "unchanged_polls"),
+    *("asked_by", "asked_at_revision", "decided_by", "decided_at", "actor", "state_digest", "project_id"),
+)
+# These describe the status, so they come from the same side as it does.
+WITH_STATUS: dict[type[Record], tuple[str, ...]] = {
+    Todo: ("reason", "closed_at", "superseded_by", "no_follow_up", "awaiting_validation"),
+    Gate: ("decision", "reason", "answer", "decided_by", "decided_at"),
+    Goal: ("reason",),
+}
+ITEM_KEYS = {"rulings": "gate_id", "authority": "source_id"}  # lists that hold one item for each key
+HOLDS_WORK: dict[type[Record], tuple[str, ...]] = {
+    Todo: ("status", "role", "depends_on", "write_scopes", "rulings", "resume_when", "cadence"),
+    Goal: ("status", "write_scopes", "quota_slots", "quota_window", "quota_compute", "quota_usd"),
+}
+
+
+class Clash(NamedTuple):
+    field: str
+    ours: Any
+    theirs: Any
+    stands: Literal["ours", "theirs"] = "theirs"
+    ours_with: Mapping[str, Any] | None = None
+    theirs_with: Mapping[str, Any] | None = None
+    cause: str | None = None
+
+
+def merge_records(base: Record | None, ours: Record, theirs: Record) -> tuple[Record, list[Clash]]:
+    """With no `base`, both sides made the record, and only an unset field gives way."""
+    if isinstance(theirs, Lease | Receipt):  # the remote granted the one, and answered with the other
+        return theirs, []
+    if isinstance(ours, Observation) and isinstance(theirs, Observation):
+        return max(theirs, ours, key=lambda each: each.observed_at or ""), []
+    was, mine, other = base.values() if base else {}, ours.values(), theirs.values()
+    values, clashes = _status(was, ours, theirs)
+    for name in {**theirs.written(), **ours.written()}:
+        if name not in values:
+            values[name], clash = _field(name, was.get(name), mine[name], other[name])
+            clashes += [clash] if clash else []
+    merged = replace(theirs, **values, found_at=None)
+    if isinstance(merged, Todo):
+        merged = _tidy_todo(merged, was, mine, other, clashes)
+    return (replace(merged, found_at=theirs.path) if theirs.found_at else merged), clashes
+
+
+def _field(name: str, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | None]:
+    if ours in (theirs, base):
+        return theirs, None
+    if theirs == base:
+        return ours, None
+    if name in GREATEST:
+        return max(each for each in (ours, theirs) if each is not None), None
+    if name in SHARED:
+        return theirs, None
+    if not isinstance(theirs, tuple):
+        return theirs, Clash(name, ours, theirs)
+    items = merge_lists(base or (), ours, theirs)
+    if name == "write_scopes" and ours and theirs and not items:  # no scope means every file
+        return theirs, Clash(name, ours, theirs)
+    if key := ITEM_KEYS.get(name):
+        mine, other = (_one_each(items, side, key) for side in (ours, theirs))
+        return other, Clash(name, mine, other) if mine != other else None
+    return items, None
+
+
+def merge_lists(base: tuple[Any, ...], ours: tuple[Any, ...], theirs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """As sets: their items, less those that we removed, then those that we added."""
+    had, mine, other = ({*map(repr, each)} for each in (base, ours, theirs))
+    kept = (item for item in theirs if repr(item) in mine or repr(item) not in had)
+    return (*kept, *(item for item in ours if repr(item) not in had and repr(item) not in other))
+
+
+def _one_each(items: tuple[Any, ...], preferred: tuple[Any, ...], key: str) -> tuple[Any, ...]:
+    chosen: dict[str, Any] = {}
+    for item in items:
+        if item[key] not in chosen or item in preferred:
+            chosen[item[key]] = item
+    return tuple(chosen.values())
+
+
+def _status(base: Mapping[str, Any], ours: Record, theirs: Record) -> tuple[dict[str, Any], list[Clash]]:
+    """The status and what goes with it, if the sides differ on it."""
+    names, mine, other = WITH_STATUS.get(type(theirs)), ours.values(), theirs.values()
+    if names is None or mine["status"] == other["status"]:
+        return {}, []
+    sides = {"ours": mine, "theirs": other}
+    reopened = {side for side, v in sides.items() if v.get("reopened_at") != base.get("reopened_at")}
+    moved = [s for s, v in sides.items() if s in reopened or v["status"] != base.get("status", "open")]
+    closed = [side for side, each in (("ours", ours), ("theirs", theirs)) if getattr(each, "closed", False)]
+    clash = False
+    if len(moved) == 1:
+        winner = moved[0]
+        if len(closed) != 1:
+            return {"status": sides[winner]["status"]}, []
+    elif len(closed) == 1:
+        still_open = "ours" if closed == ["theirs"] else "theirs"
+        clash = still_open in reopened and mine["reopened_at"] != other["reopened_at"]
+        winner = still_open if clash else closed[0]
+    else:
+        # Until a person chooses, finished work stays finished and a disputed gate stays shut.
+        clash = True
+        winner = "ours" if mine["status"] == "done" or other["status"] == "approved" else "theirs"
+    values = {name: sides[winner][name] for name in ("status", *names)}
+    if not clash:
+        return values, []
+    along = [{name: side[name] for name in names} for side in (mine, other)]
+    stands: Any = winner
+    return values, [Clash("status", mine["status"], other["status"], stands, *along)]
+
+
+def _tidy_todo(
+    todo: Todo, base: Mapping[str, Any], ours: dict[str, Any], theirs: dict[str, Any], clashes: list[Clash]
+) -> Todo:
+    """Keep the claim's time with the claim, one copy of a repeated note, and word of what closing overrode."""
+    shared = {(note["text"], note.get("by")) for note in theirs["notes"][len(base.get("notes", ())) :]}
+    notes = [n for n in todo.notes if n in theirs["notes"] or (n["text"], n.get("by")) not in shared]
+    for side in (ours, theirs) if todo.closed and all(each.field != "status" for each in clashes) else ():
+        parked = side["status"] in ("blocked", "deferred")
+        if parked and any(side[name] != base.get(name) for name in ("status", "reason")):
+            why = f": {side['reason']}" if side["reason"] else "."
+            notes.append(Note(text=f"Meanwhile, another clone had marked it {side['status']}{why}"))
+    if ours["claimed_by"] == theirs["claimed_by"]:
+        return replace(todo, notes=tuple(notes))
+    claimer = theirs if todo.claimed_by == theirs["claimed_by"] else ours
+    return replace(todo, notes=tuple(notes), claimed_at=claimer["claimed_at"])
