@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from loopx.model.gate import Decision
 from loopx.model.record import Record, record
-from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Text, Time
+from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Switch, Text, Time
 
 Outcome = Annotated[Literal["surface_only", "outcome_gap", "outcome_progress", "primary_goal_outcome"], WORD]
 Verdict = Annotated[Literal["positive", "negative", "mixed", "neutral"], WORD]
@@ -52,6 +52,22 @@ class ProjectMap(TypedDict):
     risks: Lines
 
 
+class Turn(TypedDict):
+    """What the driver knows of a turn. The run's classification is the turn's result kind."""
+
+    turn_id: Name
+    host: Line
+    cost_usd: Amount
+    cost_known: NotRequired[Switch]  # false when the cap stands in for it
+    tokens: NotRequired[Count]
+    reason: NotRequired[Text]  # why the result is not the one that the host claimed
+    strikes: NotRequired[Count]  # failed or stalled turns in a row on this todo, this one included
+    commit: NotRequired[Name]  # on the work branch
+    kept: NotRequired[Name]  # the unfinished work, in the clone that ran the turn
+    sign_off: NotRequired[Name]  # the gate that stands in for a validator
+    flagged: NotRequired[Lines]  # the tests and build files that it edited
+
+
 @record
 class Run(Record):
     """One entry in a goal's history: front matter, then a short report."""
@@ -72,6 +88,7 @@ class Run(Record):
     reward: Reward | None = None
     resume_contract: ResumeContract | None = None
     project_map: ProjectMap | None = None
+    turn: Turn | None = None
     summary: Text = ""
 
     def home(self) -> str:

@@ -1,0 +1,91 @@
+"""Reading a goal's work branch: where it is, what it holds, and how trees merge. Nothing moves a ref."""
+
+import os
+from typing import NamedTuple
+
+from loopx import git
+from loopx.errors import Unavailable
+from loopx.git import Repo
+
+SQUASH_CANDIDATES = 20
+# For commits that only give git something to merge, and that no ref ever names.
+_NOBODY = {f"GIT_{role}_{part}": "loopx" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+
+
+def branch(goal_id: str) -> str:
+    return f"loopx-work/{goal_id}"
+
+
+def ref(goal_id: str) -> str:
+    return f"refs/heads/{branch(goal_id)}"
+
+
+def resolve(repo: Repo, name: str) -> str | None:
+    found = repo.run("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
+    return found.stdout.decode().strip() or None
+
+
+def base(repo: Repo, goal_id: str) -> str | None:
+    """What the goal's next work builds on: its branch, or until there is one, the user's HEAD."""
+    return repo.ref(ref(goal_id)) or resolve(repo, "HEAD")
+
+
+def is_ancestor(repo: Repo, old: str, new: str) -> bool:
+    return old == new or not repo.run("merge-base", "--is-ancestor", old, new, check=False).returncode
+
+
+def scaffold(repo: Repo, tree: str, *parents: str) -> str:
+    flags = (part for parent in parents for part in ("-p", parent))
+    command = ("commit-tree", "--no-gpg-sign", "-m", "Scaffold", *flags, f"{tree}^{{tree}}")
+    return git.run(*command, cwd=repo.root, env={**repo.env(), **_NOBODY}).stdout.decode().strip()
+
+
+class Merged(NamedTuple):
+    tree: str  # with conflict markers, if there are conflicts
+    conflicts: list[str]
+
+
+def merge(repo: Repo, ours: str, theirs: str, base: str | None = None) -> Merged:
+    """Merge two commits with no checkout. Git before 2.40 takes no base, so scaffolds supply it."""
+    if base:
+        ours, theirs = scaffold(repo, ours, base), scaffold(repo, theirs, base)
+    options = ("--write-tree", "--name-only", "--no-messages", "-z", "--allow-unrelated-histories")
+    done = repo.run("merge-tree", *options, ours, theirs, check=False)
+    if done.returncode > 1 or not done.stdout:
+        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise Unavailable("git_failed", f"git merge-tree failed: {said}", "It needs git 2.38 or later.")
+    tree, *paths = os.fsdecode(done.stdout).split("\0")
+    return Merged(tree, list(dict.fromkeys(filter(None, paths))))
+
+
+def holds(repo: Repo, tip: str, commit: str) -> bool:
+    """Whether `tip` has the work up to `commit`, by ancestry or, after a squash or rebase, by content."""
+    if is_ancestor(repo, commit, tip):
+        return True
+    if not resolve(repo, f"{commit}^{{commit}}"):
+        return False
+    # Later edits may hide it at the tip, so the commits that touched its files are asked too.
+    paths = repo.git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit).split("\0")[:-1]
+    walk = ("rev-list", "--reverse", "--first-parent", tip, f"^{commit}", "--", *paths[:100])
+    touching = repo.git("--literal-pathspecs", *walk).split()[:SQUASH_CANDIDATES]
+    return any(
+        merge(repo, each, commit) == (resolve(repo, f"{each}^{{tree}}"), []) for each in (tip, *touching)
+    )
+
+
+class Presence:
+    """Whether the code of a finished todo is in what this clone would build on."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self._recent: dict[str, tuple[str | None, set[str]]] = {}
+        self._known: dict[tuple[str, str], bool] = {}
+
+    def __call__(self, goal_id: str, commit: str) -> bool:
+        if goal_id not in self._recent:
+            tip = base(self.repo, goal_id)
+            self._recent[goal_id] = tip, set(self.repo.git("rev-list", "-1000", tip).split() if tip else ())
+        tip, recent = self._recent[goal_id]
+        if (goal_id, commit) not in self._known:
+            self._known[goal_id, commit] = commit in recent or bool(tip and holds(self.repo, tip, commit))
+        return self._known[goal_id, commit]
