@@ -15,7 +15,7 @@ class Noun(NamedTuple):
 
 GROUPS: dict[str, dict[str, Noun]] = {
     "Start": {
-        "demo": Noun("Watch agents work a small goal in a scratch repository.", "demo", "setup"),
+        "demo": Noun("Watch agents work a small goal in a scratch repository.", "demo.command", "turns"),
         "bootstrap": Noun("Start a goal in this repository.", "ops.setup", "setup"),
         "init": Noun("Create or adopt the state branch.", "ops.setup", "setup"),
         "export": Noun("Write the todos as JSON Lines.", "ops.imports", "imports"),

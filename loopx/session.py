@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 # What agent hosts set for their child processes. They catch accidents; they prove nothing.
 HOST_MARKERS = (
+    "LOOPX_TURN",
     "AI_AGENT",
     "PI_CODING_AGENT",
     "OPENCODE",
@@ -41,7 +42,6 @@ HOST_MARKERS = (
     "CODEX_CI",
     "CODEX_SANDBOX",
     "CODEX_SANDBOX_NETWORK_DISABLED",
-    "LOOPX_TURN",
 )
 CLOCK_SKEW = timedelta(minutes=2)
 
@@ -66,14 +66,24 @@ class Session:
         self.host = host_marker()
         self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
         self.progress: Callable[[str], None] = lambda _: None  # a word on long work, for a terminal
+        self.say: Callable[[str], None] = lambda _: None  # a line that stays, on work that a person watches
         self.inputs: list[str] = []  # digests of files that the request names, which a key must cover too
         self._seed = os.urandom(16).hex()
         self._store = store
 
     @property
     def store(self) -> Store:
-        self._store = self._store or Store(Repo.require(self.call.project))
+        self._store = self._store or Store(Repo.require(self.folder))
         return self._store
+
+    @property
+    def folder(self) -> str | None:
+        """Where `--project` points: it is a folder, or the name of a listed project."""
+        if self.call.project is None or os.path.isdir(self.call.project):
+            return self.call.project
+        from loopx.store import registry
+
+        return registry.locate(self.call.project)
 
     @property
     def repo(self) -> Repo:
@@ -96,6 +106,7 @@ class Session:
         """A session for another operation on the same project, with some common options changed."""
         child = Session(replace(self.call, **changes), self._store, confined=self.confined)
         child.host, child.clock, child.progress = self.host, self.clock, self.progress
+        child.say = self.say
         return child
 
     def _dispatch(self) -> Mapping[str, Any]:
@@ -113,8 +124,14 @@ class Session:
         return self._scope(state, self.actor, now)
 
     def _scope(self, state: State, actor: Actor, now: datetime) -> Scope:
-        grace = CLOCK_SKEW if local.declared_remote(self.repo) else timedelta(0)
-        return Scope(state, actor, now, self.call.goal_id, grace)
+        shared = local.declared_remote(self.repo)
+        has_work = None
+        # Only a turn gives a todo a commit, so one that is missing came from one here or from another clone.
+        if shared or any(os.path.exists(local.clone_path(self.repo, name)) for name in ("turns", "alone")):
+            from loopx.store.work import Presence
+
+            has_work = Presence(self.repo)
+        return Scope(state, actor, now, self.call.goal_id, CLOCK_SKEW if shared else timedelta(0), has_work)
 
     @property
     def actor(self) -> Actor:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,11 @@ from loopx.cli.app import main
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 LOOPX = [sys.executable, "-m", "loopx"]
+
+
+def size(usual, full):
+    """LOOPX_TEST_FULL=1 runs the stress tests at their full size."""
+    return full if os.environ.get("LOOPX_TEST_FULL") else usual
 
 
 class Ran(NamedTuple):

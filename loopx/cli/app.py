@@ -89,7 +89,7 @@ def _run(operation: Operation[Any, Any, Any], values: commands.Values) -> int:
             if os.environ.get(variable):
                 common.setdefault(name, os.environ[variable])
         session = Session(Call(**common))
-        session.progress = output.progress
+        session.progress, session.say = output.progress, printer.say
         result = session.run(operation, request)
     except LoopxError as error:
         return printer.failure(error)

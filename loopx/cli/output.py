@@ -20,6 +20,12 @@ class Printer:
         if not self.json and format != "text" and not self._renderer():
             raise UsageError("invalid_usage", f"--format: {command} has no such format.", "Use text or json.")
 
+    def say(self, text: str) -> None:
+        from loopx.cli.style import harmless
+
+        _clear_progress()
+        print(harmless(text), file=sys.stdout if self.format == "text" else sys.stderr, flush=True)
+
     def success(self, result: dict[str, Any]) -> None:
         _clear_progress()
         if self.json:

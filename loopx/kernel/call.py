@@ -10,7 +10,7 @@ Revision = Annotated[str, Form(line, "REV")]
 
 @request
 class Call:
-    project: FilePath | None = option("A folder in the repository to use.", default=None)
+    project: FilePath | None = option("A folder in the repository, or @NAME from the registry.", default=None)
     goal_id: Name | None = option("The goal; also LOOPX_GOAL_ID. Not needed if there is one.", default=None)
     agent_id: Name | None = option(
         "The acting agent, or the lane to read; also LOOPX_AGENT_ID.", default=None

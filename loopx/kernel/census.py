@@ -71,3 +71,8 @@ def _note(total: Census, key: str, time: str | None) -> None:
 def statuses(tree: Tree, folder: str) -> dict[str, str]:
     """The status of each todo in one folder: all that a dependent needs from the archive."""
     return {each.todo_id: each.status for each in tree.records(folder).values() if isinstance(each, Todo)}
+
+
+def commits(tree: Tree, folder: str) -> dict[str, str]:
+    todos = (each for each in tree.records(folder).values() if isinstance(each, Todo))
+    return {todo.todo_id: todo.commit for todo in todos if todo.commit}

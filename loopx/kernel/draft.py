@@ -28,7 +28,7 @@ class Draft(Scope):
         self.base = scope.state
         self._overlay = Overlay(self.base.tree)
         state = State(self._overlay, stored=self.base.tree, fault=self.base.fault)
-        super().__init__(state, scope.actor, scope.now, scope.goal_id, scope.grace)
+        super().__init__(state, scope.actor, scope.now, scope.goal_id, scope.grace, scope.has_work)
         self.roots = roots
         self.proposing = proposing
         self.changes: dict[str, Record | None] = {}  # by path; None removes the file

@@ -39,7 +39,10 @@ class Hold(NamedTuple):
 
 
 class Eligibility:
-    """One goal at one moment. Each part is worked out once, so many lanes cost little more than one."""
+    """One goal at one moment. Each part is worked out once, so many lanes cost little more than one.
+
+    A rule that reads the clock also belongs in `horizon.py`.
+    """
 
     def __init__(self, scope: Scope, goal: Goal, capabilities: Collection[str] = ()) -> None:
         self.scope = scope
@@ -196,28 +199,36 @@ class Eligibility:
     def dependency_hold(self, todo: Todo) -> Hold | None:
         """Only `done` releases a dependent. Work that was cancelled or lost was not done."""
         for needed in todo.depends_on:
-            status = self._outcome(needed)
+            last, status = self._outcome(needed)
             if status in ("cancelled", None):
                 return Hold(
                     "dead_dependency", f"it depends on {needed}, which is {status or 'missing'}", needed
                 )
             if status != "done":
                 return Hold("dependency", f"it waits for {needed}", needed)
+            has_work = self.scope.has_work
+            if (
+                has_work
+                and (commit := self.state.commit_of(todo.goal_id, last))
+                and not has_work(todo.goal_id, commit)
+            ):
+                reason = f"it needs commit {commit[:12]} of {last}; `loopx work update` may bring it"
+                return Hold("missing_work", reason, last)
         return None
 
-    def _outcome(self, todo_id: str) -> str | None:
-        """A todo's status, or that of whatever replaced it."""
+    def _outcome(self, todo_id: str) -> tuple[str, str | None]:
+        """The id and status of a todo, or of whatever replaced it."""
         goal_id, seen = self.goal.goal_id, set()
         while (status := self.state.status_of(goal_id, todo_id)) == "cancelled" and todo_id not in seen:
             seen.add(todo_id)
             old = self.state.todo(goal_id, todo_id)
             todo_id = (old and old.superseded_by) or todo_id
-        return status
+        return todo_id, status
 
     def resumable(self, todo: Todo) -> bool:
         kind, _, subject = (todo.resume_when or "").partition(":")
         if kind == "todo_done":
-            return self._outcome(subject) == "done"
+            return self._outcome(subject)[1] == "done"
         if kind == "resume_at":
             return subject <= self.scope.time
         if kind == "capacity_available" and subject in self.capabilities:
@@ -226,7 +237,7 @@ class Eligibility:
             monitor = self.state.status_of(todo.goal_id, subject) and self.state.todo(todo.goal_id, subject)
             changed_at = monitor.result_changed_at if isinstance(monitor, Todo) else None
             return bool(changed_at and changed_at > (todo.waiting_since or ""))
-        return self.state.observed(todo.goal_id, f"{kind}:{subject}")
+        return self.state.observed(todo.goal_id, subject if kind == "observed" else f"{kind}:{subject}")
 
     def stale_claim(self, todo: Todo) -> bool:
         """Whether the claimer seems to be gone: its lease ran out, or it has long done nothing."""

@@ -47,6 +47,10 @@ class Ask:
 @writes("gate open", stops_work=True)
 def ask(draft: Draft, request: Ask) -> GateResult:
     """Ask a person. With no scope given, the gate holds the whole goal."""
+    return open_gate(draft, request, draft.new_id("gate"))
+
+
+def open_gate(draft: Draft, request: Ask, gate_id: str) -> GateResult:
     if not request.question.strip():
         raise Refused("invalid_value", "The question is empty.", "Say what must be decided.")
     goal = draft.goal(draft.todo(request.blocks[0]).goal_id if request.blocks else None)
@@ -57,7 +61,7 @@ def ask(draft: Draft, request: Ask) -> GateResult:
     gate = _add(
         draft,
         goal,
-        draft.new_id("gate"),
+        gate_id,
         question=request.question,
         blocks=tuple(dict.fromkeys(todo.todo_id for todo in held)),
         blocks_agents=request.blocks_agents,

@@ -45,7 +45,10 @@ class Actor:
 
 
 class Scope:
-    """`grace` is how long after its expiry a lease still counts, for clocks that disagree."""
+    """`grace` is how long after its expiry a lease still counts, for clocks that disagree.
+
+    `has_work` says, of a goal and a commit, whether this clone has that code to build on.
+    """
 
     def __init__(
         self,
@@ -54,12 +57,14 @@ class Scope:
         now: datetime,
         goal_id: str | None = None,
         grace: timedelta = timedelta(0),
+        has_work: Callable[[str, str], bool] | None = None,
     ) -> None:
         self.state = state
         self.actor = actor
         self.now = now
         self.goal_id = goal_id
         self.grace = grace
+        self.has_work = has_work
         self.time = times.stamp(now)
         self.lease_time = times.stamp(now - grace)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from loopx.errors import Refused
-from loopx.kernel.census import Census, census, statuses
+from loopx.kernel.census import Census, census, commits, statuses
 from loopx.kernel.tree import Tree, folders, record_at, walk
 from loopx.model.gate import Gate, gate_path
 from loopx.model.goal import Goal
@@ -108,6 +108,10 @@ class State:
         if status := self.tree.memo(f"goals/{goal_id}/archive/{part}", statuses).get(todo_id):
             return status
         return next((each.status for each in self._strays(Todo, goal_id) if each.todo_id == todo_id), None)
+
+    def commit_of(self, goal_id: str, todo_id: str) -> str | None:
+        """The commit that holds a closed todo's work, if a turn landed it."""
+        return self.tree.memo(f"goals/{goal_id}/archive/{shard(todo_id)}", commits).get(todo_id)
 
     def gate(self, goal_id: str, gate_id: str) -> Gate | None:
         """One gate as it is stored, by its exact id."""

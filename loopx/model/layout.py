@@ -10,6 +10,7 @@ PROJECT_FOLDERS = {
     "": "project.Project",
     "keys": "project.Receipt",
     "conflicts": "conflict.Conflict",
+    "rollbacks": "rollback.Rollback",
 }
 GOAL_FOLDERS = {
     "": "goal.Goal",

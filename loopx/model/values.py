@@ -17,7 +17,7 @@ from loopx.model import times
 MAX_LINE = 4_000
 MAX_TEXT = 500_000
 MAX_ITEMS = 10_000
-RESUME_KINDS = ("todo_done", "resume_at", "pr_merged", "monitor_changed", "capacity_available")
+RESUME_KINDS = ("todo_done", "resume_at", "pr_merged", "monitor_changed", "capacity_available", "observed")
 
 
 class Form:

@@ -11,6 +11,7 @@ from loopx.kernel.draft import Draft
 from loopx.kernel.operation import option, request, runs
 from loopx.model.project import FORMAT, Project
 from loopx.model.record import Document
+from loopx.ops.registry import enrol
 from loopx.session import Session
 from loopx.store.branch import Branch
 from loopx.store.store import RESTORE, fault
@@ -87,7 +88,7 @@ def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) ->
             result["changed"] = branch.swap(None, str(before.revision))
     if alone or before.revision is None:
         local.write(local.clone_path(repo, "alone"), "")
-    warnings = []
+    warnings = enrol(session)
     if not local.declared_remote(repo) and not os.path.exists(local.clone_path(repo, "alone")):
         for remote in list(store.remote_tips())[:1]:
             warnings.append(

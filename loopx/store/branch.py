@@ -31,11 +31,11 @@ class Branch(local.Lock):
 
     def swap(self, old: str | None, new: str) -> bool:
         """Move the branch from `old` to `new` and acknowledge it. False if it was not at `old`."""
-        checkouts = _checkouts(self.repo) if old else []
+        folders = checkouts(self.repo) if old else []
         moved = False
         stepped = []
         try:
-            for folder in checkouts:
+            for folder in folders:
                 if self.repo.ref(STATE_REF) != old:
                     return False
                 _step(folder, str(old), new)
@@ -129,13 +129,13 @@ def _sync_folder(path: str) -> None:
             os.close(fd)
 
 
-def _checkouts(repo: Repo) -> list[str]:
+def checkouts(repo: Repo, ref: str = STATE_REF) -> list[str]:
     """The work trees that have the branch checked out."""
     heads = [f"{repo.common_dir}/HEAD", *glob(f"{escape(repo.common_dir)}/worktrees/*/HEAD")]
-    if not repo.reftable and all(read_text(head) != f"ref: {STATE_REF}" for head in heads):
+    if not repo.reftable and all(read_text(head) != f"ref: {ref}" for head in heads):
         return []
     blocks = (block.splitlines() for block in repo.git("worktree", "list", "--porcelain").split("\n\n"))
-    folders = (lines[0].removeprefix("worktree ") for lines in blocks if f"branch {STATE_REF}" in lines)
+    folders = (lines[0].removeprefix("worktree ") for lines in blocks if f"branch {ref}" in lines)
     # Git lists a submodule's main work tree by its git dir.
     return [repo.root if each == repo.git_dir else each for each in folders if os.path.isdir(each)]
 

@@ -10,6 +10,7 @@ from loopx.kernel.state import State
 from loopx.kernel.verdict import Verdict, verdict
 from loopx.model.gate import READ_ONLY_MAP_GATE
 from loopx.model.goal import Goal
+from loopx.model.todo import Todo
 from loopx.model.values import clip
 from loopx.views.health import Diagnostic
 
@@ -73,6 +74,12 @@ def lanes(facts: Eligibility) -> dict[str | None, Verdict]:
     return {agent: verdict(facts, agent) for agent in facts.goal.agents or (None,)}
 
 
+def user_todos(facts: Eligibility) -> list[Todo]:
+    """What a person could do now."""
+    own = (todo for todo in facts.todos if todo.role == "user" and todo.status == "open")
+    return [todo for todo in own if not facts.dependency_hold(todo)]
+
+
 def opted_in(state: State, goal: Goal) -> bool:
     gate = state.gate(goal.goal_id, READ_ONLY_MAP_GATE)
     return gate is not None and gate.status == "approved"
@@ -81,7 +88,7 @@ def opted_in(state: State, goal: Goal) -> bool:
 def item(facts: Eligibility, diagnostics: Sequence[Diagnostic]) -> Item | None:
     """The goal's most pressing need, if it has one."""
     own = [each for each in diagnostics if facts.goal.goal_id in each["goal_ids"]]
-    need = next(_needs(facts, own), None)
+    need = next(needs(facts, own), None)
     return need and row(facts.goal.goal_id, need, stale_run(facts))
 
 
@@ -105,7 +112,8 @@ def repair(found: Diagnostic) -> Need:
     return Need(found["code"], USER, severity, found["message"], command, "contract")
 
 
-def _needs(facts: Eligibility, diagnostics: Sequence[Diagnostic]) -> Iterator[Need]:
+def needs(facts: Eligibility, diagnostics: Sequence[Diagnostic]) -> Iterator[Need]:
+    """Most pressing first."""
     goal, flag = facts.goal, f"--goal-id {facts.goal.goal_id}"
     yield from (repair(each) for each in diagnostics if each["severity"] == "error")
     if goal.status in ("completed", "archived"):
@@ -126,9 +134,8 @@ def _needs(facts: Eligibility, diagnostics: Sequence[Diagnostic]) -> Iterator[Ne
             "needs_controller_opt_in", USER, "action", f"Decide: {question}", command, question=question
         )
     yield from map(repair, diagnostics)
-    for todo in facts.todos:
-        if todo.role == "user" and todo.status == "open" and not facts.dependency_hold(todo):
-            yield Need("user_action", USER, "action", todo.title, f"loopx todo complete {todo.todo_id}")
+    for todo in user_todos(facts):
+        yield Need("user_action", USER, "action", todo.title, f"loopx todo complete {todo.todo_id}")
     yield from _lane_needs(
         facts, run.classification if run else "connected_without_run", run and run.next_action
     )

@@ -57,7 +57,8 @@ def diagnose(scope: Scope, goals: Iterable[Eligibility]) -> list[Diagnostic]:
     found = (
         [diagnostic("branch_lost_writes", state.fault, "Run `loopx doctor --fix`.")] if state.fault else []
     )
-    found += _files(state.tree.memo("conflicts", census))
+    for folder in ("conflicts", "rollbacks"):
+        found += _files(state.tree.memo(folder, census))
     for conflict in state.conflicts():
         message = f"Two clones disagree on {conflict.field} in {conflict.location}."
         hint = f"loopx conflict resolve {conflict.conflict_id} --take ours|theirs"

@@ -21,6 +21,11 @@ def bootstrap(result: Result) -> Iterator[str]:
     yield paint(f"Next: {', then '.join([*steps, 'loopx todo add TITLE', 'loopx status'])}", "dim")
 
 
+@renders("serve")
+def serve(result: Result) -> Iterator[str]:
+    yield f"Stopped serving on port {result['port']}."
+
+
 @renders("edit")
 def edit(result: Result) -> Iterator[str]:
     yield f"{'Saved' if result['changed'] else 'Checked'} {result['path']}."
