@@ -81,6 +81,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
     "Inside a coding agent": {
         "slash-commands": Noun("Install /loopx in a host.", "hosts.commands", "hosts"),
         "workflow-skills": Noun("Install the skills.", "hosts.commands", "hosts"),
+        "host": Noun("What Claude Code and Codex call: the loop's hooks.", "hosts.hook", "hosts"),
         "mcp": Noun("Serve MCP on stdio.", "mcp.command", "hosts"),
         "start-goal": Noun("The steps from a sentence to a running goal.", "hosts.packets", "hosts"),
         "agent-onboard": Noun("What a session needs to know from cold.", "hosts.packets", "hosts"),
@@ -101,7 +102,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
         "boundary": Noun("Private terms, and exceptions.", "ops.scan", "boundary"),
         "hooks": Noun("The git hooks.", "ops.hooks", "hooks"),
         "check": Noun("The state's health.", "ops.check", "status"),
-        "doctor": Noun("The installation's health.", "ops.doctor", "setup"),
+        "doctor": Noun("The installation's health.", "doctor", "setup"),
     },
 }
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}

@@ -169,12 +169,14 @@ def store():
     alone.git("push", "-q", "--no-verify", SCRATCH / "plain.git", "loopx/state")
     shared, local = claiming(origin), claiming(alone)
     plain = Job(
-        f"git fetch -q {SCRATCH}/plain.git loopx/state && git push -q --no-verify {SCRATCH}/plain.git loopx/state",
+        "git fetch -q ../plain.git loopx/state && git push -q --no-verify ../plain.git loopx/state",
         alone.path,
     )
     alternate(shared, local, plain)
     ratio = shared.ms / (local.ms + plain.ms)
-    measured = f"{shared.ms:.0f} ms, {ratio:.2f}x of a local claim ({local.ms:.0f}) plus a fetch and a push ({plain.ms:.0f})"
+    measured = (
+        f"{shared.ms:.0f} ms: {ratio:.2f}x a local claim ({local.ms:.0f}), fetch and push ({plain.ms:.0f})"
+    )
     row("A claim with a declared remote", measured, verdict("1.2x", ratio <= 1.2))
 
 
@@ -251,7 +253,7 @@ def grow_history(sources):
     with subprocess.Popen(["git", "fast-import", "--quiet"], cwd=project.path, stdin=subprocess.PIPE) as git:
         for n in range(2899):
             content = b"".join(texts[n % len(texts)][: 20 * (n // len(texts) + 1)])
-            head = f"commit refs/heads/grown\ncommitter dev <dev@example.com> {int(time.time())} +0000\ndata 4\nGrow\n"
+            head = fixtures.commit_header("grown", time.time())
             git.stdin.write(
                 f"{head}M 100644 inline file{n % len(texts)}.py\ndata {len(content)}\n".encode() + content
             )

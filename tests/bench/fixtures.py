@@ -66,6 +66,10 @@ def portfolio(path):
     return first
 
 
+def commit_header(branch, seconds):
+    return f"commit refs/heads/{branch}\ncommitter dev <dev@example.com> {int(seconds)} +0000\ndata 0\n"
+
+
 def aged(path):
     """100 open todos, after 10,000 commits that each left 10 closed todos and 10 runs, over two years."""
     project = backlog(path, 100)
@@ -73,9 +77,7 @@ def aged(path):
         for commit in range(10_000):
             moment = datetime.now(UTC) - timedelta(hours=1.75 * (10_000 - commit))
             parent = f"from {project.tip}\n" if not commit else ""
-            git.stdin.write(
-                f"commit refs/heads/loopx/state\ncommitter dev <dev@example.com> {int(moment.timestamp())} +0000\ndata 0\n{parent}".encode()
-            )
+            git.stdin.write((commit_header("loopx/state", moment.timestamp()) + parent).encode())
             for n in range(commit * 10, commit * 10 + 10):
                 common = {"goal_id": "g", "created_at": times.stamp(moment)}
                 todo = Todo(todo_id=f"old-{n}", title=f"Closed task {n}", status="done", **common)

@@ -146,7 +146,8 @@ def test_default_output_stays_small(goal, tmp_path):
 def imported_by(project, *words):
     """The modules that a command loads, and the processes that it starts."""
     script = (
-        "import sys; started = []; sys.addaudithook(lambda e, a: e == 'subprocess.Popen' and started.append(a));"
+        "import sys; started = [];"
+        "sys.addaudithook(lambda e, a: e == 'subprocess.Popen' and started.append(a));"
         "from loopx.cli.app import main; main(sys.argv[1:]); print('\\n', len(started), *sys.modules)"
     )
     out = subprocess.run(

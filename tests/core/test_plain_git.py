@@ -60,9 +60,13 @@ def test_a_status_changed_by_hand_counts_wherever_the_file_is(goal):
             file = files / goal.file_of(todo)
             file.write_text(file.read_text().replace(f"status: {old}", f"status: {new}"))
     assert [todo["title"] for todo in goal.ok("todo", "list", "--ready")["todos"]] == ["closed", "second"]
-    assert goal.ok("status")["goals"][0]["todo_counts"] == dict(
-        open=2, blocked=0, deferred=0, done=1, cancelled=0
-    )
+    assert goal.ok("status")["goals"][0]["todo_counts"] == {
+        "open": 2,
+        "blocked": 0,
+        "deferred": 0,
+        "done": 1,
+        "cancelled": 0,
+    }
     goal.ok("todo", "claim", closed, "--agent-id", "a")
     assert "/todos/" in goal.file_of(closed)
     goal.ok("check")
