@@ -11,7 +11,7 @@ from loopx.hosts import commands as adapters
 from loopx.kernel.operation import option, request, runs
 from loopx.ops.trust import pending
 from loopx.session import Session
-from loopx.store import branch, commits
+from loopx.store import branch, remote
 from loopx.store.store import RESTORE, fault
 
 LEFTOVER_SECONDS = 2
@@ -79,21 +79,26 @@ def restore(session: Session) -> None:
             return
         target = tip.lost
         if tip.branch and not session.store.is_ancestor(tip.branch, tip.lost):
-            target = _merge(session, tip.branch, tip.lost)
+            from loopx.store import merge
+
+            target = merge.commit(
+                session.store, tip.branch, tip.lost, session.identity, "Restore lost writes"
+            )
         if not held.swap(tip.branch, target):
             raise Refused("busy", "The branch moved while it was being restored.", "Run this again.")
 
 
-def _merge(session: Session, ours: str, theirs: str) -> str:
-    merged = session.repo.run("merge-tree", "--write-tree", ours, theirs, check=False)
-    if merged.returncode:
-        raise Refused(
-            "merge_conflict", "The two histories clash.", f"On {STATE_BRANCH}, run: git merge {theirs}"
+def _remote(session: Session, fix: bool) -> Result:
+    if (shared := remote.sharing(session.store)) is None:
+        return "ok", "none declared, so the state stays on this machine"
+    if shared["remote"] not in session.repo.git("remote").split():
+        return (
+            "error",
+            f"Git has no remote {shared['remote']} any more. Run `loopx remote set NAME` or `unset`.",
         )
-    tree = merged.stdout.decode().strip()
-    return session.repo.git(
-        *commits.DURABLE, "commit-tree", tree, "-p", ours, "-p", theirs, "-m", "Restore lost writes"
-    )
+    if shared["ahead_count"]:
+        return "warning", f"{shared['remote']} lacks {shared['ahead_count']} commit(s); run `loopx sync`."
+    return "ok", f"{shared['remote']} had everything when last asked"
 
 
 def _hooks(session: Session, fix: bool) -> Result:
@@ -114,6 +119,7 @@ CHECKS: dict[str, Callable[[Session, bool], Result]] = {
     "identity": _identity,
     "locks": _locks,
     "branch": _branch,
+    "remote": _remote,
     "hooks": _hooks,
     "trust": _trust,
     "adapters": adapters.checkup,

@@ -26,7 +26,7 @@ from loopx.store.store import RESTORE, Store
 if TYPE_CHECKING:
     from loopx.kernel.draft import Draft
     from loopx.store.commits import Identity
-    from loopx.store.transact import Outcome
+    from loopx.store.transact import Attempt, Outcome
 
     Decide = Callable[[Draft], Mapping[str, Any]]
 
@@ -156,7 +156,7 @@ class Session:
 
         With `founding`, the state is not checked first: there may be none, or it may be under repair.
         """
-        from loopx.store import transact, trust
+        from loopx.store import trust
 
         def attempt(base: Snapshot) -> Outcome:
             return self._attempt(base, decide, actor, founding)
@@ -168,10 +168,32 @@ class Session:
             outcome = attempt(self.store.snapshot(self.store.tip().revision))
         else:
             actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
-            outcome = transact.transact(self.store, attempt)
+            outcome = self._land(attempt)
             if actor.operator and not self.host and not self.confined:
                 trust.accept(self.repo, outcome.authored)
         return _response(outcome)
+
+    def _land(self, attempt: Attempt) -> Outcome:
+        """With a remote, a one-winner write is decided there, and one that stops work is pushed at once."""
+        from loopx.store.transact import transact
+
+        urgent = self.operation.one_winner or self.operation.stops_work
+        if not urgent or not local.declared_remote(self.repo):
+            return transact(self.store, attempt)
+        from loopx.store import sync
+
+        if self.operation.one_winner:
+            return sync.decide(self.store, attempt, lambda: self.identity)
+        outcome = transact(self.store, attempt)
+        return sync.announce(self.store, outcome, lambda: self.identity, Screen(self.repo).redact)
+
+    def catch_up(self) -> None:
+        """Bring in what the declared remote has, if there is one, and push nothing."""
+        if local.declared_remote(self.repo) and not self.call.dry_run:
+            from loopx.store.sync import Link
+
+            with Link(self.store, lambda: self.identity) as link:
+                link.pull()
 
     def replay(self) -> dict[str, Any] | None:
         """The first response under this call's idempotency key, for work to skip before `transact`."""

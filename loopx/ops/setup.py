@@ -63,6 +63,8 @@ def found(session: Session, draft: Draft) -> Project:
     if draft.base.revision:
         return session.store.state(session.store.snapshot(draft.base.revision)).project()
     draft.add(Document(location="README.md", text=assets.text("templates/branch-README.md")))
+    # Vercel deploys every branch whose own copy of this file does not say otherwise.
+    draft.add(Document(location="vercel.json", text='{ "git": { "deploymentEnabled": false } }\n'))
     draft.say("Start the LoopX state")
     return draft.add(Project(format=FORMAT, project_id=draft.new_id("project"), created_at=draft.time))
 
@@ -76,6 +78,11 @@ def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) ->
             f"A branch named loopx exists, and git cannot have both it and {STATE_BRANCH}.",
             "Rename it: git branch -m loopx loopx-old",
         )
+    warnings = []
+    if store.tip().branch is None and not session.call.dry_run:
+        from loopx.store.sync import look_for_state
+
+        warnings += look_for_state(repo)
     before = store.tip()
     if problem := fault(before):
         raise Refused("branch_lost_writes", f"Nothing was written: {problem}.", RESTORE)
@@ -88,7 +95,7 @@ def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) ->
             result["changed"] = branch.swap(None, str(before.revision))
     if alone or before.revision is None:
         local.write(local.clone_path(repo, "alone"), "")
-    warnings = enrol(session)
+    warnings += enrol(session)
     if not local.declared_remote(repo) and not os.path.exists(local.clone_path(repo, "alone")):
         for remote in list(store.remote_tips())[:1]:
             warnings.append(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from loopx.errors import Refused
+from loopx.errors import Conflict, Refused
 from loopx.kernel import completion
 from loopx.kernel.completion import Complete
 from loopx.kernel.operation import runs
@@ -21,7 +21,11 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         return session.transact(lambda draft: completion.await_validation(draft, request))
     if replayed := session.replay():
         return replayed
-    _, required = completion.completable(session.scope(), request)
+    try:
+        _, required = completion.completable(session.scope(), request)
+    except (Refused, Conflict):
+        session.catch_up()  # another clone may have decided the gate, or handed the todo over
+        _, required = completion.completable(session.scope(), request)
     trust.require(session.repo, required)
     if not session.call.dry_run:
         validate(session, required, session.repo.root)
