@@ -126,7 +126,7 @@ def _status(base: Mapping[str, Any], ours: Record, theirs: Record) -> tuple[dict
 def _tidy_todo(
     todo: Todo, base: Mapping[str, Any], ours: dict[str, Any], theirs: dict[str, Any], clashes: list[Clash]
 ) -> Todo:
-    """Keep the claim's time with the claim, one copy of a repeated note, and word of what closing overrode."""
+    """Keep a claim's time with it, one copy of a repeated note, and word of what closing overrode."""
     shared = {(note["text"], note.get("by")) for note in theirs["notes"][len(base.get("notes", ())) :]}
     notes = [n for n in todo.notes if n in theirs["notes"] or (n["text"], n.get("by")) not in shared]
     for side in (ours, theirs) if todo.closed and all(each.field != "status" for each in clashes) else ():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from loopx.kernel.graph import cycles
@@ -27,16 +28,16 @@ def repairs(merged: State, shared: State, touched: Iterable[tuple[str, str]]) ->
         yield from _cycles(merged, shared, goal_id, ids)
 
 
-def _todo(state: State, goal_id: str, todo_id: str, closed: bool = False) -> Todo | None:
-    found = record_at(state.tree, todo_path(goal_id, todo_id, closed))
-    return found if isinstance(found, Todo) else None
+def _todo(state: State, goal_id: str, todo_id: str) -> Todo | None:
+    found = (record_at(state.tree, todo_path(goal_id, todo_id, closed)) for closed in (False, True))
+    return next((each for each in found if isinstance(each, Todo)), None)
 
 
 def _leases(merged: State, goal_id: str, ids: list[str]) -> Iterator[Repair]:
     """A lease lasts only while its owner has the claim on open work."""
     leases: dict[str, Lease] = merged.leases(goal_id)
     for lease in (leases[each] for each in ids if each in leases):
-        todo = _todo(merged, goal_id, lease.todo_id) or _todo(merged, goal_id, lease.todo_id, closed=True)
+        todo = _todo(merged, goal_id, lease.todo_id)
         if todo and todo.closed:
             yield Repair(lease.path, None)
         elif todo and not lease.released and (todo.status != "open" or todo.claimed_by != lease.owner):
@@ -51,19 +52,22 @@ def _cycles(merged: State, shared: State, goal_id: str, ids: list[str]) -> Itera
     def now(todo_id: str) -> Todo | None:
         return cut.get(todo_id) or _todo(merged, goal_id, todo_id)
 
-    def new_link(cycle: list[str], kind: str) -> tuple[str, str] | None:
-        pairs = zip(cycle, cycle[1:], strict=False)
-        return min(
-            ((a, b) for a, b in pairs if b not in _links(_todo(shared, goal_id, a), kind)), default=None
-        )
+    def weakest(cycle: list[str], kind: str) -> tuple[Todo, str] | None:
+        """A closed todo's link to its replacement is a fact, so then a shared link has to give way."""
+        old = {a for a, b in pairwise(cycle) if b in _links(_todo(shared, goal_id, a), kind)}
+        links = [(todo, b) for a, b in pairwise(cycle) if (todo := now(a)) and not todo.closed]
+        if old >= {*cycle}:
+            return None
+        return min(links, key=lambda link: (link[0].todo_id in old, link[0].todo_id), default=None)
 
     for kind in ("dependency", "parent"):
         while True:
             found = cycles(ids, lambda node, kind=kind: _links(now(node), kind))  # type: ignore[misc]
-            cycle, link = next(((c, link) for c in found if (link := new_link(c, kind))), ([], None))
-            if link is None or (todo := now(link[0])) is None:
+            cycle, link = next(((c, link) for c in found if (link := weakest(c, kind))), ([], None))
+            if link is None:
                 break
-            field, without = _without(todo, kind, link[1], _todo(shared, goal_id, link[0]))
+            todo, target = link
+            field, without = _without(todo, kind, target, _todo(shared, goal_id, todo.todo_id))
             cause = f"Together the two sides make a {kind} cycle: {' -> '.join(cycle)}"
             yield Repair(
                 todo.path, {field: without}, Clash(field, getattr(todo, field), without, cause=cause)
@@ -72,9 +76,11 @@ def _cycles(merged: State, shared: State, goal_id: str, ids: list[str]) -> Itera
 
 
 def _links(todo: Todo | None, kind: str) -> tuple[str, ...]:
-    if todo is None or todo.closed:
+    if todo is None:
         return ()
-    return waits_for(todo) if kind == "dependency" else (todo.parent,) if todo.parent else ()
+    if kind == "parent":
+        return (todo.parent,) if todo.parent and not todo.closed else ()
+    return (todo.superseded_by,) if todo.superseded_by else () if todo.closed else waits_for(todo)
 
 
 def _without(todo: Todo, kind: str, target: str, shared: Todo | None) -> tuple[str, Any]:

@@ -1,0 +1,188 @@
+"""`remote set`, `show` and `unset`, and `sync`."""
+
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from loopx import errors, local
+from loopx.errors import LoopxError, Refused, Unavailable, UsageError
+from loopx.git import Repo
+from loopx.kernel import conflicts
+from loopx.kernel.operation import Listing, Nothing, argument, option, request, runs
+from loopx.model.record import digest
+from loopx.model.values import Line
+from loopx.session import Session
+from loopx.store import registry, remote
+from loopx.store.screen import Screen
+from loopx.store.sync import Link
+
+
+class Shown(TypedDict):
+    remote: str | None
+    url: str | None
+    readers: str
+    ahead_count: int | None
+    last_synced_at: str | None
+    revision: str | None
+
+
+class Chosen(Shown):
+    changed: bool
+    warnings: list[str]
+
+
+@request
+class RemoteName:
+    name: Line = argument("A git remote, as `git remote` lists it.", label="NAME")
+
+
+@runs("remote show")
+def show(session: Session, request: Nothing) -> Shown:
+    """Show where the state goes, and how much has not gone yet."""
+    shared, revision = remote.sharing(session.store), session.store.tip().revision
+    if shared is None:
+        readers = "The state stays on this machine."
+        unset: Any = dict.fromkeys(("remote", "url", "ahead_count", "last_synced_at"))
+        return {**unset, "readers": readers, "revision": revision}  # type: ignore[typeddict-item]
+    urls = [re.sub(r"(?<=://)[^/\s]+@", "", url) for url in _urls(session.repo, shared["remote"], "--push")]
+    url = Screen(session.repo).scanner.redact(urls[0]) if urls else None
+    readers = (
+        f"Everyone who can read {shared['remote']} can read every goal, todo, question and run, with their "
+        "history. If that repository is public, so is the state."
+    )
+    return {**shared, "url": url, "readers": readers, "revision": revision}
+
+
+@runs("remote set")
+def declare(session: Session, request: RemoteName) -> Chosen:
+    """Declare the one remote that may receive state, and scan what would go. It pushes nothing."""
+    session.actor.require_operator("choose where the state goes")
+    store, repo, name = session.store, session.repo, request.name
+    address, changed, warnings = _address(repo, name), local.declared_remote(repo) != name, []
+    remote.declare(repo, name, digest(address))
+    with Link(store, lambda: session.identity) as link:
+        try:
+            if (theirs := link.fetch()) and remote.seen(repo).revision is None:
+                remote.remember(repo, remote.Seen(theirs))
+        except Unavailable as error:
+            theirs = remote.seen(repo).revision
+            warnings.append(session.safe(error).message)
+        shown = show(session, Nothing())
+        try:
+            if shown["revision"]:
+                link.require_clean(shown["revision"], theirs)
+        except Refused as error:
+            error.details.update(shown, changed=changed)
+            raise
+    return {**shown, "changed": changed, "warnings": warnings}
+
+
+def _urls(repo: Repo, name: str, *options: str) -> list[str]:
+    listed = repo.run("remote", "get-url", "--all", *options, "--", name, check=False)
+    return os.fsdecode(listed.stdout).splitlines()
+
+
+def _address(repo: Repo, name: str) -> str:
+    if name not in (names := repo.git("remote").split()):
+        known = f"This repository has: {', '.join(names)}." if names else "This repository has none."
+        hint = f"{known} Add one with `git remote add NAME URL`, and give its name."
+        raise Refused("remote_not_found", f"There is no git remote named {name}.", hint)
+    urls = _urls(repo, name, "--push")
+    if len(urls) != 1:
+        message = f"{name} pushes to {len(urls)} addresses, and a claim needs one place that decides it."
+        raise Refused("remote_ambiguous", message, "Add a remote with one URL, and declare that.")
+    return urls[0]
+
+
+@runs("remote unset")
+def withdraw(session: Session, request: Nothing) -> Chosen:
+    """Stop sharing. What was pushed stays on the remote."""
+    session.actor.require_operator("choose where the state goes")
+    was = local.declared_remote(session.repo)
+    if was:
+        remote.withdraw(session.repo)
+    warnings = [f"Claims made here no longer count on {was}, and what it has stays there."] if was else []
+    return {**show(session, request), "changed": bool(was), "warnings": warnings}
+
+
+@request
+class Sync(Listing):
+    all: bool = option("Every listed project that has a declared remote.", default=False)
+    redact: bool = option(
+        "Replace unpushed history that holds a leak by one clean commit, keeping a backup.", default=False
+    )
+    restore: bool = option("Put back history that the remote's branch has lost.", default=False)
+    dry_run: bool = option("Fetch, and count what would move.", default=False)
+
+
+@runs("sync")
+def sync(session: Session, request: Sync) -> dict[str, Any]:
+    """Fetch the state, merge it by record and field, and push. Exits 3 while a conflict is unsettled."""
+    if request.redact + request.restore + request.all > 1:
+        raise UsageError("invalid_usage", "--all, --redact and --restore do not combine.", "Give one.")
+    if request.all:
+        return _everywhere(session, request)
+    if request.restore:
+        session.actor.require_operator("put back what the remote has dropped")
+    result = _exchange(session, request)
+    found = conflicts.listed(session.store.current(), request)
+    if count := found["matched_count"]:
+        raise errors.Conflict(
+            "unsettled_conflicts",
+            f"{count} conflict(s) wait for a person. Nothing else is held back.",
+            f"loopx conflict resolve {found['conflicts'][0]['conflict_id']} --take ours|theirs",
+            **result,
+            **found,
+        )
+    return {**result, **found}
+
+
+def _exchange(session: Session, request: Sync) -> dict[str, Any]:
+    store, extra = session.store, dict[str, Any]()
+    with Link(store, lambda: session.identity) as link:
+        session.progress(f"Syncing with {link.name}")
+        link.restoring, before = request.restore, link.ours()
+        if request.dry_run:
+            found, ours, extra["dry_run"] = link.fetch(), before, True
+            link.require_whole(ours, found)
+        else:
+            if request.redact:
+                from loopx.store.sync_redact import redact
+
+                extra["backup"] = redact(link)
+            ours = link.ours()
+            found = link.exchange().found
+    after = store.current().revision
+    pulled, pushed = remote.count(store, found, before), remote.count(store, ours, found)
+    changed = not request.dry_run and (after != before or after != found)
+    counts = {"pulled_count": pulled, "pushed_count": pushed}
+    return {"changed": changed, "revision": after, "remote": link.name, **counts, **extra}
+
+
+def _everywhere(session: Session, request: Sync) -> dict[str, Any]:
+    """One project's trouble does not stop the others. The exit code is the gravest of theirs."""
+    rows: list[dict[str, Any]] = []
+    failures: list[tuple[str, LoopxError]] = []
+    for name, entry in ((name, each) for name, clones in registry.projects().items() for each in clones):
+        try:
+            if (repo := entry.find()) is None:
+                hint = f"Drop it with `loopx registry remove {name}`."
+                raise Refused("project_not_found", "Its folder has moved or is gone.", hint)
+            if not local.declared_remote(repo):
+                rows.append({"project": name, "ok": True, "remote": None})
+                continue
+            child = Session(replace(session.call, project=entry.folder), confined=session.confined)
+            child.progress = session.progress
+            rows.append({"project": name, **child.run(sync, replace(request, all=False))})
+        except LoopxError as error:
+            failures.append((name, error))
+            rows.append({"project": name, **error.payload()})
+    clashes = [{"project": row["project"], **each} for row in rows for each in row.pop("conflicts", ())]
+    result = {"changed": any(row.get("changed") for row in rows), "projects": rows, "conflicts": clashes}
+    if failures:
+        name, worst = max(failures, key=lambda pair: pair[1].exit_code)
+        raise type(worst)(worst.code, f"{name}: {worst.message}", worst.hint, **result)
+    return result

@@ -1,0 +1,273 @@
+"""Exchanging state with the declared remote. A push is the same compare-and-swap as a local write.
+
+Fetch, merge, decide on the merged tree and push. Only then does the local branch move, so a write
+that lost never enters it.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from loopx import local
+from loopx.errors import LoopxError, Refused, Unavailable
+from loopx.git import STATE_BRANCH, STATE_REF, Repo
+from loopx.model import times
+from loopx.store import remote, transport
+from loopx.store.commits import Identity
+from loopx.store.snapshot import Snapshot
+from loopx.store.store import RESTORE, Store, fault
+from loopx.store.transact import Attempt, Outcome, transact
+
+CONTENDED_SECONDS = 90
+LONGEST_PAUSE_SECONDS = 8
+FRUITLESS_PUSHES = 3  # in a row, with nobody else moving the branch
+LOOK = "Run `loopx sync`, then look at `loopx log`. A repeat with the same --idempotency-key is safe."
+
+
+class Exchanged(NamedTuple):
+    outcome: Outcome
+    found: str | None  # the remote's tip before our push
+    shared: str | None  # and after it
+
+
+def nothing(base: Snapshot) -> Outcome:
+    """The attempt of a plain sync."""
+    return Outcome(base.revision, False, {})
+
+
+class Link(local.Lock):
+    """This clone's line to its remote, used by one process at a time.
+
+    It is not the branch's lock, so ordinary writes go on while the network is slow.
+    """
+
+    def __init__(self, store: Store, who: Callable[[], Identity]) -> None:
+        super().__init__(local.clone_path(store.repo, "remote.lock"), patience=2 * CONTENDED_SECONDS)
+        name = local.declared_remote(store.repo)
+        if name is None:
+            hint = "Choose who may read it with `loopx remote set NAME`; `git remote -v` lists the names."
+            raise Refused("no_remote", "No remote is declared for the state.", hint)
+        self.store, self.repo, self.name, self.who = store, store.repo, name, who
+        self.restoring = False  # push our history even if the remote has dropped some of it
+
+    def exchange(self, attempt: Attempt = nothing) -> Exchanged:
+        """Publish the pending writes, and with them `attempt`, decided on the merged state."""
+        started, fruitless = time.monotonic(), 0
+        unanswered: list[Outcome] = []
+        theirs = self.fetch()
+        for losses in range(1, 1000):
+            began, (ours, head) = time.monotonic(), self._merged(theirs)
+            try:
+                outcome = attempt(self.store.snapshot(head))
+            except LoopxError:
+                self._land(ours, head, theirs)  # so that the loser can see who won
+                raise
+            candidate = outcome.revision if outcome.changed else head
+            if candidate is None or candidate == theirs:
+                return Exchanged(self._landed(outcome, ours, head, theirs), theirs, theirs)
+            if head != theirs:
+                self.require_clean(str(head), theirs)
+            pushed = transport.push(self.repo, self.name, candidate, STATE_REF)
+            if pushed.status == "accepted":
+                return Exchanged(self._landed(outcome, ours, candidate, candidate), theirs, candidate)
+            if pushed.status == "raced":
+                _pause(losses, time.monotonic() - began)
+            elif pushed.status != "refused" and outcome.changed:
+                unanswered.append(outcome)
+            before, theirs = theirs, theirs if pushed.status == "refused" else self._look(unanswered)
+            for each in unanswered:
+                if theirs and self.store.is_ancestor(str(each.revision), theirs):
+                    return Exchanged(self._landed(each, None, theirs, theirs), before, theirs)
+            fruitless = fruitless + 1 if theirs == before else 0
+            final = pushed.status == "refused" or (pushed.status == "silent" and fruitless)
+            if final or fruitless >= FRUITLESS_PUSHES or time.monotonic() - started > CONTENDED_SECONDS:
+                break
+        self._land(ours, head, before)
+        raise self._failure(pushed, bool(unanswered), bool(fruitless))
+
+    def pull(self) -> None:
+        """Bring in what the remote has, and push nothing."""
+        theirs = self.fetch()
+        self._land(*self._merged(theirs), theirs)
+
+    def fetch(self) -> str | None:
+        theirs = transport.fetch(self.repo, self.name, STATE_REF)
+        if theirs:
+            self.store.state(self.store.snapshot(theirs))  # it must be state, in a format that we know
+        return theirs
+
+    def ours(self) -> str | None:
+        tip = self.store.tip()
+        if problem := fault(tip):
+            raise Refused("branch_lost_writes", f"Nothing was shared: {problem}.", RESTORE)
+        return tip.revision
+
+    def damage(self, theirs: str | None) -> str | None:
+        """What happened to the remote's branch, if it no longer has what we saw there."""
+        last = remote.seen(self.repo).revision
+        if last is None or (theirs and self.store.is_ancestor(last, theirs)):
+            return None
+        if theirs is None:
+            return "deleted"
+        return "rewound" if self.store.is_ancestor(theirs, last) else "rewritten"
+
+    def restarted(self, ours: str, theirs: str) -> bool:
+        """One project with two unrelated histories: someone started the remote's afresh."""
+        if self.repo.run("merge-base", ours, theirs, check=False).returncode == 0:
+            return False
+        mine, other = (self.store.state(self.store.snapshot(each)).project() for each in (ours, theirs))
+        return mine.project_id == other.project_id
+
+    def require_clean(self, tip: str, published: str | None) -> None:
+        """Plain git can commit anything, and a private term may be newer than the write that holds it."""
+        from loopx.boundary import report
+        from loopx.boundary.push import scan_unpushed
+
+        allowed = self.store.snapshot(tip).screen.allowed
+        if found := scan_unpushed(self.repo, tip, [published] if published else [], allowed):
+            raise Refused(
+                "boundary_violation",
+                f"Nothing is pushed to {self.name} while the unpushed history holds private text: "
+                f"{len(found)} finding(s), the first in {found[0].path} ({found[0].rule}).",
+                f"Run `loopx sync --redact`, which keeps a backup. {report.ALLOW}",
+                findings=[report.row(each) for each in found],
+            )
+
+    def require_whole(self, ours: str | None, theirs: str | None) -> None:
+        """Pushing our history back unasked could publish again what someone took pains to remove."""
+        if self.restoring:
+            return
+        how, first_time = self.damage(theirs), remote.seen(self.repo).synced_at is None
+        if how or (first_time and ours and theirs and self.restarted(ours, theirs)):
+            raise Refused(
+                "remote_rewritten",
+                f"{STATE_BRANCH} was {how or 'rewritten'} on {self.name}. This clone has lost nothing.",
+                "If that was an accident, `loopx sync --restore` puts our history back. If it purged a "
+                "leak, `loopx sync --redact` carries our work over without the old history.",
+            )
+
+    def _merged(self, theirs: str | None) -> tuple[str | None, str | None]:
+        """The local tip, and a revision that has both it and `theirs`."""
+        ours = self.ours()
+        self.require_whole(ours, theirs)
+        return ours, self._join(ours, theirs)
+
+    def _join(self, ours: str | None, theirs: str | None) -> str | None:
+        if ours is None or theirs is None:
+            return ours or theirs
+        if self.store.is_ancestor(ours, theirs):
+            return theirs
+        if self.store.is_ancestor(theirs, ours):
+            return ours
+        from loopx.store import merge
+
+        return merge.commit(self.store, ours, theirs, self.who(), "Merge another clone's writes")
+
+    def _land(self, ours: str | None, head: str | None, shared: str | None) -> None:
+        """Move the branch on to `head`, which has `ours`. Writes made here meanwhile are merged in."""
+
+        def catch_up(base: Snapshot) -> Outcome:
+            joined = head if base.revision == ours else self._join(base.revision, head)
+            return Outcome(joined, joined != self.repo.ref(STATE_REF), {})
+
+        if head:
+            transact(self.store, catch_up)
+        remote.remember(self.repo, remote.Seen(shared, times.stamp(datetime.now(UTC))))
+
+    def _landed(self, outcome: Outcome, ours: str | None, head: str | None, shared: str | None) -> Outcome:
+        """A write that the remote took has won, whatever then goes wrong here."""
+        try:
+            self._land(ours, head, shared)
+        except (LoopxError, OSError) as error:
+            if not outcome.changed:
+                raise
+            why = f"{error.message} {error.hint}" if isinstance(error, LoopxError) else f"{error.strerror}."
+            warning = f"{self.name} has this write, and this clone will after `loopx sync`: {why}"
+            return outcome._replace(result=warned(outcome.result, warning))
+        return outcome
+
+    def _look(self, unanswered: list[Outcome]) -> str | None:
+        try:
+            return self.fetch()
+        except Unavailable as error:
+            if not unanswered:
+                raise
+            message = f"The write was sent, and may or may not have been made. {error.message}"
+            raise Unavailable("outcome_unknown", message, LOOK) from None
+
+    def _failure(self, pushed: transport.Pushed, in_doubt: bool, fruitless: bool) -> LoopxError:
+        if pushed.status == "refused":
+            return refused(self.name, pushed.said)
+        if in_doubt:
+            message = (
+                f"The push to {self.name} got no answer, and the write is not there so far: {pushed.said}"
+            )
+            return Unavailable("outcome_unknown", message, LOOK)
+        if fruitless:
+            hint = f"Nothing was lost. Check that you may push to {self.name}, then try again."
+            return Unavailable("push_failed", f"Could not push to {self.name}: {pushed.said}", hint)
+        message = f"Other clones won every push to {self.name} for {CONTENDED_SECONDS} s."
+        return Unavailable("remote_busy", message, "Nothing was written. Try again.")
+
+
+def refused(name: str, said: str) -> Refused:
+    return Refused(
+        "push_refused",
+        f"{name} refuses pushes to {STATE_BRANCH}: {said}",
+        "Your commits are kept here. Send changes for review with --propose NAME and `loopx proposal submit "
+        f"NAME`. For live claims, protect {STATE_BRANCH} only against force pushes and deletion.",
+    )
+
+
+def warned(result: dict[str, object], warning: str) -> dict[str, object]:
+    earlier = result.get("warnings")
+    return {**result, "warnings": [*(earlier if isinstance(earlier, list) else ()), warning]}
+
+
+def _pause(losses: int, took: float) -> None:
+    """A random wait that grows with each loss, in units of how long a try takes on this link."""
+    import random
+
+    time.sleep(random.uniform(0, min(took * (1.5**losses - 1), LONGEST_PAUSE_SECONDS)))
+
+
+def decide(store: Store, attempt: Attempt, who: Callable[[], Identity]) -> Outcome:
+    """A write that has one winner across machines."""
+    with Link(store, who) as link:
+        return link.exchange(attempt).outcome
+
+
+def announce(
+    store: Store, outcome: Outcome, who: Callable[[], Identity], redact: Callable[[str], str]
+) -> Outcome:
+    """Push a local write that stops work, and say so if the other machines have not heard of it."""
+    try:
+        decide(store, nothing, who)
+    except LoopxError as error:
+        warning = f"Saved here, but other machines go on until `loopx sync` succeeds. {error.message}"
+        return outcome._replace(result=warned({**outcome.result, "pushed": False}, redact(warning)))
+    return outcome._replace(result={**outcome.result, "pushed": True})
+
+
+def look_for_state(repo: Repo) -> list[str]:
+    """Before starting a history, ask by name for one that the clone's fetch rules may have left out.
+
+    Only the declared remote is asked, or else one that this clone has fetched from. Returns warnings.
+    """
+    shallow = os.path.exists(os.path.join(repo.common_dir, "shallow"))
+    names = sorted(repo.git("remote").split(), key=lambda name: name != "origin")
+    used = (name for name in names if shallow or repo.refs(f"refs/remotes/{name}/"))
+    if (name := local.declared_remote(repo) or next(used, None)) is None:
+        return []
+    partial = bool(repo.run("config", f"remote.{name}.partialclonefilter", check=False).stdout)
+    if repo.ref(transport.tracking_ref(name, STATE_REF)) and not (shallow or partial):
+        return []
+    # A depth deepens this branch alone, where --unshallow would fetch the code's history too.
+    options = [*(["--depth=1000000000"] if shallow else []), *(["--refetch"] if partial else [])]
+    with suppress(Unavailable):
+        transport.fetch(repo, name, STATE_REF, *options)
+        return []
+    return [f"Could not ask {name} for its state. Whatever it has, `loopx sync` will join with this."]
