@@ -95,7 +95,7 @@ def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) ->
             result["changed"] = branch.swap(None, str(before.revision))
     if alone or before.revision is None:
         local.write(local.clone_path(repo, "alone"), "")
-    warnings += enrol(session)
+    warnings += [*result.get("warnings", ()), *enrol(session)]
     if not local.declared_remote(repo) and not os.path.exists(local.clone_path(repo, "alone")):
         for remote in list(store.remote_tips())[:1]:
             warnings.append(
