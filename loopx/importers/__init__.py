@@ -1,0 +1,1 @@
+"""Reading todos from files, and from the stores of other tools."""

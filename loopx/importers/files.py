@@ -1,0 +1,127 @@
+"""The files that people hand us: their limits, their JSON, and errors that say where."""
+
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from loopx.errors import LoopxError, Refused
+from loopx.session import Session
+from loopx.store import codec
+from loopx.store.yamltext import MAX_DEPTH, BadText
+
+MAX_BYTES = 256 << 20
+MAX_RECORDS = 500_000
+FIX = "Nothing was written. Correct the input and try again."
+# Between objects: the punctuation of a list, and the byte-order marks that `cat` leaves mid-file.
+_GAP = re.compile(r"[\s\ufeff,\[\]]*")
+
+
+class Reader:
+    """Reads for one request. `seal` makes the request's idempotency key cover all that was read."""
+
+    def __init__(self, session: Session) -> None:
+        if session.confined:
+            message = "Files are read only from the command line, inside the agent's own sandbox."
+            raise Refused("confined", message, "Run this command in a shell.")
+        self._session = session
+        self._digest = hashlib.sha256()
+
+    def text(self, path: str, most: int = MAX_BYTES) -> str:
+        """A file, or stdin for `-`. It raises `BadText`, so call it within `located`."""
+        try:
+            if path == "-":
+                content = sys.stdin.buffer.read(most + 1)
+            else:
+                with open(path, "rb") as file:
+                    content = file.read(most + 1)
+        except OSError as error:
+            raise BadText(f"cannot be read ({error.strerror})") from None
+        self.saw(content)
+        return codec.text_of(content, most).replace("\r", "\n")
+
+    def saw(self, content: bytes) -> None:
+        self._digest.update(content)
+
+    def seal(self) -> None:
+        self._session.inputs.append(self._digest.hexdigest())
+
+
+def place(path: str, line: int | None = None) -> str:
+    """Where something is, for a message. Folders are left out: they may be private."""
+    name = "stdin" if path == "-" else os.path.basename(os.path.abspath(path))
+    return f"{name}, line {line}" if line else name
+
+
+@contextmanager
+def located(path: str, line: int | None = None) -> Iterator[None]:
+    """Put the file and the line in front of whatever goes wrong."""
+    try:
+        yield
+    except BadText as error:
+        line = error.line or line
+        raise Refused("invalid_input", f"{place(path, line)}: {error}.", FIX, line=line) from None
+    except LoopxError as error:
+        error.message = f"{place(path, line)}: {error.message}"
+        error.details["line"] = line
+        raise
+
+
+def json_objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its first line: one a line, indented as `jq` prints them, or in a list.
+
+    A fraction stays text, so `1.10` is not read as `1.1`.
+    """
+    decoder = json.JSONDecoder(parse_float=str, parse_constant=_no_constant, object_pairs_hook=_unique)
+    line, start, end = 1, 0, 0
+    for _ in range(MAX_RECORDS + 1):
+        gap = _GAP.match(text, end)
+        assert gap
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        if start == len(text):
+            return
+        if text[start] != "{":
+            marker = text.startswith(("<<<<<<<", "=======", ">>>>>>>"), start)
+            raise BadText("a merge conflict is unsettled here" if marker else "expected a JSON object", line)
+        try:
+            found, end = decoder.raw_decode(text, start)
+            if text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH and _deep(found):
+                raise RecursionError
+        except RecursionError:
+            raise BadText(f"nested deeper than the limit of {MAX_DEPTH}", line) from None
+        except ValueError as error:
+            cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
+            raise BadText(f"invalid JSON: {cause}", line) from None
+        yield line, found
+    raise too_many()
+
+
+def too_many() -> BadText:
+    return BadText(f"more than the limit of {MAX_RECORDS:,} records; split it")
+
+
+def _deep(value: Any, depth: int = 0) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return depth >= MAX_DEPTH or any(_deep(each, depth + 1) for each in inner)
+
+
+def _no_constant(word: str) -> None:
+    raise ValueError(f"{word} is not a value")
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise ValueError("a key appears twice")
+    return found
+
+
+def is_set(value: object) -> bool:
+    """A null, an empty text and an empty list all say that a field was left out."""
+    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], (), {})
