@@ -1,0 +1,135 @@
+"""Beads' `issues.jsonl`."""
+
+import os
+
+from loopx.importers import files
+from loopx.importers.cargo import Cargo, Data, Item, Source, many, table, take, word, words, yes
+from loopx.store.yamltext import BadText, field_name
+
+# What `bd ready` leaves out by default: Beads' own machinery, rather than work.
+HIDDEN_TYPES = ("merge_request", "gate", "molecule", "message", "agent", "role", "rig")
+HIDDEN_FLAGS = {"ephemeral": "ephemeral records", "pinned": "pinned records", "is_template": "templates"}
+EDGES = {"blocks": "depends_on", "parent_child": "parent"}
+SECTIONS = {"design": "Design", "acceptance_criteria": "Acceptance criteria"}
+DERIVED = ("dependency_count", "dependent_count", "comment_count", "content_hash", "_type")
+
+
+def read(reader: files.Reader, path: str) -> Source:
+    """`path` is the file, or a project or `.beads` folder that has it."""
+    if os.path.isdir(path):
+        inside = os.path.join(path, ".beads")
+        path = os.path.join(inside if os.path.isdir(inside) else path, "issues.jsonl")
+    source = Source("beads", "Beads")
+    items: dict[str, Item] = {}
+    recognised = False
+    with files.located(path):
+        for line, raw in files.json_objects(reader.text(path)):
+            data = {field_name(key): value for key, value in raw.items()}
+            source_id = words(data.pop("id", None)).strip()
+            if word(data.get("status")) == "tombstone":
+                source.skip("as deleted in Beads", source_id or f"line {line}")
+                recognised = True
+            elif not source_id or not words(data.get("title")).strip():
+                source.skip("for want of an id or a title", f"line {line}")
+            else:
+                item = _item(source_id, data)
+                item.key = f"{source_id}\n{line}" if source_id in items else source_id
+                items[item.key] = item
+        if source.skipped and not items and not recognised:
+            raise BadText("no record has an id and a title; make this file with `bd export`")
+    _inherit_blockers(items)
+    source.cargoes.append(Cargo(list(items.values())))
+    return source
+
+
+def _item(source_id: str, data: Data) -> Item:
+    edges = [
+        (word(edge.get("type") or edge.get("dependency_type") or "blocks"), words(target).strip())
+        for each in many(data.pop("dependencies", None))
+        for edge in [table(each) or {"id": each}]
+        if (target := edge.get("depends_on_id") or edge.get("id"))
+    ]
+    edges = [(EDGES.get(kind) or kind.replace("_", "-"), target) for kind, target in edges]
+    if parent := words(data.pop("parent", None)).strip():
+        edges.insert(0, ("parent", parent))
+    status, reason = _status(data, edges)
+    values = take(
+        data, priority="priority", labels="labels", action_kind="issue_type", created_by="created_by"
+    )
+    values |= take(data, created_at="created_at", updated_at="updated_at", closed_at="closed_at")
+    values.update(title=words(data.pop("title")), status=status, reason=reason)
+    if values["priority"] is None:
+        values["priority"] = "P2"  # Beads' default
+    if status == "done":
+        values["reason"] = data.pop("close_reason", None)
+    elif until := data.pop("defer_until", None):
+        values["resume_when"] = f"resume_at:{until}"
+    parts = [words(data.pop("description", None))]
+    parts += [
+        f"## {title}\n\n{text}" for key, title in SECTIONS.items() if (text := words(data.pop(key, None)))
+    ]
+    values["description"] = "\n\n".join(filter(None, parts))
+    notes = [{"text": words(data.pop("notes", None))}]
+    notes += [
+        take(table(each), text="text", by="author", at="created_at")
+        for each in many(data.pop("comments", None))
+    ]
+    values["notes"] = [{key: value for key, value in note.items() if value} for note in notes if note["text"]]
+    if word(data.get("status")) in ("open", "closed"):
+        del data["status"]
+    return Item(
+        source_id, values, {key: value for key, value in data.items() if key not in DERIVED}, edges=edges
+    )
+
+
+def _status(data: Data, edges: list[tuple[str, str]]) -> tuple[str, str | None]:
+    status = word(data.get("status")) or "open"
+    if status == "closed":
+        return "done", None
+    hidden = [what for flag, what in HIDDEN_FLAGS.items() if yes(data.get(flag))]
+    if word(data.get("issue_type")) in HIDDEN_TYPES:
+        hidden.append(f"records of type {data['issue_type']}")
+    if hidden:
+        return "deferred", f"Beads hides {hidden[0]} from its ready list."
+    if status in ("in_progress", "hooked"):
+        who = f" with {words(data['assignee'])}" if data.get("assignee") else ""
+        return "blocked", f"It was {status.replace('_', ' ')}{who} in Beads. Reopen it if nobody is on it."
+    if status != "open":
+        return "blocked" if status == "blocked" else "deferred", f"Its status in Beads was {status}."
+    if target := next((target for kind, target in edges if kind == "conditional-blocks"), None):
+        return "deferred", f"In Beads it runs only if {target} fails."
+    return "open", None
+
+
+def _inherit_blockers(items: dict[str, Item]) -> None:
+    """Beads also holds the children of a blocked parent, and what waits for a parent's children."""
+
+    def targets(key: str, wanted: str) -> list[str]:
+        return [target for kind, target in items[key].edges if kind == wanted and target in items]
+
+    def unfinished(keys: list[str]) -> list[str]:
+        return [key for key in keys if items[key].values["status"] != "done"]
+
+    children: dict[str, list[str]] = {}
+    for key in items:
+        for parent in targets(key, "parent"):
+            children.setdefault(parent, []).append(key)
+    for key, item in items.items():
+        awaited = (child for parent in targets(key, "waits-for") for child in children.get(parent, ()))
+        item.edges += [("depends_on", child) for child in awaited if child != key]
+    blocked = {
+        key: blockers
+        for key in unfinished(list(items))
+        if (blockers := unfinished(targets(key, "depends_on")))
+    }
+    pending, seen = list(blocked.items()), set(blocked)
+    while pending:
+        parent, blockers = pending.pop()
+        own = children.get(parent, [])
+        # An epic that waits for its own parts does not make them wait for each other.
+        blockers = [each for each in blockers if parent not in targets(each, "parent")]
+        for child in (child for child in own if blockers and child not in seen):
+            seen.add(child)
+            pending.append((child, blockers))
+            if items[child].values["status"] == "open":
+                items[child].edges += [("depends_on", each) for each in blockers if each != child]

@@ -1,0 +1,204 @@
+"""Finding the original's files, and reading its goals."""
+
+import os
+import re
+import shutil
+import sqlite3
+from contextlib import closing
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from loopx.errors import Refused
+from loopx.importers import files
+from loopx.importers.cargo import Cargo, Data, Source, many, table, take, word, words
+from loopx.importers.original import history, work
+from loopx.model.values import Amount, Name, map_text, relative
+from loopx.store import codec
+from loopx.store.yamltext import BadText
+
+RUNTIME_FOLDERS = (".loopx", ".codex/loopx")
+STATUSES = {"completed": "completed", "done": "completed", "archived": "archived", "paused": "paused"}
+
+
+def read(reader: files.Reader, path: str, runtime_root: str | None, goal_id: str | None) -> Source:
+    """`path` is the project. `goal_id` picks one of its goals, or renames its only one."""
+    given = Path(path).resolve()
+    places = (given / ".loopx/registry.json", given / "registry.json", given)
+    if not (found := next((each for each in places if each.is_file()), None)):
+        message = f"{files.place(path)} has no .loopx/registry.json."
+        raise Refused("invalid_input", message, "Name the project in which the original LoopX ran.")
+    project = found.parent.parent if found.parent.name == ".loopx" else found.parent
+    registry = history.document(reader, found)
+    entries = {words(table(each).get("id")): table(each) for each in many(registry.get("goals"))}
+    with files.located(str(found)):
+        if not entries or len(entries) < len(many(registry.get("goals"))):
+            raise BadText("expected a list of goals, each with an id of its own")
+        for own_id in entries:
+            codec.validate(Name, own_id)
+    if goal_id and goal_id not in entries and len(entries) > 1:
+        message = f"The source has no goal {goal_id}; it has {', '.join(list(entries)[:10])}."
+        raise Refused("goal_not_found", message, "Name one of those, or leave --goal-id out to import all.")
+    source = Source("loopx", "LoopX")
+    runtime = _runtime(registry, project, runtime_root)
+    if runtime is None:
+        reason = "The runtime folder was not found; pass --runtime-root to import the runs, spends and leases"
+        source.warn(reason, ", ".join(entries))
+    for own_id in [goal_id] if goal_id in entries else entries:
+        cargo = _cargo(reader, source, project, runtime, entries[own_id])
+        cargo.goal_id = goal_id or own_id
+        source.cargoes.append(cargo)
+    return source
+
+
+def _runtime(registry: Data, project: Path, given: str | None) -> Path | None:
+    """The stored path is the old machine's, so the same place under this home is tried too."""
+    stored = words(registry.get("common_runtime_root"))
+    if given:
+        places = [Path(given) / folder for folder in ("", *RUNTIME_FOLDERS)]
+    elif stored:
+        places = [project / stored, Path.home() / re.sub(r"^(?:~|/root|/(?:home|Users)/[^/]+)/", "", stored)]
+    else:
+        places = [Path.home() / folder for folder in RUNTIME_FOLDERS]
+    marks = ("goals", "authority", "registry.global.json")
+    found = next((place for place in places if any(os.path.exists(place / mark) for mark in marks)), None)
+    if given and not found:
+        message = f"--runtime-root: {files.place(given)} has no goals folder."
+        raise Refused("invalid_input", message, "It is ~/.loopx for LoopX 2, and ~/.codex/loopx before that.")
+    return found
+
+
+def _cargo(reader: files.Reader, source: Source, project: Path, runtime: Path | None, entry: Data) -> Cargo:
+    goal_id, repo = words(entry["id"]), words(entry.get("repo")).rstrip("/")
+    portable = partial(map_text, change=partial(relative, roots=(repo,) if repo.startswith("/") else ()))
+    state_file = project / portable(words(entry.get("state_file")))
+    page = work.Page({}, "", [])
+    if os.path.isfile(state_file) and state_file.resolve().is_relative_to(project):
+        with files.located(str(state_file)):
+            page = work.page(reader.text(str(state_file), codec.MAX_BYTES * 16))
+    else:
+        source.skip("as the goal's state file is not in the project", goal_id)
+    cargo = Cargo([], goal=portable(_goal(entry, page)), document=portable(page.rest))
+    rows, leases = page.rows, []
+    if runtime:
+        folder = runtime / "goals" / goal_id
+        if (head := _head(reader, source, runtime, goal_id)) is not None:
+            rows, leases = [table(each) for each in many(head.get("todos"))], many(head.get("leases"))
+        else:
+            leases = [history.document(reader, each) for each in sorted(folder.glob("task-leases/*.json"))]
+        rows = history.in_order_of_adding(reader, source, folder, rows)
+        for row in rows:  # LoopX 2 keeps a todo's validator apart from it
+            declared = (
+                folder / "todo-validation-declarations" / f"{Path(words(row.get('todo_id'))).name}.json"
+            )
+            row.update(
+                table(history.document(reader, declared).get("declaration"))
+                if os.path.isfile(declared)
+                else {}
+            )
+        cargo.records += [(kind, portable(values)) for kind, values in history.records(reader, folder)]
+    work.load(cargo, source, portable(rows), [table(each) for each in leases])
+    return cargo
+
+
+def _head(reader: files.Reader, source: Source, runtime: Path, goal_id: str) -> Data | None:
+    """LoopX 2 keeps a goal's todos and leases in a store, of which the Markdown is only a copy."""
+    key, folder = sha256(goal_id.encode()).hexdigest(), runtime / "authority"
+    choice = folder / f"provider-{key}.json"
+    fenced = (runtime / f"authority-transition/file-v0/legacy-writer-fence-{key[:16]}.json").is_file()
+    provider = history.document(reader, choice).get("provider") if choice.is_file() else fenced and "file"
+    database, plain = (
+        folder / f"sqlite-v0/authority-{key}.sqlite",
+        folder / f"file-v0/authority-store-{key[:16]}.json",
+    )
+    if provider == "sqlite" and database.is_file():
+        with files.located(str(database)):
+            text = _projection(database)
+            reader.saw(text.encode())
+            return next(files.json_objects(text), (0, None))[1]
+    if provider == "file" and plain.is_file():
+        return table(history.document(reader, plain).get("head"))
+    if provider:
+        source.warn("The goal's store was not found, so its todos come from the Markdown copy", goal_id)
+    return None
+
+
+def _projection(database: Path) -> str:
+    """From a copy, log included: even to read a database in WAL mode writes files beside it."""
+    with TemporaryDirectory() as scratch:
+        for each in (database, Path(f"{database}-wal")):
+            if each.is_file():
+                shutil.copyfile(each, Path(scratch, each.name))
+        try:
+            with closing(sqlite3.connect(Path(scratch, database.name))) as connection:
+                return "".join(str(row[0]) for row in connection.execute("select projection from head"))
+        except sqlite3.Error as error:
+            raise BadText(f"cannot be read as LoopX's store ({error})") from None
+
+
+def _goal(entry: Data, page: work.Page) -> Data:
+    peers, spawn, adapter = (
+        dict(table(entry.get(key))) for key in ("coordination", "spawn_policy", "adapter")
+    )
+    status = word(entry.get("status")) or "active"
+    running = status.startswith(("active", "connected", "planned"))
+    agents = (table(each).get("id", each) for each in many(peers.get("registered_agents")))
+    return {
+        "objective": page.front.get("objective")
+        or entry.get("objective")
+        or entry.get("display_name")
+        or entry["id"],
+        "status": "active" if running else STATUSES.get(status, "paused"),
+        "reason": None if running else f"Its status in LoopX was {status}.",
+        "agents": list(dict.fromkeys(map(words, agents))),
+        "write_scopes": peers.get("write_scope"),
+        "guards": entry.get("guards"),
+        "next_probe": entry.get("next_probe"),
+        "authority": _authority(entry),
+        "orchestration": "multi_subagent" if word(spawn.get("mode")) == "multi_subagent" else None,
+        **take(adapter, adapter_kind="kind", adapter_status="status"),
+        **take(
+            spawn, spawn_allowed="allowed", max_children="max_children", allowed_domains="allowed_domains"
+        ),
+        **_quota(entry),
+    }
+
+
+def _quota(entry: Data) -> Data:
+    """There, the allowance is the window's minutes times `compute`, unless `allowed_slots` fixes it."""
+    quota = {key: value for key, value in table(entry.get("quota")).items() if value is not None}
+    with files.located("registry.json"):
+        numbers = {"compute": 1, "window_hours": 24, "slot_minutes": 1, "allowed_slots": 0}
+        numbers = codec.validate(
+            dict[str, Amount], {key: quota.get(key, usual) for key, usual in numbers.items()}
+        )
+    compute, hours = numbers["compute"], numbers["window_hours"]
+    slots = hours * 60 / (numbers["slot_minutes"] or 1)
+    if "allowed_slots" in quota and compute:
+        slots, compute = numbers["allowed_slots"], 1
+    return {"quota_compute": compute, "quota_window": f"{hours:g}h", "quota_slots": round(slots)}
+
+
+def _authority(entry: Data) -> list[Data]:
+    topics = table(table(entry.get("authority_registry")).get("topic_authority"))
+    found = []
+    for rank, each in enumerate(many(entry.get("authority_sources")), 1):
+        data = dict(table(each)) or {"path": each}
+        ref = data.get("path") or data.get("source_ref") or data.get("url")
+        source_id = data.get("id") or ref or f"source-{rank}"
+        values: dict[str, Any] = {
+            "source_id": source_id,
+            "rank": rank,
+            "source_kind": data.get("source_kind") or data.get("kind"),
+            "topic": ", ".join(topic for topic, owner in topics.items() if owner == source_id),
+            "ref": ref,
+            "freshness": data.get("freshness") if data.get("freshness") in ("current", "stale") else None,
+            **take(
+                data, role="role", boundary="boundary", revision="revision", conflict_rule="conflict_rule"
+            ),
+            **take(data, ref_sha256="source_ref_sha256"),
+        }
+        found.append({key: value for key, value in values.items() if value})
+    return found

@@ -1,0 +1,196 @@
+"""The original's todos, gates and leases."""
+
+import re
+import shlex
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from loopx.importers import checklist, files, mend
+from loopx.importers.cargo import Cargo, Data, Item, Source, many, take, word, words, yes
+from loopx.model.gate import Gate
+from loopx.model.record import digest
+from loopx.model.todo import STATUSES, Lease
+from loopx.store import codec, yamltext
+from loopx.store.yamltext import BadText
+
+# A heading that holds one of these lists todos. An archive's rows name their own role.
+SECTIONS = {
+    "": ("todo archive", "work archive", "completed archive", "completed work", "完成归档", "待办归档"),
+    "user": ("user todo", "owner review reading queue", "owner reading queue"),
+    "agent": ("agent todo", "codex todo"),
+}
+BOOKKEEPING = (
+    "schema_version",
+    "done",
+    "archive_state",
+    "title",
+    "last_actor_agent_id",
+    "completion_",
+    "task_class",
+)
+_COMMENT = re.compile(r"<!--\s*loopx:todo\s([^<>]*)-->")
+
+
+class Page(NamedTuple):
+    """`ACTIVE_GOAL_STATE.md`."""
+
+    front: Data
+    rest: str  # all but the front matter and the todos
+    rows: list[Data]
+
+
+def page(text: str) -> Page:
+    front: Data = {}
+    body = text
+    if text.lstrip().startswith("---"):
+        head, body = codec.front_matter(text)
+        with suppress(BadText):  # the original does not read it as YAML, and the registry can stand in
+            front = yamltext.parse(head)[0]
+    rows = [
+        _row(item, role) for item in checklist.parse(text)[0] if (role := _role(item.heading)) is not None
+    ]
+    sections = re.split(r"(?m)^(?=#+ )", body)
+    rest = "".join(each for each in sections if each[:1] != "#" or _role(each.partition("\n")[0]) is None)
+    return Page(front, rest.strip("\n") + "\n" if rest.strip() else "", rows)
+
+
+def _role(heading: str) -> str | None:
+    return next((role for role, marks in SECTIONS.items() if any(m in heading.lower() for m in marks)), None)
+
+
+def _row(item: checklist.Item, role: str) -> Data:
+    """A Markdown todo in the shape that LoopX 2's store gives one."""
+    whole = f"{item.text}\n{item.body}"
+    pairs = (pair.partition("=") for comment in _COMMENT.findall(whole) for pair in comment.split())
+    row = {key.lower(): unquote(value) for key, _, value in pairs}
+    text = " ".join(re.sub(r"<!--[^<>]*-->", "", whole).split())
+    role = role or ("user" if row.get("task_class", "").startswith("user") else "agent")
+    return {"role": role, "status": checklist.MARKS.get(item.mark, "open"), **row, "text": text}
+
+
+def load(cargo: Cargo, source: Source, rows: list[Data], leases: list[Data]) -> None:
+    """Add the rows to the cargo: a `user_gate` as a gate, and the others as todos."""
+    gates: dict[str, Data] = {}
+    for row in rows:
+        priority, title = checklist.split_priority(words(row.pop("text", None) or row.get("title")))
+        todo_id = words(row.pop("todo_id", None)).strip() or f"todo_{digest(row.get('role'), title, size=12)}"
+        row["priority"] = row.get("priority") or priority
+        if not title.strip():
+            source.skip("for want of a title", todo_id)
+        elif word(row.get("task_class")) == "user_gate":
+            todo_id += f"-{len(gates)}" * (todo_id in gates)
+            gates[todo_id] = _gate(todo_id, title, row)
+        else:
+            cargo.items.append(_item(todo_id, title, row))
+    items: dict[str, Item] = {}
+    for index, item in enumerate(cargo.items):
+        item.key = f"{item.source_id}\n{index}" if item.source_id in items else item.source_id
+        items[item.key] = item
+        if gate := gates.get(words(item.values["resume_when"]).removeprefix("todo_done:")):
+            item.extra["resume_when"] = item.values.pop("resume_when")
+            if gate["blocks"] or gate["blocks_agents"] or gate["decision_scopes"] or gate["status"] != "open":
+                gate["blocks"].append(item.key)
+    cargo.records += [(Gate, gate) for gate in gates.values()]
+    for lease in leases:
+        _lease(cargo, source, items.get(words(lease.get("todo_id"))), lease)
+
+
+def _listed(value: object) -> list[str]:
+    """Markdown joins a list with commas. The store spells a decision scope as an object."""
+    parts = many(value.split(",") if isinstance(value, str) else value)
+    spelt = (
+        ":".join(words(each.get(key)) for key in ("kind", "granularity", "scope_key"))
+        if isinstance(each, dict)
+        else words(each)
+        for each in parts
+    )
+    return [each.strip() for each in spelt]
+
+
+def _item(todo_id: str, title: str, row: Data) -> Item:
+    values = take(row, role="role", priority="priority", action_kind="action_kind", claimed_by="claimed_by")
+    values |= take(
+        row, reason="reason", evidence="evidence", resume_when="resume_when", created_by="created_by"
+    )
+    values |= take(row, cadence="cadence", next_due_at="next_due_at", result_hash="result_hash")
+    values |= take(
+        row, unchanged_polls="consecutive_no_change", updated_at="updated_at", closed_at="completed_at"
+    )
+    lists = take(row, excluded_agents="excluded_agents", write_scopes="required_write_scopes")
+    lists |= take(
+        row, required_capabilities="required_capabilities", decision_scopes="required_decision_scopes"
+    )
+    values |= {key: _listed(value) for key, value in lists.items()}
+    values.update(title=title, no_follow_up=yes(row.pop("no_followup", None)), validators=_validators(row))
+    values["notes"] = [
+        {"text": words(note)} for key in ("note", "handoff_note") if (note := row.pop(key, None))
+    ]
+    values["claimed_at"] = values["claimed_by"] and values["updated_at"]
+    values["waiting_since"] = values["resume_when"] and values["updated_at"]
+    status, kind = word(row.pop("status", None)) or "open", word(row.get("task_class"))
+    values["status"] = "cancelled" if row.get("superseded_by") else status if status in STATUSES else "open"
+    if status not in STATUSES:
+        mend.hold(values, f"Its status in LoopX was {status}.")
+    if kind == "blocker":
+        mend.hold(values, values["reason"] or "It records an obstacle, and is not itself work.")
+    if yes(row.get("completion_validation_required")) and not values["validators"]:
+        mend.hold(values, "It had a validator in LoopX, which was not found. Add one, then reopen it.")
+    if kind == "continuous_monitor":
+        values["cadence"] = values["cadence"] or "1d"
+    edges = take(
+        row, successors="successor_todo_ids", superseded_by="superseded_by", unblocks="unblocks_todo_id"
+    )
+    extra = {key: value for key, value in row.items() if not key.startswith(BOOKKEEPING)}
+    return Item(
+        todo_id, values, extra, edges=[(kind, to) for kind, value in edges.items() for to in _listed(value)]
+    )
+
+
+def _validators(row: Data) -> list[str]:
+    argv = row.pop("validation_command_argv", None)
+    if isinstance(argv, str):  # JSON, in Markdown
+        try:
+            argv = next(files.json_objects(f'{{"argv": {argv}}}'))[1]["argv"]
+        except BadText:
+            row["completion_validation_required"], argv = True, None
+    return many([words(row.pop("validation_command", None)), shlex.join(map(words, many(argv)))])
+
+
+def _gate(gate_id: str, question: str, row: Data) -> Data:
+    status, outcome = word(row.get("status")), word(row.get("decision_outcome")) or "approve"
+    scopes = {
+        "blocks": "unblocks_todo_id",
+        "blocks_agents": "blocks_agent",
+        "decision_scopes": "decision_scope",
+    }
+    everybody = yes(row.get("global_gate"))
+    gate: Data = {ours: [] if everybody else _listed(row.get(theirs)) for ours, theirs in scopes.items()}
+    gate.update(gate_id=gate_id, question=question, status="open", created_at=row.get("updated_at"))
+    gate.update(asked_by=row.get("created_by"), reason=row.get("reason") or row.get("note"))
+    if status == "deferred":
+        gate["decision"] = "defer"
+    elif status == "done":
+        approved = outcome == "approve" and not row.get("superseded_by")
+        gate.update(
+            status="approved" if approved else "rejected", decision="approve" if approved else "reject"
+        )
+        gate.update(answer=row.get("evidence"), decided_at=row.get("completed_at"))
+        if not approved:  # here a rejection would go on holding a lane or the goal; there it does not
+            gate.update(blocks_agents=[], name=None if gate["blocks"] else gate_id)
+            gate["decision_scopes"] = gate["decision_scopes"] if outcome == "reject" else []
+    return gate
+
+
+def _lease(cargo: Cargo, source: Source, item: Item | None, lease: Data) -> None:
+    if item is None or item.values["status"] in ("done", "cancelled"):
+        source.warn("A lease ended with its todo or gate, and needs no record", words(lease.get("todo_id")))
+        return
+    released = word(lease.get("status")) not in ("", "active")
+    values = take(
+        lease, owner="owner", acquired_at="acquired_at", expires_at="expires_at", write_scopes="write_scopes"
+    )
+    values.update(todo_id=item.key, version=lease.get("version") or 1, released=released)
+    cargo.records.append((Lease, values))
+    if not released and not item.values["claimed_by"]:  # here a lease always comes with the claim
+        item.values.update(claimed_by=values["owner"], claimed_at=values["acquired_at"])

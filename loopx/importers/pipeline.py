@@ -1,0 +1,152 @@
+"""The one way in from another tool: add what is new, mask what is private, and report the rest."""
+
+from collections import Counter
+from copy import copy
+from typing import TypeVar
+
+from typing_extensions import TypedDict
+
+from loopx import assets
+from loopx.errors import Refused
+from loopx.importers import mend
+from loopx.importers.cargo import Cargo, Data, Source
+from loopx.importers.linking import Linker
+from loopx.kernel import goals, todos
+from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.tree import object_at
+from loopx.model import layout
+from loopx.model.gate import Gate
+from loopx.model.goal import Goal
+from loopx.model.record import Document, Record
+from loopx.model.todo import STATUSES, Lease
+from loopx.store.screen import Screen
+from loopx.store.yamltext import BadText
+
+T = TypeVar("T", bound=Record)
+
+
+class GoalReport(TypedDict):
+    goal_id: str
+    created: bool
+    agents: list[str]
+    added: dict[str, int]  # todos by status, and other records by kind
+    ready_count: int
+
+
+class Report(TypedDict):
+    source: str
+    imported_count: int  # todos
+    existing_count: int
+    skipped_count: int
+    redacted_count: int  # records
+    goals: list[GoalReport]
+    warnings: list[str]
+
+
+class Import:
+    """One attempt to draft a source's records."""
+
+    def __init__(self, draft: Draft, screen: Screen, source: Source) -> None:
+        self.draft, self.screen = draft, screen
+        self.source = copy(source)  # after a lost race, the next attempt starts from the reader's notes
+        self.source.notes = {reason: list(names) for reason, names in source.notes.items()}
+        self.imported = self.existing = self.redacted = 0
+
+    def run(self, limit: int) -> Report:
+        """`limit` is how many records each warning names; 0 for all."""
+        reports = [self._unload(cargo) for cargo in self.source.cargoes]
+        about = reports[0]["goal_id"] if len(reports) == 1 else None
+        self.draft.say(f"Import {self.imported:,} todos from {self.source.title}", about)
+        warnings = []
+        for reason, names in self.source.notes.items():
+            more = (
+                f", and {len(names) - limit:,} more (--limit 0 names all)" if 0 < limit < len(names) else ""
+            )
+            text = f"{reason} ({len(names):,}): {', '.join(names[: limit or None])}{more}."
+            warnings.append(self.screen.redact(text.encode(errors="replace").decode()))
+        return {
+            "source": self.source.title,
+            "imported_count": self.imported,
+            "existing_count": self.existing,
+            "skipped_count": self.source.skipped,
+            "redacted_count": self.redacted,
+            "goals": reports,
+            "warnings": warnings,
+        }
+
+    def _unload(self, cargo: Cargo) -> GoalReport:
+        goal, created = self._goal(cargo)
+        linker = Linker(self.draft, self.screen, self.source, goal.goal_id, cargo.items)
+        new = {todo.todo_id: self._put(todo) for todo in linker.todos()}
+        added: Counter[str] = Counter(todo.status for todo in new.values())
+        self.imported += len(new)
+        self.existing += len(cargo.items) - len(new)
+        if new and not created:
+            todos.require_taking_work(goal)
+        for kind, values in cargo.records:
+            record = self._record(kind, {**values, "goal_id": goal.goal_id}, linker.ids)
+            # Finishing a todo removes its lease, which must not come back.
+            if record and (record.todo_id in new if isinstance(record, Lease) else not self._has(record)):
+                if not created:
+                    self.draft.require_operator("import gates, runs or spends into a goal that exists")
+                self._put(record)
+                added["reward" if getattr(record, "reward", None) else kind.__name__.lower()] += 1
+        facts = Eligibility(self.draft, goal)
+        return {
+            "goal_id": goal.goal_id,
+            "created": created,
+            "agents": list(goal.agents),
+            "added": {key: added[key] for key in (*STATUSES, *sorted(added)) if added[key]},
+            "ready_count": sum(not facts.hold(todo) for todo in facts.lane(None)),
+        }
+
+    def _goal(self, cargo: Cargo) -> tuple[Goal, bool]:
+        """The goal that was named, or else the only one. It is made if there is none."""
+        draft, known = self.draft, self.draft.state.goal_ids()
+        goal_id = cargo.goal_id or draft.goal_id
+        if (known and not goal_id) or goal_id in known:
+            return draft.goal(goal_id), False
+        goal_id = goal_id or self.source.tool
+        if taken := next((each for each in known if each.lower() == goal_id.lower()), None):
+            return draft.goal(taken), False
+        values = {"objective": f"Work through the backlog imported from {self.source.title}.", **cargo.goal}
+        try:
+            goal = mend.build(
+                Goal, {"created_at": draft.time, **values, "goal_id": goal_id}, self.source, goal_id
+            )
+        except BadText as error:
+            raise Refused("invalid_input", f"Goal {goal_id}: {error}.", "Correct it in the source.") from None
+        goal = self._put(goal)
+        text = cargo.document or goals.first_document(goal, assets.text("templates/STATE.md"))
+        self._put(Document(location=f"goals/{goal_id}/STATE.md", text=text))
+        return goal, True
+
+    def _record(self, kind: type[Record], values: Data, ids: dict[str, str]) -> Record | None:
+        name = f"{kind.__name__.lower()} {values.get(kind.ID or '')}"
+        if isinstance(values.get("todo_id"), str):
+            values["todo_id"] = ids.get(values["todo_id"], values["todo_id"])
+        if "blocks" in values:
+            values["blocks"] = [ids.get(each, each) for each in values["blocks"]]
+        try:
+            return mend.build(kind, values, self.source, name)
+        except BadText as error:
+            if kind is Gate:  # without it, held work would run
+                raise Refused("invalid_input", f"{name}: {error}.", "Correct it in the source.") from None
+            self.source.skip("as a value could not be read", f"{name} ({error})")
+            return None
+
+    def _has(self, record: Record) -> bool:
+        if isinstance(record, Gate):
+            return bool(self.draft.state.gate(record.goal_id, record.gate_id))
+        return object_at(self.draft.state.tree, record.path) is not None
+
+    def _put(self, record: T) -> T:
+        """Commands that arrive this way are nobody's own, so they stay untrusted."""
+        record, content, private = mend.screened(self.screen, record)
+        if private:
+            self.redacted += 1
+            name = layout.stem(record.path) if record.ID else record.path
+            self.source.warn("Private text was redacted", name)
+        self.draft.put_file(content, record)
+        return record
