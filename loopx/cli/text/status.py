@@ -25,6 +25,12 @@ def status(result: Result) -> Iterator[str]:
         yield from ("", paint("Health", "bold"))
         yield from _diagnostics((*contract["error_diagnostics"], *contract["warning_diagnostics"]))
         yield paint(f"  {_tally(contract)}; `loopx check` lists them.", "dim")
+    if result["sharing"]:
+        from loopx.cli.text.sharing import standing
+
+        yield from ("", standing(result["sharing"]))
+    if "html" in result:
+        yield from ("", f"Saved {result['html']}.")
 
 
 def _goal(goal: Result) -> Iterator[str]:
