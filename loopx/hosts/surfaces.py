@@ -1,0 +1,73 @@
+"""The hosts, and how they differ."""
+
+import os
+from typing import Annotated, Literal, NamedTuple
+
+from loopx.model.values import Form, line
+
+SCRATCH = ".loopx"  # in the work tree, which a sandbox lets an agent write; git ignores it
+
+
+class Host(NamedTuple):
+    title: str
+    prefix: str  # what the user types before a command's name
+    marker: str  # a variable that its shell has
+    hooked: bool  # the loop is a Stop hook, and `marker` holds the session's id
+    next_step: str  # after installing
+
+
+HOSTS = {
+    "pi": Host(
+        "Pi",
+        "/",
+        "PI_CODING_AGENT",
+        False,
+        "Start `pi --approve` at the project's root, and type /loopx GOAL.",
+    ),
+    "opencode": Host("OpenCode", "/", "OPENCODE", False, "Start `opencode`, and type /goal GOAL."),
+    "claude": Host(
+        "Claude Code",
+        "/",
+        "CLAUDE_CODE_SESSION_ID",
+        True,
+        "Start `claude` at the project's root, approve the loopx MCP server, and type /loopx GOAL.",
+    ),
+    "codex": Host(
+        "Codex",
+        "$",
+        "CODEX_THREAD_ID",
+        True,
+        "Start `codex`, trust the project, accept the hooks in /hooks, and type $loopx GOAL.",
+    ),
+}
+GENERIC = "generic"
+ALIASES = {"claude-code": "claude", "codex-cli": "codex", "generic-cli": GENERIC}
+
+
+def _spelled(value: object) -> str:
+    found = line(value).lower().replace("_", "-").replace(" ", "-")
+    return ALIASES.get(found, found)
+
+
+Installable = Annotated[Literal["pi", "opencode", "claude", "codex"], Form(_spelled)]
+Surface = Annotated[Literal["pi", "opencode", "claude", "codex", "generic"], Form(_spelled)]
+
+
+def detect(named: str | None) -> str:
+    """The host that was named, or else the only one whose shell this is."""
+    found = [name for name, host in HOSTS.items() if os.environ.get(host.marker)]
+    return named or (found[0] if len(found) == 1 else GENERIC)
+
+
+def prefix(surface: str) -> str:
+    return HOSTS[surface].prefix if surface in HOSTS else "/"
+
+
+def scratch(root: str) -> str:
+    """Make the scratch folder, which ignores itself."""
+    folder = os.path.join(root, SCRATCH)
+    os.makedirs(folder, exist_ok=True)
+    if not os.path.lexists(ignore := os.path.join(folder, ".gitignore")):
+        with open(ignore, "w") as file:
+            file.write("*\n")
+    return folder

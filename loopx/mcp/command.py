@@ -1,0 +1,26 @@
+"""`mcp`."""
+
+import os
+from importlib.util import find_spec
+from typing import Any
+
+from loopx.errors import Unavailable
+from loopx.kernel.operation import Nothing, runs
+from loopx.session import Session
+
+
+@runs("mcp")
+def mcp(session: Session, request: Nothing) -> dict[str, Any]:
+    """Serve MCP on stdio, as an agent. --goal-id and --agent-id are the defaults of each call."""
+    if not (find_spec("mcp") and find_spec("mcp_types")):  # the second came with version 2
+        raise Unavailable(
+            "missing_extra",
+            "The MCP server needs version 2 of the MCP SDK, which is not installed.",
+            "Install loopx-git with its `mcp` extra: in its source folder, pip install '.[mcp]'",
+        )
+    from loopx.mcp import server, tools
+
+    call = session.call
+    project = call.project or os.environ.get("CLAUDE_PROJECT_DIR")
+    server.serve(tools.Door(project=project, goal_id=call.goal_id, agent_id=call.agent_id))
+    return {}

@@ -1,0 +1,119 @@
+"""Which operations are tools, how they are listed, and how one is called."""
+
+import threading
+from typing import Any
+
+from loopx import catalog, wire
+from loopx.errors import LoopxError, Unavailable, UsageError
+from loopx.git import Repo
+from loopx.kernel.call import Call
+from loopx.kernel.operation import Operation
+from loopx.session import Session
+from loopx.store.store import Store
+
+# Each tool, with the arguments that the list shows. The list costs context in every session, so it
+# holds the usual ones; a call may give any other, and the tool's schema resource has them all.
+LISTED = {
+    "status": "goal_id",
+    "agent-onboard": "goal_id agent_id",
+    "quota should-run": "goal_id agent_id available_capabilities",
+    "quota spend-slot": "goal_id agent_id todo_id tokens cost_usd idempotency_key",
+    "todo list": "goal_id status ready search limit",
+    "todo show": "todo_id",
+    "todo add": "title goal_id agent_id description priority depends_on idempotency_key",
+    "todo update": "todo_id agent_id title priority note",
+    "todo claim": "todo_id next goal_id agent_id",
+    "todo release": "todo_id agent_id",
+    "todo block": "todo_id agent_id reason",
+    "todo reopen": "todo_id agent_id",
+    "todo complete": "todo_id agent_id evidence next no_follow_up",
+    "todo poll": "todo_id agent_id result_hash",
+    "gate open": "question goal_id agent_id blocks options",
+    "gate list": "goal_id",
+    "task-lease acquire": "todo_id agent_id ttl write_scopes",
+    "task-lease renew": "todo_id agent_id",
+    "task-lease release": "todo_id agent_id",
+    "refresh-state": "goal_id agent_id summary next_action",
+    "agent-context": "phase goal_id agent_id",
+    "global-summary": "time_range",
+    "global-gates": "",
+    "global-todos": "",
+    "global-risks": "",
+}
+COMMANDS = {command.replace(" ", "_").replace("-", "_"): command for command in LISTED}
+# Where the command's own help would mislead.
+DESCRIPTIONS = {
+    "todo add": "Add a todo.",
+    "todo complete": "Finish your claim. With validators it stays open, awaiting_validation: "
+    "run `loopx todo complete` in a shell.",
+}
+INSTRUCTIONS = """\
+LoopX keeps this project's goals, todos, gates and quota. Each turn: quota_should_run, and stop if it \
+says no; todo_claim; do one bounded piece; todo_complete; refresh_state; quota_spend_slot. Give your \
+agent_id. Only a person decides a gate or changes quota: ask with gate_open. A hint such as `loopx todo \
+claim ID --agent-id A` means the tool todo_claim with todo_id and agent_id. The resource \
+loopx://schema/TOOL has all of a tool's arguments and its result type."""
+NEEDS_AGENT = "Give agent_id, a registered agent. If it is a person's to do, ask with gate_open."
+
+
+def operation(tool: str) -> Operation[Any, Any, Any]:
+    if found := tool in COMMANDS and catalog.find(COMMANDS[tool]):
+        return found
+    raise UsageError("unknown_tool", "There is no such tool.", f"The tools are: {', '.join(COMMANDS)}.")
+
+
+def listing(tool: str) -> dict[str, Any]:
+    """A tool's entry in `tools/list`."""
+    found = operation(tool)
+    schema = wire.input_schema(found)
+    properties = {
+        name: {key: value for key, value in schema["properties"][name].items() if key != "description"}
+        for name in LISTED[found.name].split()
+    }
+    required = {"required": schema["required"]} if schema["required"] else {}
+    # A write may push to the declared remote, which leaves it open-world. History keeps what it replaces.
+    hints = {"destructiveHint": False} if found.access == "write" else {"openWorldHint": False}
+    return {
+        "name": tool,
+        "description": DESCRIPTIONS.get(found.name) or found.help.partition("\n")[0].partition(". ")[0],
+        "inputSchema": {"type": "object", "properties": properties, **required},
+        "outputSchema": {"type": "object"},
+        "annotations": {"readOnlyHint": found.access != "write", **hints},
+    }
+
+
+def schemas(tool: str) -> dict[str, Any]:
+    found = operation(tool)
+    return {"inputSchema": wire.input_schema(found), "outputSchema": wire.output_schema(found)}
+
+
+class Door:
+    """Runs tools one at a time on one warm store."""
+
+    def __init__(self, **defaults: str | None) -> None:
+        self.defaults = defaults
+        self._store: Store | None = None
+        self._lock = threading.Lock()
+
+    def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the command prints as JSON, a failure included."""
+        with self._lock:
+            try:
+                return self._run(operation(tool), arguments)
+            except LoopxError as error:
+                failure = error
+            except Exception as bug:  # the SDK would pass its text on unredacted
+                hint = "This is a bug in loopx. Please report it."
+                failure = Unavailable("internal_error", f"{type(bug).__name__}: {bug}", hint)
+            if failure.code == "agent_required" or "--as-operator" in failure.hint:
+                failure.hint = NEEDS_AGENT
+            return Session(Call(), self._store).safe(failure).payload()
+
+    def _run(self, found: Operation[Any, Any, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        # The inboxes need no repository, and one may be made after the server starts.
+        if self._store is None and (repo := Repo.find(self.defaults.get("project"))):
+            self._store = Store(repo)
+        call, request = wire.parse(found, arguments, **self.defaults)
+        session = Session(call, self._store, confined=True)
+        session.host = "MCP"  # hosts strip their markers from a server's environment
+        return session.run(found, request)
