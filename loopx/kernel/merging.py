@@ -120,7 +120,7 @@ def _status(base: Mapping[str, Any], ours: Record, theirs: Record) -> tuple[dict
         return values, []
     along = [{name: side[name] for name in names} for side in (mine, other)]
     stands: Any = winner
-    return values, [Clash("status", mine["status"], other["status"], stands, *along)]
+    return values, [Clash("status", mine["status"], other["status"], stands, along[0], along[1])]
 
 
 def _tidy_todo(

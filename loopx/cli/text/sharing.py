@@ -19,7 +19,7 @@ def standing(sharing: Result) -> str:
 @renders("remote show", "remote set", "remote unset", on_failure=True)
 def remote(result: Result) -> Iterator[str]:
     if result.get("remote"):
-        yield f"State goes to {paint(result['remote'], 'bold')} ({result['url'] or 'no longer a git remote'})."
+        yield f"State goes to {paint(result['remote'], 'bold')} ({result['url'] or 'gone from git'})."
         yield result["readers"]
         yield standing(result)
         if result["ok"] and (result["ahead_count"] or not result["last_synced_at"]):
