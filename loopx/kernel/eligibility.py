@@ -67,6 +67,10 @@ class Eligibility:
         """The part of `hold` that depends on the todo."""
         if agent and todo.claimed_by not in (None, agent) and not todo.closed:
             return Hold("claimed", f"it is claimed by {todo.claimed_by}", todo.claimed_by)
+        if agent and agent == self.scope.actor.agent_id and (lease := self.leases.get(todo.todo_id)):
+            elsewhere = lease.owner == agent and lease.clone not in (None, self.scope.actor.clone)
+            if elsewhere and lease.live(self.scope.lease_time):
+                return Hold("claimed", f"it is leased to {agent} in another clone", agent)
         return self._todo_hold(todo) or self._agent_hold(todo, agent or todo.claimed_by)
 
     def select(self, agent: str | None) -> Todo | None:
