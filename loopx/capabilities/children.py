@@ -49,9 +49,9 @@ def admit(facts: Eligibility, agent: str | None, todo: Todo | None) -> list[Chil
     for each in sorted(facts.lane(agent), key=lambda each: each.parent != todo.todo_id):
         domains = (kind for kind in (each.action_kind, *each.labels) if kind)
         domain = next((d for d in domains if not goal.allowed_domains or d in goal.allowed_domains), None)
-        if each.todo_id == todo.todo_id or each.cadence or (goal.allowed_domains and not domain):
+        if each.todo_id == todo.todo_id or (goal.allowed_domains and not domain):
             continue
-        if facts.work_hold(each, agent):
+        if each.cadence or each.awaiting_validation or each.preempts or facts.work_hold(each, agent):
             continue
         writes = _may_write(each, todo, children)
         children.append(

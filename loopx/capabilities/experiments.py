@@ -55,7 +55,7 @@ def check(settings: Mapping[str, str]) -> None:
     guardrails(settings)
 
 
-def observe(view: View) -> dict[str, Any] | None:
+def observe(view: View) -> dict[str, Any]:
     """One JSON object of figures for each experiment, named after its file."""
     found = {}
     for path in files(os.path.join(view.root, view.settings["folder"])) or ():
@@ -67,7 +67,7 @@ def observe(view: View) -> dict[str, Any] | None:
             except ValueError as error:
                 message = f"Cannot read {path.name}: {error}."
                 raise Refused("bad_observation", message, 'Write it as {"metric": 0.93}.') from None
-    return found or None
+    return found
 
 
 def _figures(values: Mapping[str, object]) -> dict[str, float]:

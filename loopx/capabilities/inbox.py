@@ -14,7 +14,7 @@ from loopx.capabilities.api import AddTodo, Observe, Provider, Setting, Transiti
 from loopx.capabilities.builtin import BuiltIn, checked, files, inside
 from loopx.model import times
 from loopx.model.record import digest
-from loopx.model.values import WORD, Time
+from loopx.model.values import WORD, Count, Time
 
 SUBJECT = "operator_inbox:urgency"
 ACTION_KIND = "operator_reply"
@@ -87,16 +87,18 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
         yield from (Withdraw(todo.todo_id, "No reply is due any more.") for todo in replies)
     elif not any(todo.status == "open" for todo in replies):
         place = view.settings["folder"] or f"$(git rev-parse --git-common-dir)/loopx/inbox/{view.goal_id}"
-        steps = f"Answer the messages in {place}, then move each into a folder named handled beside it."
+        steps = f"Move each message in {place} to the subfolder handled, and answer it there in NAME.reply."
         # Keyed on the messages, so that ones answered but left in place do not ask again and again.
         yield AddTodo(digest(due), "Reply to the waiting messages", steps, "P0", ACTION_KIND, preempts=True)
 
 
 def report(view: View) -> dict[str, Any]:
     facts = view.observations.get(SUBJECT, {})
-    counts = {name: int(facts.get(name, 0)) for name in ("pending_count", *COUNTS.values())}
+    counts = {
+        name: checked(Count, facts.get(name, 0), SUBJECT) for name in ("pending_count", *COUNTS.values())
+    }
     attention = sum(counts[name] for name in COUNTS.values())
-    oldest = facts.get("oldest_pending_at")
+    oldest = checked(Time | None, facts.get("oldest_pending_at"), SUBJECT)
     age = max(int((times.moment(view.now) - times.moment(oldest)).total_seconds()), 0) if oldest else None
     return {
         "schema_version": "operator_inbox_urgency_v0",

@@ -13,6 +13,7 @@ from loopx.kernel.tree import walk
 from loopx.model.goal import Goal
 from loopx.model.observation import Observation
 from loopx.model.record import digest
+from loopx.model.values import line
 
 
 def observations(state: State, goal_id: str) -> dict[str, dict[str, str]]:
@@ -56,7 +57,7 @@ class Applier:
             hint = f"Start the subject with `{self.capability_id}:`."
             raise Refused("transition_refused", f"{subject} is not a subject of {self.capability_id}.", hint)
         return self.draft.state.get(
-            Observation(goal_id=self.goal.goal_id, subject=subject).home(), Observation
+            Observation(goal_id=self.goal.goal_id, subject=line(subject)).home(), Observation
         )
 
     def _observe(self, seen: Observe) -> str | None:
