@@ -1,16 +1,34 @@
 """`status`."""
 
-from loopx.kernel.operation import Listing, runs
+from typing import NotRequired
+
+from loopx.kernel.operation import Listing, option, request, runs
+from loopx.model.values import FilePath
 from loopx.session import Session
+from loopx.store import remote
 from loopx.views import status as view
+
+
+@request
+class Ask(Listing):
+    html: FilePath | None = option("Also save the dashboard's views as one public-safe page.", default=None)
 
 
 class Report(view.Status):
     revision: str | None
+    sharing: remote.Sharing | None
+    html: NotRequired[str]
 
 
 @runs("status", "read")
-def status(session: Session, request: Listing) -> Report:
+def status(session: Session, request: Ask) -> Report:
     """Show each goal, who must act next, and whether the state is healthy."""
     scope = session.scope()
-    return {"revision": scope.state.revision, **view.status(scope, request)}
+    sharing = None if session.call.at else remote.sharing(session.store)
+    report: Report = {"revision": scope.state.revision, **view.status(scope, request), "sharing": sharing}
+    if request.html is not None:
+        from loopx.ops.status_page import save
+
+        save(session, scope, request.html)
+        report["html"] = session.screen.redact(request.html)
+    return report

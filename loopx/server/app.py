@@ -1,0 +1,125 @@
+"""Routes: from a request to an operation's arguments, and from its outcome to a response."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import QueryParams
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+import loopx
+from loopx.errors import LoopxError, Refused, Unavailable, UsageError
+from loopx.server import offered, stream
+from loopx.server.access import HEADERS, Access, guarded
+from loopx.server.offered import AnyOperation
+from loopx.server.projects import Projects, encode
+from loopx.views.page import page
+
+MAX_BODY = 1 << 20
+STATUS_BY_EXIT = {1: 422, 2: 400, 3: 409, 4: 503}
+STATUS_BY_CODE = {
+    "operator_only": 403,
+    "writes_disabled": 403,
+    "wrong_method": 405,
+    "request_too_large": 413,
+    "internal_error": 500,
+}
+
+
+def build(access: Access, projects: Projects, stopping: Callable[[], bool]) -> ASGIApp:
+    def home(_: Request) -> Response:
+        return HTMLResponse(page(), headers=HEADERS)
+
+    def server(request: Request) -> Response:
+        rights = {"allow_writes": access.allow_writes, "operator": request.state.role == "operator"}
+        return _json({"ok": True, "version": loopx.__version__, **rights})
+
+    def names(_: Request) -> Response:
+        listed = [{"name": name} for name in projects.all()]
+        return _json({"ok": True, "projects": listed, "warnings": projects.warnings})
+
+    def events(_: Request) -> Response:
+        lines = stream.events(projects, stopping)
+        return StreamingResponse(lines, media_type="text/event-stream", headers=HEADERS)
+
+    routes = [
+        Route("/", home),
+        Route("/api/server", server),
+        Route("/api/projects", names),
+        Route("/api/events", events),
+        Route("/api/openapi.json", lambda _: _json(offered.openapi())),
+    ]
+    for each in offered.offered():
+        methods = ["GET", "POST"] if offered.method(each) == "GET" else ["POST"]
+        routes.append(Route(offered.path(each), partial(_call, access, projects, each), methods=methods))
+    handlers = dict.fromkeys((LoopxError, HTTPException, Exception), _failure)
+    return guarded(Starlette(routes=routes, exception_handlers=handlers), access)
+
+
+async def _call(access: Access, projects: Projects, operation: AnyOperation, request: Request) -> Response:
+    posted = request.method == "POST"
+    if posted and request.query_params:  # a dry run that was put there must not be taken for a real one
+        raise UsageError("invalid_usage", "A POST takes no query string.", "Put its arguments in the body.")
+    arguments = await _body(request) if posted else _query(operation, request.query_params)
+    if offered.method(operation) == "POST" and not access.allow_writes:
+        raise Refused("writes_disabled", "This server is read-only.", "Start it with --allow-writes.")
+
+    def run() -> bytes:
+        project = projects.named(arguments.pop("project", None))
+        return project.run(operation, arguments, access.call, request.state.role)
+
+    return Response(await run_in_threadpool(run), headers=HEADERS, media_type="application/json")
+
+
+def _query(operation: AnyOperation, query: QueryParams) -> dict[str, Any]:
+    """A list is a repeated name. Numbers and switches are spelt as in JSON."""
+    known = offered.arguments(operation)["properties"]
+    found: dict[str, Any] = {}
+    for name, text in query.items():
+        kind = known.get(name, {}).get("type", "string")
+        try:
+            found[name] = (
+                text if kind == "string" else query.getlist(name) if kind == "array" else json.loads(text)
+            )
+        except (ValueError, RecursionError):
+            raise UsageError("invalid_value", f"{name}: expected a JSON {kind}.", "Correct it.") from None
+    return found
+
+
+async def _body(request: Request) -> dict[str, Any]:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY:
+            message = f"The request is larger than the limit of {MAX_BODY >> 20} MB."
+            raise Refused("request_too_large", message, "Keep long text in the repository, and refer to it.")
+    hint = 'Send one JSON object, such as {"title": "Fix it"}.'
+    try:
+        found = json.loads(body or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise UsageError("invalid_usage", f"The body is not JSON: {error}.", hint) from None
+    if not isinstance(found, dict):
+        raise UsageError("invalid_usage", "The body is not a JSON object.", hint)
+    return found
+
+
+def _failure(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code = "wrong_method" if error.status_code == 405 else "route_not_found"
+        error = Refused(code, f"{error.detail}.", "Writes take POST. /api/openapi.json lists the routes.")
+    elif not isinstance(error, LoopxError):
+        hint = "This is a bug in loopx. Please report it; the server's output shows where it is."
+        error = Unavailable("internal_error", type(error).__name__, hint)
+    usual = 404 if error.code.endswith("not_found") else STATUS_BY_EXIT[error.exit_code]
+    return _json(error.payload(), STATUS_BY_CODE.get(error.code, usual))
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(encode(value), status, HEADERS, "application/json")

@@ -1,0 +1,120 @@
+"""The projects that a server reaches, each with a warm store, and running an operation in one."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from loopx import wire
+from loopx.boundary.engine import Scanner
+from loopx.errors import LoopxError, Refused
+from loopx.git import Repo
+from loopx.kernel.call import Call
+from loopx.kernel.operation import Operation
+from loopx.model.values import map_text
+from loopx.server.access import Role
+from loopx.session import Session
+from loopx.store import registry
+from loopx.store.screen import Screen
+from loopx.store.store import Store
+
+RELIST_SECONDS = 2
+NEEDS_OPERATOR = "This token has an agent's rights. Ask the user, for example through /api/gate/open."
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+class Project:
+    """With no store, only what needs no repository can run. With a `fault`, nothing can."""
+
+    def __init__(self, store: Store | None, fault: LoopxError | None = None) -> None:
+        self.store = store
+        self.fault = fault
+        self._turn = threading.Lock()
+
+    def run(
+        self, operation: Operation[Any, Any, Any], arguments: Mapping[str, object], started: Call, role: Role
+    ) -> bytes:
+        """The response as JSON. `started` is the call that began the server, and gives the defaults."""
+        with self._turn:
+            try:
+                if self.fault:
+                    raise Refused(self.fault.code, self.fault.message, self.fault.hint)
+                as_operator = started.as_operator and role == "operator"
+                call, request = wire.parse(
+                    operation, arguments, agent_id=started.agent_id, as_operator=as_operator
+                )
+                session = Session(call, self.store, confined=True)
+                if role == "agent":
+                    session.host = "An agent's token"
+                return self._screened(session, session.run(operation, request))
+            except LoopxError as error:
+                if role == "agent" and error.code == "operator_only":
+                    error.hint = NEEDS_OPERATOR
+                raise Session(Call(), self.store).safe(error) from None
+
+    def _screened(self, session: Session, response: dict[str, Any]) -> bytes:
+        """Records are redacted as they are read. This catches what an operation adds, or echoes."""
+        body = encode(response)
+        if self.store and session.screen.findings(body):
+            return encode(map_text(response, session.screen.redact))
+        return body
+
+
+class Projects:
+    """The server's own project first, then the user's list, which may change while it runs."""
+
+    def __init__(self, own: Repo | None) -> None:
+        self.own = Project(own and Store(own))
+        self.warnings: list[str] = []
+        self._opened: dict[str, Project] = {}
+        self._named: dict[str, Project] = {}
+        self._listed_at = -float("inf")
+        self._listing = threading.Lock()
+
+    def named(self, name: object) -> Project:
+        if name is None:
+            return self.own
+        if isinstance(name, str) and (found := self.all().get(name)):
+            return found
+        raise Refused("project_not_found", "No project has that name.", "See `loopx registry list`.")
+
+    def all(self) -> dict[str, Project]:
+        with self._listing:
+            if time.monotonic() - self._listed_at > RELIST_SECONDS:
+                self._named, self._listed_at = self._list(), time.monotonic()
+            return self._named
+
+    def _list(self) -> dict[str, Project]:
+        try:
+            listed, self.warnings = registry.projects(), []
+        except LoopxError as error:
+            listed, self.warnings = {}, [f"{error.message} {error.hint}"]
+        found: dict[str, Project] = {}
+        if store := self.own.store:
+            folder = registry.home(store.repo)
+            name = next((e.name for clones in listed.values() for e in clones if e.folder == folder), None)
+            bare = os.path.basename(folder)
+            found[name or (f"{bare} (unlisted)" if bare in listed else bare)] = self.own
+        found.update({name: self._open(name) for name in listed if name not in found})
+        shown: dict[str, Project] = {}
+        for name, project in found.items():  # a folder's name can be a private term
+            safe = (Screen(project.store.repo) if project.store else Scanner()).redact(name)
+            shown[f"{safe}-{len(shown)}" if safe in shown else safe] = project
+        return shown
+
+    def _open(self, name: str) -> Project:
+        try:
+            folder = registry.locate(f"@{name}")
+            if folder not in self._opened:
+                self._opened[folder] = Project(Store(Repo.require(folder)))
+            return self._opened[folder]
+        except LoopxError as error:
+            return Project(None, error)
+        except (OSError, ValueError) as error:  # libgit2 raises the second for a ref that holds rubbish
+            message = f"The project cannot be opened ({type(error).__name__})."
+            return Project(None, Refused("project_unreadable", message, "Run `loopx doctor` in it."))

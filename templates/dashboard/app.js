@@ -1,0 +1,99 @@
+// The frame around every view, and the loop that draws it.
+
+import { follow, loading, peek, recorded, rights } from "api.js";
+import { h, patch } from "dom.js";
+import { goalView } from "goal.js";
+import { homeOf, homeView, needCount, proposalsOf } from "home.js";
+import * as part from "parts.js";
+import { reviewView } from "review.js";
+import { link, redraw, remember, route, ui } from "state.js";
+import { clock, number, prefer, preferences, t, term } from "words.js";
+
+const THEMES = ["auto", "light", "dark"];
+const root = document.getElementById("app");
+
+function draw() {
+  const projects = (peek("projects")?.projects ?? []).map(({ name }) => ({ name, home: homeOf(name, peek) }));
+  const total = (count) => projects.reduce((sum, each) => sum + (each.home ? count(each) : 0), 0);
+  const waiting = total(({ name, home }) => needCount(home) + proposalsOf(name).length);
+  const reviews = total(({ name, home }) => home.conflict_count + proposalsOf(name).length);
+  const view = route.goal ? goalView : route.view === "review" && !recorded ? reviewView : homeView;
+  const main = h("main", { key: [route.project, route.goal].join() }, banner(), h("div.view", { key: "view" }, part.guarded(view)));
+  patch(root, [sidebar(projects, waiting, reviews), main, h("div.notices", { role: "status" }, notice())]);
+  root.setAttribute("aria-busy", String(ui.busy || loading()));
+  document.title = `${waiting ? `(${waiting}) ` : ""}${route.goal ? `${route.goal} · ` : ""}LoopX`;
+  document.documentElement.lang = preferences.language;
+  document.documentElement.dataset.theme = preferences.theme;
+  const wanted = ui.focus && document.querySelector(ui.focus);
+  wanted?.focus();
+  if (wanted || !loading()) ui.focus = null;
+}
+
+function sidebar(projects, waiting, reviews) {
+  const entry = (to, current, lead, text, count) =>
+    h("a", { href: link(to), "aria-current": current && "page", onclick: () => remember({ menu: false }) },
+      lead, h("span.clip", text), count > 0 && h("span.pill", number(count)));
+  const goals = ({ name, home }) => [
+    h("p.group.clip", name),
+    sharing(peek("dashboard sharing", { project: name })?.sharing),
+    home?.goals.map((goal) => {
+      const dot = h("span.dot", { class: part.tone(part.goalState(goal)) });
+      return entry({ project: name, goal: goal.goal_id }, route.project === name && route.goal === goal.goal_id, dot, goal.goal_id, goal.open_gate_count);
+    }),
+  ];
+  const open = Boolean(ui.local.menu);
+  return h("header.sidebar", { class: open && "unfolded" },
+    h("div.row",
+      h("a.brand", { href: "#" }, h("span.logo"), "LoopX"),
+      h("span.end.row.small.muted", { id: "connection" }, !recorded && [h("span.dot", { class: ui.connection }), term(ui.connection)]),
+      h("button.quiet.menu", { "aria-label": t("Menu"), "aria-expanded": String(open), onclick: () => remember({ menu: !open }) }, part.icon("menu"))),
+    h("nav", { "aria-label": t("Projects") },
+      entry({}, !route.goal && !route.view, part.icon("inbox"), t("Needs you"), waiting),
+      !recorded && entry({ view: "review" }, route.view === "review", part.icon("review"), t("Review"), reviews),
+      projects.map(goals)),
+    h("div.foot", h("p.small.muted", part.prose(standing())), h("div.row", settings())));
+}
+
+function sharing(shared) {
+  if (!shared) return null;
+  const synced = shared.last_synced_at ? [t("synced"), " ", part.when(shared.last_synced_at)] : t("never synced");
+  return h("p.shared", shared.remote, " · ", shared.ahead_count > 0 && [t("{0} to push", shared.ahead_count), " · "], synced);
+}
+
+function standing() {
+  if (recorded) return t("Saved on {0}, at commit `{1}`.", clock(recorded.time), part.short(recorded.revision));
+  if (rights().operator === false) return t("This link has an agent's rights. To decide here, serve with `--as-operator`.");
+  return rights().allow_writes === false ? t("Read-only. To act here, serve with `--allow-writes`.") : "";
+}
+
+function settings() {
+  const english = preferences.language === "en";
+  const theme = THEMES[(THEMES.indexOf(preferences.theme) + 1) % THEMES.length];
+  return [
+    h("button.quiet", { lang: english ? "zh-CN" : "en", onclick: () => prefer("language", english ? "zh-CN" : "en") }, english ? "中文" : "English"),
+    h("button.quiet", { onclick: () => prefer("theme", theme) }, t("Theme: {0}", term(preferences.theme))),
+  ];
+}
+
+function banner() {
+  const said = {
+    lost: t("The server is not answering, so this may be out of date. Trying again…"),
+    expired: t("The server was restarted. Open the new link that `loopx serve` printed."),
+  }[ui.connection];
+  return said && h("p.banner", { role: "alert", key: "banner" }, part.icon("alert"), h("span", part.prose(said)));
+}
+
+/** The outcome of the last write. It stays until it is dismissed or replaced. */
+function notice() {
+  if (!ui.notice) return null;
+  const { text, answer, error } = ui.notice;
+  const dismiss = () => redraw((ui.notice = null));
+  const proof = () => (answer.changed === false ? t("Nothing changed.") : answer.revision && [t("Commit"), " ", h("code", { title: answer.revision }, part.short(answer.revision))]);
+  return h("div.toast",
+    error ? part.problem(error) : h("div.proof", part.icon("check"), h("div", h("strong", part.prose(text)), h("p", proof()), part.warnings(answer))),
+    h("button.quiet", { "aria-label": t("Dismiss"), onclick: dismiss }, part.icon("close")));
+}
+
+addEventListener("redraw", draw);
+draw();
+if (!recorded) follow();

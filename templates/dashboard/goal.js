@@ -1,0 +1,69 @@
+// One goal: its heading, its tabs, and the slider through its past.
+
+import { activityView, runsView } from "activity.js";
+import { agentsView } from "agents.js";
+import { peek, read, recorded } from "api.js";
+import { boardView } from "board.js";
+import { capabilitiesView } from "capabilities.js";
+import { h } from "dom.js";
+import { graphView } from "graph.js";
+import { homeOf } from "home.js";
+import * as part from "parts.js";
+import { plotsView } from "plots.js";
+import { here, link, route, thisGoal } from "state.js";
+import { todoPanel } from "todo.js";
+import { clock, t, term } from "words.js";
+
+const VIEWS = {
+  board: boardView,
+  graph: graphView,
+  agents: agentsView,
+  channel: activityView,
+  runs: runsView,
+  trends: plotsView,
+  ...(!recorded && { capabilities: capabilitiesView }),
+};
+
+export function goalView() {
+  const current = Object.hasOwn(VIEWS, route.view) ? route.view : "board";
+  const tab = (view) => h("a", { href: here({ view, todo: null }), "aria-current": view === current && "page" }, term(view));
+  return [
+    h("header.title.split", { key: "title" }, part.guarded(summary)),
+    h("div.toolbar", { key: "tabs" }, h("nav.tabs", { "aria-label": t("Views") }, Object.keys(VIEWS).map(tab)), !recorded && slider()),
+    route.at && past(),
+    h("section.stack", { key: current, "aria-label": term(current) }, part.guarded(VIEWS[current])),
+    route.todo && !recorded && todoPanel(),
+  ];
+}
+
+function summary() {
+  const find = (report) => report.goals.find((each) => each.goal_id === route.goal);
+  const listed = !route.at && find(homeOf(route.project));
+  const goal = listed || find(read("status", thisGoal()));
+  const title = h("div.row", h("h1", route.goal), goal && part.badge(part.goalState(goal)),
+    !route.at && goal?.open_gate_count > 0 && h("a.badge.warn", { href: link({}) }, t("Questions for you: {0}", goal.open_gate_count)));
+  return [
+    h("div", h("p.small.muted", route.project), title, goal && h("p.muted", goal.objective)),
+    goal && h("div.meters", part.progress(goal), part.spending(goal.quota)),
+  ];
+}
+
+function slider() {
+  const revisions = peek("dashboard revisions", { project: route.project, goal_id: route.goal })?.revisions.toReversed() ?? [];
+  const last = revisions.length - 1;
+  if (last < 1) return null;
+  const found = revisions.findIndex((each) => each.revision === route.at);
+  const value = route.at ? Math.max(found, 0) : last;
+  // Replaced, so that one drag is not a hundred steps of the Back button.
+  const oninput = ({ target }) => location.replace(here({ at: Number(target.value) < last && revisions[target.value].revision }));
+  return h("label.slider", part.icon("clock"),
+    h("input", { type: "range", min: 0, max: last, value, oninput, "aria-label": t("Revision"), "aria-valuetext": clock(revisions[value].time) }),
+    h("span.small.muted", route.at ? part.when(revisions[value].time) : t("Now")));
+}
+
+function past() {
+  const event = peek("log", { ...thisGoal(), limit: 1 })?.events[0];
+  return h("p.banner.past", { key: "past" }, part.icon("clock"),
+    h("span.grow", t("Looking back at"), " ", h("code", part.short(route.at)), event && ` · ${clock(event.time)} · ${event.subject}`),
+    h("a", { href: here({ at: null }) }, t("Back to now")));
+}

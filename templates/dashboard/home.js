@@ -1,0 +1,127 @@
+// The first screen: what needs the reader, in every project, and how each goal stands.
+
+import { mayWrite, peek, read, recorded, rights, write } from "api.js";
+import { h } from "dom.js";
+import * as part from "parts.js";
+import { link } from "state.js";
+import { t } from "words.js";
+
+const PAGE = 20;
+const LISTED = ["operator_gate", "user_action"]; // these have cards of their own
+
+export const homeOf = (project, get = read) => get("dashboard home", { project, limit: part.limit(PAGE) });
+export const proposalsOf = (project) => (recorded ? [] : (peek("proposal list", { project, limit: 0 })?.proposals ?? []));
+
+const notices = (home) => home.attention_queue.items.filter((item) => item.waiting_on === "user_or_controller" && !LISTED.includes(item.status));
+export const needCount = (home) => home.gate_count + home.user_todo_count + notices(home).length;
+
+export function homeView() {
+  const projects = read("projects").projects.map((each) => each.name);
+  const homes = projects.map((project) => homeOf(project, peek));
+  const waiting = homes.reduce((sum, home) => sum + (home ? needCount(home) : 0), 0) + projects.flatMap(proposalsOf).length;
+  const clear = homes.every(Boolean) && !waiting;
+  const goals = projects.flatMap((project, at) => homes[at]?.goals.map((goal) => goalCard(project, goal)) ?? []);
+  return [
+    h("header.title", h("h1", t("Needs you")), h("p.muted", waiting ? t("{0} waiting, across all your projects", waiting) : t("Across all your projects"))),
+    h("div.columns",
+      h("section.stack", { "aria-label": t("Needs you") },
+        h("h2", t("Decisions and tasks")),
+        part.warnings(read("projects")),
+        !projects.length && part.empty(t("No project yet"), t("In a repository, run `loopx bootstrap --goal-id ID --objective TEXT`.")),
+        projects.map((project) => part.guarded(() => part.warnings(homeOf(project)), project)),
+        NEEDS.map((cards) => projects.map((project, at) => homes[at] && cards(project, homes[at]))),
+        clear && projects.length > 0 && (goals.length
+          ? part.empty(t("Nothing needs you"), t("Questions from agents appear here as they are asked."), "check")
+          : part.empty(t("No goal yet"), t("In a repository, run `loopx bootstrap --goal-id ID --objective TEXT`."))),
+      ),
+      goals.length > 0 && h("section.stack", { "aria-label": t("Goals") }, part.heading(t("Goals"), goals.length), goals),
+    ),
+  ];
+}
+
+const urgent = (item) => item.severity === "high";
+
+/** The kinds of card, most pressing first. Each is drawn for every project before the next. */
+const NEEDS = [
+  (project, home) => notices(home).filter(urgent).map((item) => notice(project, item)),
+  (project, home) => [home.gates.map((gate) => gateCard(project, gate, home.revision)), part.more(home.gates.length, home.gate_count)],
+  (project) => proposalsOf(project).map((proposal) => proposed(project, proposal)),
+  (project, home) => [home.user_todos.map((todo) => task(project, todo, home.revision)), part.more(home.user_todos.length, home.user_todo_count)],
+  (project, home) => notices(home).filter((item) => !urgent(item)).map((item) => notice(project, item)),
+];
+
+function proposed(project, proposal) {
+  return h("article.card.need", origin("proposal", t("Proposal"), project), h("h3", h("a", { href: link({ view: "review" }) }, t("Review {0}", proposal.name))));
+}
+
+function origin(kind, label, project, goal, ...rest) {
+  const place = goal ? h("a.muted", { href: link({ project, goal }) }, `${project} / ${goal}`) : h("span.muted", project);
+  return h("div.row.small", part.badge(kind, label), place, rest);
+}
+
+function gateCard(project, gate, revision) {
+  const deferred = gate.decision === "defer";
+  const decide = (verb, fields) => {
+    const done = { approve: t("Approved"), reject: t("Rejected"), defer: t("Deferred") }[verb];
+    // With choices on offer the text says why. Without, it is the answer that a "yes" carries.
+    const said = gate.options.length || verb !== "approve" ? { answer: fields.choice, reason: fields.text } : { answer: fields.text };
+    write(`gate ${verb}`, { project, goal_id: gate.goal_id, gate_id: gate.gate_id, if_revision: revision, ...said }, done);
+  };
+  const choices = gate.options.map((value) => h("label.choice", { key: value }, h("input", { type: "radio", name: "choice", value, required: true }), value));
+  return h("article.card.need", { key: `${project} ${gate.goal_id} ${gate.gate_id}`, "data-gate": gate.gate_id },
+    origin(deferred ? "deferred" : "gate", deferred ? t("Deferred") : t("Question"), project, gate.goal_id,
+      h("span.end.row.muted", gate.asked_by && part.person(gate.asked_by), part.when(gate.created_at))),
+    h("h3.text", gate.question),
+    gate.reason && h("p.muted.text", gate.reason),
+    h("div.holds", part.icon("lock"), h("ul", held(project, gate).map((each) => h("li", each)))),
+    mayWrite()
+      ? part.form(".stack", {}, decide,
+          part.noDefault(),
+          choices.length > 0 && h("div.row", { role: "radiogroup", "aria-label": t("Choices") }, choices),
+          h("div.row",
+            part.field("text", choices.length ? t("Reason (optional)") : t("Answer or reason (optional)"), { class: "grow" }),
+            h("button.primary", { value: "approve" }, t("Approve")),
+            h("button", { value: "reject", formnovalidate: true }, t("Reject")),
+            h("button", { value: "defer", formnovalidate: true }, t("Defer"))))
+      : [h("div.row", gate.options.map((each) => h("span.choice", each))), h("code.command", `loopx gate approve ${gate.gate_id} --goal-id ${gate.goal_id}`)],
+  );
+}
+
+function held(project, gate) {
+  if (gate.goal_wide) return [t("Holds the whole goal")];
+  return [
+    ...gate.held.map((todo) => part.todoLink(todo, todo.title, project)),
+    gate.held_count > gate.held.length && t("and {0} more", gate.held_count - gate.held.length),
+    ...gate.blocks_agents.map((agent) => t("All work of {0}", agent)),
+    ...gate.decision_scopes.map((scope) => t("Work in the scope {0}", scope)),
+  ].filter(Boolean);
+}
+
+function task(project, todo, revision) {
+  const finish = () => write("todo complete", { project, goal_id: todo.goal_id, todo_id: todo.todo_id, if_revision: revision }, completed);
+  return h("article.card.need", { key: `${project} ${todo.goal_id} ${todo.todo_id}` },
+    origin("task", t("Your task"), project, todo.goal_id),
+    h("div.row.spread", h("h3.grow", part.todoLink(todo, todo.title, project)), mayWrite() && h("button", { onclick: finish }, t("Mark done"))));
+}
+
+export const completed = (answer) =>
+  answer.awaiting_validation ? t("Not done yet: its validators must pass. Run `loopx todo complete {0}`.", answer.todo.todo_id) : t("Done");
+
+function notice(project, item) {
+  const settle = item.status.includes("conflict") && !recorded && rights().operator;
+  return h("article.card.need",
+    origin(item.severity === "high" ? "blocked" : "notice", item.severity === "high" ? t("Problem") : t("Notice"), project, item.goal_id),
+    h("h3.text", item.recommended_action),
+    settle ? h("a", { href: link({ view: "review" }) }, t("Settle it")) : item.command && h("code.command", item.command));
+}
+
+function goalCard(project, goal) {
+  return h("article.card.goal", { key: `${project} ${goal.goal_id}` },
+    h("div.row.spread",
+      h("h3", h("a", { href: link({ project, goal: goal.goal_id }) }, h("span.muted", `${project} / `), goal.goal_id)),
+      part.badge(part.goalState(goal))),
+    h("p.muted", goal.objective),
+    h("div.meters", part.progress(goal), part.spending(goal.quota)),
+    goal.claims.length > 0 && h("ul.claims", goal.claims.slice(0, 4).map((claim) =>
+      h("li", part.person(claim.owner), h("span.clip.muted", claim.title), claim.stale && part.badge("stale")))));
+}

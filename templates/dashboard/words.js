@@ -1,0 +1,46 @@
+// Language and theme, and numbers and times as people say them.
+
+import { redraw } from "state.js";
+import { zh } from "zh.js";
+
+/** A browser may refuse storage, above all to a saved file. The choice then lasts until a reload. */
+function stored(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+export const preferences = {
+  language: stored((kept) => kept.getItem("loopx.language")) ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en"),
+  theme: stored((kept) => kept.getItem("loopx.theme")) ?? "auto",
+};
+
+export function prefer(name, value) {
+  preferences[name] = value;
+  stored((kept) => kept.setItem(`loopx.${name}`, value));
+  redraw();
+}
+
+/** Translate an English phrase, and fill its {0}, {1}... */
+export function t(phrase, ...values) {
+  const said = preferences.language !== "en" && Object.hasOwn(zh, phrase) ? zh[phrase] : phrase;
+  return values.length ? said.replace(/\{(\d)\}/g, (_, at) => (typeof values[at] === "number" ? number(values[at]) : values[at])) : said;
+}
+
+/** A name from the state, such as `operator_gate_approved`, as words. */
+export const term = (name) => t(name.charAt(0).toUpperCase() + name.slice(1).replace(/[_-]/g, " "));
+
+export const number = (value) => value.toLocaleString(preferences.language);
+export const dollars = (value) => `$${value.toFixed(2).replace(".00", "")}`;
+export const clock = (time, parts = { dateStyle: "medium", timeStyle: "medium" }) => new Date(time).toLocaleString(preferences.language, parts);
+
+const UNITS = { year: 31_536_000, month: 2_592_000, day: 86_400, hour: 3600, minute: 60 };
+
+export function ago(time, now) {
+  const seconds = (new Date(time) - now) / 1000;
+  const unit = Object.keys(UNITS).find((each) => Math.abs(seconds) >= UNITS[each]);
+  const format = new Intl.RelativeTimeFormat(preferences.language, { style: "narrow", numeric: unit ? "always" : "auto" });
+  return unit ? format.format(Math.round(seconds / UNITS[unit]), unit) : format.format(0, "second");
+}
