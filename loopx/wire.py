@@ -66,7 +66,7 @@ def input_schema(operation: Operation[Any, Any, Any]) -> Schema:
 
 
 def _property(declared: Field[Any]) -> Schema:
-    kind = declared.type
+    kind: Any = declared.type
     if get_origin(kind) in (Union, UnionType):
         kind = next(part for part in get_args(kind) if part is not NoneType)
     default = {} if declared.default in (MISSING, None, (), False) else {"default": declared.default}

@@ -47,7 +47,7 @@ class Row(TypedDict):
 
 
 class Installed(TypedDict):
-    changed: bool
+    changed: bool | None  # None when it only looked
     dry_run: bool
     files: list[Row]
     next_step: str | None
@@ -116,7 +116,7 @@ def _apply(root: str, wanted: Files, request: Install) -> Installed:
             _write(root, *change)
         if request.uninstall:
             _drop_scratch(root)
-    changed = bool(changes) and not request.preview
+    changed = bool(changes) and not request.preview if request.install or request.uninstall else None
     return Installed(changed=changed, dry_run=request.preview, files=rows, next_step=None, warnings=warnings)
 
 
@@ -194,7 +194,7 @@ def checkup(session: Session, fix: bool) -> tuple[str, str]:
     problems, notes, fixed = [], [], False
     for surface, wanted in present.items():
         if fix:
-            fixed |= _apply(root, wanted, Install(install=True))["changed"]
+            fixed |= bool(_apply(root, wanted, Install(install=True))["changed"])
         states = {path: _find(root, path, edit).state for path, edit in wanted.items()}
         if stale := [path for path, state in states.items() if state in ("absent", "outdated")]:
             problems.append(

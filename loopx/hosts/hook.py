@@ -22,9 +22,8 @@ from loopx.session import Session
 CONTINUE = "LoopX says to continue. Take one turn."
 RECENT_COMMITS = 200
 NOT_PROGRESS = {"todo claim", "todo release", "task-lease acquire", "task-lease renew", "task-lease release"}
-# These run out, so they bound the loop. Codex has no cap of its own on turns that only write notes.
-BOUNDED = {"quota spend-slot", "todo complete"}
-MOST_UNBOUNDED = 3
+# Quota bounds the loop only if turns spend it, and Codex has no cap of its own.
+MOST_UNPAID = 3
 
 
 class Binding(NamedTuple):
@@ -35,7 +34,7 @@ class Binding(NamedTuple):
     capabilities: tuple[str, ...] = ()
     active: bool = True
     seen: str | None = None  # the revision when its turn began
-    unbounded: int = 0
+    unpaid: int = 0  # turns since it last spent a slot
 
 
 class Seat:
@@ -127,7 +126,7 @@ def _answer(session: Session, surface: str, event: dict[str, Any]) -> dict[str, 
     if binding is None or not binding.active:
         return {}
     if name == "UserPromptSubmit" and CONTINUE not in event["prompt"]:
-        seat.save(binding._replace(active=bool(call.agent_id), seen=tip, unbounded=0))
+        seat.save(binding._replace(active=bool(call.agent_id), seen=tip, unpaid=0))
     return _stop(session, surface, seat, binding) if name == "Stop" else {}
 
 
@@ -144,16 +143,16 @@ def _opening(session: Session, surface: str, binding: Binding | None) -> str:
 def _stop(session: Session, surface: str, seat: Seat, binding: Binding) -> dict[str, Any]:
     tip = str(session.store.tip().revision)
     done = _operations(session, binding, tip) - NOT_PROGRESS
-    unbounded = 0 if done & BOUNDED else binding.unbounded + 1
+    unpaid = 0 if "quota spend-slot" in done else binding.unpaid + 1
     # Saved first: if it cannot be, the same progress would count again and again.
-    seat.save(binding._replace(seen=tip, unbounded=unbounded))
+    seat.save(binding._replace(seen=tip, unpaid=unpaid))
     found = brief(session, surface, tuple(binding.capabilities))
     again = f"Type {surfaces.prefix(surface)}loopx resume to go on."
     if not found["should_run"]:
         said = "the goal is finished." if found["state"] == "terminal" else f"{found['state']}. {again}"
         return {"systemMessage": f"LoopX stopped: {said}"}
-    if not done or unbounded > MOST_UNBOUNDED:
-        why = f"{unbounded} turns spent no slot" if done else "this turn recorded no progress"
+    if not done or unpaid > MOST_UNPAID:
+        why = f"{unpaid} turns spent no slot" if done else "this turn recorded no progress"
         return {"systemMessage": f"LoopX stopped: {why}. {again}"}
     return {"decision": "block", "reason": f"{CONTINUE}\n{found['briefing']}"}
 

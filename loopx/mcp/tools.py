@@ -75,7 +75,7 @@ def listing(tool: str) -> dict[str, Any]:
     hints = {"destructiveHint": False} if found.access == "write" else {"openWorldHint": False}
     return {
         "name": tool,
-        "description": DESCRIPTIONS.get(found.name) or found.help.partition("\n")[0].partition(". ")[0],
+        "description": DESCRIPTIONS.get(found.name) or found.help.partition("\n")[0],
         "inputSchema": {"type": "object", "properties": properties, **required},
         "outputSchema": {"type": "object"},
         "annotations": {"readOnlyHint": found.access != "write", **hints},

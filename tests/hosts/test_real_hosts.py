@@ -95,14 +95,14 @@ def test_a_model_error_causes_no_extra_turn(host, goal):
 
 def test_a_shutdown_in_mid_probe_causes_no_extra_turn(host, goal, tmp_path):
     goal.add("first")
-    probing, release = tmp_path / "probing", tmp_path / "release"
+    probing, cancelled, release = (tmp_path / name for name in ("probing", "cancelled", "release"))
     wait = f"for _ in $(seq 200); do [ -e {release} ] || sleep 0.1; done"
-    host.start(LOOPX_BIN=stand_in(tmp_path, f"trap '' TERM; touch {probing}; {wait}"))
+    host.start(LOOPX_BIN=stand_in(tmp_path, f"trap 'touch {cancelled}' TERM; touch {probing}; {wait}"))
     host.type("activate")
     until(probing.exists)
     host.end_session()
-    time.sleep(1)
-    release.touch()
+    until(cancelled.exists)
+    release.touch()  # the probe outlives the signal, and answers yes
     time.sleep(1.5)
     assert turns(host) == 0
     assert host.process.poll() is None
