@@ -184,8 +184,7 @@ class Session:
 
         if self.operation.one_winner:
             return sync.decide(self.store, attempt, lambda: self.identity)
-        outcome = transact(self.store, attempt)
-        return sync.announce(self.store, outcome, lambda: self.identity, Screen(self.repo).redact)
+        return sync.announce(self.store, attempt, lambda: self.identity, Screen(self.repo).redact)
 
     def catch_up(self) -> None:
         """Bring in what the declared remote has, if there is one, and push nothing."""

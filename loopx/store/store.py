@@ -55,9 +55,17 @@ class Store:
         # A write moves the branch first, so in this order a healthy branch is never behind.
         acknowledged = self.repo.ref(ACKNOWLEDGED_REF)
         branch = self.repo.ref(STATE_REF)
-        if acknowledged and not (branch and self.is_ancestor(acknowledged, branch)):
+        if acknowledged and not (branch and self._contains(branch, acknowledged)):
             return Tip(branch or acknowledged, branch, acknowledged)
         return Tip(branch or next(iter(self.remote_tips().values()), None), branch)
+
+    def _contains(self, branch: str, acknowledged: str) -> bool:
+        """After a commit by plain git the two differ until the next write, so the answer is cached."""
+        if branch == acknowledged or self.cache.get("contains", branch) == acknowledged:
+            return True
+        if found := self.is_ancestor(acknowledged, branch):
+            self.cache.put("contains", branch, acknowledged)
+        return found
 
     def remote_tips(self) -> dict[str, str]:
         """The state as last fetched, by remote: the declared one first, then `origin`."""
