@@ -8,6 +8,7 @@ import sys
 def run() -> None:
     # A command makes many objects and almost no cycles; collecting and tearing down cost a third of its time.
     gc.set_threshold(1_000_000)
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     from loopx.cli.app import main
 
     try:

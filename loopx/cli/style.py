@@ -121,7 +121,8 @@ def fields(values: Result, without: Sequence[str] = (), indent: str = "") -> Ite
 def footer(result: Result) -> Iterator[str]:
     """What every result may have to say about itself."""
     if result.get("truncated") and "matched_count" in result:
-        yield paint(f"Not all {result['matched_count']:,} are shown; --limit 0 shows them all.", "dim")
+        how = "`loopx todo list --limit 0`" if "added_count" in result else "--limit 0"
+        yield paint(f"Not all {result['matched_count']:,} are shown; {how} shows them all.", "dim")
     if result.get("dry_run"):
         yield paint("Dry run: nothing was written.", "yellow")
     elif result.get("replayed"):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML, events
 from ruamel.yaml.cyaml import CEmitter, CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from loopx.model.values import Unquoted
 
@@ -163,12 +164,22 @@ def _restyle(entry: str, old: Any, new: Any) -> str:
             for index in reversed(range(len(old))):
                 if old[index] not in kept:
                     del held[index]
-            held.extend((new or ())[len(kept) :])
+            held.extend(map(_styled, (new or ())[len(kept) :]))
             new = held
-    document[key] = list(new) if isinstance(new, tuple) else new
+    document[key] = _styled(new)
     out = io.StringIO()
     yaml.dump(document, out)
     return out.getvalue().removesuffix("...\n") if out.getvalue().endswith("\n...\n") else out.getvalue()
+
+
+def _styled(value: Any) -> Any:
+    """ruamel gives new text the old text's style, even where that style cannot hold it."""
+    if isinstance(value, tuple):
+        return list(map(_styled, value))
+    if type(value) is not str or (value.isprintable() and value[:1].isalnum() and "?" not in value):
+        return value
+    block = "\n" in value and dump({"k": value}).startswith(("k: |\n", "k: |-\n"))
+    return LiteralScalarString(value) if block else DoubleQuotedScalarString(value)
 
 
 def field_name(key: str) -> str:
