@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
@@ -21,6 +22,11 @@ KEPT = {
     "edited": "{} has your edits, so it was kept; --force overrides them.",
     "foreign": "{} is your own, so it was kept; move it aside to get LoopX's.",
 }
+SCRATCH_FILES = (
+    "goal.txt",
+    "plan.jsonl",
+    *(f"{host}/{name}" for host in HOSTS for name in ("[0-9a-f]" * 24 + ".json", ".gitignore")),
+)
 CODEX_SANDBOX = (
     "Codex's sandbox makes .git read-only, so its shell can read the state and not write it. Writes go "
     "through the loopx MCP server; allow `loopx start-goal` and `loopx todo complete` outside the sandbox."
@@ -159,10 +165,18 @@ def _write(root: str, path: str, text: str | None, newline: str) -> None:
 
 
 def _drop_scratch(root: str) -> None:
-    """Only if nothing was ever kept in it."""
-    with suppress(OSError, Refused):
-        if os.listdir(os.path.join(root, SCRATCH)) == [".gitignore"] and not installed(root):
-            _write(root, f"{SCRATCH}/.gitignore", None, "\n")
+    """Bindings and drafts go with the last adapter. Anything else in that folder is not ours."""
+    folder = os.path.join(root, SCRATCH)
+    if installed(root) or os.path.islink(folder) or not os.path.isdir(folder):
+        return
+    for path in (path for pattern in SCRATCH_FILES for path in Path(folder).glob(pattern)):
+        if not path.parent.is_symlink():
+            path.unlink()
+    for name in HOSTS:
+        with suppress(OSError):
+            os.rmdir(os.path.join(folder, name))
+    if os.listdir(folder) == [".gitignore"]:
+        shutil.rmtree(folder)
 
 
 def installed(root: str) -> dict[str, Files]:

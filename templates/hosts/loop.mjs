@@ -7,6 +7,7 @@ import { dirname, join, resolve } from "node:path";
 const RETRY_SECONDS = [2, 10, 30];
 // A turn that neither spends nor changes a todo leaves no trace, so loopx cannot count it.
 const MOST_IDLE_TURNS = 3;
+const QUOTED_BYTES = 300;
 const BUSY_SECONDS = 30;
 const TIMEOUT_MS = 60_000;
 const RESUME = "Type /loopx resume to go on.";
@@ -50,9 +51,15 @@ export function bindingFile(folder, sessionId) {
   return join(folder, `${createHash("sha256").update(sessionId).digest("hex").slice(0, 24)}.json`);
 }
 
+/** Stored text on one line, in quotes, and short enough for a prompt of 2 KB. */
+function quoted(text) {
+  const kept = [...String(text)].slice(0, QUOTED_BYTES);
+  while (Buffer.byteLength(JSON.stringify(kept.join(""))) > QUOTED_BYTES) kept.splice(-2, 2, "…");
+  return JSON.stringify(kept.join(""));
+}
+
 /** Enough for a turn by itself, since compaction may have taken everything before it. */
 function prompt({ goalId, agentId, objective, project }, decision) {
-  const quoted = (text) => JSON.stringify([...String(text)].slice(0, 200).join(""));
   const { agent_channel, cli_channel } = decision.interaction_contract ?? {};
   const todo = decision.selected_todo;
   const who = `--goal-id ${goalId}${agentId ? ` --agent-id ${agentId}` : ""}`;

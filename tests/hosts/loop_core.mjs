@@ -89,6 +89,14 @@ test("two signals for one turn start one turn", async (t) => {
   assert.equal(world.sent.length, 1);
 });
 
+test("a prompt names the goal and the todo in 2 KB", async (t) => {
+  const long = "测😀\n".repeat(2000);
+  const decision = { ...YES, selected_todo: { todo_id: "t1", title: long }, gate_answers: [{ answer: long }] };
+  const [prompt] = (await bound(t, decision, { objective: long })).sent;
+  assert.match(prompt, /goal g.*\nObjective: "测.*…"\nTodo t1: /);
+  assert.ok(Buffer.byteLength(prompt) <= 2048);
+});
+
 test("a refusal binds nothing", async (t) => {
   const refusal = { ok: false, error: { message: "There is no goal g.", hint: "See the list." } };
   await assert.rejects(bound(t, refusal), /no goal g. See the list/);

@@ -79,6 +79,18 @@ def test_installing_can_be_repeated_and_undone(repo, surface):
     assert not uninstall(repo, surface)["changed"]
 
 
+def test_bindings_go_with_the_last_adapter_and_other_files_stay(goal, monkeypatch):
+    install(goal, "claude"), install(goal, "pi")
+    monkeypatch.setenv(HOSTS["claude"].marker, "s1")
+    goal.ok("host", "activate", "--agent-id", "a")
+    write(goal, ".loopx/goal.txt", "Ship it")
+    write(goal, ".loopx/registry.json", "{}")
+    uninstall(goal, "pi")
+    assert list((goal.path / ".loopx/claude").iterdir())
+    uninstall(goal, "claude")
+    assert set(os.listdir(goal.path / ".loopx")) == {".gitignore", "registry.json"}
+
+
 def test_everything_installed_is_well_formed_and_public(repo):
     before = tree(repo)
     install_all(repo)

@@ -12,4 +12,4 @@ def test_the_loop_core_waits_retries_and_stops():
         ["node", "--test-reporter=tap", script], capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "# pass 11\n" in done.stdout
+    assert "# pass 12\n" in done.stdout

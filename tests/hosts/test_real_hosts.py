@@ -8,7 +8,7 @@ import pytest
 from tests.fake_model import FakeModel, needs_opencode, needs_pi
 from tests.hosts.drivers import CONTINUE, Obedient, OpenCode, Pi, until
 
-HOSTILE = "Fix $(touch pwned) `touch pwned` !`touch pwned` 'the' \"flaky\" tests; $1 $& {{goal}} 测试"
+HOSTILE = "--fix $(touch pwned) `touch pwned` !`touch pwned` 'the' \"flaky\" tests; $1 $& {{goal}} 测试"
 
 
 def driven(kind, repo):
