@@ -64,7 +64,8 @@ class Turn(TypedDict):
     strikes: NotRequired[Count]  # failed or stalled turns in a row on this todo, this one included
     commit: NotRequired[Name]  # on the work branch
     kept: NotRequired[Name]  # the unfinished work, in the clone that ran the turn
-    sign_off: NotRequired[Name]  # the gate that stands in for a validator
+    gate_id: NotRequired[Name]  # the question that it raised
+    sign_off: NotRequired[Switch]  # approving that gate stands in for a validator
     flagged: NotRequired[Lines]  # the tests and build files that it edited
 
 

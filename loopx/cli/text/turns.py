@@ -1,0 +1,140 @@
+"""Turns, runs, the work branch and the demo."""
+
+import json
+from collections.abc import Iterator
+
+from loopx.cli.style import Result, ago, block, count, paint, renders, table
+
+COLOURS = {
+    **dict.fromkeys(("ready_for_host", "validated_completion", "validated_progress"), "green"),
+    **dict.fromkeys(("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed"), "red"),
+    "contract_error": "red",
+}
+
+
+def _kind(word: str) -> str:
+    return paint(word, COLOURS.get(word, "yellow"))
+
+
+@renders("turn plan")
+def planned(result: Result) -> Iterator[str]:
+    sealed = result["turn_envelope"]
+    yield f"{_kind(result['route'])}: {result['reason']}"
+    if todo := sealed["action"]["selected_todo"]:
+        yield f"  {paint(todo['todo_id'], 'cyan')}  {todo['title']}"
+    if sealed["cap_usd"]:
+        yield f"The turn would reserve up to ${sealed['cap_usd']:,.2f}."
+    yield paint("--format json shows the signed envelope.", "dim")
+
+
+@renders("turn detail")
+def detail(result: Result) -> Iterator[str]:
+    yield json.dumps(result["content"], ensure_ascii=False, indent=2)
+
+
+@renders("turn verify")
+def verified(result: Result) -> Iterator[str]:
+    yield f"The envelope is intact. Its route is {result['route']}."
+
+
+@renders("turn run-once", on_failure=True)
+def turn(result: Result) -> Iterator[str]:
+    if result.get("unfinished") or "result_kind" not in result:
+        return
+    if result["result_kind"] is None:
+        if result["ok"]:
+            yield f"{'Next' if result.get('would_change') else 'No turn'} ({_kind(result['route'])}): {result['reason']}"
+        return
+    todo = result["todo"]
+    about = f"{paint(todo['todo_id'], 'cyan')}  {todo['title']}" if todo else "planning"
+    yield f"{_kind(result['result_kind'])}  {about}"
+    for text in (result["summary"], result["ok"] and result["reason"], result.get("detail")):
+        yield from block(text) if text else ()
+    if result["commit"]:
+        yield f"Landed {paint(result['commit'][:10], 'yellow')} on loopx-work/{result['goal_id']}."
+    if result["flagged"]:
+        yield f"{paint('Review:', 'yellow')} it edited tests or build files: {', '.join(result['flagged'])}"
+    if result["gate_id"]:
+        yield f"A question waits for you as {result['gate_id']}: loopx gate list"
+    cost = f"${result['cost_usd']:,.2f}" + ("" if result["cost_known"] else " (not reported, so the cap)")
+    tokens = f", {count(result['tokens'], 'token')}" if result["tokens"] else ""
+    yield paint(f"{result['turn_id']} spent {count(result['slots'], 'slot')}, {cost}{tokens}.", "dim")
+
+
+@renders("turn log")
+def log(result: Result) -> Iterator[str]:
+    yield paint(result["turn_id"] + (", the end; --full shows more" if result["cut"] else ""), "dim")
+    yield result["output"]
+    if result["detail"]:
+        yield paint("The checks:", "dim")
+        yield result["detail"]
+
+
+@renders("run")
+def ran(result: Result) -> Iterator[str]:
+    if "stopping" in result:
+        agents = ", ".join(result["stopping"])
+        yield f"The run of {agents} ends once its turns have." if agents else "No run is going on here."
+    elif "checks" in result:
+        yield from table((paint("ok", "green"), name, said) for name, said in result["checks"].items())
+        yield "Ready to run."
+    else:
+        yield ""
+        done = f"{count(result['completed_count'], 'todo')} done in {count(result['turn_count'], 'turn')}"
+        yield paint(f"{done}, for ${result['cost_usd']:,.2f}.", "bold")
+        if result["landed_count"]:
+            yield f"{count(result['landed_count'], 'commit')} landed on {result['branch']}: loopx work show"
+        if result["open_gate_count"]:
+            yield f"Waiting for you: {count(result['open_gate_count'], 'question')}. Answer with `loopx gate approve ID`."
+            yield from table(((paint(g["gate_id"], "cyan"), g["question"]) for g in result["gates"]), "  ")
+
+
+@renders("work show")
+def work(result: Result) -> Iterator[str]:
+    if result["tip"] is None:
+        yield f"Nothing has landed on {result['branch']} yet."
+    else:
+        waiting = f"{count(result['matched_count'], 'commit')} that {result['base']} lacks"
+        yield f"{paint(result['branch'], 'bold')} has {waiting}."
+        yield from table(
+            (
+                (
+                    paint(each["commit"][:10], "yellow"),
+                    each["agent_id"],
+                    paint(ago(each["time"]), "dim"),
+                    each["title"],
+                )
+                for each in result["commits"]
+            ),
+            "  ",
+        )
+        if flagged := [*dict.fromkeys(path for each in result["commits"] for path in each["flagged"])]:
+            yield f"{paint('Review:', 'yellow')} tests or build files were edited: {', '.join(flagged)}"
+        if result["behind_count"]:
+            yield f"It lacks {count(result['behind_count'], 'commit')} of {result['base']}: loopx work update"
+        if result["matched_count"]:
+            yield f"Take it with `git merge {result['branch']}`, or `loopx work pr`."
+    for each in result["unfinished"]:
+        yield f"Unfinished work on {paint(each['todo_id'], 'cyan')}: git show {each['commit'][:10]}"
+
+
+@renders("work update")
+def updated(result: Result) -> Iterator[str]:
+    if result["changed"]:
+        yield f"{result['branch']} now has {result['base']}, at {paint(result['tip'][:10], 'yellow')}."
+    else:
+        yield f"{result['branch']} is up to date with {result['base']}."
+
+
+@renders("work pr")
+def opened(result: Result) -> Iterator[str]:
+    yield f"{'Opened' if result['created'] else 'Updated'} {result['url']}"
+
+
+@renders("demo")
+def demo(result: Result) -> Iterator[str]:
+    yield ""
+    yield paint(
+        f"{result['done_count']} todos done in {count(result['turn_count'], 'turn')}. Look around:", "bold"
+    )
+    yield from (f"  {line}" for line in result["explore"])

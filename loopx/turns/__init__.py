@@ -1,0 +1,1 @@
+"""Unattended work: planning a turn, driving a host through it, and the heartbeat that repeats that."""

@@ -1,0 +1,94 @@
+"""What goes into a turn's envelope, and into the request that a host reads."""
+
+from itertools import islice
+from typing import Any
+
+from loopx.kernel import ownership
+from loopx.kernel.cards import run_card
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.scope import Scope
+from loopx.kernel.verdict import Verdict
+from loopx.model.goal import Goal
+from loopx.model.todo import Todo
+from loopx.model.values import clip
+from loopx.turns import envelope
+from loopx.turns.plan import Plan
+from loopx.views.decision import gate_answers
+
+SHOWN_RUNS = 5
+SHOWN_NOTES = 10
+INLINE_BYTES = 64_000
+
+
+def parts(scope: Scope, goal: Goal, todo: Todo | None) -> dict[str, Any]:
+    """The envelope's optional parts. They follow from the revision alone, so `turn detail` can redo them."""
+    facts, agent = Eligibility(scope, goal), scope.actor.agent_id
+    document = scope.state.document(goal.goal_id)
+    recent = islice(scope.state.runs(goal.goal_id), 10 * SHOWN_RUNS)
+    related = (run for run in recent if todo is None or run.todo_id == todo.todo_id)
+    context = None
+    if goal.gives_context:
+        from loopx.capabilities.context import Moment, agent_context
+
+        context = agent_context(Moment("before_plan", facts, agent, todo))
+    return {
+        "goal": {
+            "objective": goal.objective,
+            "state": document and document.text,
+            "authority": goal.authority,
+        },
+        "task": todo
+        and {
+            "title": todo.title,
+            "description": todo.description,
+            "action_kind": todo.action_kind,
+            "notes": todo.notes[-SHOWN_NOTES:],
+        },
+        "boundary": {
+            "write_scopes": (todo and todo.write_scopes) or goal.write_scopes,
+            "guards": goal.guards,
+            "validators": ownership.validators(goal, todo) if todo else goal.validators,
+        },
+        "gate_answers": gate_answers(facts, agent, Verdict("eligible", "normal_run", "", todo)),
+        "recent_runs": [run_card(run) for run in islice(related, SHOWN_RUNS)],
+        "agent_context": context,
+    }
+
+
+def sealed(scope: Scope, found: Plan, revision: str | None) -> tuple[envelope.Envelope, dict[str, Any]]:
+    """The envelope, and the parts that it had to shrink, as far as a request can carry them."""
+    agent, todo = scope.actor.agent_id, found.todo
+    core = {
+        "goal_id": found.goal.goal_id,
+        "agent_id": agent,
+        "revision": revision,
+        "route": found.route,
+        "action": {
+            "kind": found.action,
+            "reason": clip(found.reason),
+            "selected_todo": todo and {"todo_id": todo.todo_id, "title": clip(todo.title, 120)},
+        },
+        "cap_usd": found.cap_usd,
+        "scheduler": found.decision["scheduler_hint"],
+    }
+    where = {"--goal-id": found.goal.goal_id, "--agent-id": agent, "--todo-id": todo and todo.todo_id}
+    flags = " ".join(f"{flag} {value}" for flag, value in where.items() if value)
+    whole = parts(scope, found.goal, todo)
+    made = envelope.seal(core, whole, lambda name: f"loopx turn detail {name} {flags} --at {revision}")
+    shrunk = {name: part for name, part in whole.items() if made[name] is not part}
+    return made, {
+        name: part for name, part in shrunk.items() if len(envelope.serialized(part)) < INLINE_BYTES
+    }
+
+
+def delegation(scope: Scope, found: Plan, capabilities: tuple[str, ...]) -> dict[str, Any]:
+    """The children that the host may start, and its guidance for them."""
+    if found.goal.gives_context and found.action == "deliver":
+        from loopx.capabilities.children import admit
+        from loopx.capabilities.context import Moment, agent_context
+
+        facts, agent = Eligibility(scope, found.goal, capabilities), scope.actor.agent_id
+        if children := admit(facts, agent, found.todo):
+            context = agent_context(Moment("before_delegate", facts, agent, found.todo, children))
+            return {"children": children, "agent_context": context}
+    return {"children": [], "agent_context": None}

@@ -1,0 +1,219 @@
+"""`turn plan`, `detail`, `verify`, `run-once` and `log`, and `run`."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from glob import escape
+from typing import Annotated, Any, Literal
+
+from typing_extensions import TypedDict
+
+from loopx.errors import Refused, UsageError
+from loopx.git import read_text
+from loopx.kernel.draft import Draft
+from loopx.kernel.operation import argument, option, request, runs
+from loopx.model.goal import Goal
+from loopx.model.values import WORD, FilePath, Line, Ref
+from loopx.session import Session
+from loopx.turns import briefing, envelope, journal
+from loopx.turns.answers import FAILURES
+from loopx.turns.options import Once, Planning, Running
+from loopx.turns.plan import plan
+
+LARGEST_FILE = 1 << 20
+Part = Annotated[Literal["goal", "task", "boundary", "gate_answers", "recent_runs", "agent_context"], WORD]
+
+
+class Planned(TypedDict):
+    revision: str | None
+    route: str
+    state: str
+    reason: str
+    turn_envelope: dict[str, Any]
+
+
+@runs("turn plan", "read")
+def plan_turn(session: Session, request: Planning) -> Planned:
+    """Show the route that an agent's next turn would take, with its signed envelope."""
+    scope = session.scope()
+    if len(agents := scope.goal().agents) == 1:
+        scope = session.child(agent_id=session.call.agent_id or agents[0]).scope()
+    draft = Draft(scope, "preview")
+    found = plan(draft, session.repo, request)
+    return {
+        "revision": scope.state.revision,
+        "route": found.route,
+        "state": found.state,
+        "reason": found.reason,
+        "turn_envelope": briefing.sealed(draft, found, scope.state.revision)[0],
+    }
+
+
+@request
+class Detail:
+    part: Part = argument("The part that the envelope had no room for.")
+    todo_id: Ref | None = option("The turn's todo.", default=None)
+
+
+class Resolved(TypedDict):
+    revision: str | None
+    part: str
+    content_hash: str
+    content: Any
+
+
+@runs("turn detail", "read")
+def detail(session: Session, request: Detail) -> Resolved:
+    """Resolve a `detail_ref` of an envelope."""
+    scope = session.scope()
+    todo = scope.todo(request.todo_id) if request.todo_id else None
+    content = briefing.parts(scope, scope.goal(todo.goal_id if todo else None), todo)[request.part]
+    hashed = envelope.content_hash(content)
+    return {
+        "revision": scope.state.revision,
+        "part": request.part,
+        "content_hash": hashed,
+        "content": content,
+    }
+
+
+@request
+class Verify:
+    file: FilePath = argument("An envelope, or a plan or host request that holds one; - for stdin.")
+
+
+class Verified(TypedDict):
+    valid: bool
+    route: str
+
+
+@runs("turn verify")
+def verify(session: Session, request: Verify) -> Verified:
+    """Check that an envelope was signed on this machine and has not been altered."""
+    if request.file != "-" and (os.path.isdir(request.file) or not os.path.exists(request.file)):
+        raise Refused("no_such_file", f"{request.file} is not a file.", "Check the path and try again.")
+    with sys.stdin.buffer if request.file == "-" else open(request.file, "rb") as file:
+        data = file.read(LARGEST_FILE)
+    try:
+        given = json.loads(data)
+        sealed = dict(given.get("turn_envelope", given))
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        hint = "Save one with `loopx turn plan --format json > FILE`."
+        raise Refused("envelope_unreadable", "That is not a JSON object of at most 1 MB.", hint) from None
+    envelope.verify(sealed)
+    if given.get("route", sealed["route"]) != sealed["route"]:
+        raise Refused("envelope_altered", "The route differs from the envelope's.", "Go by the envelope.")
+    return {"valid": True, "route": sealed["route"]}
+
+
+@runs("turn run-once", "write", one_winner=True)
+def run_once(session: Session, request: Once) -> dict[str, Any]:
+    """Take one turn: lease a todo, run the host, validate, land the work, write back and spend."""
+    from loopx.turns.driver import Driver, untaken
+
+    goal = _runnable(session)
+    request.require_sense()
+    agent = session.call.agent_id or (goal.agents[0] if len(goal.agents) == 1 else session.scope().agent())
+    session = session.child(agent_id=agent)
+    session.operation, session.request = run_once, request
+    driver = Driver(session, goal.goal_id, agent, request)
+    if session.call.dry_run:
+        found = driver.preview()
+        return {"changed": False, **untaken(found, agent), "dry_run": True, "would_change": found.runs}
+    with _interruptible():
+        result = driver.take_turn()
+    result.pop("ok", None)
+    if driver.interrupted:
+        raise KeyboardInterrupt
+    if result["result_kind"] in FAILURES:
+        hint = f"See what the host printed: loopx turn log {result['turn_id']}"
+        raise Refused(result["result_kind"], result["reason"], hint, **result)
+    if result["route"] == "contract_error" or result["state"] == "unready":
+        hint = "Nothing was spent. " + (
+            "Then run again." if result["state"] == "unready" else "Run `loopx check`."
+        )
+        raise Refused(result["route"], f"No turn was taken: {result['reason']}.", hint, **result)
+    return result
+
+
+@request
+class Shown:
+    turn: Line | None = argument("Its id, a prefix, or its key; else the latest.", default=None, label="ID")
+    full: bool = option("All that was kept, not only the end.", default=False)
+
+
+class Logged(TypedDict):
+    turn_id: str
+    output: str
+    cut: bool
+    detail: str | None
+
+
+@runs("turn log")
+def log(session: Session, request: Shown) -> Logged:
+    """Show what a turn's host printed. It stays on this machine, and is not redacted."""
+    repo, named = session.repo, request.turn or ""
+    found = journal.files(repo, journal.turn_id(named), "log") if named else []
+    prefix = escape(named.removeprefix("turn-").replace("/", "?"))
+    found = found or journal.files(repo, f"turn-{prefix}*", "log")
+    if not found or (named and len(found) > 1):
+        message = f"{'Several turns match' if found else 'This clone has no log of a turn'} {named}".strip()
+        raise Refused("turn_not_found", f"{message}.", f"The last {journal.KEPT_TURNS} turns' logs are kept.")
+    turn = os.path.basename(found[0]).removesuffix(".log")
+    output = os.fsencode(read_text(found[0]) or "").decode(errors="replace")
+    shown = output if request.full else output[-8_000:]
+    kept = journal.load(journal.path(repo, turn, "json"))
+    return {"turn_id": turn, "output": shown, "cut": shown != output, "detail": kept.detail if kept else None}
+
+
+def _exit_code(_: Running, result: dict[str, Any]) -> int:
+    return {"interrupted": 130, "failing": 1}.get(result.get("stopped_by", ""), 0)
+
+
+@runs("run", exit_code=_exit_code)
+def run(session: Session, request: Running) -> dict[str, Any]:
+    """Take turns in a loop, agents in parallel, until a limit is reached.
+
+    It needs one: --max-turns, --until, --max-usd, --until-idle, or the goal's --quota-usd.
+    """
+    from loopx.turns import heartbeat
+
+    goal = _runnable(session)
+    if request.stop:
+        return {"goal_id": goal.goal_id, "stopping": heartbeat.ask_to_stop(session.repo, goal)}
+    beat = heartbeat.Heartbeat(session, request, on_event=lambda event: session.say(heartbeat.line(event)))
+    if request.check:
+        return {"goal_id": goal.goal_id, "ready": True, "checks": beat.check()}
+    with _interruptible():
+        return dict(beat.run())
+
+
+def _runnable(session: Session) -> Goal:
+    if session.confined:
+        raise Refused("confined", "Turns do not run through this door.", "Run the command from a shell.")
+    goal = session.scope().goal()
+    if not goal.agents:
+        raise UsageError(
+            "agent_required", f"Goal {goal.goal_id} has no agent.", "Add one: loopx agent add NAME"
+        )
+    return goal
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """`kill`, and a closed terminal unless under nohup, end a turn as cleanly as Ctrl-C does."""
+    main = threading.current_thread() is threading.main_thread()
+    plain = [
+        each for each in (signal.SIGTERM, signal.SIGHUP) if main and signal.getsignal(each) == signal.SIG_DFL
+    ]
+    for each in plain:
+        signal.signal(each, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for each in plain:
+            signal.signal(each, signal.SIG_DFL)

@@ -1,0 +1,304 @@
+"""One turn: lease, host, capture, judge, write back. A repeat goes on from the journal."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from loopx import local, shell
+from loopx.errors import Conflict, LoopxError, Refused, Unavailable
+from loopx.kernel import ownership
+from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.operation import Operation
+from loopx.model import times
+from loopx.model.record import digest
+from loopx.model.values import relative
+from loopx.session import Session
+from loopx.store import work
+from loopx.turns import answers, briefing, hosts, journal, judge
+from loopx.turns.answers import Answer
+from loopx.turns.journal import Journal
+from loopx.turns.landing import WorkBranch
+from loopx.turns.options import Once
+from loopx.turns.plan import Plan, plan, reserve
+from loopx.turns.settle import TurnResult, settle
+from loopx.turns.workspace import Workspace, Worktree
+
+NAME = "turn run-once"
+LANE_PATIENCE = 3  # long enough for the host of a killed driver to be ended
+WITHHELD = "(withheld: it held private text)"
+
+
+def write(session: Session, options: Once, decide: Callable[[Draft], Mapping[str, Any]]) -> dict[str, Any]:
+    """One of the turn's two commits. With a remote, it is decided there."""
+    operation: Operation[Draft, Once, Any] = Operation(
+        name=NAME, handler=lambda draft, _: decide(draft), access="write", pure=True, one_winner=True
+    )
+    return session.run(operation, options)
+
+
+def untaken(found: Plan, agent: str) -> dict[str, Any]:
+    """The result when no turn is taken."""
+    return {
+        **dict.fromkeys(TurnResult.__annotations__),
+        "replayed": False,
+        "flagged": [],
+        "slots": 0,
+        "cost_usd": 0.0,
+        "cost_known": True,
+        "tokens": 0,
+        "route": found.route,
+        "state": found.state,
+        "action": found.action,
+        "reason": found.reason,
+        "goal_id": found.goal.goal_id,
+        "agent_id": agent,
+        "todo": found.decision["selected_todo"],
+    }
+
+
+class Driver:
+    """One agent's turns on one goal in this clone, one at a time."""
+
+    def __init__(self, session: Session, goal_id: str, agent: str, options: Once) -> None:
+        self.asking = session  # as called: its key, with what it named, identifies the turn
+        self.session = session.child(goal_id=goal_id, agent_id=agent, idempotency_key=None, if_revision=None)
+        self.session.host = None  # a driver inside another driver's turn still completes its own todos
+        self.repo, self.goal_id, self.agent, self.options = session.repo, goal_id, agent, options
+        self.lock = local.Lock(journal.lane_path(self.repo, goal_id, agent, "lock"), LANE_PATIENCE)
+        self.interrupted = False
+
+    def take_turn(self) -> dict[str, Any]:
+        try:
+            self.lock.__enter__()
+        except Unavailable:
+            message = f"{self.agent} is in the middle of a turn in this clone."
+            raise Conflict("agent_busy", message, "Wait for it, or use another agent.") from None
+        try:
+            return self._take_turn()
+        finally:
+            self.lock.__exit__()
+
+    def _take_turn(self) -> dict[str, Any]:
+        key = self.asking.call.idempotency_key
+        if unfinished := journal.pending(self.repo, self.goal_id, self.agent):
+            same = key in (None, unfinished.key)
+            result = self._resume(unfinished, retry=same)
+            if same:
+                return result
+        self.session.catch_up()
+        if replayed := self.asking.replay():
+            return replayed
+        WorkBranch(self.session, self.goal_id, self.options.share_work).fetch()
+        found = self.preview()
+        turn = None
+        if found.runs:
+            self._get_ready(found)
+            found, turn = self._lease(journal.turn_id(key), key, self.asking.call.goal_id)
+        if turn is None:
+            return {
+                "changed": False,
+                "revision": self.session.store.tip().revision,
+                **untaken(found, self.agent),
+            }
+        return self._carry_on(self._start(turn))
+
+    def preview(self) -> Plan:
+        return self._plan(Draft(self.session.scope(), "preview"))
+
+    def _plan(self, draft: Draft, lost_usd: float = 0.0) -> Plan:
+        found = plan(draft, self.repo, self.options, lost_usd)
+        unwanted = found.action == "plan" and self.options.no_planning
+        return found.held("wait", "waiting", "no todo is open") if unwanted else found
+
+    def _spaces(self, options: Once, action: str) -> tuple[Workspace, Worktree]:
+        """Where the work is, and the agent's worktree. What only awaits validation is in the checkout."""
+        tree = Worktree(self.repo, self.goal_id, self.agent, options.setup)
+        return Workspace(self.repo) if options.in_place or action == "validate" else tree, tree
+
+    def _get_ready(self, found: Plan) -> None:
+        """Whatever can fail here fails before anything is reserved or spent."""
+        space, tree = self._spaces(self.options, found.action)
+        tip = str(work.base(self.repo, self.goal_id))
+        if self.options.host and found.action in answers.INSTRUCTIONS:
+            hosts.require(self.options, self.repo.root)
+        if space is tree:
+            self.session.progress(f"Preparing {self.agent}'s worktree")
+            tree.ensure(tip)
+        elif found.action == "deliver" and self.repo.ref(work.ref(self.goal_id)) and space.lacks(tip):
+            name = work.branch(self.goal_id)
+            hint = f"Bring it in with `git merge {name}`, or leave out --in-place."
+            raise Refused("checkout_behind", f"This checkout lacks work that has landed on {name}.", hint)
+
+    def _lease(
+        self, turn_id: str, key: str | None, named_goal: str | None, lost: Journal | None = None
+    ) -> tuple[Plan, Journal | None]:
+        """Plan again inside the write, so that agents who race get different todos."""
+        lost_usd = lost.lost_usd + lost.cap_usd if lost else 0.0
+        decided: list[tuple[Plan, Journal | None]] = []
+
+        def decide(draft: Draft) -> dict[str, Any]:
+            found, turn = self._plan(draft, lost_usd), None
+            if found.runs and not (lost and lost.todo_id != (found.todo and found.todo.todo_id)):
+                turn = replace(self._journal(draft, found, turn_id), key=key, named_goal=named_goal)
+                turn.lost_usd, turn.was_claimed = lost_usd, (lost or turn).was_claimed
+                reserve(draft, found, self.options, turn_id, lost_usd)
+            decided.append((found, turn))
+            return {}
+
+        write(self.session.child(if_revision=self.asking.call.if_revision), self.options, decide)
+        return decided[-1]
+
+    def _journal(self, draft: Draft, found: Plan, turn_id: str) -> Journal:
+        goal, todo, last = found.goal, found.todo, found.previous and found.previous.turn
+        kept = self.repo.ref(judge.kept_ref(goal.goal_id, todo.todo_id)) if todo else None
+        if found.action == "sign_off" and last and last.get("kept") != kept:  # it was done in another clone
+            found = found._replace(action="deliver")
+        sent, details = briefing.sealed(draft, found, draft.base.revision)
+        earlier = last and journal.load(journal.path(self.repo, last["turn_id"], "json"))
+        failure = "\n".join(filter(None, (last.get("reason"), earlier and earlier.detail))) if last else ""
+        request = {
+            "schema_version": answers.REQUEST_SCHEMA,
+            "turn_id": turn_id,
+            "route": found.route,
+            "instruction": answers.INSTRUCTIONS.get(found.action),
+            "turn_envelope": sent,
+            "details": details,
+            "resume": {"failure": failure or None, "conflicts": []} if failure or kept else None,
+            **briefing.delegation(draft, found, self.options.available_capabilities),
+            "result_contract": {"result_kinds": answers.KINDS, "fields": [*answers.SCHEMA["properties"]]},
+        }
+        return Journal(
+            turn_id=turn_id,
+            goal_id=goal.goal_id,
+            agent_id=self.agent,
+            started_at=draft.time,
+            options=asdict(self.options),
+            route=found.route,
+            action=found.action,
+            todo_id=todo and todo.todo_id,
+            title=todo.title if todo else "Plan the next todos",
+            was_claimed=bool(todo and todo.claimed_by),
+            strikes=found.strikes,
+            cap_usd=found.cap_usd,
+            scopes=[list(goal.write_scopes), list(todo.write_scopes if todo else ())],
+            validators=list(ownership.validators(goal, todo) if todo else ()),
+            probe=todo.probe if todo else None,
+            request=request,
+            resumed=kept if found.action in ("deliver", "sign_off") else None,
+        )
+
+    def _start(self, turn: Journal) -> Journal:
+        """Up to a recorded answer."""
+        space, tree = self._spaces(self.options, turn.action)
+        turn.tip = turn.base = str(work.base(self.repo, self.goal_id))
+        if turn.action in ("validate", "sign_off"):
+            turn.answer = Answer(kind="validated_completion", cost_usd=0.0)
+            if turn.resumed:
+                turn.work, turn.base = turn.resumed, str(work.resolve(self.repo, f"{turn.resumed}^"))
+            turn.save(self.repo, "captured")
+            return turn
+        if space is tree:
+            tree.ensure(turn.tip)
+        turn.base, turn.opened, conflicts = space.open(turn.tip, turn.resumed)
+        if conflicts:
+            turn.request["resume"]["conflicts"] = conflicts
+        turn.save(self.repo, "started")
+        self.session.progress(f"{self.agent} is working on: {turn.title}")
+        turn.answer = self._probe(turn, space) if turn.action == "probe" else self._ask(turn, space)
+        turn.save(self.repo, "answered")
+        return turn
+
+    def _ask(self, turn: Journal, space: Workspace) -> Answer:
+        def redact(text: str) -> str:
+            return self.session.screen.redact(relative(text, (space.folder,)))
+
+        host = hosts.make(self.options, journal.path(self.repo, turn.turn_id, "log"))
+        answer = host.ask(turn.request, space.folder, redact, self.lock.fd)
+        self.interrupted = answer.excuse == "interrupted"
+        return answer
+
+    def _probe(self, turn: Journal, space: Workspace) -> Answer:
+        """Its exit code is part of what it saw: a check that turns red is news, not a fault."""
+        seconds = times.span(self.options.timeout).total_seconds()
+        ran = shell.run(str(turn.probe), space.folder, seconds, tail=1 << 20)
+        local.write(journal.path(self.repo, turn.turn_id, "log"), ran.output + "\n")
+        if ran.exit_code in (None, 126, 127):
+            how = "ran out of time" if ran.exit_code is None else "could not be started"
+            return Answer(fault=f"The probe {how}.", cost_usd=0.0)
+        return Answer(kind="validated_progress", result_hash=digest(ran.exit_code, ran.output), cost_usd=0.0)
+
+    def _resume(self, turn: Journal, retry: bool) -> dict[str, Any]:
+        """A host that never answered is asked again, if the money covers both attempts."""
+        if turn.step == "started":
+            turn.answer = Answer(fault=hosts.FAULTS["interrupted"], excuse="interrupted")
+            self._capture(turn)
+            if retry and (again := self._lease(turn.turn_id, turn.key, turn.named_goal, turn)[1]):
+                turn = self._start(again)
+        return self._carry_on(turn)
+
+    def _carry_on(self, turn: Journal) -> dict[str, Any]:
+        options = Once(**{k: tuple(v) if isinstance(v, list) else v for k, v in turn.options.items()})
+        try:
+            if turn.step == "answered":
+                self._capture(turn)
+            if turn.step == "captured":
+                branch = WorkBranch(self.session, self.goal_id, options.share_work)
+                judge.judge(self.session, turn, *self._spaces(options, turn.action), branch)
+                turn.save(self.repo, "judged")
+            result = self._write_back(turn, options)
+        except LoopxError as error:
+            hint = f"{error.hint} The turn is kept, and the next run finishes it without calling the host."
+            known = {"route": turn.route, "turn_id": turn.turn_id, "agent_id": self.agent, "replayed": False}
+            raise Refused(
+                error.code, error.message, hint, result_kind="writeback_failed", unfinished=True, **known
+            ) from None
+        if result["todo"] and result["todo"]["status"] == "done":
+            judge.keep(self.repo, turn, None)
+        turn.finish(self.repo)
+        return {**result, "detail": turn.detail}
+
+    def _capture(self, turn: Journal) -> None:
+        space, tree = self._spaces(Once(**turn.options), turn.action)
+        if space is not tree or tree.intact:
+            judge.capture(self.session, turn, space)
+        else:
+            turn.offence = "The agent's worktree was removed during the turn."
+        if turn.answer.excuse in ("rate_limit", "login", "host_missing") and not turn.changed:
+            turn.answer.cost_usd = turn.answer.cost_usd or 0.0  # it was turned away before it did anything
+        if turn.request["children"] or turn.answer.child_receipts:
+            self._reconcile(turn)
+        turn.save(self.repo, "captured")
+
+    def _reconcile(self, turn: Journal) -> None:
+        from loopx.capabilities.children import reconcile
+        from loopx.capabilities.context import Moment, agent_context
+
+        scope, children = self.session.scope(), turn.request["children"]
+        turn.receipts = reconcile(children, turn.answer.child_receipts, self.session.screen.redact)
+        facts = Eligibility(scope, scope.goal())
+        todo = scope.state.todo(self.goal_id, turn.todo_id) if turn.todo_id else None
+        moment = Moment("after_delegate_result", facts, self.agent, todo, children, turn.receipts)
+        turn.context = agent_context(moment)
+
+    def _write_back(self, turn: Journal, options: Once) -> dict[str, Any]:
+        session = self.session.child(goal_id=turn.named_goal, idempotency_key=turn.key)
+
+        def decide(draft: Draft) -> TurnResult:
+            draft.goal_id = self.goal_id
+            return settle(draft, turn)
+
+        try:
+            return write(session, options, decide)
+        except LoopxError as error:
+            if error.code == "idempotency_key_reuse":  # another request took the key meanwhile
+                session = self.session
+            elif error.code == "boundary_violation":  # each text was clean alone, but not as it is stored
+                said = turn.answer
+                turn.answer = replace(
+                    said, summary=WITHHELD, next_action=None, question=None, options=[], todos=[]
+                )
+                turn.reason, turn.flagged, turn.receipts = turn.reason and WITHHELD, [], None
+            else:
+                raise
+            return write(session, options, decide)

@@ -1,0 +1,128 @@
+"""Moving a goal's work branch. It only ever goes forward, and no other branch is moved."""
+
+from collections.abc import Callable
+
+from loopx import git, local
+from loopx.errors import Conflict, Refused, Unavailable
+from loopx.model.values import clip
+from loopx.session import Session
+from loopx.store import commits, work
+from loopx.turns.plan import checked_out
+
+ATTEMPTS = 10
+QUEUE_SECONDS = 4 * 3600  # those ahead may be running their validators
+
+
+class WorkBranch:
+    """With `share`, the declared remote's copy decides: it moves first, and the local one follows."""
+
+    def __init__(self, session: Session, goal_id: str, share: bool = False) -> None:
+        self.session = session
+        self.repo = session.repo
+        self.goal_id = goal_id
+        self.ref = work.ref(goal_id)
+        self.remote = local.declared_remote(self.repo) if share else None
+        if share and not self.remote:
+            hint = "Declare it: loopx remote set NAME"
+            raise Refused("no_remote", "--share-work needs a remote, and none is declared.", hint)
+
+    @property
+    def tip(self) -> str | None:
+        return self.repo.ref(self.ref)
+
+    def commit(self, tree: str, message: str, *parents: str) -> str:
+        """A commit by the user that no ref names yet. No hook runs; the driver scans and validates it."""
+        who, env = self.session.identity, self.repo.env()
+        for role, person in (("AUTHOR", who.author), ("COMMITTER", who.committer)):
+            env[f"GIT_{role}_NAME"], _, env[f"GIT_{role}_EMAIL"] = person.removesuffix(">").partition(" <")
+        flags = ["-S" if who.sign else "--no-gpg-sign", *(x for p in parents for x in ("-p", p))]
+        command = (*commits.DURABLE, "commit-tree", *flags, tree)
+        return git.run(*command, cwd=self.repo.root, env=env, stdin=message.encode()).stdout.decode().strip()
+
+    def advance(self, build: Callable[[str | None], str | None]) -> str | None:
+        """Move the branch to what `build` makes of its tip, and again if another got there first."""
+        with self._queue(QUEUE_SECONDS):
+            for _ in range(ATTEMPTS):
+                old = self._catch_up()
+                new = build(old)
+                if new is None or (self._push(new) and self._move(old, new)):
+                    return new
+        raise Unavailable("busy", f"{work.branch(self.goal_id)} keeps moving.", "Try again.")
+
+    def fetch(self) -> None:
+        """Bring in what other clones have landed. Whoever is landing now does that already."""
+        if self.remote:
+            try:
+                with self._queue(2):
+                    self._catch_up()
+            except Unavailable as error:
+                if error.code != "busy":
+                    raise
+
+    def _queue(self, patience: float) -> local.Lock:
+        return local.Lock(local.clone_path(self.repo, "turns", "lanes", self.goal_id, ".landing"), patience)
+
+    def _catch_up(self) -> str | None:
+        ours = self.tip
+        if not self.remote:
+            return ours
+        from loopx.store import transport
+
+        theirs = transport.fetch(self.repo, self.remote, self.ref)
+        if theirs is None or (ours and work.is_ancestor(self.repo, theirs, ours)):
+            return ours
+        new = theirs
+        if ours and not work.is_ancestor(self.repo, ours, theirs):
+            merged, name = work.merge(self.repo, theirs, ours), work.branch(self.goal_id)
+            if merged.conflicts:
+                raise conflict(merged, f"{self.remote}/{name}", name)
+            new = self.commit(merged.tree, f"Join the work of two clones on {name}\n", theirs, ours)
+        self._move(ours, new)
+        return self.tip
+
+    def _push(self, new: str) -> bool:
+        self._require_free()
+        if not self.remote:
+            return True
+        from loopx.store import transport
+
+        require_clean(self.session, new, self.remote)
+        pushed = transport.push(self.repo, self.remote, new, self.ref)
+        if pushed.status in ("accepted", "raced"):
+            return pushed.status == "accepted"
+        message = f"{self.remote} did not take {work.branch(self.goal_id)}: {pushed.said}"
+        raise Unavailable("push_failed", message, "Nothing was lost. Fix that, then run again.")
+
+    def _move(self, old: str | None, new: str) -> bool:
+        self._require_free()
+        order = ("update-ref", "-m", "loopx", self.ref, new, old or "0" * 40)
+        done = self.repo.run(*commits.DURABLE, *order, check=False)
+        if done.returncode and self.tip == old:
+            raise commits.failure(f"move {work.branch(self.goal_id)}", done.stderr)
+        return not done.returncode
+
+    def _require_free(self) -> None:
+        if why := checked_out(self.repo, self.goal_id):
+            raise Unavailable("branch_checked_out", f"{why}.", "Nothing was lost. Then run again.")
+
+
+def conflict(merged: work.Merged, other: str, branch: str) -> Conflict:
+    message = f"{other} conflicts with {branch} in {clip(', '.join(merged.conflicts))}."
+    hint = f"Merge it by hand: git switch {branch} && git merge {other}; then switch back."
+    return Conflict("merge_conflict", message, hint, conflicts=merged.conflicts)
+
+
+def require_clean(session: Session, commit: str, remote: str) -> None:
+    """A push also publishes the user's own commits that the work was built on."""
+    from loopx.boundary.objects import Objects
+    from loopx.boundary.scan import Scan
+
+    with Objects(session.repo) as objects:
+        scan = Scan(objects)
+        scan.revisions(commit, "--not", f"--remotes={remote}")
+    if scan.findings:
+        first = scan.findings[0]
+        message = (
+            f"Nothing was pushed: commit {str(first.commit)[:12]} has a {first.category} in {first.path}."
+        )
+        raise Unavailable("boundary_violation", message, "See `loopx scan --history`.")

@@ -1,0 +1,76 @@
+"""The options that `turn plan`, `turn run-once` and `run` share."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+
+from loopx.errors import UsageError
+from loopx.kernel.operation import option, request
+from loopx.kernel.requests import Capable
+from loopx.model import times
+from loopx.model.values import WORD, Amount, Command, Count, Duration, Form, Lines, Names, line
+
+DEFAULT_CAP_USD = 5.0
+LONGEST_TURN = timedelta(hours=20)  # its lease has to outlast it
+HostName = Annotated[Literal["claude", "codex", "pi", "opencode"], WORD]
+
+
+@request
+class Planning(Capable):
+    turn_usd: Amount | None = option(
+        f"The cap on one turn's cost, in US dollars; {DEFAULT_CAP_USD:g}, or what is left, unless given.",
+        default=None,
+    )
+
+
+@request
+class Hosting(Planning):
+    host: HostName | None = option("The coding agent to run.", default=None)
+    host_command: Command | None = option(
+        "Or any command that reads the request on stdin and prints a JSON result last.", default=None
+    )
+    host_args: Lines = option("An extra argument for --host.", default=(), flag="--host-arg")
+    timeout: Duration = option("How long the host may take in one turn.", default="30m")
+    setup: Command | None = option("Run this once in each agent's worktree, such as `npm ci`.", default=None)
+    in_place: bool = option("Work in this checkout, not in a worktree. For one agent.", default=False)
+    share_work: bool = option("Fetch and push the work branch through the declared remote.", default=False)
+
+    def require_sense(self) -> None:
+        if bool(self.host) == bool(self.host_command):
+            hint = "For example: --host claude"
+            raise UsageError("invalid_usage", "Give --host or --host-command, and not both.", hint)
+        if self.host_args and not self.host:
+            raise UsageError("invalid_usage", "--host-arg goes with --host.", "Put it in the command.")
+        if self.setup and self.in_place:
+            raise UsageError(
+                "invalid_usage", "--setup prepares a worktree; --in-place has none.", "Drop one."
+            )
+        if times.span(self.timeout) > LONGEST_TURN:
+            raise UsageError("invalid_value", "--timeout: a turn lasts at most 20h.", "Split the todo.")
+
+
+@request
+class Once(Hosting):
+    no_planning: bool = option("With no todo left, do not ask the host to plan.", default=False)
+
+
+def _deadline(value: object) -> str:
+    """A time, or a duration from now."""
+    try:
+        return times.stamp(datetime.now(UTC) + times.span(line(value)))
+    except ValueError:
+        return times.stamp(times.moment(line(value)))
+
+
+Deadline = Annotated[str, Form(_deadline, "TIME")]
+
+
+@request
+class Running(Hosting):
+    agents: Names = option("An agent to run; all of the goal's unless given.", default=(), flag="--agent")
+    max_turns: Count | None = option("Stop after this many turns in all.", default=None)
+    until: Deadline | None = option("Start no turn after this time, or duration from now.", default=None)
+    max_usd: Amount | None = option("Spend at most this much in this run.", default=None)
+    until_idle: bool = option("Stop, without planning, when nothing is runnable.", default=False)
+    notify: Command | None = option("Run this on a new gate, spent quota or a stop.", default=None)
+    check: bool = option("Test that everything is ready, and take no turn.", default=False)
+    stop: bool = option("Ask this goal's run to end once its turns have.", default=False)
