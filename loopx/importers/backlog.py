@@ -103,7 +103,7 @@ def _page(text: str) -> tuple[Data, str]:
     head, body = codec.front_matter(text)
     above = text[: len(text) - len(text.lstrip())].count("\n") + 1
     try:
-        return _yaml(head), _MARKER.sub("", body).strip("\n")
+        return _yaml(head), _MARKER.sub("", body).lstrip("\n").rstrip()
     except BadText as error:
         raise BadText(str(error), error.line and error.line + above) from None
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from loopx.errors import Conflict, LoopxError, Refused
+from loopx.errors import Conflict, LoopxError, Refused, UsageError
 from loopx.importers import checklist, files
 from loopx.importers.files import located
 from loopx.importers.graph import circular, stored_ids
@@ -52,6 +52,11 @@ def add_batch(session: Session, source: str, defaults: dict[str, Any]) -> dict[s
         text = reader.text(source)
         entries = list(_from_json(text) if _JSON.match(text) else _from_checklist(text, warnings))
     reader.seal()
+    if defaults and any(entry.exported for entry in entries):
+        message = "Exported todos come back as they were, so they take no defaults."
+        raise UsageError("invalid_usage", message, "Leave out every option but --from and --goal-id.")
+    if not entries:
+        warnings.append(f"{files.place(source)} holds no todo.")
     added: dict[int, Todo] = {}
 
     def decide(draft: Draft) -> dict[str, Any]:

@@ -37,6 +37,8 @@ def read(reader: files.Reader, path: str) -> Source:
                 items[item.key] = item
         if source.skipped and not items and not recognised:
             raise BadText("no record has an id and a title; make this file with `bd export`")
+    if not items and not source.skipped:
+        source.warn("There is no record in this file", files.place(path))
     _inherit_blockers(items)
     source.cargoes.append(Cargo(list(items.values())))
     return source
@@ -58,8 +60,7 @@ def _item(source_id: str, data: Data) -> Item:
     )
     values |= take(data, created_at="created_at", updated_at="updated_at", closed_at="closed_at")
     values.update(title=words(data.pop("title")), status=status, reason=reason)
-    if values["priority"] is None:
-        values["priority"] = "P2"  # Beads' default
+    values["priority"] = words(values["priority"]).removesuffix(".0") or "P2"  # Beads' default
     if status == "done":
         values["reason"] = data.pop("close_reason", None)
     elif until := data.pop("defer_until", None):

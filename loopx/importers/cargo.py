@@ -1,6 +1,7 @@
 """What a reader of another tool's files hands to the pipeline, and help in reading untyped data."""
 
 import json
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,7 +71,8 @@ def words(value: object) -> str:
 
 def word(value: object) -> str:
     """A status or a type, however it was spelt: `In Progress` is `in_progress`."""
-    return "_".join(words(value).lower().replace("-", " ").replace("’", "'").split())
+    spelt = unicodedata.normalize("NFKC", words(value)).lower().replace("’", "'")
+    return "_".join(spelt.replace("-", " ").strip(". ").split())
 
 
 def yes(value: object) -> bool:

@@ -8,12 +8,13 @@ from textwrap import dedent
 from loopx.importers import files
 from loopx.store.yamltext import MAX_DEPTH, BadText
 
+MAX_LINES = 2_000_000
 MARKS = {"": "open", "x": "done", "-": "deferred"}
 _BULLET = re.compile(
     r"(?:[-*+]|\d{1,9}[.)])(?:\s+|(?=\[)|$)(?:\[(\s*|[^\w\s]|[xX]|\s*[xX]\s*)\](?!\()\s*)?(.*)"
 )
 _PRIORITY = re.compile(r"(?:^|(?<=\s))\[([Pp]\d+)\](?!\()\s*")
-_FENCE = re.compile(r"`{3,}(?!.*`)|~{3,}")
+_FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 
 
 @dataclass
@@ -73,6 +74,8 @@ def parse(text: str) -> tuple[list[Item], list[int]]:
 
 def _lines(text: str) -> Iterator[tuple[int, str, bool]]:
     """Each line, and whether it is in a code block or a comment, where a box is only an example."""
+    if text.count("\n") > MAX_LINES:
+        raise BadText(f"more than the limit of {MAX_LINES:,} lines")
     closer, opened = "", 0
     for number, line in enumerate(text.split("\n"), 1):
         words = line.strip()

@@ -84,6 +84,8 @@ class Import:
         self.existing += len(cargo.items) - len(new)
         if new and not created:
             todos.require_taking_work(goal)
+            for agent in (each for each in cargo.goal.get("agents", ()) if each not in goal.agents):
+                self.source.warn(f"Not registered with {goal.goal_id} here; see `loopx agent add`", agent)
         for kind, values in cargo.records:
             record = self._record(kind, {**values, "goal_id": goal.goal_id}, linker.ids)
             # Finishing a todo removes its lease, which must not come back.

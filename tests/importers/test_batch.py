@@ -163,6 +163,7 @@ def test_a_file_that_cannot_be_used_says_why(goal, write, tmp_path, monkeypatch)
 def test_an_empty_file_changes_nothing(goal, write):
     result = goal.ok("todo", "add", "--from", write("\n"))
     assert (result["changed"], result["added_count"]) == (False, 0)
+    assert result["warnings"] == ["input.jsonl holds no todo."]
 
 
 def test_a_dash_reads_stdin(goal):

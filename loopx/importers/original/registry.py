@@ -72,7 +72,8 @@ def _runtime(registry: Data, project: Path, given: str | None) -> Path | None:
 
 def _cargo(reader: files.Reader, source: Source, project: Path, runtime: Path | None, entry: Data) -> Cargo:
     goal_id, repo = words(entry["id"]), words(entry.get("repo")).rstrip("/")
-    portable = partial(map_text, change=partial(relative, roots=(repo,) if repo.startswith("/") else ()))
+    roots = (repo,) if repo.startswith("/") else ()
+    portable = partial(map_text, change=partial(relative, roots=roots))
     state_file = project / portable(words(entry.get("state_file")))
     page = work.Page({}, "", [])
     if os.path.isfile(state_file) and state_file.resolve().is_relative_to(project):
@@ -89,18 +90,19 @@ def _cargo(reader: files.Reader, source: Source, project: Path, runtime: Path | 
         else:
             leases = [history.document(reader, each) for each in sorted(folder.glob("task-leases/*.json"))]
         rows = history.in_order_of_adding(reader, source, folder, rows)
-        for row in rows:  # LoopX 2 keeps a todo's validator apart from it
-            declared = (
-                folder / "todo-validation-declarations" / f"{Path(words(row.get('todo_id'))).name}.json"
-            )
-            row.update(
-                table(history.document(reader, declared).get("declaration"))
-                if os.path.isfile(declared)
-                else {}
-            )
+        rows = [{**row, **_validator(reader, folder, row)} for row in rows]
         cargo.records += [(kind, portable(values)) for kind, values in history.records(reader, folder)]
+    for row in rows:  # `./check.sh` is a program, where `check.sh` is not
+        for key in row.keys() & {"validation_command", "validation_command_argv"}:
+            row[key] = map_text(row[key], partial(relative, roots=roots, prefix="./"))
     work.load(cargo, source, portable(rows), [table(each) for each in leases])
     return cargo
+
+
+def _validator(reader: files.Reader, folder: Path, row: Data) -> Data:
+    """LoopX 2 keeps a todo's validator apart from it."""
+    path = folder / "todo-validation-declarations" / f"{Path(words(row.get('todo_id'))).name}.json"
+    return table(history.document(reader, path).get("declaration")) if os.path.isfile(path) else {}
 
 
 def _head(reader: files.Reader, source: Source, runtime: Path, goal_id: str) -> Data | None:
