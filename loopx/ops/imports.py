@@ -58,7 +58,7 @@ def import_backlog(session: Session, request: FromBacklog) -> dict[str, Any]:
 
 @runs("import loopx", "write")
 def import_loopx(session: Session, request: FromLoopx) -> dict[str, Any]:
-    """Import the original LoopX's goals, with their work and history. --goal-id picks one."""
+    """Import the original LoopX's state. Every goal comes, unless --goal-id picks one."""
     from loopx.importers.original import registry
 
     where = request.path, request.runtime_root, session.call.goal_id
