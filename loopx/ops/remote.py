@@ -1,6 +1,5 @@
 """`remote set`, `show` and `unset`, and `sync`."""
 
-import os
 import re
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,6 @@ from loopx.errors import LoopxError, Refused, Unavailable, UsageError
 from loopx.git import Repo
 from loopx.kernel import conflicts
 from loopx.kernel.operation import Listing, Nothing, argument, option, request, runs
-from loopx.model.record import digest
 from loopx.model.values import Line
 from loopx.session import Session
 from loopx.store import registry, remote
@@ -47,7 +45,9 @@ def show(session: Session, request: Nothing) -> Shown:
         readers = "The state stays on this machine."
         unset: Any = dict.fromkeys(("remote", "url", "ahead_count", "last_synced_at"))
         return {**unset, "readers": readers, "revision": revision}  # type: ignore[typeddict-item]
-    urls = [re.sub(r"(?<=://)[^/\s]+@", "", url) for url in _urls(session.repo, shared["remote"], "--push")]
+    urls = [
+        re.sub(r"(?<=://)[^/\s]+@", "", url) for url in remote.urls(session.repo, shared["remote"], "--push")
+    ]
     url = Screen(session.repo).scanner.redact(urls[0]) if urls else None
     readers = (
         f"Everyone who can read {shared['remote']} can read every goal, todo, question and run, with their "
@@ -61,8 +61,8 @@ def declare(session: Session, request: RemoteName) -> Chosen:
     """Declare the one remote that may receive state, and scan what would go. It pushes nothing."""
     session.actor.require_operator("choose where the state goes")
     store, repo, name = session.store, session.repo, request.name
-    address, changed, warnings = _address(repo, name), local.declared_remote(repo) != name, []
-    remote.declare(repo, name, digest(address))
+    warnings, changed = _vet(repo, name), local.declared_remote(repo) != name
+    remote.declare(repo, name)
     with Link(store, lambda: session.identity) as link:
         try:
             if (theirs := link.fetch()) and remote.seen(repo).revision is None:
@@ -80,21 +80,18 @@ def declare(session: Session, request: RemoteName) -> Chosen:
     return {**shown, "changed": changed, "warnings": warnings}
 
 
-def _urls(repo: Repo, name: str, *options: str) -> list[str]:
-    listed = repo.run("remote", "get-url", "--all", *options, "--", name, check=False)
-    return os.fsdecode(listed.stdout).splitlines()
-
-
-def _address(repo: Repo, name: str) -> str:
+def _vet(repo: Repo, name: str) -> list[str]:
+    """Warnings about a remote that can serve, and a refusal of one that cannot."""
     if name not in (names := repo.git("remote").split()):
         known = f"This repository has: {', '.join(names)}." if names else "This repository has none."
         hint = f"{known} Add one with `git remote add NAME URL`, and give its name."
         raise Refused("remote_not_found", f"There is no git remote named {name}.", hint)
-    urls = _urls(repo, name, "--push")
+    urls = remote.urls(repo, name, "--push")
     if len(urls) != 1:
         message = f"{name} pushes to {len(urls)} addresses, and a claim needs one place that decides it."
         raise Refused("remote_ambiguous", message, "Add a remote with one URL, and declare that.")
-    return urls[0]
+    split = urls != remote.urls(repo, name)[:1]
+    return [f"{name} fetches from one URL and pushes to another. They must be one repository."] * split
 
 
 @runs("remote unset")
@@ -180,7 +177,8 @@ def _everywhere(session: Session, request: Sync) -> dict[str, Any]:
         except LoopxError as error:
             failures.append((name, error))
             rows.append({"project": name, **error.payload()})
-    clashes = [{"project": row["project"], **each} for row in rows for each in row.pop("conflicts", ())]
+    found = ({"project": row["project"], **each} for row in rows for each in row.pop("conflicts", ()))
+    clashes = list({(each["project"], each["conflict_id"]): each for each in found}.values())
     result = {"changed": any(row.get("changed") for row in rows), "projects": rows, "conflicts": clashes}
     if failures:
         name, worst = max(failures, key=lambda pair: pair[1].exit_code)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from loopx import local
+from loopx.errors import Unavailable
 from loopx.git import Repo, read_text
+from loopx.model.record import digest
 from loopx.store.store import Store
 
 
@@ -33,12 +35,32 @@ def remember(repo: Repo, found: Seen) -> None:
     local.write(local.clone_path(repo, "remote-seen"), " ".join(word or "-" for word in found))
 
 
-def declare(repo: Repo, name: str, address: str) -> None:
-    """`address` is a digest of the URL. What we saw at another address says nothing of this one."""
+def urls(repo: Repo, name: str, *options: str) -> list[str]:
+    listed = repo.run("remote", "get-url", "--all", *options, "--", name, check=False)
+    return os.fsdecode(listed.stdout).splitlines()
+
+
+def declare(repo: Repo, name: str) -> None:
+    """What we saw at another address says nothing of this one. A URL may hold a password, hence a digest."""
+    address = digest(urls(repo, name, "--push"))
     if read_text(local.clone_path(repo, "remote-address")) != address:
         remember(repo, Seen())
         local.write(local.clone_path(repo, "remote-address"), address)
     local.write(local.clone_path(repo, "remote"), name)
+
+
+def require_same_address(repo: Repo, name: str) -> None:
+    """A push URL added since, say for a public mirror, was never chosen for the state.
+
+    A remote that moved as a whole is fine: the fetch has shown that it holds the history we knew.
+    """
+    found = urls(repo, name, "--push")
+    if digest(found) != read_text(local.clone_path(repo, "remote-address")) and found != urls(repo, name)[:1]:
+        raise Unavailable(
+            "remote_changed",
+            f"Nothing was pushed: {name} has a push URL that it lacked when it was declared.",
+            f"If the state may go there, run `loopx remote set {name}` again; else declare another remote.",
+        )
 
 
 def withdraw(repo: Repo) -> None:

@@ -70,6 +70,8 @@ class Link(local.Lock):
                 return Exchanged(self._landed(outcome, ours, head, theirs), theirs, theirs)
             if head != theirs:
                 self.require_clean(str(head), theirs)
+            if losses == 1:
+                remote.require_same_address(self.repo, self.name)
             pushed = transport.push(self.repo, self.name, candidate, STATE_REF)
             if pushed.status == "accepted":
                 return Exchanged(self._landed(outcome, ours, candidate, candidate), theirs, candidate)
@@ -95,8 +97,12 @@ class Link(local.Lock):
 
     def fetch(self) -> str | None:
         theirs = transport.fetch(self.repo, self.name, STATE_REF)
-        if theirs:
-            self.store.state(self.store.snapshot(theirs))  # it must be state, in a format that we know
+        try:
+            if theirs:
+                self.store.state(self.store.snapshot(theirs))  # it must be state, in a format that we know
+        except Refused as error:
+            if not self.store.is_ancestor(str(theirs), self.ours() or ""):  # or we have its repair to push
+                raise Refused(error.code, f"On {self.name}: {error.message}", error.hint) from None
         return theirs
 
     def ours(self) -> str | None:
@@ -150,12 +156,13 @@ class Link(local.Lock):
             )
 
     def _merged(self, theirs: str | None) -> tuple[str | None, str | None]:
-        """The local tip, and a revision that has both it and `theirs`."""
+        """The local tip, and that joined with `theirs`."""
         ours = self.ours()
         self.require_whole(ours, theirs)
-        return ours, self._join(ours, theirs)
+        return ours, self.join(ours, theirs)
 
-    def _join(self, ours: str | None, theirs: str | None) -> str | None:
+    def join(self, ours: str | None, theirs: str | None) -> str | None:
+        """A revision that has both: one of them, or a merge that no ref has yet."""
         if ours is None or theirs is None:
             return ours or theirs
         if self.store.is_ancestor(ours, theirs):
@@ -170,7 +177,7 @@ class Link(local.Lock):
         """Move the branch on to `head`, which has `ours`. Writes made here meanwhile are merged in."""
 
         def catch_up(base: Snapshot) -> Outcome:
-            joined = head if base.revision == ours else self._join(base.revision, head)
+            joined = head if base.revision == ours else self.join(base.revision, head)
             return Outcome(joined, joined != self.repo.ref(STATE_REF), {})
 
         if head:
@@ -241,14 +248,19 @@ def decide(store: Store, attempt: Attempt, who: Callable[[], Identity]) -> Outco
 
 
 def announce(
-    store: Store, outcome: Outcome, who: Callable[[], Identity], redact: Callable[[str], str]
+    store: Store, attempt: Attempt, who: Callable[[], Identity], redact: Callable[[str], str]
 ) -> Outcome:
-    """Push a local write that stops work, and say so if the other machines have not heard of it."""
+    """A write that stops work: made here first, then pushed, with a warning if that failed.
+
+    One that changed nothing is decided again, since another clone may have resumed what we saw paused.
+    """
+    outcome = transact(store, attempt)
     try:
-        decide(store, nothing, who)
+        pushed = decide(store, nothing if outcome.changed else attempt, who)
     except LoopxError as error:
         warning = f"Saved here, but other machines go on until `loopx sync` succeeds. {error.message}"
         return outcome._replace(result=warned({**outcome.result, "pushed": False}, redact(warning)))
+    outcome = outcome if outcome.changed else pushed
     return outcome._replace(result={**outcome.result, "pushed": True})
 
 

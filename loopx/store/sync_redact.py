@@ -26,7 +26,11 @@ def redact(link: Link) -> str | None:
         if ours is None:
             return None
         restarted = bool(theirs and link.restarted(ours, theirs))
-        if not restarted and not link.damage(theirs) and _is_clean(link, ours, theirs):
+        if (
+            not restarted
+            and not link.damage(theirs)
+            and _is_clean(link, str(link.join(ours, theirs)), theirs)
+        ):
             return None
         mine, shared = store.snapshot(ours), store.snapshot(theirs)
         merged = merge.merge(_base(link, ours, theirs, restarted), mine, shared)
@@ -45,9 +49,9 @@ def redact(link: Link) -> str | None:
     return backup
 
 
-def _is_clean(link: Link, ours: str, theirs: str | None) -> bool:
+def _is_clean(link: Link, head: str, theirs: str | None) -> bool:
     try:
-        link.require_clean(ours, theirs)
+        link.require_clean(head, theirs)
     except Refused as error:
         if error.code != "boundary_violation":
             raise

@@ -234,3 +234,12 @@ def test_a_lock_left_by_a_killed_fetch_is_cleared(pair):
     lock.touch()
     os.utime(lock, (0, 0))
     two.ok("todo", "claim", todo, "--agent-id", "b")
+
+
+def test_pausing_what_looks_paused_here_stops_a_goal_resumed_elsewhere(pair):
+    one, two, todo = pair
+    one.ok("goal", "pause")
+    sync(two)
+    two.ok("goal", "resume"), sync(two)
+    assert one.ok("goal", "pause")["changed"]
+    assert two.fails("todo", "claim", todo, "--agent-id", "a")["code"] == "paused"

@@ -278,3 +278,25 @@ def test_sync_all_goes_on_past_a_project_that_fails(team, pair, goal, tmp_path):
     rows = [(row["project"], row["ok"], row.get("pushed_count")) for row in ran.json["projects"]]
     assert ran.code == 4 and rows == [("first", False, None), ("first", True, 1), ("project", True, None)]
     assert team.bare.tip == two.tip and "no declared remote" in goal.run("sync", "--all").out
+
+
+def test_a_push_url_added_later_gets_no_state(team, tmp_path):
+    one, mirror = team.first, team.first.clone(tmp_path / "mirror.git", "--bare", "--single-branch")
+    for url in (team.url, mirror.path):
+        one.git("remote", "set-url", "--add", "--push", "origin", url)
+    one.add("Private")
+    assert one.fails("sync", code=4)["code"] == "remote_changed"
+    assert "loopx" not in mirror.git("for-each-ref")
+
+
+def test_a_broken_project_file_stays_out_and_its_repair_gets_through(pair):
+    one, two, _ = pair
+    good = one.read("loopx.yaml")
+    with one.by_hand() as folder:
+        (folder / "loopx.yaml").write_text("format: [\n")
+    one.git("push", "-q", "origin", "loopx/state")
+    assert "On origin" in two.fails("sync")["message"] and titles(two) == ["Shared"]
+    with one.by_hand() as folder:
+        (folder / "loopx.yaml").write_text(good)
+    sync(one, two)
+    assert tree(one) == tree(two)
