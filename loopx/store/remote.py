@@ -82,5 +82,8 @@ def sharing(store: Store) -> Sharing | None:
     if (name := local.declared_remote(store.repo)) is None:
         return None
     last = seen(store.repo)
-    ahead = count(store, store.tip().revision, last.revision)
+    tip = store.tip().revision
+    ahead = store.cache.get("ahead", f"{tip} {last.revision}")
+    if ahead is None:
+        store.cache.put("ahead", f"{tip} {last.revision}", ahead := count(store, tip, last.revision))
     return {"remote": name, "ahead_count": ahead, "last_synced_at": last.synced_at}

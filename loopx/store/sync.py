@@ -70,8 +70,6 @@ class Link(local.Lock):
                 return Exchanged(self._landed(outcome, ours, head, theirs), theirs, theirs)
             if head != theirs:
                 self.require_clean(str(head), theirs)
-            if losses == 1:
-                remote.require_same_address(self.repo, self.name)
             pushed = transport.push(self.repo, self.name, candidate, STATE_REF)
             if pushed.status == "accepted":
                 return Exchanged(self._landed(outcome, ours, candidate, candidate), theirs, candidate)

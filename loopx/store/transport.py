@@ -12,9 +12,11 @@ import time
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from loopx import local
 from loopx.errors import Refused, Unavailable
 from loopx.git import Repo
 from loopx.store.commits import DURABLE
+from loopx.store.remote import require_same_address
 
 SILENT_SECONDS = 20.0  # git reports its progress, so a large transfer is not silent
 LONGEST_SECONDS = 900
@@ -70,6 +72,8 @@ def push(repo: Repo, remote: str, revision: str, ref: str) -> Pushed:
 
     Pre-push hooks are left out: they are written for code, and may run a test suite for each claim.
     """
+    if remote == local.declared_remote(repo):
+        require_same_address(repo, remote)
     command = ["-c", f"remote.{remote}.mirror=false", "push", "--porcelain", "--progress", "--no-verify"]
     command += ["--no-follow-tags", "--recurse-submodules=no"]
     ran = _run(repo, *command, "--", remote, f"{revision}:{ref}")
