@@ -1,0 +1,52 @@
+"""A recorded plan to undo one change to the state. It permits nothing by itself."""
+
+from typing import Annotated, Literal
+
+from typing_extensions import TypedDict
+
+from loopx.model.record import Record, record
+from loopx.model.values import MANY, WORD, Line, Name, Names, Text, Time
+
+Trigger = Annotated[
+    Literal[
+        "operator_request",
+        "validation_regression",
+        "public_boundary_leak",
+        "external_setup_partial_failure",
+        "wrong_owner_or_lane",
+        "bad_state_projection",
+        "release_or_publish_mistake",
+    ],
+    WORD,
+]
+StepKind = Literal["state_compensation", "git_revert", "history_rewrite", "external_cleanup"]
+
+
+class Step(TypedDict):
+    kind: Annotated[StepKind, WORD]
+    action: Line
+
+
+@record
+class Rollback(Record):
+    """The steps are for reading. What is undone is worked out from `undoes` when it is applied."""
+
+    ID = "packet_id"
+    ALWAYS = ("status", "trigger")
+
+    packet_id: Name
+    undoes: Name  # a commit of the state branch
+    subject: Line  # that commit's
+    status: Annotated[Literal["planned", "applied", "discarded"], WORD] = "planned"
+    trigger: Trigger = "operator_request"
+    reason: Text | None = None
+    goals: Names = ()
+    todos: Names = ()
+    steps: Annotated[tuple[Step, ...], MANY] = ()
+    created_by: Line | None = None
+    created_at: Time | None = None
+    decided_by: Line | None = None
+    decided_at: Time | None = None
+
+    def home(self) -> str:
+        return f"rollbacks/{self.packet_id}.yaml"

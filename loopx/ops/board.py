@@ -1,0 +1,23 @@
+"""`board`."""
+
+from typing import Annotated, Literal
+
+from loopx.kernel.operation import Listing, option, reads, request
+from loopx.kernel.scope import Scope
+from loopx.model.values import WORD
+from loopx.views import board as view
+
+
+@request
+class Lanes(Listing):
+    projection: Annotated[Literal["work", "issue_fix"], WORD] = option("Which lanes to show.", default="work")
+
+
+@reads("board")
+def board(scope: Scope, request: Lanes) -> view.Board:
+    """Show todos as Kanban lanes. The limit applies to each lane."""
+    if request.projection == "issue_fix":
+        from loopx.capabilities import issue_fix
+
+        return view.board(scope, request, view.Projection("issue_fix", issue_fix.TITLES, issue_fix.place))
+    return view.board(scope, request)

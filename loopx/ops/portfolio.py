@@ -1,0 +1,172 @@
+"""Reading every listed project, each once and at one revision.
+
+A goal's brief is cached until the goal's folder changes or its horizon passes. So an inbox costs one
+look-up for each quiet goal, however many agents it has, and is never out of date.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import datetime
+
+from loopx.errors import LoopxError
+from loopx.git import Repo
+from loopx.kernel.horizon import NEVER
+from loopx.kernel.scope import Scope
+from loopx.model.values import map_text, relative
+from loopx.session import Session
+from loopx.store import registry
+from loopx.store.clones import furthest
+from loopx.store.remote import sharing
+from loopx.store.screen import Screen
+from loopx.store.snapshot import Snapshot
+from loopx.store.store import Store
+from loopx.views import inbox_rows as rows
+from loopx.views.inbox import GOAL_SCAN_LIMIT, Portfolio
+from loopx.views.inbox_goal import goal_brief, project_brief
+from loopx.views.inbox_risks import REGISTRY, of_registry
+from loopx.views.inbox_rows import Brief, Focus
+
+UNREADABLE = (LoopxError, OSError, ValueError)  # libgit2 raises the last for a ref that holds rubbish
+
+
+def read(session: Session, now: datetime, limit: int, time_range: str) -> Portfolio:
+    found = Portfolio(limit=limit, time_range=time_range)
+    for name, clones in registry.projects().items():
+        session.progress(f"Reading {name}")
+        with ExitStack() as cleanup:
+            _Project(session, now, found, name, cleanup).read(clones)
+    call = session.call
+    if not found.projects:
+        message = "No project is listed. Run `loopx init` or `loopx registry add` in each of yours."
+        found.warnings.append(rows.warning("global_registry_unavailable", message))
+    elif (call.agent_id or call.goal_id) and not any(each["goal_count"] for each in found.projects):
+        message = "No goal in use matches --goal-id and --agent-id (or LOOPX_GOAL_ID and LOOPX_AGENT_ID)."
+        found.warnings.append(rows.warning("filter_matched_nothing", message))
+    return found
+
+
+class _Project:
+    def __init__(
+        self, session: Session, now: datetime, found: Portfolio, name: str, cleanup: ExitStack
+    ) -> None:
+        self.session, self.now, self.found, self.name, self.cleanup = session, now, found, name, cleanup
+
+    def read(self, clones: list[registry.Entry]) -> None:
+        """Another clone stands in for one that cannot be read."""
+        stores: dict[Store, registry.Entry] = {}
+        failures: list[tuple[registry.Entry, Exception | None]] = []
+        for clone in clones:
+            try:
+                if repo := clone.find():
+                    stores[self._open(repo)] = clone
+                else:
+                    failures.append((clone, None))
+            except UNREADABLE as error:
+                failures.append((clone, error))
+        while stores:
+            store = next(iter(stores))
+            try:
+                store, whole = furthest(list(stores))
+                self._add(store, stores[store], whole)
+                break
+            except UNREADABLE as error:
+                failures.append((stores.pop(store), error))
+        for clone, cause in failures:
+            self._report(clone, cause, covered=bool(stores))
+        if not stores:
+            self.found.projects.append(
+                {"project": self.name, "revision": None, "goal_count": 0, "sharing": None}
+            )
+
+    def _open(self, repo: Repo) -> Store:
+        store = Store(repo)
+        self.cleanup.callback(store.cache.close)
+        self.cleanup.callback(store.cache.flush)
+        return store
+
+    def _add(self, store: Store, clone: registry.Entry, whole: bool) -> None:
+        reader = Session(replace(self.session.call, project=None), store)
+        reader.clock = lambda: self.now
+        scope = reader.scope()
+        tree = scope.state.tree
+        assert isinstance(tree, Snapshot)
+        self.name = _public_name(tree, clone)
+        focus = Focus(self.name, self.found.time_range, self.found.limit)
+        goal_ids = [each for each in scope.state.goal_ids() if scope.goal_id in (None, each)]
+        room = max(GOAL_SCAN_LIMIT - len(self.found.briefs), 0)
+        briefs = [_cached(tree, "", scope, focus, project_brief)]
+        briefs += [_cached(tree, goal_id, scope, focus, goal_brief) for goal_id in goal_ids[:room]]
+        shared = sharing(store)
+        self.found.goal_scan_truncated |= len(goal_ids) > room
+        self.found.briefs += briefs
+        goals = sum(int(brief["counts"].get("goals", 0)) for brief in briefs)
+        self.found.projects.append(
+            {"project": self.name, "revision": tree.revision, "goal_count": goals, "sharing": shared}
+        )
+        if not whole:
+            message = (
+                f"Another clone of {self.name} has changes that are not shown. Run `loopx sync` in both."
+            )
+            self.found.warnings.append(rows.warning("clones_diverged", message, self.name))
+
+    def _report(self, clone: registry.Entry, error: Exception | None, covered: bool) -> None:
+        from loopx.boundary.engine import Scanner
+        from loopx.boundary.terms import load_terms
+
+        redact = Scanner(load_terms(None)).redact
+        self.name = name = self.name if redact(self.name) == self.name else clone.project_id
+        who = f"A clone of {name}" if covered else f"Project {name}"
+        if error is None:
+            kind, message = "project_missing", f"{who} has moved or was deleted."
+            cure = "Run `loopx registry add` where it is now" + (
+                ", or in another clone." if covered else f", or `loopx registry remove {name}`."
+            )
+        else:
+            cause = error.strerror if isinstance(error, OSError) else str(error)
+            kind, message = "project_unreadable", f"{who} cannot be read: {cause}"
+            cure = error.hint if isinstance(error, LoopxError) else "Run `loopx doctor` in it."
+            message, cure = (redact(relative(text, (clone.folder,))) for text in (message, cure))
+        self.found.warnings.append(rows.warning(kind, f"{message} {cure}", name))
+        finding = of_registry(name, kind, message, cure)
+        finding["index"], finding["severity"] = len(self.found.warnings), "action" if covered else "high"
+        self.found.briefs.append({**rows.empty(), "counts": {REGISTRY: 1}, "findings": [finding]})
+
+
+def _public_name(tree: Snapshot, clone: registry.Entry) -> str:
+    """A folder can be named after a private term. The project's id then stands in, for `--project` too."""
+    cache, key = tree.store.cache, tree.key("name", "")
+    public = cache.get(key, clone.name)
+    if public is None:
+        public = tree.screen.redact(clone.name) == clone.name
+        cache.put(key, clone.name, public)
+    return clone.name if public else clone.project_id
+
+
+def _cached(
+    tree: Snapshot,
+    goal_id: str,
+    scope: Scope,
+    focus: Focus,
+    build: Callable[[Scope, Focus], tuple[Brief, str]],
+) -> Brief:
+    folder = goal_id and f"goals/{goal_id}"
+    key = tree.key(f"brief {scope.actor.agent_id} {focus}", folder or f"/{scope.goal_id}")
+    version = f"{tree.oid(folder)} {tree.oid('conflicts')} {scope.state.fault} {scope.grace}"
+    known: tuple[str, str, Brief] | None = tree.store.cache.get(key, version)
+    since, until, brief = known or (NEVER, NEVER, rows.empty())
+    if not since <= scope.time < until:
+        narrowed = Scope(scope.state, scope.actor, scope.now, goal_id or scope.goal_id, scope.grace)
+        brief, until = build(narrowed, focus)
+        brief = _screened(brief, tree.screen)
+        if tree.keep:
+            tree.store.cache.put(key, version, (scope.time, until, brief))
+    return brief
+
+
+def _screened(brief: Brief, screen: Screen) -> Brief:
+    """Records come redacted, but not their ids and paths, nor the reason that one is unreadable."""
+    texts: dict[str, str] = {}
+    map_text(brief, lambda text: texts.setdefault(text, text))
+    together = "\n".join(texts)
+    return brief if screen.redact(together) == together else map_text(brief, screen.redact)
