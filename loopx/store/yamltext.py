@@ -40,7 +40,19 @@ class Entry(NamedTuple):
 
 def parse(text: str) -> tuple[dict[str, Any], dict[str, Entry]]:
     """A mapping as plain data, and where each of its keys is."""
-    parser = CParser(text)
+    try:
+        return _parse(CParser(text))
+    except BadText as error:
+        if "unexpected ':'" not in str(error):
+            raise
+    # The C parser predates YAML 1.2, which allows a colon inside an unquoted item: [area:api, pr:12].
+    try:
+        return _parse(YAML(typ="base", pure=True).get_constructor_parser(text)[1])
+    except (YAMLError, ValueError, OverflowError) as error:
+        raise error if isinstance(error, BadText) else BadText("invalid YAML: a bad character") from None
+
+
+def _parse(parser: Any) -> tuple[dict[str, Any], dict[str, Entry]]:
     entries: dict[str, Entry] = {}
     try:
         parser.get_event()
