@@ -111,7 +111,7 @@ depends-on:
 description: >
   Folded
   words
-mine: {deep: [1.10]}
+mine: {deep: [1.10, area:api]}
 reason:
 """
 
