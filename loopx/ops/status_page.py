@@ -25,7 +25,7 @@ def save(session: Session, scope: Scope, path: str) -> None:
     home = dashboard.home(scope, Listing(limit=ROWS))
     answers: dict[str, object] = {
         "server": {"allow_writes": False},
-        "projects": {"projects": [{"name": os.path.basename(registry.home(session.repo))}]},
+        "projects": {"projects": [{"name": os.path.basename(registry.home(session.repo)), "own": True}]},
         "dashboard home": home,
     }
     for goal_id in (goal["goal_id"] for goal in home["goals"]):

@@ -42,7 +42,7 @@ def build(access: Access, projects: Projects, stopping: Callable[[], bool]) -> A
         return _json({"ok": True, "version": loopx.__version__, **rights})
 
     def names(_: Request) -> Response:
-        listed = [{"name": name} for name in projects.all()]
+        listed = [{"name": name, "own": each is projects.own} for name, each in projects.all().items()]
         return _json({"ok": True, "projects": listed, "warnings": projects.warnings})
 
     def events(_: Request) -> Response:

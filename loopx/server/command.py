@@ -4,26 +4,38 @@ import gc
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import fields, replace
 from importlib.util import find_spec
+from typing import Any, ClassVar
 
 from typing_extensions import TypedDict
 
 from loopx.errors import Unavailable, UsageError
 from loopx.git import Repo
-from loopx.kernel.operation import option, request, runs
+from loopx.kernel.operation import option, request, runs, spelling
 from loopx.kernel.scope import Actor
 from loopx.model.values import Count
 from loopx.session import Session
+from loopx.turns.options import Running
 
 
 @request
-class Serve:
+class Listening:
     port: Count | None = option("The port; 0 picks one. Unless given, 8765 if it is free.", default=None)
     allow_writes: bool = option("Accept writes, from the dashboard and the API.", default=False)
+    heartbeat: bool = option("Also take turns, as `loopx run` does, with the options below.", default=False)
+
+
+@request
+class Serve(Running, Listening):
+    # These two are about a run, and start none.
+    check: ClassVar[bool] = False  # type: ignore[misc]
+    stop: ClassVar[bool] = False  # type: ignore[misc]
 
 
 class Served(TypedDict):
     port: int
+    heartbeat: dict[str, Any] | None  # what `run` returns
 
 
 @runs("serve")
@@ -32,6 +44,39 @@ def serve(session: Session, request: Serve) -> Served:
 
     The first line of output is the link to open. The second is a token for agents.
     """
+    _require_sense(request)
+    from loopx.server.access import Access
+    from loopx.server.listener import listen, serving
+    from loopx.server.projects import Projects
+
+    if request.heartbeat:
+        _run(session, request, check=True)
+    call = session.call
+    projects = Projects(session.repo if call.project else Repo.find())
+    listener = listen(request.port)
+    access = Access(
+        port=listener.getsockname()[1],
+        allow_writes=request.allow_writes,
+        call=call,
+        operator=Actor(agent_id=call.agent_id, host=session.host, as_operator=call.as_operator).operator,
+    )
+    ran = None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), serving(listener, access, projects) as server:
+        gc.freeze()
+        gc.set_threshold(20_000)  # a command all but turns the collector off, and this one lives for days
+        print(f"{access.link}\nAgent token: {access.agent_token}", flush=True)
+        print(access.terms, "Ctrl-C stops it.", file=sys.stderr, flush=True)
+        if request.heartbeat:
+            ran = _run(session, request, check=False)
+            if ran["stopped_by"] == "interrupted":
+                raise KeyboardInterrupt
+            print(f"The heartbeat ended ({ran['stopped_by']}); still serving.", file=sys.stderr, flush=True)
+        server.join()
+    return {"port": access.port, "heartbeat": ran}
+
+
+def _require_sense(request: Serve) -> None:
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise Unavailable(
             "missing_extra",
@@ -40,25 +85,13 @@ def serve(session: Session, request: Serve) -> Served:
         )
     if request.port and request.port > 65535:
         raise UsageError("invalid_value", "--port: the highest is 65535.", "0 picks a free one.")
-    from loopx.server.access import Access
-    from loopx.server.listener import listen, serving
-    from loopx.server.projects import Projects
+    for each in () if request.heartbeat else fields(Running):
+        if getattr(request, each.name) != each.default:
+            raise UsageError("invalid_usage", f"{spelling(each)} is for the heartbeat.", "Add --heartbeat.")
 
-    repo = session.repo if session.call.project else Repo.find()
-    projects = Projects(repo)
-    actor = Actor(agent_id=session.call.agent_id, host=session.host, as_operator=session.call.as_operator)
-    listener = listen(request.port)
-    access = Access(
-        port=listener.getsockname()[1],
-        allow_writes=request.allow_writes,
-        call=session.call,
-        operator=actor.operator,
-    )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), serving(listener, access, projects) as server:
-        gc.freeze()
-        gc.set_threshold(20_000)  # a command all but turns the collector off, and this one lives for days
-        print(f"{access.link}\nAgent token: {access.agent_token}", flush=True)
-        print(access.terms, "Ctrl-C stops it.", file=sys.stderr, flush=True)
-        server.join()
-    return {"port": access.port}
+
+def _run(session: Session, request: Serve, *, check: bool) -> dict[str, Any]:
+    from loopx.turns.commands import run
+
+    running = Running(**{each.name: getattr(request, each.name) for each in fields(Running)})
+    return session.child().run(run, replace(running, check=check))

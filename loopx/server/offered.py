@@ -26,6 +26,7 @@ COMMANDS = (
     "capability enable",
     "capability disable",
     "turn plan",
+    "turn detail",
 )
 DASHBOARD = (dashboard.home, dashboard.agents, dashboard.trends, reads.revisions, reads.sharing)
 SCHEMAS = "#/components/schemas/"

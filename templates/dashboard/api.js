@@ -10,6 +10,7 @@ const SILENCE_MS = 25_000; // the server speaks at least every ten seconds
 const REFRESH_MS = 30_000; // leases and quota windows change with no commit
 const headers = { Authorization: `Bearer ${new URLSearchParams(location.search).get("token")}` };
 const slots = new Map();
+const kinds = new Map();
 
 export class Failure extends Error {
   constructor({ code, message, hint }) {
@@ -40,25 +41,32 @@ async function call(method, operation, args) {
  */
 export function read(operation, args = {}) {
   if (recorded) return recorded.answers[[operation, args.goal_id].filter(Boolean).join(" of ")];
-  // Reads that differ only in these share a slot, so the last answer stays up while the next loads.
-  const { at, search, limit, ...subject } = args;
-  const name = JSON.stringify([operation, subject]);
-  const slot = slots.get(name) ?? slots.set(name, { project: args.project }).get(name);
-  if (slot.asked !== JSON.stringify(args) && !slot.pending) load(slot, operation, args);
+  // Reads that differ only in these are kin. They load one at a time, so dragging the slider queues
+  // nothing, and the last answer of one stays up while the first of another is on its way.
+  const { at, limit, search, ...subject } = args;
+  const kin = entry(kinds, [operation, subject], {});
+  const slot = entry(slots, [operation, args], { project: args.project });
+  if (!slot.fresh && !kin.pending) load(slot, kin, operation, args);
   if (slot.error) throw slot.error;
-  if (!slot.answer) throw LOADING;
-  return slot.answer;
+  if (!(slot.answer ?? kin.answer)) throw LOADING;
+  return slot.answer ?? kin.answer;
 }
 
-async function load(slot, operation, args) {
-  Object.assign(slot, { asked: JSON.stringify(args), pending: true });
+function entry(map, parts, blank) {
+  const key = JSON.stringify(parts);
+  return map.get(key) ?? map.set(key, blank).get(key);
+}
+
+async function load(slot, kin, operation, args) {
+  slot.fresh = kin.pending = true;
   try {
-    Object.assign(slot, { answer: await call("GET", operation, args), error: null });
+    slot.answer = kin.answer = await call("GET", operation, args);
+    slot.error = null;
   } catch (error) {
     // When the server is gone a banner says so, and what was last seen stays up.
     if (!slot.answer || !["offline", "unauthorized"].includes(error.code)) slot.error = error;
   }
-  slot.pending = false;
+  kin.pending = false;
   redraw();
 }
 
@@ -71,12 +79,15 @@ export function peek(operation, args) {
   }
 }
 
-export const loading = () => [...slots.values()].some((slot) => slot.pending);
+export const loading = () => [...kinds.values()].some((kin) => kin.pending);
 export const rights = () => peek("server") ?? {};
 export const mayWrite = () => Boolean(rights().allow_writes && rights().operator && !route.at);
 
 function outdate(project) {
-  for (const slot of slots.values()) if (!project || !slot.project || slot.project === project) slot.asked = null;
+  for (const [key, slot] of slots) {
+    if (!project && !slot.fresh && !loading()) slots.delete(key); // nothing on screen has asked for it again
+    if (!project || !slot.project || slot.project === project) slot.fresh = false;
+  }
   redraw();
 }
 

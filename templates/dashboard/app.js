@@ -94,6 +94,14 @@ function notice() {
     h("button.quiet", { "aria-label": t("Dismiss"), onclick: dismiss }, part.icon("close")));
 }
 
+/** The first click may remove its card, and the second would then decide the one that moved up. */
+function ignoreDoubleClick(event) {
+  if (event.detail < 2 || !event.target.closest("main button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+addEventListener("click", ignoreDoubleClick, { capture: true });
 addEventListener("redraw", draw);
 draw();
 if (!recorded) follow();

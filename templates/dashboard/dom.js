@@ -11,7 +11,8 @@ export function h(selector, ...rest) {
   if (classes.length) node.setAttribute("class", classes.join(" "));
   node.handlers = {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node[name] = node.handlers[name] = value || null;
+    // A handler that happened to return false would cancel its event, such as every key pressed.
+    if (name.startsWith("on")) node[name] = node.handlers[name] = (event) => void value(event);
     else if (name === "key") node.key = value;
     else if (name === "style") for (const pair of Object.entries(value)) node.style.setProperty(...pair);
     else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);

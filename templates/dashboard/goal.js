@@ -27,8 +27,10 @@ const VIEWS = {
 export function goalView() {
   const current = Object.hasOwn(VIEWS, route.view) ? route.view : "board";
   const tab = (view) => h("a", { href: here({ view, todo: null }), "aria-current": view === current && "page" }, term(view));
+  const title = part.guarded(summary);
+  if (title.matches?.(".problem")) return [title, route.at && past()]; // each view would only say it again
   return [
-    h("header.title.split", { key: "title" }, part.guarded(summary)),
+    h("header.title.split", { key: "title" }, title),
     h("div.toolbar", { key: "tabs" }, h("nav.tabs", { "aria-label": t("Views") }, Object.keys(VIEWS).map(tab)), !recorded && slider()),
     route.at && past(),
     h("section.stack", { key: current, "aria-label": term(current) }, part.guarded(VIEWS[current])),

@@ -14,22 +14,28 @@ export function graphView() {
   if (!graph.edges.length) {
     return [part.warnings(graph), part.empty(t("Nothing waits for anything"), t("Link two todos with `loopx todo update ID --depends-on OTHER`."))];
   }
-  const places = layout(graph.edges);
-  const size = (axis, extra) => `${Math.max(...[...places.values()].map((place) => place[axis])) + extra}px`;
-  const linked = graph.nodes.filter((node) => places.has(node.id));
+  const nodes = new Map(graph.nodes.map((node) => [node.id, node]));
+  const families = layout(graph.edges);
+  const linked = families.reduce((sum, places) => sum + places.size, 0);
   const key = (kind, text) => h("span.row", h("svg.key", { viewBox: "0 0 28 8", "aria-hidden": "true" }, h("path.edge", { class: kind, d: "M0 4H28" })), text);
   return [
     part.warnings(graph),
     h("p.row.small.muted.legend", key("depends_on", t("Must be done first")), key("gate", t("Holds until answered")), key("parent", t("Is made up of"))),
-    h("div.card.graph", { tabindex: 0, role: "group", "aria-label": t("Graph") },
-      h("div.sheet", { style: { width: size("x", WIDTH), height: size("y", HEIGHT) } },
-        h("svg", { "aria-hidden": "true" }, graph.edges.map((edge) => curve(places.get(edge.source), places.get(edge.target), edge.kind))),
-        h("ul", linked.map((node) => box(node, places.get(node.id), graph.edges))))),
-    linked.length === graph.nodes.length && part.more(graph.nodes.length, graph.matched_count),
+    h("div.card.graph", { tabindex: 0, role: "group", "aria-label": t("Graph") }, families.map((places) => sheet(places, nodes, graph.edges))),
+    // Linked todos come first, so once there are others the rest would add nothing.
+    linked >= nodes.size - 1 && part.more(nodes.size, graph.matched_count),
   ];
 }
 
-/** Columns by the longest chain before a node. Rows depth first, so that a family stays together. */
+function sheet(places, nodes, edges) {
+  const size = (axis, extra) => `${Math.max(...[...places.values()].map((place) => place[axis])) + extra}px`;
+  const own = edges.filter((edge) => places.has(edge.source));
+  return h("div.sheet", { style: { width: size("x", WIDTH), height: size("y", HEIGHT) } },
+    h("svg", { "aria-hidden": "true" }, own.map((edge) => curve(places.get(edge.source), places.get(edge.target), edge.kind))),
+    h("ul", [...places].map(([id, place]) => box(nodes.get(id), place, own))));
+}
+
+/** The places of each family of linked nodes. Columns go by the longest chain before a node, rows depth first. */
 function layout(edges) {
   const [before, after] = ["target", "source"].map((end) => Map.groupBy(edges, (edge) => edge[end]));
   const depths = new Map();
@@ -40,18 +46,20 @@ function layout(edges) {
     }
     return depths.get(id);
   };
-  const places = new Map();
-  const nextRow = [];
-  const place = (id, wanted) => {
-    if (places.has(id)) return;
+  const place = (id, wanted, places, nextRow) => {
+    if (places.has(id)) return places;
     const row = Math.max(wanted, nextRow[depth(id)] ?? 0);
     nextRow[depth(id)] = row + 1;
     places.set(id, { x: depth(id) * COLUMN, y: row * ROW });
-    for (const edge of after.get(id) ?? []) place(edge.target, row);
-    for (const edge of before.get(id) ?? []) place(edge.source, row);
+    const later = (after.get(id) ?? []).map((edge) => edge.target).sort((a, b) => depth(a) - depth(b));
+    for (const next of [...later, ...(before.get(id) ?? []).map((edge) => edge.source)]) place(next, row, places, nextRow);
+    return places;
   };
-  for (const edge of edges.toSorted((a, b) => depth(a.source) - depth(b.source))) place(edge.source, Math.max(0, ...nextRow.filter(Boolean)));
-  return places;
+  const families = [];
+  for (const { source } of edges.toSorted((a, b) => depth(a.source) - depth(b.source))) {
+    if (!families.some((places) => places.has(source))) families.push(place(source, 0, new Map(), []));
+  }
+  return families;
 }
 
 function curve(from, to, kind) {

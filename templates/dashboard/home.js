@@ -54,6 +54,12 @@ function proposed(project, proposal) {
   return h("article.card.need", origin("proposal", t("Proposal"), project), h("h3", h("a", { href: link({ view: "review" }) }, t("Review {0}", proposal.name))));
 }
 
+/** A command to paste. One for another project than the server's own says which. */
+function command(project, text) {
+  const own = read("projects").projects.some((each) => each.name === project && each.own);
+  return h("code.command", own ? text : text.replace("loopx ", `loopx --project @${project} `));
+}
+
 function origin(kind, label, project, goal, ...rest) {
   const place = goal ? h("a.muted", { href: link({ project, goal }) }, `${project} / ${goal}`) : h("span.muted", project);
   return h("div.row.small", part.badge(kind, label), place, rest);
@@ -83,7 +89,7 @@ function gateCard(project, gate, revision) {
             h("button.primary", { value: "approve" }, t("Approve")),
             h("button", { value: "reject", formnovalidate: true }, t("Reject")),
             h("button", { value: "defer", formnovalidate: true }, t("Defer"))))
-      : [h("div.row", gate.options.map((each) => h("span.choice", each))), h("code.command", `loopx gate approve ${gate.gate_id} --goal-id ${gate.goal_id}`)],
+      : [h("div.row", gate.options.map((each) => h("span.choice", each))), command(project, `loopx gate approve ${gate.gate_id} --goal-id ${gate.goal_id}`)],
   );
 }
 
@@ -112,7 +118,7 @@ function notice(project, item) {
   return h("article.card.need",
     origin(item.severity === "high" ? "blocked" : "notice", item.severity === "high" ? t("Problem") : t("Notice"), project, item.goal_id),
     h("h3.text", item.recommended_action),
-    settle ? h("a", { href: link({ view: "review" }) }, t("Settle it")) : item.command && h("code.command", item.command));
+    settle ? h("a", { href: link({ view: "review" }) }, t("Settle it")) : item.command && command(project, item.command));
 }
 
 function goalCard(project, goal) {

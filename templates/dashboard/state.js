@@ -37,7 +37,7 @@ function readAddress() {
   const next = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   if (["project", "goal", "view"].some((part) => next[part] !== route[part])) {
     ui.local = {};
-    if (next.goal !== route.goal) scrollTo(0, 0);
+    scrollTo(0, 0);
   }
   if (next.todo !== route.todo) ui.focus = next.todo ? "#detail" : `[data-todo="${CSS.escape(route.todo)}"] a`;
   for (const part in route) delete route[part];

@@ -1,0 +1,312 @@
+"""The dashboard in headless Chromium."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from loopx.boundary.engine import Scanner
+from tests.server.support import MARKUP, in_process
+from tests.support import ROOT, Project
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=15_000)
+
+BOARD = "#project=project&goal=g"
+SAVED_VIEWS = [
+    "#",
+    *(f"{BOARD}&view={each}" for each in ("board", "graph", "agents", "channel", "runs", "trends")),
+]
+VIEWS = [*SAVED_VIEWS, f"{BOARD}&view=capabilities", "#view=review"]
+
+
+def settled(page):
+    page.evaluate("new Promise((drawn) => setTimeout(drawn))")
+    expect(page.locator("#app")).to_have_attribute("aria-busy", "false")
+
+
+def tour(page, address, views):
+    for view in views:
+        page.goto(address + view)
+        settled(page)
+        assert not page.locator(".problem").all_inner_texts(), view
+        yield view
+
+
+def lane(page, name):
+    return page.locator(f"[data-lane={name}]")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def expect_proof(page, project):
+    settled(page)
+    expect(page.locator(".toast")).to_contain_text(f"Commit {project.tip[:8]}")
+
+
+@pytest.fixture
+def busy(goal):
+    """Something in every view, with markup and an unbreakable word wherever text can go."""
+    text = f"{MARKUP} {'w' * 90}"
+    first = goal.add(text, "--description", text, "--priority", "P0")
+    second = goal.add(f"After {text}", "--depends-on", first)
+    goal.add(text, "--role", "user")
+    goal.ok("todo", "block", goal.add("Stuck"), "--reason", text)
+    goal.ok("todo", "complete", goal.add("Finished"))
+    goal.ok("task-lease", "acquire", first, "--agent-id", "a")
+    goal.ok("gate", "open", text, "--blocks", second, "--option", text, "--option", "No")
+    goal.ok("refresh-state", "--agent-id", "a", "--summary", text, "--next-action", text)
+    goal.ok("reward", "--reward", "positive", "--reason-summary", text)
+    goal.ok("quota", "spend-slot", "--agent-id", "a", "--cost-usd", 2)
+    goal.ok("goal", "configure", "--objective", text, "--quota-usd", 5)
+    goal.ok("capability", "enable", "multi_subagent", "--set", f"model={MARKUP}")
+    goal.ok("todo", "update", first, "--title", f"New {text}", "--propose", "rename")
+    return [*VIEWS, f"{BOARD}&todo={first}"]
+
+
+def test_gates_of_every_project_are_answered_in_place(goal, page, tmp_path):
+    other = Project.create(tmp_path / "other")
+    other.ok("bootstrap", "--goal-id", "h", "--objective", "More", "--agent", "a", "--no-hooks")
+    other.ok("gate", "open", "Delete it?")
+    goal.ok(
+        "gate", "open", "Which store?", "--blocks", goal.add("Store"), "--option", "SQL", "--option", "Files"
+    )
+    with in_process(goal) as server:
+        page.goto(server.link)
+        ours, theirs = (page.locator(".need", has_text=text) for text in ("Which store?", "Delete it?"))
+        expect(page).to_have_title("(2) LoopX")
+        ours.get_by_label("Files").check()
+        button(ours, "Approve").click()
+        expect_proof(page, goal)
+        expect(ours).to_have_count(0)
+        assert goal.ok("gate", "list", "--status", "approved")["gates"][0]["answer"] == "Files"
+        theirs.get_by_role("textbox").fill("Not yet")
+        theirs.get_by_role("textbox").press("Enter")  # decides nothing
+        button(theirs, "Defer").click()
+        expect(theirs).to_contain_text("Deferred")
+        button(theirs, "Reject").click()
+        expect_proof(page, other)
+        assert other.ok("gate", "list", "--status", "rejected")["gates"][0]["reason"] == "Not yet"
+
+
+def test_a_card_is_moved_with_the_keyboard_alone(goal, server, page):
+    todo = goal.add("Write it")
+    page.goto(server.link + BOARD)
+    button(page, "Move Write it").focus()
+    for key in ("Enter", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_label("Agent", exact=True)).to_be_focused()
+    for key in ("ArrowDown", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(lane(page, "in_progress")).to_contain_text("Write it")
+    expect(button(page, "Move Write it")).to_be_focused()
+    expect_proof(page, goal)
+    assert goal.show(todo)["claimed_by"] == "b"
+
+
+def test_a_dragged_card_moves_or_says_why_not(goal, server, page):
+    first = goal.add("First")
+    goal.add("Second", "--depends-on", first)
+    tip = goal.tip
+    page.goto(server.link + BOARD)
+    lane(page, "waiting").locator(".todo").drag_to(lane(page, "in_progress"))
+    button(page, "Move").click()
+    expect(page.locator(".toast")).to_contain_text(f"it waits for {first}")
+    lane(page, "ready").locator(".todo").drag_to(lane(page, "needs_you"))
+    expect(page.locator(".toast")).to_contain_text("cannot be put in Needs you")
+    assert goal.tip == tip
+    lane(page, "ready").locator(".todo").drag_to(lane(page, "done"))
+    expect(lane(page, "ready")).to_contain_text("Second")
+    assert goal.show(first)["status"] == "done"
+
+
+def test_a_command_line_write_appears_unasked_and_spares_what_is_being_typed(goal, server, page):
+    page.goto(server.link + BOARD)
+    page.get_by_label("Add a todo").fill("Half a thou")
+    goal.add("From the terminal")
+    expect(lane(page, "ready")).to_contain_text("From the terminal")
+    page.keyboard.type("ght\n")
+    expect(lane(page, "ready")).to_contain_text("Half a thought")
+
+
+def test_a_capability_is_previewed_applied_and_read_back(goal, server, page):
+    tip = goal.tip
+    page.goto(f"{server.link}{BOARD}&view=capabilities")
+    expect(page.locator("main")).to_contain_text("not proof that a model read it")
+    expect(page.locator("[data-phase]")).to_contain_text(["Off"] * 3)
+    editor = page.locator("[data-capability=multi_subagent]")
+    button(editor, "Edit multi_subagent").click()
+    editor.get_by_label("On for this goal").check()
+    editor.get_by_label("max_children").fill("5")
+    expect(button(editor, "Apply")).to_be_disabled()
+    button(editor, "Preview").click()
+    expect(editor.locator(".change")).to_have_text(["enabledfalse→true", "max_children3→5"])
+    assert goal.tip == tip
+    button(editor, "Apply").click()
+    expect_proof(page, goal)
+    expect(editor).to_contain_text(f"Read back at commit {goal.tip[:8]}: it matches")
+    expect(page.locator("[data-phase]")).to_contain_text(["Offered"] * 3)
+    assert goal.ok("goal", "show")["goal"]["max_children"] == 5
+
+
+def test_the_slider_shows_the_past_and_allows_no_writes_there(goal, server, page):
+    goal.ok("todo", "complete", goal.add("Old work"))
+    page.goto(server.link + BOARD)
+    page.get_by_label("Revision").press("ArrowLeft")
+    expect(lane(page, "ready")).to_contain_text("Old work")
+    expect(page.locator(".move")).to_have_count(0)
+    page.get_by_role("link", name="Back to now").click()
+    expect(lane(page, "done")).to_contain_text("Old work")
+
+
+def test_a_run_is_given_a_reward(goal, server, page):
+    goal.ok("refresh-state", "--agent-id", "a", "--summary", "Did it")
+    page.goto(f"{server.link}{BOARD}&view=runs")
+    button(page, "Mixed").click()
+    expect(button(page, "Mixed")).to_have_attribute("aria-pressed", "true")
+    assert goal.ok("history")["runs"][1]["human_reward"]["reward"] == "mixed"
+
+
+def test_a_reload_keeps_the_place_and_a_lost_stream_comes_back(goal, page):
+    goal.add("Before")
+    with in_process(goal) as server:
+        page.goto(server.link + BOARD)
+        button(page, "中文").click()
+        page.reload()
+        expect(lane(page, "ready")).to_contain_text(re.compile("就绪.*Before"))
+        button(page, "English").click()
+        expect(page.locator("#connection")).to_have_text("Live")
+        page.route("**/api/**", lambda route: route.abort())
+        page.evaluate("stop()")
+        expect(page.get_by_role("alert")).to_contain_text("not answering")
+        goal.add("Meanwhile")
+        page.unroute("**/api/**")
+        expect(lane(page, "ready")).to_contain_text("Meanwhile")
+        expect(page.get_by_role("alert")).to_have_count(0)
+    with in_process(goal, port=server.port):
+        expect(page.get_by_role("alert")).to_contain_text("Open the new link")
+
+
+def test_a_read_only_server_offers_commands_in_place_of_buttons(goal, page):
+    gate = goal.ok("gate", "open", "Ship?")["gate"]["gate_id"]
+    with in_process(goal, allow_writes=False) as server:
+        page.goto(server.link)
+        expect(page.locator(".need")).to_contain_text(f"loopx gate approve {gate}")
+        expect(button(page, "Approve")).to_have_count(0)
+
+
+def test_a_project_that_cannot_be_read_never_looks_like_an_empty_inbox(goal, page):
+    shutil.rmtree(goal.path)
+    with in_process(None) as server:
+        page.goto(server.link)
+        expect(page.get_by_role("alert")).to_contain_text("has moved or is gone")
+        expect(page.locator("main")).not_to_contain_text("Nothing needs you")
+
+
+def test_markup_stays_text_and_a_phone_never_scrolls_sideways(busy, server, page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    for view in tour(page, server.link, busy):
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert page.evaluate("[window.hit, document.images.length]") == [None, 0], view
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, view
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_view_passes_the_accessibility_check(busy, server, page, scheme):
+    axe = os.environ.get("AXE_CORE") or pytest.skip("set AXE_CORE to axe-core's axe.min.js")
+    page.emulate_media(color_scheme=scheme)
+    page.add_init_script(Path(axe).read_text())
+    opened = {
+        f"{BOARD}&view=board": ".move",
+        f"{BOARD}&view=capabilities": "[data-capability=multi_subagent] button",
+    }
+    for view in tour(page, server.link, busy):
+        if view in opened:
+            page.locator(opened[view]).first.click()
+        found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+        assert not [
+            (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"]) for each in found
+        ], view
+
+
+def test_the_saved_page_stands_alone_and_is_safe_to_share(goal, busy, page, tmp_path):
+    home = "/".join(("", "home", "mwilson", "notes"))
+    planted = goal.file_of(goal.add("PLANT"))
+    with goal.by_hand() as folder:
+        (folder / planted).write_text((folder / planted).read_text().replace("PLANT", home))
+    saved = tmp_path / "status.html"
+    assert goal.ok("status", "--html", saved)["goals"] == goal.ok("status")["goals"]
+    text = saved.read_text()
+    assert not Scanner().scan_text(text)
+    assert not [each for each in (home, str(tmp_path), "<img") if each in text]
+    for view in tour(page, saved.as_uri(), SAVED_VIEWS):
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert page.evaluate("[window.hit, document.images.length, document.forms.length]") == [None, 0, 0], (
+            view
+        )
+
+
+def test_saving_where_there_is_no_folder_says_so(goal):
+    assert "--html" in goal.fails("status", "--html", "no/such/page.html", code=2)["message"]
+
+
+def test_every_phrase_has_its_chinese():
+    scripts = {path.name: path.read_text() for path in (ROOT / "templates/dashboard").glob("*.js")}
+    chinese = dict(re.findall(r'^  "(.+)": "(.+)",$', scripts["zh.js"], re.M))
+    phrases = {phrase for text in scripts.values() for phrase in re.findall(r'\bt\("([^"]+)"', text)}
+    assert len(phrases) > 100 and not phrases - {*chinese}
+    for phrase, said in chinese.items():
+        assert sorted(re.findall(r"\{\d\}|`.*?`", phrase)) == sorted(re.findall(r"\{\d\}|`.*?`", said)), (
+            phrase
+        )
+
+
+def test_a_conflict_is_settled(goal, page, tmp_path):
+    todo = goal.add("Plain")
+    goal.git("init", "-q", "--bare", tmp_path / "hub.git")
+    goal.git("remote", "add", "origin", tmp_path / "hub.git")
+    goal.git("push", "-q", "origin", "main")
+    goal.ok("remote", "set", "origin")
+    goal.ok("sync")
+    peer = Project(tmp_path / "hub.git").clone(tmp_path / "peer")
+    peer.ok("init", "--no-hooks")
+    peer.ok("remote", "set", "origin")
+    peer.ok("todo", "update", todo, "--title", "Their title")
+    peer.ok("sync")
+    goal.ok("todo", "update", todo, "--title", MARKUP)
+    goal.fails("sync", code=3)
+    with in_process(goal) as server:
+        page.goto(server.link)
+        page.get_by_role("link", name="Settle it").click()
+        expect(page.locator(".side")).to_contain_text([MARKUP, "Their title"])
+        button(page.locator("[data-side=ours]"), "Keep this").click()
+        expect_proof(page, goal)
+        expect(page.locator(".shared")).to_contain_text("origin · 1 to push")
+    assert goal.show(todo)["title"] == MARKUP
+
+
+def test_a_double_click_decides_one_gate(goal, server, page):
+    for question in ("One?", "Two?"):
+        goal.ok("gate", "open", question)
+    page.goto(server.link)
+    button(page, "Approve").first.click()
+    expect(page.locator(".need")).to_have_count(1)
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    settled(page)
+    assert goal.ok("gate", "list")["matched_count"] == 1
+
+
+def test_search_finds_closed_todos_too_and_opens_them(goal, server, page):
+    goal.add("Apples")
+    goal.ok("todo", "complete", goal.add("Pears"), "--evidence", "All picked")
+    page.goto(server.link + BOARD)
+    page.get_by_label("Search todos").fill("pear")
+    page.locator(".found").get_by_role("link").click()
+    expect(page.locator("#detail")).to_contain_text("All picked")
+    page.keyboard.press("Escape")
+    expect(page.locator("#detail")).to_have_count(0)
