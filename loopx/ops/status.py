@@ -1,7 +1,5 @@
 """`status`."""
 
-from typing import NotRequired
-
 from loopx.kernel.operation import Listing, option, request, runs
 from loopx.model.values import FilePath
 from loopx.session import Session
@@ -17,7 +15,10 @@ class Ask(Listing):
 class Report(view.Status):
     revision: str | None
     sharing: remote.Sharing | None
-    html: NotRequired[str]
+
+
+class Saved(Report):
+    html: str
 
 
 @runs("status", "read")
@@ -26,9 +27,10 @@ def status(session: Session, request: Ask) -> Report:
     scope = session.scope()
     sharing = None if session.call.at else remote.sharing(session.store)
     report: Report = {"revision": scope.state.revision, **view.status(scope, request), "sharing": sharing}
-    if request.html is not None:
-        from loopx.ops.status_page import save
+    if request.html is None:
+        return report
+    from loopx.ops.status_page import save
 
-        save(session, scope, request.html)
-        report["html"] = session.screen.redact(request.html)
-    return report
+    save(session, scope, request.html)
+    saved: Saved = {**report, "html": session.screen.redact(request.html)}
+    return saved

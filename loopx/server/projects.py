@@ -45,9 +45,9 @@ class Project:
                 if self.fault:
                     raise Refused(self.fault.code, self.fault.message, self.fault.hint)
                 as_operator = started.as_operator and role == "operator"
-                call, request = wire.parse(
-                    operation, arguments, agent_id=started.agent_id, as_operator=as_operator
-                )
+                # Only for writes: as a filter on reads it would hide other lanes' gates from the page.
+                agent_id = started.agent_id if operation.access == "write" else None
+                call, request = wire.parse(operation, arguments, agent_id=agent_id, as_operator=as_operator)
                 session = Session(call, self.store, confined=True)
                 if role == "agent":
                     session.host = "An agent's token"
@@ -69,7 +69,7 @@ class Projects:
     """The server's own project first, then the user's list, which may change while it runs."""
 
     def __init__(self, own: Repo | None) -> None:
-        self.own = Project(own and Store(own))
+        self.own = Project(Store(own) if own else None)
         self.warnings: list[str] = []
         self._opened: dict[str, Project] = {}
         self._named: dict[str, Project] = {}

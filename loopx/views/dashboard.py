@@ -132,7 +132,8 @@ def trends(scope: Scope, request: Nothing) -> Trends:
     earliest = times.stamp(scope.now - window * SPEND_WINDOWS)
     entries = ledger.since(scope.state, goal.goal_id, times.stamp(times.moment(earliest) - window))
     when = [entry[0] for entry in entries]
-    slots, usd = ([0, *accumulate(entry[column] for entry in entries)] for column in (2, 4))
+    slots = [0, *accumulate(entry[2] for entry in entries)]
+    usd = [0.0, *accumulate(entry[4] for entry in entries)]
     spend = []
     for moment in _moments(max(min([born, *when[:1]]), earliest), scope.now):
         first, last = (bisect_right(when, times.stamp(each)) for each in (moment - window, moment))
