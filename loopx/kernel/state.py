@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from shlex import quote
 from typing import TYPE_CHECKING, TypeVar
 
 from loopx.errors import Refused
@@ -24,7 +25,7 @@ def unreadable(found: Unreadable) -> Refused:
     return Refused(
         "unreadable_record",
         f"Cannot read {found}.",
-        f"Repair it with `loopx edit {found.location}`, or with git on the branch loopx/state.",
+        f"Repair it with `loopx edit {quote(found.location)}`, or with git on the branch loopx/state.",
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from shlex import quote
 from typing import Any, NamedTuple
 
 from loopx.errors import Conflict, LoopxError, Refused, Unavailable
@@ -71,7 +72,7 @@ def _encoded(base: Snapshot, path: str, origin: Record | None, record: Record) -
     again = base.decode(path, content)
     if isinstance(again, Unreadable) or replace(again, leaks=record.leaks) != record:
         message = f"Cannot change {origin.path} without disturbing the way it was written."
-        raise Refused("cannot_rewrite", message, f"Make the change with `loopx edit {origin.path}`.")
+        raise Refused("cannot_rewrite", message, f"Make the change with `loopx edit {quote(origin.path)}`.")
     return File(content, again)
 
 

@@ -163,15 +163,15 @@ def _lane_needs(facts: Eligibility, latest: str, next_action: str | None) -> Ite
 def _waits(facts: Eligibility, verdicts: list[Verdict]) -> Iterator[Need]:
     """Nothing can run: say whether that will pass by itself."""
     flag = f"--goal-id {facts.goal.goal_id}"
+    rejected = {gate.gate_id for gate in facts.gates if gate.status == "rejected"}
     for found in verdicts:
-        code = found.hold.code if found.hold else None
         if found.state == "paused":
             yield Need("paused", USER, "watch", found.reason, f"loopx goal resume {flag}")
         elif found.state == "throttled":
             yield Need("throttled", "quota", "watch", found.reason)
         elif found.state == "blocked_health":
             yield Need(found.state, USER, "high", found.reason, "loopx check", "contract")
-        elif found.hold and code == "gate":
+        elif found.hold and found.hold.ref in rejected:
             yield Need(
                 "gate_rejected", USER, "action", found.reason, f"loopx gate reopen {found.hold.ref} {flag}"
             )
@@ -179,7 +179,11 @@ def _waits(facts: Eligibility, verdicts: list[Verdict]) -> Iterator[Need]:
         return
     for todo in facts.todos:
         hold = facts.work_hold(todo)
-        if hold is None or hold.code == "dependency":
+        if (
+            hold is None
+            or hold.code in ("dependency", "user_todo")
+            or (hold.code == "gate" and hold.ref not in rejected)
+        ):
             continue
         action, show = f"{todo.title}: {hold.reason}", f"loopx todo show {todo.todo_id}"
         if hold.code == "monitor":

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from shlex import quote
 
 from typing_extensions import TypedDict
 
@@ -73,10 +74,12 @@ def diagnose(scope: Scope, goals: Iterable[Eligibility]) -> list[Diagnostic]:
 def _files(counted: Census) -> Iterator[Diagnostic]:
     for path, line, cause in counted["unreadable"]:
         message = str(Unreadable(location=path, line=line, cause=cause))
-        yield diagnostic("unreadable_record", message, f"loopx edit {path}", path, line)
+        yield diagnostic("unreadable_record", message, f"loopx edit {quote(path)}", path, line)
     for path, leak in counted["leaks"]:
         message = f"{path}:{leak['line']} holds a {leak['category'].replace('_', ' ')} ({leak['rule']})."
-        hint = f"Remove it with `loopx edit {path}`, and revoke it if it is a secret: history keeps it."
+        hint = (
+            f"Remove it with `loopx edit {quote(path)}`, and revoke it if it is a secret: history keeps it."
+        )
         yield diagnostic("public_boundary_violation", message, hint, path, leak["line"])
 
 
