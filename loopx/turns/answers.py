@@ -22,7 +22,7 @@ KINDS = {
 }
 INSTRUCTIONS = {
     "deliver": "Do the todo in `task`, by editing files in the working folder, within the write scopes.",
-    "plan": "No todo is open. Change no file. Give the next `todos` toward the objective, or none if it is met.",
+    "plan": "No todo is open. Change no file. Give the next `todos` for the objective; none if it is met.",
     "look": "Take the one read-only look that `task` describes. Change no file. Give `result_hash`: a short "
     "text that is the same for as long as what you watch is the same.",
 }

@@ -9,7 +9,7 @@ from loopx.errors import Conflict, LoopxError, Refused, Unavailable
 from loopx.kernel import ownership
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.operation import Operation
+from loopx.kernel.operation import Operation, tidy
 from loopx.model import times
 from loopx.model.record import digest
 from loopx.model.values import relative
@@ -155,8 +155,10 @@ class Driver:
         if found.action == "sign_off" and last and last.get("kept") != kept:  # it was done in another clone
             found = found._replace(action="deliver")
         sent, details = briefing.sealed(draft, found, draft.base.revision)
-        earlier = last and journal.load(journal.path(self.repo, last["turn_id"], "json"))
-        failure = "\n".join(filter(None, (last.get("reason"), earlier and earlier.detail))) if last else ""
+        earlier = journal.load(journal.path(self.repo, last["turn_id"], "json")) if last else None
+        failure = (
+            "\n".join(filter(None, (last.get("reason"), earlier.detail if earlier else None))) if last else ""
+        )
         request = {
             "schema_version": answers.REQUEST_SCHEMA,
             "turn_id": turn_id,
@@ -238,7 +240,7 @@ class Driver:
         return self._carry_on(turn)
 
     def _carry_on(self, turn: Journal) -> dict[str, Any]:
-        options = Once(**{k: tuple(v) if isinstance(v, list) else v for k, v in turn.options.items()})
+        options = tidy(Once(**turn.options))
         try:
             if turn.step == "answered":
                 self._capture(turn)

@@ -1,4 +1,4 @@
-"""The heartbeat: turns in a loop, agents in parallel, until a limit. It decides nothing that should-run does."""
+"""The heartbeat: turns in a loop, agents in parallel, until a limit. Should-run says who may work."""
 
 import os
 import threading
@@ -64,6 +64,7 @@ class Summary(TypedDict):
     landed_count: int
     result_counts: dict[str, int]
     cost_usd: float
+    unknown_cost_count: int
     tokens: int
     branch: str
     open_gate_count: int
@@ -199,25 +200,24 @@ class Heartbeat:
 
     def _offer(self, lane: Lane) -> Plan | None:
         """Start the lane's turn, or return what holds it."""
-        options, once = self.options, self.once
+        options = self.options
         if lane.rests_until > time.monotonic():
             self.next_look = min(self.next_look, lane.rests_until)
             return None
         if options.max_turns is not None and len(self.results) + len(self.busy) >= options.max_turns:
             return None
-        driver = Driver(self.session, self.goal_id, lane.agent, once)
+        driver = Driver(self.session, self.goal_id, lane.agent, self.once)
         found = driver.preview()
-        if found.runs and found.cap_usd and options.max_usd is not None:
-            free = options.max_usd - self.spent - sum(each.cap_usd for each in self.busy)
-            if (cap := cap_within(driver.session.scope(), found.goal, options, free)) is None:
-                found = found.held("wait", "max_usd", "the rest of the run's money does not cover its turn")
-            else:
-                found = found._replace(cap_usd=min(cap, found.cap_usd))
-        if options.max_usd is not None:  # the turn plans for itself, and must not choose a larger cap
-            once = replace(once, turn_usd=found.cap_usd)
         if found.runs or journal.pending(self.repo, self.goal_id, lane.agent):
-            lane.start(once, found.cap_usd)
-            return None
+            if options.max_usd is None:
+                lane.start(self.once, 0.0)
+                return None
+            free = options.max_usd - self.spent - sum(each.cap_usd for each in self.busy)
+            if (cap := cap_within(driver.session.scope(), found.goal, options, free)) is not None:
+                cap = min(cap, found.cap_usd or cap)
+                lane.start(replace(self.once, turn_usd=cap), cap)  # or the turn would choose its own
+                return None
+            found = found.held("wait", "max_usd", "the rest of the run's money does not cover its turn")
         seconds = found.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
         self.next_look = min(self.next_look, time.monotonic() + seconds)
         if found.reason != lane.waiting and not self.busy:
@@ -230,7 +230,8 @@ class Heartbeat:
             if lane.title is None and (turn := journal.pending(self.repo, self.goal_id, lane.agent)):
                 lane.title = clip(turn.title, 80)
                 if turn.action != "probe":
-                    self._emit("started", lane, f"{'repairs' if turn.strikes else 'takes'} {lane.title}")
+                    verb = "repairs" if turn.route == "repair_required" else "takes"
+                    self._emit("started", lane, f"{verb}: {lane.title}")
             if ended := lane.finished():
                 self.next_look = 0.0
                 code, result = ended
@@ -328,6 +329,7 @@ class Heartbeat:
             "landed_count": sum(bool(result["commit"]) for result in self.results),
             "result_counts": {kind: kinds.count(kind) for kind in kinds},
             "cost_usd": self.spent,
+            "unknown_cost_count": sum(not result["cost_known"] for result in self.results),
             "tokens": sum(result["tokens"] for result in self.results),
             "branch": work.branch(self.goal_id),
             "open_gate_count": len(gates),

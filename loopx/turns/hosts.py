@@ -24,8 +24,8 @@ EXCUSES = {
     "rate_limit": r"rate[ _-]?limit|too many requests|usage[ _]limit|hit your \w* ?limit|overloaded"
     r"|insufficient_quota|exceeded your .{0,20}quota|credit balance|(^|status\D{0,9}|HTTP |Error:? )[45]29\b",
     "login": r"unauthori[sz]ed|authentication[ _](error|failed)|not logged in|(log|sign) ?in again|/login\b"
-    r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key|(token|login|session|credentials?) (has |is )?expired"
-    r"|(^|status\D{0,9}|HTTP |Error:? )401\b",
+    r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key"
+    r"|(token|login|session|credentials?) (has |is )?expired|(^|status\D{0,9}|HTTP |Error:? )401\b",
 }
 FAULTS = {
     "rate_limit": "The host is rate-limited.",
@@ -211,7 +211,7 @@ def make(options: Hosting, log_path: str) -> Host:
 def require(options: Hosting, folder: str) -> None:
     """Refuse a host that is plainly not there. Only a command's first word can be checked."""
     if options.host:
-        program, found = options.host, bool(shutil.which(options.host))
+        program, found = str(options.host), bool(shutil.which(options.host))
     else:
         from loopx import shell
 

@@ -1,4 +1,4 @@
-"""The local record of a turn in flight. Each step is saved before the next, so a repeat goes on from there."""
+"""The local record of a turn in flight. Each step is saved before the next, for a repeat to go on from."""
 
 import json
 import os
@@ -59,6 +59,7 @@ class Journal:
     passed: list[str] = field(default_factory=list)
     commit: str | None = None
     sign_off: bool = False
+    overtaken: bool = False  # it conflicts with what landed first, which is no fault of its own
 
     def save(self, repo: Repo, step: Step) -> None:
         self.step = step

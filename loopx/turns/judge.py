@@ -82,7 +82,7 @@ def _is_run(turn: Journal, path: str) -> bool:
 
 
 def _inspect(session: Session, turn: Journal, tree: str) -> tuple[list[str], dict[str, str]]:
-    """The paths that differ, and what is wrong with each that may not. The policy is the user's checkout's."""
+    """The paths that differ, and what is wrong with any. The user's checkout gives the scan's policy."""
     offenders = {}
     with Objects(session.repo) as objects:
         diff = sources.between(objects, turn.base, tree)
@@ -128,7 +128,7 @@ def judge(session: Session, turn: Journal, space: Workspace, tree: Worktree, bra
             error = session.safe(error)
             turn.kind = REFUSALS.get(error.code, "writeback_failed")
             turn.reason, _, output = error.message.partition(" Its output ended:\n")
-            turn.detail = output or None
+            turn.detail, turn.overtaken = output or None, error.code == "merge_conflict"
 
 
 class _Checks:

@@ -186,7 +186,8 @@ def _routed(scope: Scope, found: Plan) -> Plan:
     approved = {ruling["gate_id"] for ruling in todo.rulings if ruling["decision"] == "approved"}
     if last.turn.get("sign_off") and last.turn.get("gate_id") in approved:
         return found._replace(action="sign_off", reason=f"{todo.todo_id} was signed off")
-    if last.turn.get("strikes") and last.classification not in ("wait", "validated_progress"):
+    failed = last.turn.get("strikes") and last.classification not in ("wait", "validated_progress")
+    if failed or last.classification == "repair_required":
         route = "replan_required" if last.classification == "replan_required" else "repair_required"
         return found._replace(route=route, reason=last.turn.get("reason") or last.summary or found.reason)
     return found

@@ -82,14 +82,15 @@ class _Writeback:
         if lease and lease.turn_key == turn.turn_id and ownership.is_ours(draft, lease):
             ownership.end_lease(draft, lease)
         if self.kind == "writeback_failed":
-            return None
+            return
         if turn.receipts:
             from loopx.capabilities.children import keep_reports
 
             keep_reports(draft, self.goal.goal_id, turn.receipts)
         added = [] if self.kind in FAILURES else self._add_todos()
         if turn.todo_id is None:
-            return self._planned()
+            self._planned()
+            return
         if turn.action in ("look", "probe") and self.kind in VALIDATED:
             self._looked()
         elif self.kind == "validated_completion":
@@ -147,7 +148,7 @@ class _Writeback:
             self._ask(answer.question or answer.summary, answer.options)
         elif self.kind == "replan_required" and added:
             draft.update(self.todo, depends_on=(*self.todo.depends_on, *added))
-        elif answer.excuse:
+        elif answer.excuse or turn.overtaken:
             self.strikes = turn.strikes
         elif not (turn.kind in VALIDATED and (turn.changed or turn.action != "deliver")):
             self.strikes = turn.strikes + 1

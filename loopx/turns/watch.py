@@ -83,7 +83,7 @@ class Watch:
         else:
             last = session.screen.redact(relative(ran.output, (space.folder,))).rpartition("\n")[2]
             kind = "probe_observed"
-            summary = f"The goal's probe exited {ran.exit_code} ({digest(ran.output, size=8)}). {clip(last)}".strip()
+            summary = f"The probe exited {ran.exit_code} ({digest(ran.output)[:8]}). {clip(last)}".strip()
         recent = islice(session.scope().state.runs(goal.goal_id), SEARCHED_RUNS)
         if summary != next((run.summary for run in recent if run.classification.startswith("probe_")), None):
             session.child().run(runs.refresh, runs.Refresh(classification=kind, summary=summary))

@@ -43,7 +43,8 @@ def turn(result: Result) -> Iterator[str]:
         return
     if result["result_kind"] is None:
         if result["ok"]:
-            yield f"{'Next' if result.get('would_change') else 'No turn'} ({_kind(result['route'])}): {result['reason']}"
+            lead = "Next" if result.get("would_change") else "No turn"
+            yield f"{lead} ({_kind(result['route'])}): {result['reason']}"
         return
     todo = result["todo"]
     about = f"{paint(todo['todo_id'], 'cyan')}  {todo['title']}" if todo else "planning"
@@ -82,10 +83,14 @@ def ran(result: Result) -> Iterator[str]:
         yield ""
         done = f"{count(result['completed_count'], 'todo')} done in {count(result['turn_count'], 'turn')}"
         yield paint(f"{done}, for ${result['cost_usd']:,.2f}.", "bold")
+        if unknown := result["unknown_cost_count"]:
+            yield paint(
+                f"The cap stands in for the cost of {count(unknown, 'turn')} that reported none.", "dim"
+            )
         if result["landed_count"]:
             yield f"{count(result['landed_count'], 'commit')} landed on {result['branch']}: loopx work show"
         if result["open_gate_count"]:
-            yield f"Waiting for you: {count(result['open_gate_count'], 'question')}. Answer with `loopx gate approve ID`."
+            yield f"Waiting for you: {count(result['open_gate_count'], 'question')}. See `loopx gate list`."
             yield from table(((paint(g["gate_id"], "cyan"), g["question"]) for g in result["gates"]), "  ")
 
 

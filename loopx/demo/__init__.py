@@ -1,0 +1,1 @@
+"""`loopx demo`: scripted agents work a small coding goal through the real commands."""
