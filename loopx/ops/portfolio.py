@@ -4,12 +4,14 @@ A goal's brief is cached until the goal's folder changes or its horizon passes. 
 look-up for each quiet goal, however many agents it has, and is never out of date.
 """
 
+import os
+import zlib
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
 
-from loopx.errors import LoopxError
+from loopx.errors import LoopxError, Refused, UsageError
 from loopx.git import Repo
 from loopx.kernel.horizon import NEVER
 from loopx.kernel.scope import Scope
@@ -20,17 +22,20 @@ from loopx.store.clones import furthest
 from loopx.store.remote import sharing
 from loopx.store.screen import Screen
 from loopx.store.snapshot import Snapshot
-from loopx.store.store import Store
+from loopx.store.store import RESTORE, Store
 from loopx.views import inbox_rows as rows
 from loopx.views.inbox import GOAL_SCAN_LIMIT, Portfolio
 from loopx.views.inbox_goal import goal_brief, project_brief
+from loopx.views.inbox_past import past_brief
 from loopx.views.inbox_risks import REGISTRY, of_registry
 from loopx.views.inbox_rows import Brief, Focus
 
+KEPT_ROWS = 20  # so that every limit up to this one shares a cached brief
 UNREADABLE = (LoopxError, OSError, ValueError)  # libgit2 raises the last for a ref that holds rubbish
 
 
-def read(session: Session, now: datetime, limit: int, time_range: str) -> Portfolio:
+def read(session: Session, now: datetime, limit: int, time_range: str | None) -> Portfolio:
+    """With no time range, progress and spend are not read."""
     found = Portfolio(limit=limit, time_range=time_range)
     for name, clones in registry.projects().items():
         session.progress(f"Reading {name}")
@@ -40,6 +45,8 @@ def read(session: Session, now: datetime, limit: int, time_range: str) -> Portfo
     if not found.projects:
         message = "No project is listed. Run `loopx init` or `loopx registry add` in each of yours."
         found.warnings.append(rows.warning("global_registry_unavailable", message))
+    elif call.at and not any(each["revision"] for each in found.projects):
+        raise Refused("revision_not_found", f"No project has a state at {call.at}.", "See `loopx log`.")
     elif (call.agent_id or call.goal_id) and not any(each["goal_count"] for each in found.projects):
         message = "No goal in use matches --goal-id and --agent-id (or LOOPX_GOAL_ID and LOOPX_AGENT_ID)."
         found.warnings.append(rows.warning("filter_matched_nothing", message))
@@ -91,19 +98,25 @@ class _Project:
         scope = reader.scope()
         tree = scope.state.tree
         assert isinstance(tree, Snapshot)
+        _require_stored(tree)
         self.name = _public_name(tree, clone)
-        focus = Focus(self.name, self.found.time_range, self.found.limit)
+        focus = Focus(self.name, self.found.limit and max(self.found.limit, KEPT_ROWS))
         goal_ids = [each for each in scope.state.goal_ids() if scope.goal_id in (None, each)]
-        room = max(GOAL_SCAN_LIMIT - len(self.found.briefs), 0)
-        briefs = [_cached(tree, "", scope, focus, project_brief)]
-        briefs += [_cached(tree, goal_id, scope, focus, goal_brief) for goal_id in goal_ids[:room]]
+        room = GOAL_SCAN_LIMIT - sum(each["goal_count"] for each in self.found.projects)
+        goals = {each: _cached(tree, each, scope, focus, goal_brief) for each in goal_ids[:room]}
+        in_use = [goal_id for goal_id, brief in goals.items() if brief["counts"].get("goals")]
+        briefs = [_cached(tree, "", scope, focus, project_brief), *goals.values()]
+        if self.found.time_range:
+            focus = focus._replace(time_range=self.found.time_range)
+            briefs += [_cached(tree, goal_id, scope, focus, past_brief) for goal_id in in_use]
         shared = sharing(store)
         self.found.goal_scan_truncated |= len(goal_ids) > room
         self.found.briefs += briefs
-        goals = sum(int(brief["counts"].get("goals", 0)) for brief in briefs)
         self.found.projects.append(
-            {"project": self.name, "revision": tree.revision, "goal_count": goals, "sharing": shared}
+            {"project": self.name, "revision": tree.revision, "goal_count": len(in_use), "sharing": shared}
         )
+        if fault := scope.state.fault:
+            self.found.warnings.append(rows.warning("branch_lost_writes", f"{fault}. {RESTORE}", self.name))
         if not whole:
             message = (
                 f"Another clone of {self.name} has changes that are not shown. Run `loopx sync` in both."
@@ -111,6 +124,8 @@ class _Project:
             self.found.warnings.append(rows.warning("clones_diverged", message, self.name))
 
     def _report(self, clone: registry.Entry, error: Exception | None, covered: bool) -> None:
+        if isinstance(error, UsageError):
+            raise error
         from loopx.boundary.engine import Scanner
         from loopx.boundary.terms import load_terms
 
@@ -128,9 +143,24 @@ class _Project:
             cure = error.hint if isinstance(error, LoopxError) else "Run `loopx doctor` in it."
             message, cure = (redact(relative(text, (clone.folder,))) for text in (message, cure))
         self.found.warnings.append(rows.warning(kind, f"{message} {cure}", name))
+        if isinstance(error, Refused) and error.code == "revision_not_found":
+            return  # of `--at`: the project is younger, or the revision is another's
         finding = of_registry(name, kind, message, cure)
         finding["index"], finding["severity"] = len(self.found.warnings), "action" if covered else "high"
         self.found.briefs.append({**rows.empty(), "counts": {REGISTRY: 1}, "findings": [finding]})
+
+
+def _require_stored(tree: Snapshot) -> None:
+    """The cache could answer for a repository that has lost its objects, and so hide the loss."""
+    objects, revision = os.path.join(tree.store.repo.common_dir, "objects"), str(tree.revision)
+    with suppress(OSError, zlib.error):
+        if os.path.exists(loose := os.path.join(objects, revision[:2], revision[2:])):
+            with open(loose, "rb") as file:
+                zlib.decompress(file.read())
+            return
+        if os.listdir(os.path.join(objects, "pack")):
+            return
+    tree.store.objects.content(revision)
 
 
 def _public_name(tree: Snapshot, clone: registry.Entry) -> str:

@@ -43,15 +43,15 @@ class Undo:
         self.conflicts: list[str] = []
         later = {record_key(paths[0]): paths for paths in changed_records(new, tip)}
         for paths in changed_records(old, new):
-            if (kind := layout.kind_of(paths[0])) not in KEPT:
-                self._record(paths, later.get(record_key(paths[0]), []))
+            made = change(old, new, paths)
+            if (kind := layout.kind_of(paths[0])) not in KEPT or _damages_history(kind, made):
+                self._record(made, paths, later.get(record_key(paths[0]), []))
             elif (why := KEPT[kind]) and why not in self.kept:
                 self.kept.append(why)
         if not self.conflicts:
             self._check_what_is_left()
 
-    def _record(self, paths: list[str], later: list[str]) -> None:
-        made = change(self.old, self.new, paths)
+    def _record(self, made: Change, paths: list[str], later: list[str]) -> None:
         now = change(self.new, self.tip, [*paths, *later]).after
         self.changes.append(made)
         name = _name(made)
@@ -139,6 +139,13 @@ class Undo:
             after = _faults(Scope(draft.state, draft.actor, draft.now, goal_id))
             was = _faults(Scope(self.old.store.state(self.old), draft.actor, draft.now, goal_id))
             self.conflicts += [] if self.conflicts else sorted(after - before - was)
+
+
+def _damages_history(kind: object, made: Change) -> bool:
+    """With plain git a person can also edit or delete history, or put a leak into it."""
+    if kind is Run:
+        return bool(made.before or (made.after and made.after.leaks))
+    return isinstance(made.before, Spend) and not made.before.voids and not isinstance(made.after, Spend)
 
 
 def _faults(scope: Scope) -> set[str]:

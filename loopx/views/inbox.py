@@ -48,7 +48,7 @@ class Portfolio:
     """What was read, and how much of it to show."""
 
     limit: int
-    time_range: str
+    time_range: str | None
     projects: list[ProjectRow] = field(default_factory=list)
     briefs: list[Brief] = field(default_factory=list)
     warnings: list[SourceWarning] = field(default_factory=list)
@@ -103,7 +103,6 @@ class Spend(TypedDict):
 
 class Common(TypedDict):
     summary: dict[str, Any]
-    matched_count: int
     truncated: bool
     projects: list[ProjectRow]
     actions: list[Action]
@@ -113,17 +112,20 @@ class Common(TypedDict):
 
 
 class Gates(Common):
+    matched_count: int
     gates: list[GateRow]
     omissions: list[str]
 
 
 class Todos(Common):
+    matched_count: int
     todos: list[TodoRow]
     groups: dict[str, list[TodoRow]]
     omissions: list[str]
 
 
 class Risks(Common):
+    matched_count: int
     risks: list[Risk]
     groups: dict[str, list[Risk] | list[Candidate]]
     omissions: list[Omission]
@@ -157,7 +159,6 @@ def _common(
     }
     return {
         "summary": summary,
-        "matched_count": matched,
         "truncated": summary["truncated"],
         "projects": read.projects,
         "actions": actions,
@@ -189,7 +190,7 @@ def gates(read: Portfolio) -> Gates:
         matched_gate_count=matched,
         returned_gate_count=len(shown),
     )
-    return {**common, "gates": shown, "omissions": [PRIVATE]}
+    return {**common, "matched_count": matched, "gates": shown, "omissions": [PRIVATE]}
 
 
 def todos(read: Portfolio) -> Todos:
@@ -212,7 +213,13 @@ def todos(read: Portfolio) -> Todos:
     omitted = (
         "Todos that are queued behind a lane's selected one, or wait for other work, are on `loopx board`."
     )
-    return {**common, "todos": shown, "groups": groups, "omissions": [PRIVATE, omitted]}
+    return {
+        **common,
+        "matched_count": matched,
+        "todos": shown,
+        "groups": groups,
+        "omissions": [PRIVATE, omitted],
+    }
 
 
 def risks(read: Portfolio) -> Risks:
@@ -261,6 +268,7 @@ def risks(read: Portfolio) -> Risks:
     }
     return {
         **common,
+        "matched_count": len(matched),
         "risks": shown,
         "groups": {**groups, "rollback_candidates": candidates[:most]},
         "omissions": omissions,

@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
-from itertools import takewhile
+from itertools import islice
 
-from loopx.kernel import closings, ledger
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.horizon import NEVER, horizon, later
+from loopx.kernel.horizon import NEVER, horizon
 from loopx.kernel.scope import Scope
 from loopx.kernel.tree import record_at
 from loopx.kernel.verdict import RECENT_RUNS, Verdict, verdict
-from loopx.model import times
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
@@ -48,21 +45,21 @@ def goal_brief(scope: Scope, focus: Focus) -> tuple[Brief, str]:
     goal = record_at(scope.state.tree, f"goals/{goal_id}/goal.yaml")
     if isinstance(goal, Goal) and agent and agent not in goal.agents:
         return brief, NEVER
-    facts = Eligibility(scope, goal) if isinstance(goal, Goal) and goal.status != "archived" else None
-    live = facts if facts and facts.goal.status != "completed" else None
+    status = goal.status if isinstance(goal, Goal) else None
+    live = Eligibility(scope, goal) if isinstance(goal, Goal) and status in ("active", "paused") else None
     diagnostics = (each for each in diagnose(scope, [live] if live else []) if goal_id in each["goal_ids"])
     _keep(
         brief, [*risks.diagnosed(focus, goal_id, diagnostics), *(risks.of_runs(focus, live) if live else ())]
     )
-    brief["counts"].update(goals=int(bool(facts)), unverified_goals=int(not isinstance(goal, Goal)))
-    if (unreadable := scope.state.census(goal_id)["unreadable"]) or not isinstance(goal, Goal):
-        what = f"{len(unreadable)} of its files" if isinstance(goal, Goal) else "its goal.yaml"
+    brief["counts"].update(goals=int(status not in (None, "archived")), unverified_goals=int(status is None))
+    if (unreadable := scope.state.census(goal_id)["unreadable"]) or status is None:
+        what = f"{len(unreadable)} of its files" if status else "its goal.yaml"
         message = f"Goal {goal_id} is not fully shown: {what} cannot be read."
         brief["warnings"].append(rows.warning("goal_unreadable", message, focus.project, goal_id))
         brief["counts"]["degraded_goals"] = 1
     if live:
         _Work(live, focus, brief).fill()
-    return brief, min(horizon(facts), _past(facts, focus, brief)) if facts else NEVER
+    return brief, horizon(live) if live else NEVER
 
 
 def _keep(brief: Brief, findings: list[Finding]) -> None:
@@ -72,46 +69,6 @@ def _keep(brief: Brief, findings: list[Finding]) -> None:
         if seen[each["source"]] <= rows.SOURCE_SCAN_LIMIT:
             brief["findings"].append(each)
     brief["counts"].update(seen)
-
-
-def _past(facts: Eligibility, focus: Focus, brief: Brief) -> str:
-    """Add the progress and spend of the time range. Returns when the oldest of it leaves that range."""
-    state, goal_id, span = facts.state, facts.goal.goal_id, times.span(focus.time_range)
-    start = later(facts.scope.time, timedelta() - span)
-    runs = list(takewhile(lambda run: run.created_at > start, state.runs(goal_id)))
-    closed = takewhile(lambda closing: closing[0] > start, closings.latest_first(state, goal_id))
-    done = [closing for closing in closed if closing[2] == "done"]
-    spent = ledger.since(state, goal_id, start)
-    most = focus.limit or None
-    events = [
-        (run.created_at, run.run_id, run.classification, run.agent_id, run.summary or run.next_action or "")
-        for run in runs[:most]
-    ]
-    for at, path, _, claimer in done[:most]:
-        if todo := state.get(path, Todo):
-            events.append((at, todo.todo_id, "todo_done", claimer, todo.title))
-    brief["progress"] = [
-        rows.ProgressRow(
-            project=focus.project,
-            goal_id=goal_id,
-            event_id=event_id,
-            kind=kind,
-            at=at,
-            agent_id=agent,
-            summary=clip(" ".join(words.split()), 160),
-        )
-        for at, event_id, kind, agent, words in sorted(events, key=lambda e: e[0], reverse=True)[:most]
-    ]
-    brief["counts"].update(
-        runs=len(runs),
-        done=len(done),
-        advanced_goals=int(bool(runs or done)),
-        slots=sum(entry[2] for entry in spent),
-        tokens=sum(entry[3] for entry in spent),
-        cost_usd=sum(entry[4] for entry in spent),
-    )
-    oldest = [*(run.created_at for run in runs[-1:]), *(c[0] for c in done[-1:]), *(e[0] for e in spent[:1])]
-    return later(min(oldest), span) if oldest else NEVER
 
 
 class _Work:
@@ -144,7 +101,7 @@ class _Work:
 
     def _lanes(self) -> Iterator[rows.LaneRow]:
         last: dict[str | None, str] = {}
-        for _, run in zip(range(RECENT_RUNS), self.facts.state.runs(self.facts.goal.goal_id), strict=False):
+        for run in islice(self.facts.state.runs(self.facts.goal.goal_id), RECENT_RUNS):
             last.setdefault(run.agent_id, run.run_id)
         for agent, found in self.verdicts.items():
             doing = f"Work on: {found.selected.title}" if found.selected else found.reason

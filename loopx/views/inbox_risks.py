@@ -22,7 +22,7 @@ STALE_RUNS = "status.attention_queue.items.stale_latest_run_warning"
 FAILED_RUNS = "history.runs"
 REGISTRY = "global_registry.findings"
 ROLLBACKS = "rollback_packets"
-FAILURES = ("validation_failed", "host_failure", "writeback_failed")
+FAILURES = ("validation_failed", "host_failure", "writeback_failed", "quota_spend_failed")
 BOUNDARY_ACTIONS = {
     "public_boundary_violation": "Inspect and remove the boundary violation before delivery.",
     "registry_boundary_risk": "Inspect and repair the registry boundary projection.",

@@ -32,8 +32,8 @@ class Focus(NamedTuple):
     """What is asked of each goal, besides the agent in its scope."""
 
     project: str
-    time_range: str
     limit: int
+    time_range: str = ""
 
     def paste(self, command: str, goal_id: str | None = None) -> str:
         """A `loopx` command that works from any folder. A file's name could hold anything, hence the test."""

@@ -110,6 +110,8 @@ def risks(result: Result) -> Iterator[str]:
     for group in ("boundary_warnings", "failing_checks", "stale_runs"):
         lines = (line for risk in result["groups"][group] for line in _risk(risk))
         yield from _section(group.replace("_", " ").capitalize(), lines)
+    if len(result["risks"]) < result["matched_count"]:
+        yield paint("  At most 100 are shown at any --limit; narrow with --goal-id.", "dim")
     planned = result["groups"]["rollback_candidates"]
     lines = (
         line
