@@ -113,7 +113,7 @@ def take_field(draft: Draft, conflict: Conflict, side: str) -> None:
     except (ValueError, TypeError, AttributeError):
         message = f"The values in {conflict.path} are damaged."
         raise Refused("unreadable_record", message, "Dismiss the conflict with --take current.") from None
-    if chosen == now:
+    if chosen == now and side == conflict.stands:
         return
     if isinstance(record, Todo):
         _change_todo(draft, record, field, chosen, along)

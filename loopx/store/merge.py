@@ -178,7 +178,9 @@ class _Merge:
         paths = [path, *(todo_path(str(goal_id), todo_id, c) for c in (False, True) if todo_id)]
         self._add(
             Conflict(
-                conflict_id=digest(_identity(path), clash.field, ours, theirs, size=12),
+                conflict_id=digest(
+                    _identity(path), clash.field, ours, theirs, ours_with, theirs_with, size=12
+                ),
                 location=path,
                 goal=goal_id,
                 todo_id=todo_id,

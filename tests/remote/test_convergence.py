@@ -21,7 +21,10 @@ class History:
         self.step += 1
         word, known = f"w{self.step}w", todos(clone)
         todo, other = (self.random.choice([each for each in self.ids if each in known]) for _ in range(2))
-        before, kind = clone.show(todo), self.random.choice(self.KINDS)
+        kind = self.random.choice(self.KINDS)
+        if kind == "complete":
+            clone.run("sync")  # it writes over what the remote has, so we must see that too
+        before = clone.show(todo)
         update = ("todo", "update", todo)
         label = self.random.choice(before.get("labels") or ["none"])
         command = {

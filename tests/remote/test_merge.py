@@ -60,6 +60,19 @@ def test_done_against_cancelled_is_a_conflict_that_keeps_the_reason(pair):
     assert (two.show(todo)["status"], two.show(todo)["reason"]) == ("cancelled", "Obsolete")
 
 
+def test_two_clones_that_cancel_finished_work_each_keep_their_reason(team, pair):
+    one, two, todo = pair
+    three = team.join("third")
+    two.ok("todo", "cancel", todo, "--reason", "Obsolete")
+    three.ok("todo", "cancel", todo, "--reason", "Too dear")
+    one.ok("todo", "complete", todo)
+    reasons = set()
+    for clash in sync(two, three)["conflicts"]:
+        three.ok("conflict", "resolve", clash["conflict_id"], "--take", "ours")
+        reasons.add(three.show(todo)["reason"])
+    assert reasons == {"Obsolete", "Too dear"}
+
+
 @pytest.mark.parametrize(("side", "title"), [("ours", "By two"), ("theirs", "By one")])
 def test_a_clash_keeps_both_values_and_any_clone_settles_it(pair, side, title):
     one, two, todo = pair
