@@ -98,7 +98,7 @@ def hook(session: Session, request: Hook) -> Answer:
     try:
         event = json.loads(sys.stdin.buffer.read())
         # Under `loopx run` the driver owns the loop.
-        if os.environ.get("LOOPX_TURN") or not (repo := Repo.find(session.call.project or event.get("cwd"))):
+        if os.environ.get("LOOPX_TURN") or not (repo := Repo.find(session.folder or event.get("cwd"))):
             return {"output": {}}
         session = session.child(project=repo.root)
         return {"output": _answer(session, request.surface, event) if session.store.tip().revision else {}}

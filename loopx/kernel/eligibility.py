@@ -214,7 +214,7 @@ class Eligibility:
             if (
                 has_work
                 and (commit := self.state.commit_of(todo.goal_id, last))
-                and not has_work(todo.goal_id, commit)
+                and not has_work(todo.goal_id, commit, last)
             ):
                 reason = f"it needs commit {commit[:12]} of {last}; `loopx work update` may bring it"
                 return Hold("missing_work", reason, last)

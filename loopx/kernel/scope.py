@@ -47,7 +47,7 @@ class Actor:
 class Scope:
     """`grace` is how long after its expiry a lease still counts, for clocks that disagree.
 
-    `has_work` says, of a goal and a commit, whether this clone has that code to build on.
+    `has_work` says, of a goal, a commit and its todo, whether this clone has that code to build on.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Scope:
         now: datetime,
         goal_id: str | None = None,
         grace: timedelta = timedelta(0),
-        has_work: Callable[[str, str], bool] | None = None,
+        has_work: Callable[[str, str, str], bool] | None = None,
     ) -> None:
         self.state = state
         self.actor = actor

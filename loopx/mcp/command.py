@@ -21,6 +21,6 @@ def mcp(session: Session, request: Nothing) -> dict[str, Any]:
     from loopx.mcp import server, tools
 
     call = session.call
-    project = call.project or os.environ.get("CLAUDE_PROJECT_DIR")
+    project = session.folder or os.environ.get("CLAUDE_PROJECT_DIR")
     server.serve(tools.Door(project=project, goal_id=call.goal_id, agent_id=call.agent_id))
     return {}

@@ -14,19 +14,19 @@ def add(session: Session, request: Nothing) -> Report:
 
     Your own hooks keep running. Safe to repeat.
     """
-    return _active(install.install(Repo.require(session.call.project)), "Fix that, then run this again.")
+    return _active(install.install(Repo.require(session.folder)), "Fix that, then run this again.")
 
 
 @runs("hooks uninstall")
 def remove(session: Session, request: Nothing) -> Report:
     """Remove LoopX's hooks, and put back what was there."""
-    return install.uninstall(Repo.require(session.call.project))
+    return install.uninstall(Repo.require(session.folder))
 
 
 @runs("hooks status")
 def status(session: Session, request: Nothing) -> Report:
     """Show that git reaches LoopX, by calling each hook. Exits 1 if it does not."""
-    return _active(install.status(Repo.require(session.call.project)), "Run `loopx hooks install`.")
+    return _active(install.status(Repo.require(session.folder)), "Run `loopx hooks install`.")
 
 
 def _active(report: Report, hint: str) -> Report:

@@ -70,7 +70,7 @@ def scan(session: Session, request: What) -> Scanned:
 
 
 def _repository(session: Session, request: What) -> Repo | None:
-    if repo := Repo.find(session.call.project):
+    if repo := Repo.find(session.folder):
         return repo
     if not request.paths:
         hint = "Name what to read, as in `loopx scan .`, or a repository with --project DIR."
@@ -109,7 +109,7 @@ class TermAdded(TypedDict):
 @runs("boundary add-term")
 def add_term(session: Session, request: Term) -> TermAdded:
     """Add a private term. The list stays on this machine, and no report repeats it."""
-    repo = None if request.user else Repo.find(session.call.project)
+    repo = None if request.user else Repo.find(session.folder)
     before = terms.load_terms(repo)
     terms.add_term(repo, request.term)
     return {"changed": terms.load_terms(repo) != before, "scope": "clone" if repo else "user"}
