@@ -20,6 +20,11 @@ def ref(goal_id: str) -> str:
     return f"refs/heads/{branch(goal_id)}"
 
 
+def trail(goal_id: str) -> str:
+    """Where each tip is noted until the next replaces it, so that the last outlives a deleted branch."""
+    return f"refs/loopx/landed/{goal_id}/"
+
+
 def resolve(repo: Repo, name: str) -> str | None:
     found = repo.run("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
     return found.stdout.decode().strip() or None
@@ -59,18 +64,12 @@ def merge(repo: Repo, ours: str, theirs: str, base: str | None = None) -> Merged
 
 
 def holds(repo: Repo, tip: str, commit: str) -> bool:
-    """Whether `tip` has the work up to `commit`, by ancestry or, after a squash or rebase, by content."""
-    if is_ancestor(repo, commit, tip):
-        return True
-    if not resolve(repo, f"{commit}^{{commit}}"):
-        return False
-    # Later edits may hide it at the tip, so the commits that touched its files are asked too.
+    """Whether `tip` has the work up to `commit` as other commits, through a squash or a rebase."""
+    # Later edits may hide it at the tip, so the commits that touched its files are asked instead.
     paths = repo.git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit).split("\0")[:-1]
     walk = ("rev-list", "--reverse", "--first-parent", tip, f"^{commit}", "--", *paths[:100])
     touching = repo.git("--literal-pathspecs", *walk).split()[:SQUASH_CANDIDATES]
-    return any(
-        merge(repo, each, commit) == (resolve(repo, f"{each}^{{tree}}"), []) for each in (tip, *touching)
-    )
+    return any(merge(repo, each, commit) == (resolve(repo, f"{each}^{{tree}}"), []) for each in touching)
 
 
 class Presence:
@@ -81,11 +80,25 @@ class Presence:
         self._recent: dict[str, tuple[str | None, set[str]]] = {}
         self._known: dict[tuple[str, str], bool] = {}
 
-    def __call__(self, goal_id: str, commit: str) -> bool:
+    def __call__(self, goal_id: str, commit: str, todo_id: str) -> bool:
         if goal_id not in self._recent:
             tip = base(self.repo, goal_id)
             self._recent[goal_id] = tip, set(self.repo.git("rev-list", "-1000", tip).split() if tip else ())
         tip, recent = self._recent[goal_id]
         if (goal_id, commit) not in self._known:
-            self._known[goal_id, commit] = commit in recent or bool(tip and holds(self.repo, tip, commit))
+            found = commit in recent or bool(tip and self._search(tip, goal_id, commit, todo_id))
+            self._known[goal_id, commit] = found
         return self._known[goal_id, commit]
+
+    def _search(self, tip: str, goal_id: str, commit: str, todo_id: str) -> bool:
+        """A squash usually quotes the commits that it replaces, which even a fresh clone can read."""
+        repo, known = self.repo, resolve(self.repo, f"{commit}^{{commit}}")
+        if known and is_ancestor(repo, known, tip):
+            return True
+        quoted = (f"--grep={commit[:10]}", f"--grep=Loopx-Todo: {todo_id}")
+        if repo.git("rev-list", "-1", "-F", *quoted, tip, *([f"^{known}"] if known else [])):
+            return True
+        if not known:
+            return False
+        later = ("--ancestry-path", f"-{SQUASH_CANDIDATES}", f"--glob={trail(goal_id)}*", f"^{known}")
+        return any(holds(repo, tip, each) for each in (known, *repo.git("rev-list", *later).split()))

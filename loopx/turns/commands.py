@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
-from loopx.errors import Refused, UsageError
+from loopx.errors import LoopxError, Refused, UsageError
 from loopx.git import read_text
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import argument, option, request, runs
@@ -26,6 +26,10 @@ from loopx.turns.plan import plan
 
 LARGEST_FILE = 1 << 20
 Part = Annotated[Literal["goal", "task", "boundary", "gate_answers", "recent_runs", "agent_context"], WORD]
+
+
+class Interrupted(LoopxError):
+    exit_code = 130
 
 
 class Planned(TypedDict):
@@ -128,7 +132,7 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
         result = driver.take_turn()
     result.pop("ok", None)
     if driver.interrupted:
-        raise KeyboardInterrupt
+        raise Interrupted("interrupted", result["reason"], "Its work is kept for the next turn.", **result)
     if result["result_kind"] in FAILURES:
         hint = f"See what the host printed: loopx turn log {result['turn_id']}"
         raise Refused(result["result_kind"], result["reason"], hint, **result)
@@ -170,11 +174,7 @@ def log(session: Session, request: Shown) -> Logged:
     return {"turn_id": turn, "output": shown, "cut": shown != output, "detail": kept.detail if kept else None}
 
 
-def _exit_code(_: Running, result: dict[str, Any]) -> int:
-    return {"interrupted": 130, "failing": 1}.get(result.get("stopped_by", ""), 0)
-
-
-@runs("run", exit_code=_exit_code)
+@runs("run")
 def run(session: Session, request: Running) -> dict[str, Any]:
     """Take turns in a loop, agents in parallel, until a limit is reached.
 
@@ -189,7 +189,12 @@ def run(session: Session, request: Running) -> dict[str, Any]:
     if request.check:
         return {"goal_id": goal.goal_id, "ready": True, "checks": beat.check()}
     with _interruptible():
-        return dict(beat.run())
+        summary = beat.run()
+    if summary["stopped_by"] == "interrupted":
+        raise Interrupted("interrupted", "The run was interrupted.", "Run it again to go on.", **summary)
+    if summary["stopped_by"] == "failing":
+        raise Refused("run_failing", beat.trouble, "Fix that, then run again.", **summary)
+    return dict(summary)
 
 
 def _runnable(session: Session) -> Goal:

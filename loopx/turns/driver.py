@@ -89,10 +89,12 @@ class Driver:
         self.session.catch_up()
         if replayed := self.asking.replay():
             return replayed
-        WorkBranch(self.session, self.goal_id, self.options.share_work).fetch()
+        branch = WorkBranch(self.session, self.goal_id, self.options.share_work)
+        branch.fetch()
         found = self.preview()
         turn = None
         if found.runs:
+            branch.follow_head()
             self._get_ready(found)
             found, turn = self._lease(journal.turn_id(key), key, self.asking.call.goal_id)
         if turn is None:

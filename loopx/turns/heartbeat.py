@@ -114,9 +114,10 @@ class Heartbeat:
         self.watch = Watch(self.session, options, self._warn)
         self.results: list[dict[str, Any]] = []
         self.ending: str | None = None
+        self.trouble = ""  # why it is failing
         self.backoffs = 0
         self.next_look = 0.0
-        self.told = {gate.gate_id for gate in self._open_gates()}  # gates, warnings and "quota"
+        self.told = {f"gate {gate.gate_id}" for gate in self._open_gates()}  # all else is news after a turn
         self.stop_mark = read_text(_stop_path(self.repo, goal.goal_id))
 
     @property
@@ -135,6 +136,9 @@ class Heartbeat:
         if self.options.share_work:  # which also tests the right to push it
             branch = WorkBranch(self.session, self.goal_id, share=True)
             branch.advance(lambda tip: tip or work.base(self.repo, self.goal_id))
+        tip = self.repo.ref(work.ref(self.goal_id))
+        if tip and not (work.is_ancestor(self.repo, "HEAD", tip) or work.is_ancestor(self.repo, tip, "HEAD")):
+            self._warn("The agents will not see your latest commits until you run `loopx work update`.")
         with ExitStack() as held:
             for agent in self.agents:
                 try:
@@ -186,17 +190,24 @@ class Heartbeat:
         held = [self._offer(lane) for lane in self.lanes if not lane.process]
         if self.busy or not all(held):
             return
-        states = {found.state for found in held if found}
-        if "throttled" in states:
-            self._once(
-                "quota", "quota", next(found.reason for found in held if found and found.state == "throttled")
-            )
-        if states & {"terminal", "max_usd"}:
-            self.ending = "terminal" if "terminal" in states else "max_usd"
-        elif self.options.until_idle and last:
-            self.ending = "failing" if states & {"unready", "blocked_health"} else "idle"
-        elif self.options.until_idle:
+        reasons = {found.state: found.reason for found in held if found}
+        self._announce_waits([found for found in held if found])
+        if "throttled" in reasons:
+            self._once("quota", "quota", reasons["throttled"])
+        if ending := next((state for state in ("terminal", "max_usd") if state in reasons), None):
+            self.ending = ending
+        elif self.options.until_idle and not last:
             self._round(last=True)
+        elif self.options.until_idle:
+            trouble = reasons.get("unready") or reasons.get("blocked_health")
+            self.ending, self.trouble = ("failing", trouble) if trouble else ("idle", "")
+
+    def _announce_waits(self, held: list[Plan]) -> None:
+        for found in held:
+            if found.state == "focus_wait":
+                self._once(found.reason, "stop", found.reason)
+            elif not self.options.until_idle or found.state != "waiting":
+                self._once(found.reason, "waiting", f"Waiting: {found.reason}")
 
     def _offer(self, lane: Lane) -> Plan | None:
         """Start the lane's turn, or return what holds it."""
@@ -220,9 +231,6 @@ class Heartbeat:
             found = found.held("wait", "max_usd", "the rest of the run's money does not cover its turn")
         seconds = found.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
         self.next_look = min(self.next_look, time.monotonic() + seconds)
-        if found.reason != lane.waiting and not self.busy:
-            lane.waiting = found.reason
-            self._emit("stop" if found.state == "focus_wait" else "waiting", lane, f"waits: {found.reason}")
         return found
 
     def _collect(self) -> None:
@@ -246,14 +254,14 @@ class Heartbeat:
         lane.faults = 0
         if result["action"] != "probe":
             self.results.append(result)
-            self.told.discard("quota")
+            self.told = {each for each in self.told if each.startswith("gate ")}
         elif result["summary"] is None:
             return
         self._emit("turn", lane, _outcome(result))
         if result["excuse"] in ("rate_limit", "login"):
             self._back_off(result["reason"])
         elif result["excuse"] == "host_missing":
-            self.ending = self.ending or "failing"
+            self._fail(f"{result['reason']} {result['detail'] or ''}".strip())
         elif result["action"] in ("deliver", "plan"):
             self.backoffs = 0
             if result["result_kind"] == "wait" and not self.options.until_idle:
@@ -268,7 +276,7 @@ class Heartbeat:
         for lane in self.lanes:
             lane.rest(seconds)
         if self.backoffs > MOST_BACKOFFS:
-            self.ending = self.ending or "failing"
+            self._fail(reason)
         else:
             self._emit("backoff", None, f"{reason} All agents rest for {seconds:g} s.")
 
@@ -279,7 +287,10 @@ class Heartbeat:
         lane.rest(min(2.0 ** (lane.faults - 1), 600))
         lasting = code in (1, 2) and not result.get("unfinished")
         if lasting or lane.faults > (3 if self.options.until_idle else MOST_BACKOFFS):
-            self.ending = self.ending or "failing"
+            self._fail(result["error"]["message"])
+
+    def _fail(self, trouble: str) -> None:
+        self.ending, self.trouble = self.ending or "failing", trouble
 
     def _end_turns(self) -> None:
         """Each ends its host and writes back what that cost."""
@@ -295,7 +306,7 @@ class Heartbeat:
 
     def _announce_gates(self) -> None:
         for gate in self._open_gates():
-            self._once(gate.gate_id, "gate", f"Question {gate.gate_id}: {clip(gate.question, 300)}")
+            self._once(f"gate {gate.gate_id}", "gate", f"Question {gate.gate_id}: {clip(gate.question, 300)}")
 
     def _warn(self, message: str) -> None:
         self._once(message, "warning", message)

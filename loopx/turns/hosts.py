@@ -19,9 +19,16 @@ from loopx.turns import answers, process
 from loopx.turns.answers import Answer
 from loopx.turns.options import Hosting
 
+# The files that a shell line runs: a program by its path, or the script given to an interpreter.
+SCRIPTS = (
+    re.compile(
+        r"(?P<lead>\b(sh|bash|python[\d.]*|node|ruby|perl|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"
+    ),
+    re.compile(r"(?P<lead>^|[;&|]\s*)(?P<path>[\w.-]+/[\w./-]+)"),
+)
 # Looked for only in the error of a host that failed.
 EXCUSES = {
-    "rate_limit": r"rate[ _-]?limit|too many requests|usage[ _]limit|hit your \w* ?limit|overloaded"
+    "rate_limit": r"rate[ _-]?limit(?!er|ing|\.\w)|too many requests|usage[ _]limit|hit your \w* ?limit|overloaded"
     r"|insufficient_quota|exceeded your .{0,20}quota|credit balance|(^|status\D{0,9}|HTTP |Error:? )[45]29\b",
     "login": r"unauthori[sz]ed|authentication[ _](error|failed)|not logged in|(log|sign) ?in again|/login\b"
     r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key"
@@ -30,7 +37,7 @@ EXCUSES = {
 FAULTS = {
     "rate_limit": "The host is rate-limited.",
     "login": "The host is not logged in.",
-    "host_missing": "The host could not be started. It runs in a worktree, which has only committed files.",
+    "host_missing": "The host could not be started.",
     "interrupted": "The turn was interrupted.",
 }
 
@@ -47,7 +54,16 @@ class Host:
         self.tokens = 0
 
     def argv(self, request: Mapping[str, Any]) -> list[str]:
-        return ["sh", "-c", str(self.options.host_command)]
+        """A script is the one that the user sees. The worktree may lack it, or have an edited one."""
+
+        def anchored(found: re.Match[str]) -> str:
+            path = os.path.abspath(found["path"])
+            return found["lead"] + shlex.quote(path) if os.path.isfile(path) else found[0]
+
+        command = str(self.options.host_command)
+        for script in SCRIPTS:
+            command = script.sub(anchored, command)
+        return ["sh", "-c", command]
 
     def stdin(self, request: Mapping[str, Any]) -> str:
         return json.dumps(request, ensure_ascii=False) + "\n"
@@ -217,7 +233,10 @@ def require(options: Hosting, folder: str) -> None:
 
         if not (first := re.match(r"[\w./+-]+(?=\s|$)", str(options.host_command))):
             return
-        program, found = first[0], shell.run(f"command -v {shlex.quote(first[0])}", folder, 10).exit_code == 0
+        program, found = (
+            first[0],
+            os.path.isfile(first[0]) or shell.run(f"command -v {first[0]}", folder, 10).exit_code == 0,
+        )
     if not found:
         raise Refused(
             "host_missing", f"The host `{program}` was not found.", "Install it, or put it on PATH."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from posixpath import normpath
 
 from loopx.boundary import sources
 from loopx.boundary.objects import Objects
@@ -15,6 +16,7 @@ from loopx.model.values import clip
 from loopx.ops.todo_complete import validate
 from loopx.session import Session
 from loopx.store import commits, work
+from loopx.turns.hosts import SCRIPTS
 from loopx.turns.journal import Journal
 from loopx.turns.landing import WorkBranch
 from loopx.turns.workspace import Workspace, Worktree
@@ -77,8 +79,8 @@ def capture(session: Session, turn: Journal, space: Workspace) -> None:
 
 def _is_run(turn: Journal, path: str) -> bool:
     """Whether the file is a script that a validator runs."""
-    script = rf"(^|[;&|]\s*|\b(sh|bash|python[\d.]*|node|ruby|perl) +)(\./)?{re.escape(path)}(?![\w./-])"
-    return any(re.search(script, command) for command in turn.validators)
+    run = (found["path"] for each in turn.validators for script in SCRIPTS for found in script.finditer(each))
+    return path in map(normpath, run)
 
 
 def _inspect(session: Session, turn: Journal, tree: str) -> tuple[list[str], dict[str, str]]:

@@ -49,6 +49,16 @@ class WorkBranch:
                     return new
         raise Unavailable("busy", f"{work.branch(self.goal_id)} keeps moving.", "Try again.")
 
+    def follow_head(self) -> None:
+        """Once the user has merged all of it, new work starts from their HEAD again, as the first did.
+
+        Not when it is shared, since that would publish their commits.
+        """
+        if self.remote or not (tip := self.tip) or (head := work.resolve(self.repo, "HEAD")) in (None, tip):
+            return
+        if work.is_ancestor(self.repo, tip, str(head)) and not checked_out(self.repo, self.goal_id):
+            self.advance(lambda now: head if now == tip else None)
+
     def fetch(self) -> None:
         """Bring in what other clones have landed. Whoever is landing now does that already."""
         if self.remote:
@@ -95,8 +105,13 @@ class WorkBranch:
 
     def _move(self, old: str | None, new: str) -> bool:
         self._require_free()
-        order = ("update-ref", "-m", "loopx", self.ref, new, old or "0" * 40)
-        done = self.repo.run(*commits.DURABLE, *order, check=False)
+        if new == old:
+            return True
+        trail = work.trail(self.goal_id)
+        orders = f"update {self.ref} {new} {old or '0' * 40}\nupdate {trail}{new} {new}\n"
+        orders += f"delete {trail}{old}\n" if old else ""
+        command = (*commits.DURABLE, "update-ref", "-m", "loopx", "--stdin")
+        done = self.repo.run(*command, stdin=orders.encode(), check=False)
         if done.returncode and self.tip == old:
             raise commits.failure(f"move {work.branch(self.goal_id)}", done.stderr)
         return not done.returncode

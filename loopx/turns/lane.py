@@ -22,7 +22,6 @@ class Lane:
         self.title: str | None = None  # of the todo, once the turn has leased one
         self.began = 0.0
         self.rests_until = 0.0
-        self.waiting: str | None = None  # the reason last announced
         self.faults = 0
 
     def start(self, options: Once, cap_usd: float) -> None:
@@ -37,7 +36,7 @@ class Lane:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self.cap_usd, self.title, self.waiting, self.began = cap_usd, None, None, time.monotonic()
+        self.cap_usd, self.title, self.began = cap_usd, None, time.monotonic()
 
     def finished(self) -> tuple[int, dict[str, Any]] | None:
         """The exit code and the response of a turn that has just ended."""

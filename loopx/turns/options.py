@@ -1,6 +1,7 @@
 """The options that `turn plan`, `turn run-once` and `run` share."""
 
-from datetime import UTC, datetime, timedelta
+import re
+from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
 from loopx.errors import UsageError
@@ -54,9 +55,13 @@ class Once(Hosting):
 
 
 def _deadline(value: object) -> str:
-    """A time, or a duration from now."""
+    """A time, a duration from now, or the next time that the local clock shows `HH:MM`."""
+    now = datetime.now()
+    if clock := re.fullmatch(r"(\d\d?):(\d\d)", line(value)):
+        today = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0)
+        return times.stamp(today + timedelta(days=today <= now))
     try:
-        return times.stamp(datetime.now(UTC) + times.span(line(value)))
+        return times.stamp(now.astimezone() + times.span(line(value)))
     except ValueError:
         return times.stamp(times.moment(line(value)))
 
@@ -68,7 +73,7 @@ Deadline = Annotated[str, Form(_deadline, "TIME")]
 class Running(Hosting):
     agents: Names = option("An agent to run; all of the goal's unless given.", default=(), flag="--agent")
     max_turns: Count | None = option("Stop after this many turns in all.", default=None)
-    until: Deadline | None = option("Start no turn after this time, or duration from now.", default=None)
+    until: Deadline | None = option("Start no turn after this, such as 07:30, 8h or a date.", default=None)
     max_usd: Amount | None = option("Spend at most this much in this run.", default=None)
     until_idle: bool = option("Stop, without planning, when nothing is runnable.", default=False)
     notify: Command | None = option("Run this on a new gate, spent quota or a stop.", default=None)

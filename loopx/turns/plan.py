@@ -5,6 +5,7 @@ from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
 
+from loopx.errors import Refused
 from loopx.git import STATE_REF, Repo
 from loopx.kernel import leases, ledger, lifecycle, ownership
 from loopx.kernel.claims import Explained
@@ -167,9 +168,11 @@ def _ask(draft: Draft, goal: Goal, options: Planning) -> Decision:
     """Should-run, once a deferred todo whose time has come is open again. That needs no host."""
     asking = ShouldRun(available_capabilities=options.available_capabilities)
     while (decision := should_run(draft, asking))["effective_action"] == "resume_deferred":
-        todo = verdict(Eligibility(draft, goal, options.available_capabilities), draft.agent()).todo
-        assert todo
-        lifecycle.reopen(draft, Explained(todo_id=todo.todo_id))
+        todo = verdict(Eligibility(draft, goal, options.available_capabilities), draft.actor.agent_id).todo
+        try:
+            lifecycle.reopen(draft, Explained(todo_id=todo.todo_id if todo else ""))
+        except Refused:  # only an operator may
+            return {**decision, "should_run": False, "state": "operator_gate"}
     return decision
 
 

@@ -206,7 +206,7 @@ class _Writeback:
         values = {"todo_id": turn.todo_id, "next_action": answer.next_action, "summary": answer.summary}
         outcome = "outcome_progress" if slots and not self.strikes else None
         run = runs.append(draft, goal, self.kind, turn=facts, delivery_outcome=outcome, **values)
-        if answer.excuse and not turn.todo_id:  # or three of these would pass for a stalled planner
+        if (answer.excuse or self.gate_id) and not turn.todo_id:  # three would pass for a stalled planner
             run = draft.update(run, state_digest=None)
         if slots or cost or answer.tokens:
             spent = {"slots": slots, "tokens": answer.tokens, "cost_usd": cost}

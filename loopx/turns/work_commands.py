@@ -6,6 +6,8 @@ from itertools import takewhile
 
 from typing_extensions import TypedDict
 
+from loopx.boundary import sources
+from loopx.boundary.objects import Objects
 from loopx.errors import Refused, Unavailable
 from loopx.git import STATE_BRANCH, Repo
 from loopx.kernel.operation import Counted, Listing, option, request, runs
@@ -183,9 +185,16 @@ def _base(repo: Repo, request: Based) -> str:
 def _merged_up_to(repo: Repo, tip: str, base: str) -> str | None:
     """The newest commit of the work that `base` has as other commits, through a squash or a rebase."""
     own = repo.git("rev-list", "--first-parent", "--no-merges", f"-{SEARCHED_COMMITS}", tip, f"^{base}", "--")
-    if not own or not repo.git("rev-list", "-1", base, f"^{own.split()[-1]}", "--"):
+    if not own:
         return None
-    return next((commit for commit in own.split() if work.holds(repo, base, commit)), None)
+    theirs = repo.git("rev-list", base, f"^{own.split()[-1]}", "--")
+    with Objects(repo) as objects:
+        mine, others = (
+            [c for batch in sources.commits(objects, ids.split()) for c in batch] for ids in (own, theirs)
+        )
+    touched = {change.path for commit in others for change in commit.changes}
+    likely = (str(commit.id) for commit in mine if any(change.path in touched for change in commit.changes))
+    return next((commit for commit in likely if work.holds(repo, base, commit)), None)
 
 
 def _landed(session: Session, goal: Goal, tip: str, base: str) -> list[Landed]:

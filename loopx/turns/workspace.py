@@ -14,7 +14,7 @@ from loopx.git import Repo, neutral_env, read_text
 from loopx.model.record import digest
 from loopx.model.values import clip
 from loopx.store import work
-from loopx.store.commits import DURABLE
+from loopx.store.commits import DURABLE, failure
 
 SETUP_SECONDS = 30 * 60
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
@@ -34,9 +34,12 @@ class Workspace:
         self.repo = repo
         self.folder = folder or repo.root
 
-    def git(self, *args: str, index: str | None = None, stdin: bytes = b"") -> str:
+    def git(self, *args: str, index: str | None = None, stdin: bytes = b"", worst: int = 0) -> str:
+        """`worst` is the highest exit code that is no failure."""
         env = {**neutral_env(), **({"GIT_INDEX_FILE": index} if index else {})}
-        done = git.run(*NO_HOOKS, *self.settings(), *args, cwd=self.folder, env=env, stdin=stdin)
+        done = git.run(*NO_HOOKS, *self.settings(), *args, cwd=self.folder, env=env, stdin=stdin, check=False)
+        if not 0 <= done.returncode <= worst:
+            raise failure(f"work in {self.folder}", done.stderr)
         return os.fsdecode(done.stdout).rstrip("\n")
 
     def settings(self) -> tuple[str, ...]:
@@ -59,9 +62,10 @@ class Workspace:
         return merged.tree != tree and not merged.conflicts
 
     def snapshot(self) -> str:
-        """The tree of every file that git does not ignore."""
+        """The tree of every file that git does not ignore and can store: a nested repository may be none."""
         with self._index() as index:
-            self.git(*DURABLE, "add", "-A", "--", ".", f":(exclude,glob)**/{LITTER}/**", index=index)
+            paths = (".", f":(exclude,glob)**/{LITTER}/**")
+            self.git(*DURABLE, "add", "-A", "--ignore-errors", "--", *paths, index=index, worst=1)
             return self.git(*DURABLE, "write-tree", index=index)
 
     def without(self, tree: str, base: str, paths: Sequence[str]) -> str:

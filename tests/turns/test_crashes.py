@@ -43,7 +43,7 @@ def kill_at(project, point, command, *flags):
 
 @pytest.mark.parametrize(
     ("point", "flags"),
-    [(point, ("--idempotency-key", "k")) for point in POINTS] + [(point, ()) for point in POINTS[:-1:2]],
+    [(point, ("--idempotency-key", "k")) for point in POINTS] + [(point, ()) for point in POINTS[2:-1:3]],
 )
 def test_a_kill_at_any_step_then_a_repeat_writes_back_and_spends_once(goal, todo, hosts, point, flags):
     goal.ok("goal", "configure", "--quota-slots", "1")

@@ -4,6 +4,10 @@ import sys
 import pytest
 
 from loopx.demo.agent import secret
+from loopx.kernel.call import Call
+from loopx.kernel.completion import Complete
+from loopx.ops.todo_complete import complete
+from loopx.session import Session
 from tests.turns.support import GOOD, OWN_FILE, WORK, commit, landed, quota, records, route, turn
 
 LOOPX = f"{shlex.quote(sys.executable)} -m loopx"
@@ -317,3 +321,26 @@ def test_wrong_usage_is_refused_before_anything_happens(goal, todo):
         == "agent_not_registered"
     )
     assert goal.fails("turn", "log")["code"] == "turn_not_found"
+
+
+def test_what_git_cannot_store_does_not_jam_the_turn(goal, todo, hosts):
+    assert turn(goal, hosts(f"git init -q nested; mkfifo pipe; {GOOD}"))["commit"]
+    assert goal.git("diff", "--name-only", "main", WORK) == "x.txt"
+
+
+def test_work_that_only_awaits_validation_is_checked_in_the_checkout_with_no_host(goal, todo, hosts):
+    goal.ok("todo", "claim", todo, "--agent-id", "a")
+    confined = Session(Call(project=str(goal.path), agent_id="a"), confined=True)
+    assert confined.run(complete, Complete(todo_id=todo))["awaiting_validation"]
+    (goal.path / "x.txt").write_text("ok\n")
+    assert (turn(goal, hosts())["result_kind"], hosts.requests) == ("validated_completion", [])
+
+
+@pytest.mark.parametrize("command", ["./agent.sh", "sh -e agent.sh", "bin/sh agent.sh"])
+def test_an_uncommitted_script_can_be_the_host(goal, todo, hosts, command):
+    (goal.path / "bin").mkdir()
+    (goal.path / "bin/sh").symlink_to("/bin/sh")
+    (goal.path / "agent.sh").write_text(f"#!/bin/sh\n{hosts(GOOD)}\n")
+    (goal.path / "agent.sh").chmod(0o755)
+    assert turn(goal, command)["commit"]
+    assert not (goal.path / "x.txt").exists()

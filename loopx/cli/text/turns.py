@@ -71,7 +71,7 @@ def log(result: Result) -> Iterator[str]:
         yield result["detail"]
 
 
-@renders("run")
+@renders("run", on_failure=True)
 def ran(result: Result) -> Iterator[str]:
     if "stopping" in result:
         agents = ", ".join(result["stopping"])
@@ -79,7 +79,7 @@ def ran(result: Result) -> Iterator[str]:
     elif "checks" in result:
         yield from table((paint("ok", "green"), name, said) for name, said in result["checks"].items())
         yield "Ready to run."
-    else:
+    elif "stopped_by" in result:
         yield ""
         done = f"{count(result['completed_count'], 'todo')} done in {count(result['turn_count'], 'turn')}"
         yield paint(f"{done}, for ${result['cost_usd']:,.2f}.", "bold")

@@ -1,0 +1,136 @@
+import subprocess
+
+import pytest
+
+from tests.forge_api import github  # noqa: F401
+from tests.turns.support import GOOD, OWN_FILE, WORK, commit, landed, response, route, start, turn, two_clones
+
+
+def overtaken(goal, hosts, slow, fast):
+    """Agent a's turn, during which agent b lands first."""
+    goal.add("Slow"), goal.add("Fast")
+    driver = start(goal, hosts(f"{slow}; {hosts.hang()}"))
+    hosts.hanging()
+    turn(goal, hosts(fast), agent="b")
+    hosts.release()
+    return response(driver)
+
+
+def test_work_is_validated_again_on_what_landed_first(goal, hosts):
+    goal.ok("goal", "configure", "--validate", "! (test -f a && test -f b)")
+    assert overtaken(goal, hosts, "touch a", "touch b")["result_kind"] == "validation_failed"
+    assert landed(goal) == ["Fast"]
+
+
+def test_a_conflict_keeps_the_work_for_a_repair_turn(goal, hosts):
+    goal.ok("goal", "configure", "--validate", "true")
+    result = overtaken(goal, hosts, "echo slow > README.md; touch extra", "echo fast > README.md")
+    assert result["result_kind"] == route(goal) == "repair_required"
+    assert "Conflict markers remain in README.md" in turn(goal, hosts(), code=1)["reason"]
+    assert hosts.requests[-1]["resume"]["conflicts"] == ["README.md"]
+    turn(goal, hosts("grep -v '^[<=>]' README.md > new; mv new README.md"))
+    assert (landed(goal), goal.git("show", f"{WORK}:README.md")) == (["Fast", "Slow"], "fast\nslow")
+    assert "extra" in goal.git("ls-tree", WORK)
+
+
+def test_the_branch_is_never_moved_under_a_checkout(goal, todo, hosts):
+    goal.git("branch", WORK)
+    result = turn(goal, hosts(f"{GOOD}; git -C {goal.path} switch -q {WORK}"), code=1)
+    assert (result["result_kind"], landed(goal)) == ("writeback_failed", [])
+    goal.add("Next")
+    assert route(goal, "b") == "blocked"
+    goal.git("switch", "-q", "main")
+    assert turn(goal, hosts())["result_kind"] == "validated_completion"
+    assert (landed(goal), len(hosts.requests)) == (["Write x"], 1)
+
+
+@pytest.fixture
+def rewritten(goal, hosts):
+    """Land a todo that rewrites the README's one line."""
+    goal.ok("goal", "configure", "--validate", "true")
+
+    def land(word):
+        todo = goal.add(word)
+        turn(goal, hosts(f"echo {word} > README.md"))
+        return todo
+
+    return land
+
+
+def squash(goal):
+    goal.git("merge", "-q", "--squash", WORK)
+    goal.git("commit", "-qm", "Squashed")
+
+
+def titles(goal):
+    return [each["title"] for each in goal.ok("work", "show")["commits"]]
+
+
+def test_show_and_update_follow_a_squash_merge(goal, rewritten):
+    assert goal.ok("work", "show")["tip"] is None
+    rewritten("one"), rewritten("two")
+    assert titles(goal) == ["two", "one"]
+    squash(goal)
+    commit(goal, "mine.txt", "mine\n")
+    rewritten("three")
+    assert titles(goal) == ["three"]
+    main, before = goal.git("rev-parse", "main"), goal.git("rev-parse", WORK)
+    assert goal.ok("work", "update")["changed"] and not goal.ok("work", "update")["changed"]
+    assert goal.git("rev-parse", f"{WORK}^1", "main").split() == [before, main]
+    assert (titles(goal), goal.git("diff", "--name-only", f"main...{WORK}")) == (["three"], "README.md")
+    rewritten("four")
+    squash(goal)
+    assert titles(goal) == []
+
+
+def test_update_fast_forwards_and_reports_a_conflict_without_moving(goal, rewritten):
+    rewritten("one")
+    goal.git("merge", "-q", WORK)
+    commit(goal, "mine.txt", "mine\n")
+    assert goal.ok("work", "update")["tip"] == goal.git("rev-parse", "main")
+    rewritten("two")
+    commit(goal, "README.md", "mine\n")
+    assert goal.fails("work", "update", code=3)["code"] == "merge_conflict"
+    assert landed(goal) == ["two"]
+
+
+@pytest.mark.parametrize("merged", [True, False])
+def test_with_the_branch_deleted_a_dependent_runs_only_if_main_has_the_code(goal, rewritten, merged):
+    first = rewritten("one")
+    rewritten("two")
+    goal.add("Dependent", "--depends-on", first)
+    if merged:
+        squash(goal)
+        commit(goal, "README.md", "edited since\n")
+    goal.git("branch", "-D", WORK)
+    assert goal.should_run("a")["should_run"] is merged
+
+
+def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, github, tmp_path):  # noqa: F811
+    subprocess.run(["git", "init", "-q", "--bare", tmp_path / "forge.git"], check=True)
+    github.serve_git(goal, tmp_path / "forge.git")
+    assert goal.fails("work", "pr")["code"] == "nothing_to_merge"
+    goal.add("``` Closes #1 @everyone", "--validate", "true")
+    turn(goal, hosts(OWN_FILE))
+    assert goal.fails("work", "pr", "--agent-id", "a")["code"] == "operator_only"
+    assert [goal.ok("work", "pr")["created"] for _ in range(2)] == [True, False]
+    [pull] = github.pulls.values()
+    assert (pull["title"], pull["baseRefName"], pull["headRefName"]) == ("Ship it", "main", WORK)
+    assert "``` Closes #1 @everyone\n````" in pull["body"]
+    assert goal.git("ls-remote", "origin").split()[1:] == [f"refs/heads/{WORK}"]
+
+
+def test_a_fresh_clone_finds_squashed_work_by_what_the_squash_quotes(goal, rewritten):
+    first = rewritten("one")
+    goal.add("Dependent", "--depends-on", first)
+    goal.git("merge", "-q", "--squash", WORK)
+    goal.git("commit", "-qm", f"Ship it (#1)\n\n* {goal.git('log', '-1', '--format=%B', WORK)}")
+    assert two_clones(goal).should_run("a")["should_run"]
+
+
+def test_once_it_is_all_merged_the_next_turn_sees_the_users_later_commits(goal, rewritten):
+    rewritten("one")
+    goal.git("merge", "-q", WORK)
+    commit(goal, "mine.txt", "mine\n")
+    rewritten("two")
+    assert goal.git("rev-parse", f"{WORK}^") == goal.git("rev-parse", "main")
