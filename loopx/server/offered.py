@@ -44,7 +44,8 @@ def path(operation: AnyOperation) -> str:
 
 
 def method(operation: AnyOperation) -> str:
-    return "GET" if operation.access == "read" else "POST"
+    """`diff` is not declared as a read only because it takes two revisions."""
+    return "GET" if operation.access == "read" or operation.name == "diff" else "POST"
 
 
 @cache

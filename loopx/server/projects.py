@@ -46,7 +46,7 @@ class Project:
                     raise Refused(self.fault.code, self.fault.message, self.fault.hint)
                 as_operator = started.as_operator and role == "operator"
                 # Only for writes: as a filter on reads it would hide other lanes' gates from the page.
-                agent_id = started.agent_id if operation.access == "write" else None
+                agent_id = None if operation.access == "read" else started.agent_id
                 call, request = wire.parse(operation, arguments, agent_id=agent_id, as_operator=as_operator)
                 session = Session(call, self.store, confined=True)
                 if role == "agent":

@@ -3,7 +3,7 @@
 import { follow, loading, peek, recorded, rights } from "api.js";
 import { h, patch } from "dom.js";
 import { goalView } from "goal.js";
-import { homeOf, homeView, needCount, proposalsOf } from "home.js";
+import { homeOf, homeView, needCount, proposalCount } from "home.js";
 import * as part from "parts.js";
 import { reviewView } from "review.js";
 import { link, redraw, remember, route, ui } from "state.js";
@@ -15,8 +15,8 @@ const root = document.getElementById("app");
 function draw() {
   const projects = (peek("projects")?.projects ?? []).map(({ name }) => ({ name, home: homeOf(name, peek) }));
   const total = (count) => projects.reduce((sum, each) => sum + (each.home ? count(each) : 0), 0);
-  const waiting = total(({ name, home }) => needCount(home) + proposalsOf(name).length);
-  const reviews = total(({ name, home }) => home.conflict_count + proposalsOf(name).length);
+  const waiting = total(({ name, home }) => needCount(home) + proposalCount(name));
+  const reviews = total(({ name, home }) => home.conflict_count + proposalCount(name));
   const view = route.goal ? goalView : route.view === "review" && !recorded ? reviewView : homeView;
   const main = h("main", { key: [route.project, route.goal].join() }, banner(), h("div.view", { key: "view" }, part.guarded(view)));
   patch(root, [sidebar(projects, waiting, reviews), main, h("div.notices", { role: "status" }, notice())]);
@@ -88,7 +88,7 @@ function notice() {
   if (!ui.notice) return null;
   const { text, answer, error } = ui.notice;
   const dismiss = () => redraw((ui.notice = null));
-  const proof = () => (answer.changed === false ? t("Nothing changed.") : answer.revision && [t("Commit"), " ", h("code", { title: answer.revision }, part.short(answer.revision))]);
+  const proof = () => (answer.changed === false ? t("Nothing changed.") : [t("Commit"), " ", h("code", { title: answer.revision }, part.short(answer.revision))]);
   return h("div.toast",
     error ? part.problem(error) : h("div.proof", part.icon("check"), h("div", h("strong", part.prose(text)), h("p", proof()), part.warnings(answer))),
     h("button.quiet", { "aria-label": t("Dismiss"), onclick: dismiss }, part.icon("close")));

@@ -5,7 +5,7 @@ import { h } from "dom.js";
 import { completed } from "home.js";
 import * as part from "parts.js";
 import { focusOn, remember, route, thisGoal, ui } from "state.js";
-import { number, t, term } from "words.js";
+import { number, sentence, t, term } from "words.js";
 
 const PAGE = 20;
 const PLAIN_HOLDS = ["done", "cancelled", "user_todo"]; // the lane says as much
@@ -98,8 +98,7 @@ function why(board, { code, reason, ref }) {
   const awaited = () => board.lanes.flatMap((each) => each.cards).find((card) => card.todo_id === ref);
   if (code === "dependency") return t("After: {0}", awaited()?.title ?? ref);
   if (code === "gate") return t("Waits for an answer");
-  const said = reason.replace(/^it is (blocked|deferred)(: |$)/, "");
-  return said.charAt(0).toUpperCase() + said.slice(1);
+  return sentence(reason.replace(/^it is (blocked|deferred)(: |$)/, ""));
 }
 
 function targets(board, card, from) {

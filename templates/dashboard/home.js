@@ -4,13 +4,14 @@ import { mayWrite, peek, read, recorded, rights, write } from "api.js";
 import { h } from "dom.js";
 import * as part from "parts.js";
 import { link } from "state.js";
-import { t } from "words.js";
+import { sentence, t } from "words.js";
 
 const PAGE = 20;
 const LISTED = ["operator_gate", "user_action"]; // these have cards of their own
 
 export const homeOf = (project, get = read) => get("dashboard home", { project, limit: part.limit(PAGE) });
-export const proposalsOf = (project) => (recorded ? [] : (peek("proposal list", { project, limit: 0 })?.proposals ?? []));
+export const proposalsOf = (project, get = peek) => get("proposal list", { project, limit: part.limit(PAGE) });
+export const proposalCount = (project) => proposalsOf(project)?.matched_count ?? 0;
 
 const notices = (home) => home.attention_queue.items.filter((item) => item.waiting_on === "user_or_controller" && !LISTED.includes(item.status));
 export const needCount = (home) => home.gate_count + home.user_todo_count + notices(home).length;
@@ -18,8 +19,8 @@ export const needCount = (home) => home.gate_count + home.user_todo_count + noti
 export function homeView() {
   const projects = read("projects").projects.map((each) => each.name);
   const homes = projects.map((project) => homeOf(project, peek));
-  const waiting = homes.reduce((sum, home) => sum + (home ? needCount(home) : 0), 0) + projects.flatMap(proposalsOf).length;
-  const clear = homes.every(Boolean) && !waiting;
+  const waiting = homes.reduce((sum, home, at) => sum + (home ? needCount(home) + proposalCount(projects[at]) : 0), 0);
+  const clear = !waiting && projects.every((project, at) => homes[at] && (recorded || proposalsOf(project)));
   const goals = projects.flatMap((project, at) => homes[at]?.goals.map((goal) => goalCard(project, goal)) ?? []);
   return [
     h("header.title", h("h1", t("Needs you")), h("p.muted", waiting ? t("{0} waiting, across all your projects", waiting) : t("Across all your projects"))),
@@ -28,7 +29,7 @@ export function homeView() {
         h("h2", t("Decisions and tasks")),
         part.warnings(read("projects")),
         !projects.length && part.empty(t("No project yet"), t("In a repository, run `loopx bootstrap --goal-id ID --objective TEXT`.")),
-        projects.map((project) => part.guarded(() => part.warnings(homeOf(project)), project)),
+        projects.map((project) => part.guarded(() => [homeOf(project), proposalsOf(project, read) ?? {}].map(part.warnings), project)),
         NEEDS.map((cards) => projects.map((project, at) => homes[at] && cards(project, homes[at]))),
         clear && projects.length > 0 && (goals.length
           ? part.empty(t("Nothing needs you"), t("Questions from agents appear here as they are asked."), "check")
@@ -45,13 +46,15 @@ const urgent = (item) => item.severity === "high";
 const NEEDS = [
   (project, home) => notices(home).filter(urgent).map((item) => notice(project, item)),
   (project, home) => [home.gates.map((gate) => gateCard(project, gate, home.revision)), part.more(home.gates.length, home.gate_count)],
-  (project) => proposalsOf(project).map((proposal) => proposed(project, proposal)),
+  (project) => proposalsOf(project)?.proposals.map((proposal) => proposed(project, proposal)),
   (project, home) => [home.user_todos.map((todo) => task(project, todo, home.revision)), part.more(home.user_todos.length, home.user_todo_count)],
   (project, home) => notices(home).filter((item) => !urgent(item)).map((item) => notice(project, item)),
 ];
 
 function proposed(project, proposal) {
-  return h("article.card.need", origin("proposal", t("Proposal"), project), h("h3", h("a", { href: link({ view: "review" }) }, t("Review {0}", proposal.name))));
+  return h("article.card.need",
+    origin("proposal", t("Proposal"), project, null, h("span.end.row.muted", part.person(proposal.proposed_by), part.when(proposal.updated_at))),
+    h("div.row.spread", h("h3.grow", sentence(proposal.summary)), h("a.button", { href: link({ view: "review" }) }, t("Review"))));
 }
 
 /** A command to paste. One for another project than the server's own says which. */

@@ -101,7 +101,7 @@ export function spelt(value) {
   return typeof value === "object" ? Object.values(value).map(spelt).join(" · ") : String(value);
 }
 
-export const change = (name, before, after) => h("li.change", h("code", name), h("del", spelt(before)), "→", h("ins", spelt(after)));
+export const change = (name, before, after) => h("li.change", h("code", name), before != null && [h("del", spelt(before)), "→"], h("ins", spelt(after)));
 
 /** A form whose buttons submit it: `act` gets the pressed button's value and the fields. */
 export function form(selector, attributes, act, ...children) {

@@ -3,7 +3,7 @@
 import { mayWrite, peek, read, write } from "api.js";
 import { h } from "dom.js";
 import * as part from "parts.js";
-import { t } from "words.js";
+import { sentence, t } from "words.js";
 
 const PAGE = 20;
 
@@ -22,7 +22,26 @@ export function reviewView() {
   ];
 }
 
-const proposals = (project, answer) => [];
+const proposals = (project, answer) => [
+  answer.proposals.map(({ name }) => h("article.card", { key: `${project} ${name}`, "data-proposal": name }, part.guarded(() => proposal(project, name), name))),
+  part.more(answer.proposals.length, answer.matched_count),
+];
+
+function proposal(project, name) {
+  const { proposal: card, changes, conflicts, matched_count } = read("proposal diff", { project, name, limit: part.limit(PAGE) });
+  // `head` ties the acceptance to the changes on screen.
+  const accept = () => write("proposal accept", { project, name, head: card.head }, t("Accepted"));
+  const reject = () => write("proposal reject", { project, name }, t("Rejected. The state is as it was."));
+  const entry = (each) => h("li", h("p", sentence(each.summary)),
+    h("ul.row.small", each.fields.map(({ field, before, after }) => part.change(field, before, after))));
+  return [
+    h("div.row", h("h3", name), h("span.small.muted", project), h("span.end.row.small.muted", part.person(card.proposed_by), part.when(card.updated_at))),
+    changes.length > 0 && h("ul.diff", changes.map(entry)),
+    part.more(changes.length, matched_count),
+    conflicts.map((each) => part.problem({ message: t("The state has also changed {0} of {1}.", each.field, each.path), hint: each.cause })),
+    mayWrite() && h("div.row", h("button.primary", { onclick: accept, disabled: conflicts.length > 0 }, t("Accept")), h("button", { onclick: reject }, t("Reject"))),
+  ];
+}
 
 const conflicts = (project, answer) => [
   answer.conflicts.map((each) => conflictCard(project, each, answer.revision)),

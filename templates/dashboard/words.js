@@ -30,7 +30,8 @@ export function t(phrase, ...values) {
 }
 
 /** A name from the state, such as `operator_gate_approved`, as words. */
-export const term = (name) => t(name.charAt(0).toUpperCase() + name.slice(1).replace(/[_-]/g, " "));
+export const term = (name) => t(sentence(name.replace(/[_-]/g, " ")));
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const number = (value) => value.toLocaleString(preferences.language);
 export const dollars = (value) => `$${value.toFixed(2).replace(".00", "")}`;

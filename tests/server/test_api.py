@@ -17,7 +17,7 @@ HOME = "/".join(("", "home", "mwilson", "notes"))
 
 def every_read(server, todo_id):
     """Each read that needs no more than a todo, with its reply."""
-    values = {"todo_id": todo_id, "capability_id": "multi_subagent"}
+    values = {"todo_id": todo_id, "capability_id": "multi_subagent", "name": "more", "old": "loopx/state~2"}
     for operation in offered.offered():
         required = offered.arguments(operation)["required"]
         if offered.method(operation) == "GET" and {*required} <= {*values}:
@@ -64,7 +64,7 @@ def test_nothing_is_given_without_the_token_or_to_another_origin(goal, server):
 def test_writes_are_off_unless_allowed(goal):
     tip = goal.tip
     with in_process(goal, allow_writes=False) as server:
-        for operation in (each for each in offered.offered() if each.access != "read"):
+        for operation in (each for each in offered.offered() if offered.method(each) == "POST"):
             assert server.send("POST", offered.path(operation)).refusal == (403, "writes_disabled")
         assert server.get("status").status == 200
     assert goal.tip == tip
@@ -72,7 +72,10 @@ def test_writes_are_off_unless_allowed(goal):
 
 def test_the_agent_token_cannot_act_as_the_operator(goal, server):
     gate = server.agent.post("gate/open", question="Ship?", agent_id="a").json["gate"]["gate_id"]
+    assert server.agent.post("goal/configure", agent_id="a", quota_slots=9999, propose="more").status == 200
     for name, arguments in {
+        "proposal/accept": {"name": "more"},
+        "capability/enable": {"capability_id": "multi_subagent"},
         "gate/approve": {"gate_id": gate},
         "gate/defer": {"gate_id": gate},
         "operator-gate": {"gate": gate, "decision": "approve", "reason_summary": "yes"},
@@ -194,6 +197,7 @@ def test_every_response_passes_the_boundary_scan(goal, server):
 def test_responses_match_the_openapi_description(goal, server):
     todo = goal.add("One", "--claimed-by", "a")
     goal.ok("gate", "open", "Go?", "--blocks", todo)
+    goal.ok("goal", "configure", "--quota-slots", 5, "--propose", "more")
     described = server.get("openapi.json").json
     added = (offered.catalog.find("todo add"), server.post("todo/add", title="Two"))
     for operation, reply in (*every_read(server, todo), added):

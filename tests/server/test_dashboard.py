@@ -310,3 +310,18 @@ def test_search_finds_closed_todos_too_and_opens_them(goal, server, page):
     expect(page.locator("#detail")).to_contain_text("All picked")
     page.keyboard.press("Escape")
     expect(page.locator("#detail")).to_have_count(0)
+
+
+def test_proposals_appear_unasked_and_are_accepted_or_rejected(goal, server, page):
+    page.goto(server.link + "#view=review")
+    expect(page.locator("main")).to_contain_text("No proposals")
+    goal.ok("goal", "configure", "--quota-slots", 2000, "--agent-id", "a", "--propose", "more")
+    goal.ok("todo", "add", "Rewrite it all", "--agent-id", "b", "--propose", "rewrite")
+    more = page.locator("[data-proposal=more]")
+    expect(more).to_contain_text(re.compile("Raises the quota .*from 1,?440 to 2,?000"), timeout=10_000)
+    button(more, "Accept").click()
+    expect_proof(page, goal)
+    button(page.locator("[data-proposal=rewrite]"), "Reject").click()
+    expect(page.locator("main")).to_contain_text("No proposals")
+    assert goal.ok("goal", "show")["goal"]["quota_slots"] == 2000
+    assert not goal.ok("todo", "list")["todos"]
