@@ -217,8 +217,8 @@ class Driver:
         def redact(text: str) -> str:
             return self.session.screen.redact(relative(text, (space.folder,)))
 
-        host = hosts.make(self.options, journal.path(self.repo, turn.turn_id, "log"))
-        answer = host.ask(turn.request, space.folder, redact, self.lock.fd)
+        host = hosts.make(self.options, space.folder, journal.path(self.repo, turn.turn_id, "log"))
+        answer = host.ask(turn.request, redact, self.lock.fd)
         self.interrupted = answer.excuse == "interrupted"
         return answer
 

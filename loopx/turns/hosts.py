@@ -21,14 +21,13 @@ from loopx.turns.options import Hosting
 
 # The files that a shell line runs: a program by its path, or the script given to an interpreter.
 SCRIPTS = (
-    re.compile(
-        r"(?P<lead>\b(sh|bash|python[\d.]*|node|ruby|perl|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"
-    ),
+    re.compile(r"(?P<lead>\b(sh|bash|python[\d.]*|node|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"),
     re.compile(r"(?P<lead>^|[;&|]\s*)(?P<path>[\w.-]+/[\w./-]+)"),
 )
 # Looked for only in the error of a host that failed.
 EXCUSES = {
-    "rate_limit": r"rate[ _-]?limit(?!er|ing|\.\w)|too many requests|usage[ _]limit|hit your \w* ?limit|overloaded"
+    "rate_limit": r"rate[ _-]?limit(?!er|ing|\.\w)|too many requests|usage[ _]limit"
+    r"|hit your \w* ?limit|overloaded"
     r"|insufficient_quota|exceeded your .{0,20}quota|credit balance|(^|status\D{0,9}|HTTP |Error:? )[45]29\b",
     "login": r"unauthori[sz]ed|authentication[ _](error|failed)|not logged in|(log|sign) ?in again|/login\b"
     r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key"
@@ -45,8 +44,9 @@ FAULTS = {
 class Host:
     """Any command: it reads the request on stdin, and its last line is its result."""
 
-    def __init__(self, options: Hosting, log_path: str) -> None:
+    def __init__(self, options: Hosting, folder: str, log_path: str) -> None:
         self.options = options
+        self.folder = folder
         self.log_path = log_path
         self.reply = ""
         self.error = ""
@@ -54,11 +54,12 @@ class Host:
         self.tokens = 0
 
     def argv(self, request: Mapping[str, Any]) -> list[str]:
-        """A script is the one that the user sees. The worktree may lack it, or have an edited one."""
+        """A script that the worktree lacks, as it is not committed, is the one in the user's folder."""
 
         def anchored(found: re.Match[str]) -> str:
             path = os.path.abspath(found["path"])
-            return found["lead"] + shlex.quote(path) if os.path.isfile(path) else found[0]
+            only_here = os.path.isfile(path) and not os.path.exists(os.path.join(self.folder, found["path"]))
+            return found["lead"] + shlex.quote(path) if only_here else found[0]
 
         command = str(self.options.host_command)
         for script in SCRIPTS:
@@ -71,9 +72,7 @@ class Host:
     def take(self, line: bytes) -> None:
         self.reply = line.decode(errors="replace") if line.strip() else self.reply
 
-    def ask(
-        self, request: Mapping[str, Any], folder: str, redact: Callable[[str], str], lock_fd: int
-    ) -> Answer:
+    def ask(self, request: Mapping[str, Any], redact: Callable[[str], str], lock_fd: int) -> Answer:
         """Run the host through one turn. Whatever goes wrong with it is an answer too."""
         sent = request["turn_envelope"]
         identity = {"LOOPX_TURN": request["turn_id"], "LOOPX_AGENT_ID": sent["agent_id"]}
@@ -85,8 +84,8 @@ class Host:
         try:
             ended = process.run(
                 self.argv(request),
-                cwd=folder,
-                env={**neutral_env(), **identity, "LOOPX_GOAL_ID": sent["goal_id"], "PWD": folder},
+                cwd=self.folder,
+                env={**neutral_env(), **identity, "LOOPX_GOAL_ID": sent["goal_id"], "PWD": self.folder},
                 stdin=self.stdin(request).encode(errors="replace"),
                 seconds=times.span(self.options.timeout).total_seconds(),
                 log_path=self.log_path,
@@ -220,8 +219,8 @@ class OpenCode(Preset):
 PRESETS: dict[str | None, type[Host]] = {"claude": Claude, "codex": Codex, "pi": Pi, "opencode": OpenCode}
 
 
-def make(options: Hosting, log_path: str) -> Host:
-    return PRESETS.get(options.host, Host)(options, log_path)
+def make(options: Hosting, folder: str, log_path: str) -> Host:
+    return PRESETS.get(options.host, Host)(options, folder, log_path)
 
 
 def require(options: Hosting, folder: str) -> None:

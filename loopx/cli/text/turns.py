@@ -67,7 +67,7 @@ def log(result: Result) -> Iterator[str]:
     yield paint(result["turn_id"] + (", the end; --full shows more" if result["cut"] else ""), "dim")
     yield result["output"]
     if result["detail"]:
-        yield paint("The checks:", "dim")
+        yield paint("What the next turn is told:", "dim")
         yield result["detail"]
 
 
