@@ -17,6 +17,11 @@ def history(result: Result) -> Iterator[str]:
             yield from block(f"{contract['question']} {contract.get('answer', '')}")
         if run["summary"]:
             yield from block(run["summary"])
+        turn = (run.get("details") or {}).get("turn", {})
+        if "reason" in turn:
+            yield from block(f"Driver: {turn['reason']}")
+        if "flagged" in turn:
+            yield from block(f"Edited tests or build files: {', '.join(turn['flagged'])}")
         if run["next_action"]:
             yield from block(f"Next: {run['next_action']}")
         if reward := run["human_reward"]:
