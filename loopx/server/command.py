@@ -4,9 +4,9 @@ import gc
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import fields
 from importlib.util import find_spec
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from typing_extensions import TypedDict
 
@@ -16,6 +16,7 @@ from loopx.kernel.operation import option, request, runs, spelling
 from loopx.kernel.scope import Actor
 from loopx.model.values import Count
 from loopx.session import Session
+from loopx.turns.heartbeat import Heartbeat, Summary, line
 from loopx.turns.options import Running
 
 
@@ -35,7 +36,7 @@ class Serve(Running, Listening):
 
 class Served(TypedDict):
     port: int
-    heartbeat: dict[str, Any] | None  # what `run` returns
+    heartbeat: Summary | None
 
 
 @runs("serve")
@@ -49,8 +50,7 @@ def serve(session: Session, request: Serve) -> Served:
     from loopx.server.listener import listen, serving
     from loopx.server.projects import Projects
 
-    if request.heartbeat:
-        _run(session, request, check=True)
+    beat = _heartbeat(session, request) if request.heartbeat else None
     call = session.call
     projects = Projects(session.repo if call.project else Repo.find())
     listener = listen(request.port)
@@ -67,11 +67,11 @@ def serve(session: Session, request: Serve) -> Served:
         gc.set_threshold(20_000)  # a command all but turns the collector off, and this one lives for days
         print(f"{access.link}\nAgent token: {access.agent_token}", flush=True)
         print(access.terms, "Ctrl-C stops it.", file=sys.stderr, flush=True)
-        if request.heartbeat:
-            ran = _run(session, request, check=False)
+        if beat:
+            ran = beat.run()
             if ran["stopped_by"] == "interrupted":
                 raise KeyboardInterrupt
-            print(f"The heartbeat ended ({ran['stopped_by']}); still serving.", file=sys.stderr, flush=True)
+            session.say(f"The heartbeat has ended; still serving. {beat.trouble}".rstrip())
         server.join()
     return {"port": access.port, "heartbeat": ran}
 
@@ -90,8 +90,12 @@ def _require_sense(request: Serve) -> None:
             raise UsageError("invalid_usage", f"{spelling(each)} is for the heartbeat.", "Add --heartbeat.")
 
 
-def _run(session: Session, request: Serve, *, check: bool) -> dict[str, Any]:
-    from loopx.turns.commands import run
-
-    running = Running(**{each.name: getattr(request, each.name) for each in fields(Running)})
-    return session.child().run(run, replace(running, check=check))
+def _heartbeat(session: Session, request: Serve) -> Heartbeat:
+    """Checked before the server listens, so that one which cannot run is an error and not a link."""
+    beat = Heartbeat(session, request, on_event=lambda event: session.say(line(event)))
+    if not beat.agents:
+        raise UsageError(
+            "agent_required", f"Goal {beat.goal_id} has no agent.", "Add one: loopx agent add NAME"
+        )
+    beat.check()
+    return beat

@@ -24,9 +24,9 @@ function draw() {
   document.title = `${waiting ? `(${waiting}) ` : ""}${route.goal ? `${route.goal} · ` : ""}LoopX`;
   document.documentElement.lang = preferences.language;
   document.documentElement.dataset.theme = preferences.theme;
-  const wanted = ui.focus && document.querySelector(ui.focus);
-  wanted?.focus();
-  if (wanted || !loading()) ui.focus = null;
+  // Until the reads have settled, as the element may yet arrive, or move to another lane.
+  if (ui.focus) document.querySelector(ui.focus)?.focus();
+  if (!loading()) ui.focus = null;
 }
 
 function sidebar(projects, waiting, reviews) {
@@ -102,6 +102,7 @@ function ignoreDoubleClick(event) {
 }
 
 addEventListener("click", ignoreDoubleClick, { capture: true });
+for (const act of ["keydown", "pointerdown"]) addEventListener(act, () => (ui.focus = null), { capture: true });
 addEventListener("redraw", draw);
 draw();
 if (!recorded) follow();

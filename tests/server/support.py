@@ -54,10 +54,10 @@ class Client(NamedTuple):
             response = connection.getresponse()
             return Reply(response.status, response.read(), response.headers)
 
-    def get(self, name, **arguments):
+    def get(self, name, /, **arguments):
         return self.send("GET", f"/api/{name}?{urlencode(arguments, doseq=True)}")
 
-    def post(self, name, **arguments):
+    def post(self, name, /, **arguments):
         return self.send("POST", f"/api/{name}", json.dumps(arguments))
 
 
