@@ -18,7 +18,8 @@ export function activityView() {
 }
 
 function message(event) {
-  const fields = event.changes.flatMap((each) => Object.entries(each.fields)).filter(([name]) => !name.endsWith("_at"));
+  const telling = event.changes.filter((each) => !each.path.includes("/leases/")); // the subject says what became of a lease
+  const fields = telling.flatMap((each) => Object.entries(each.fields)).filter(([name]) => !name.endsWith("_at"));
   return h("li.message", { key: event.revision }, part.avatar(event.actor || "?"),
     h("div.grow",
       h("p.row.small", h("strong", event.actor), event.role === "operator" && part.badge("operator"), !event.operation && part.badge("by_hand"),

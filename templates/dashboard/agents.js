@@ -4,7 +4,7 @@ import { read } from "api.js";
 import { h } from "dom.js";
 import * as part from "parts.js";
 import { route, thisGoal } from "state.js";
-import { t } from "words.js";
+import { sentence, t } from "words.js";
 
 export function agentsView() {
   const { agents } = read("dashboard agents", thisGoal());
@@ -16,7 +16,7 @@ function agentCard(agent) {
   const next = agent.next_todo && !agent.next_todo.claimed_by && agent.next_todo;
   return h("article.card.agent", { key: agent.agent_id },
     h("div.row.spread", h("h2", part.person(agent.agent_id)), part.badge(agent.state)),
-    !agent.next_todo && h("p.muted", agent.reason),
+    !agent.next_todo && h("p.muted", sentence(agent.reason)),
     h("ul.rows", agent.claims.map(claim), next && h("li", h("p.small.muted", t("Would take next")), part.todoLink(next))),
     agent.claim_count > agent.claims.length && h("p.small.muted", t("and {0} more", agent.claim_count - agent.claims.length)));
 }

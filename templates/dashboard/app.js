@@ -18,7 +18,7 @@ function draw() {
   const waiting = total(({ name, home }) => needCount(home) + proposalCount(name));
   const reviews = total(({ name, home }) => home.conflict_count + proposalCount(name));
   const view = route.goal ? goalView : route.view === "review" && !recorded ? reviewView : homeView;
-  const main = h("main", { key: [route.project, route.goal].join() }, banner(), h("div.view", { key: "view" }, part.guarded(view)));
+  const main = h("main", { key: [route.project, route.goal].join(), class: ui.busy && "writing" }, banner(), h("div.view", { key: "view" }, part.guarded(view)));
   patch(root, [sidebar(projects, waiting, reviews), main, h("div.notices", { role: "status" }, notice())]);
   root.setAttribute("aria-busy", String(ui.busy || loading()));
   document.title = `${waiting ? `(${waiting}) ` : ""}${route.goal ? `${route.goal} · ` : ""}LoopX`;

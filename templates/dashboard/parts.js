@@ -36,7 +36,8 @@ export function when(time) {
 
 export function avatar(name) {
   const hue = [...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0) * 47) % 360, 0);
-  return h("span.avatar", { style: { "--hue": hue }, "aria-hidden": "true" }, [...name][0].toUpperCase());
+  const initials = [...name][0].toUpperCase() + (name.match(/\D(\d)$/)?.[1] ?? ""); // agent-1 and agent-2 differ
+  return h("span.avatar", { style: { "--hue": hue }, "aria-hidden": "true" }, initials);
 }
 export const person = (name) => h("span.person", avatar(name), name);
 
@@ -98,6 +99,7 @@ export const goalState = (goal) => (goal.terminal && goal.status === "active" ? 
 export function spelt(value) {
   if (value == null || value.length === 0) return "∅";
   if (Array.isArray(value)) return value.map(spelt).join(", ");
+  if (/^[0-9a-f]{40}$/.test(value)) return short(String(value));
   return typeof value === "object" ? Object.values(value).map(spelt).join(" · ") : String(value);
 }
 

@@ -43,6 +43,6 @@ function plot(title, points, measure, say, allowed, tone) {
 
 /** The next number whose half is also a round one. */
 function roundUp(value) {
-  const power = 10 ** Math.floor(Math.log10(value || 2));
+  const power = 10 ** (Math.ceil(Math.log10(value === 1 || !value ? 2 : value)) - 1);
   return [2, 4, 6, 8, 10].map((factor) => factor * power).find((each) => each >= value);
 }
