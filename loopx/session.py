@@ -200,7 +200,9 @@ class Session:
             return None
         from loopx.store import receipts
 
-        outcome = receipts.replay(self.store, self.store.current(), key, self._request_digest)
+        outcome = receipts.replay(
+            self.store, self.store.current(), key, self._request_digest, self.call.goal_id
+        )
         return outcome and _response(outcome)
 
     def _attempt(self, base: Snapshot, decide: Decide, actor: Actor, founding: bool) -> Outcome:
@@ -209,7 +211,7 @@ class Session:
 
         call, key = self.call, self.call.idempotency_key
         state = State(base) if founding else self.store.state(base)
-        if key and (replayed := receipts.replay(self.store, state, key, self._request_digest)):
+        if key and (replayed := receipts.replay(self.store, state, key, self._request_digest, call.goal_id)):
             return replayed
         seed = f"key {key}" if key else self._seed
         draft = Draft(self._scope(state, actor, self.clock()), seed, base.screen.roots, bool(call.propose))
@@ -246,9 +248,7 @@ class Session:
             for f in fields(self.request)
             if (value := getattr(self.request, f.name)) != f.default
         }
-        return digest(
-            self.operation.name, self.call.goal_id, self.call.agent_id, values, self.inputs, size=32
-        )
+        return digest(self.operation.name, self.call.agent_id, values, self.inputs, size=32)
 
     def _typed_commands(self) -> list[str]:
         found: list[str] = []

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from loopx.git import neutral_env
 
 TAIL_BYTES = 2_000
+LONGEST_SECRET = 20_000
 
 
 class Ran(NamedTuple):
@@ -40,7 +41,14 @@ def run(
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        start = log.seek(max(0, log.seek(0, os.SEEK_END) - tail))
+        log.seek(max(0, log.seek(0, os.SEEK_END) - tail - LONGEST_SECRET))
         text = log.read().decode(errors="replace")
-    # The scanner would not know half of a secret, so a line that was cut is dropped.
-    return Ran(code, (text.partition("\n")[2] if start else text).strip())
+    return Ran(code, (_end(text, tail) if len(text) > tail else text).strip())
+
+
+def _end(text: str, most: int) -> str:
+    """The scanner would not know half of a secret, so keys are masked first and a cut line is dropped."""
+    from loopx.boundary.engine import Scanner
+
+    text = Scanner().redact(text, lambda match: match.category != "credential")
+    return text[-most:].partition("\n")[2] if len(text) > most else text

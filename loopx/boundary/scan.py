@@ -10,7 +10,7 @@ from loopx.boundary.edits import CleanVersions, brought, marks
 from loopx.boundary.engine import STATE, Scanner, fingerprint
 from loopx.boundary.policy import MARKER, Policy
 from loopx.boundary.terms import load_terms
-from loopx.errors import Refused
+from loopx.errors import Unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class Scan:
         for path in paths:
             if not (os.path.exists(path) if follow else os.path.lexists(path)):
                 shown = self.scanner.redact(path)
-                raise Refused("no_such_path", f"{shown} does not exist.", "Check the path and try again.")
+                raise Unavailable("no_such_path", f"{shown} does not exist.", "Check the path and try again.")
             if follow and os.path.isdir(path):
                 files = {**dict.fromkeys(self._files_under(path), False), **files}
             else:

@@ -98,6 +98,12 @@ def complete(
             no_follow_up=request.no_follow_up,
             successors=(*todo.successors, successor.todo_id) if successor else todo.successors,
         )
+    elif request.next:
+        earlier = (draft.state.todo(todo.goal_id, each) for each in todo.successors)
+        successor = next((each for each in earlier if each and each.title == request.next), None)
+        if successor is None:
+            hint = "Add the successor with `loopx todo add`."
+            raise Refused("todo_closed", f"{todo.todo_id} was already done, with no such successor.", hint)
     draft.say(f"Complete {todo.todo_id}: {todo.title}", todo.goal_id)
     return {
         "todo": todo_card(todo),

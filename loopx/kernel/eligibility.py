@@ -7,7 +7,7 @@ from typing import NamedTuple
 from loopx.errors import Conflict, LoopxError, Refused
 from loopx.kernel import ledger
 from loopx.kernel.scope import Scope
-from loopx.model import scopes, times
+from loopx.model import layout, scopes, times
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.todo import Lease, Todo
@@ -197,14 +197,14 @@ class Eligibility:
     @cached_property
     def _scoped_leases(self) -> list[Lease]:
         return [
-            each for each in self.leases.values() if each.write_scopes and each.live(self.scope.lease_time)
+            each for each in self.leases.values() if each.locks_files and each.live(self.scope.lease_time)
         ]
 
     def dependency_hold(self, todo: Todo) -> Hold | None:
         """Only `done` releases a dependent. Work that was cancelled or lost was not done."""
         for needed in todo.depends_on:
             last, status = self._outcome(needed)
-            if status in ("cancelled", None):
+            if status == "cancelled" or (status is None and self.is_missing(last)):
                 return Hold(
                     "dead_dependency", f"it depends on {needed}, which is {status or 'missing'}", needed
                 )
@@ -219,6 +219,11 @@ class Eligibility:
                 reason = f"it needs commit {commit[:12]} of {last}; `loopx work update` may bring it"
                 return Hold("missing_work", reason, last)
         return None
+
+    def is_missing(self, todo_id: str) -> bool:
+        """Whether no file holds the todo. An unreadable one is there, and waits to be repaired."""
+        unreadable = (layout.stem(path) for path, _, _ in self.census["unreadable"])
+        return self.state.status_of(self.goal.goal_id, todo_id) is None and todo_id not in unreadable
 
     def _outcome(self, todo_id: str) -> tuple[str, str | None]:
         """The id and status of a todo, or of whatever replaced it."""

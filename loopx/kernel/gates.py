@@ -1,6 +1,7 @@
 """Asking a person, and what their answer does."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -15,7 +16,7 @@ from loopx.kernel.scope import require_registered
 from loopx.model.gate import READ_ONLY_MAP_GATE, Decision, Gate
 from loopx.model.goal import Goal
 from loopx.model.run import ResumeContract
-from loopx.model.todo import Ruling, Todo
+from loopx.model.todo import CLOSED, Ruling, Todo
 from loopx.model.values import Line, Lines, Name, Names, Ref, Text
 
 PAST = {"approve": "approved", "reject": "rejected", "defer": "deferred"}
@@ -159,7 +160,7 @@ def decide(
     facts = Eligibility(draft, goal)
     asked = next((gate for gate in facts.gates if gate.gate_id == stored.gate_id), stored)
     if asked.status != "open" and not stored.name:
-        if asked.status == PAST[decision]:
+        if asked.status == PAST[decision] and answer in (None, asked.answer):
             return {"gate": gate_card(asked), "run": None, "operator_gate_resume_contract": None}
         raise Conflict(
             "gate_decided",
@@ -179,7 +180,8 @@ def decide(
         decision_scopes=asked.decision_scopes,
     )
     if decision != "defer":
-        for todo in facts.held_by(asked):
+        closed = (ref for ref in asked.blocks if draft.state.status_of(goal.goal_id, ref) in CLOSED)
+        for todo in (*facts.held_by(asked), *map(partial(draft.todo, goal_id=goal.goal_id), closed)):
             _rule(draft, gate, todo)
     contract: Any = {
         "schema_version": "operator_gate_resume_contract_v0",
@@ -229,5 +231,7 @@ def _rule(draft: Draft, gate: Gate, todo: Todo) -> None:
     elif {each["gate_id"] for each in todo.rulings if each["decision"] == "rejected"} == {gate.gate_id}:
         after = replace(todo, status="open", reason=None)
     else:
+        after = todo
+    if todo.closed:  # it stays so, and the ruling waits for a reopening
         after = todo
     draft.update(todo, status=after.status, reason=after.reason, rulings=(*others, ruling))

@@ -70,6 +70,7 @@ def create(draft: Draft, request: NewGoal, template: str) -> GoalResult:
             raise Conflict("goal_exists", f"Goal {taken} already exists.", hint)
         return goal_result(goal)
     goal = draft.add(Goal(goal_id=goal_id, created_at=draft.time, **values))
+    require_registered(goal, draft.actor.agent_id)
     draft.add(Document(location=f"goals/{goal_id}/STATE.md", text=first_document(goal, template)))
     draft.say(f"Start goal {goal_id}: {goal.objective}", goal_id)
     return goal_result(goal)

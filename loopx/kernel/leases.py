@@ -60,7 +60,9 @@ def acquire(draft: Draft, request: Acquire) -> LeaseResult:
 
 def grant(draft: Draft, request: Acquire, *, isolated: bool = False, **reservation: Any) -> LeaseResult:
     """Acquire. A turn passes what it reserves, and whether it has a worktree to itself."""
-    todo = claims.take(draft, draft.todo(request.todo_id), request.available_capabilities)
+    todo = draft.todo(request.todo_id)
+    before = ownership.lease_on(draft, todo)  # taking the claim ends it, which is no version of its own
+    todo = claims.take(draft, todo, request.available_capabilities)
     limit = todo.write_scopes or draft.goal(todo.goal_id).write_scopes
     if outside := [scope for scope in request.write_scopes if not scopes.contains(limit, scope)]:
         message = f"{outside[0]} reaches outside what {todo.todo_id} may write ({', '.join(limit)})."
@@ -69,7 +71,7 @@ def grant(draft: Draft, request: Acquire, *, isolated: bool = False, **reservati
     values: dict[str, Any] = {
         "owner": draft.agent(),
         "clone": draft.actor.clone,
-        "version": old.version + 1 if old else 1,
+        "version": before.version + 1 if before else 1,
         "acquired_at": draft.time,
         "expires_at": _expiry(draft, request.ttl),
         "write_scopes": request.write_scopes or (todo.write_scopes if isolated else limit),
@@ -169,7 +171,7 @@ def _require_no_overlap(draft: Draft, lease: Lease) -> None:
     for goal_id in draft.state.goal_ids():
         for other in draft.state.leases(goal_id).values():
             same_holder = (other.owner, other.clone) == (lease.owner, lease.clone)
-            locking = all(each.write_scopes or not each.isolated for each in (lease, other))
+            locking = lease.locks_files and other.locks_files
             rival = locking and not same_holder and other.live(draft.lease_time)
             if rival and scopes.overlap(lease.write_scopes, other.write_scopes):
                 files = ", ".join(other.write_scopes) or "the whole repository"

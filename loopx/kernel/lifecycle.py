@@ -124,7 +124,15 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
         if new.todo_id == old.todo_id:
             raise Refused("cycle", "A todo cannot replace itself.", "Name another with --by.")
         lists = {n: tuple(dict.fromkeys((*getattr(new, n), *getattr(old, n)))) for n in _INHERITED_LISTS}
-        new = draft.update(new, **lists, rulings=(*new.rulings, *old.rulings))
+        new = draft.update(
+            new,
+            **lists,
+            rulings=(*new.rulings, *old.rulings),
+            action_kind=new.action_kind or old.action_kind,
+            write_scopes=new.write_scopes or old.write_scopes,
+        )
+        if lost := todos.lost_guard(goal, old, new):
+            draft.require_operator(f"replace a todo by one that loosens its {lost}")
         if new.claimed_by in new.excluded_agents or not new.claimed_by:
             new = ownership.assign(
                 draft, new, None if old.claimed_by in new.excluded_agents else old.claimed_by

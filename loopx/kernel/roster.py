@@ -108,6 +108,8 @@ def add_source(draft: Draft, request: Source) -> Sources:
     old = next((each for each in goal.authority if each["source_id"] == request.source_id), None)
     last = max((each.get("rank", 0) for each in goal.authority), default=0)
     new: Any = {"rank": last + 1, **(old or {}), **given(request)}
+    if request.ref:
+        new.pop("ref_sha256", None)
     if "ref" in new and new.get("boundary", "public") != "public":
         new["ref_sha256"] = hashlib.sha256(new.pop("ref").encode()).hexdigest()
     sources = [new if each is old else each for each in goal.authority] if old else [*goal.authority, new]

@@ -69,7 +69,7 @@ class Judge:
 @writes("reward")
 def reward(draft: Draft, request: Judge) -> RunResult:
     """Record a person's verdict on a run. The run itself is left alone."""
-    goal = draft.goal()
+    goal = draft.goal_holding(request.run_id, "runs")
     draft.require_operator("reward a run")
     runs = (run for run in draft.state.runs(goal.goal_id) if not run.reward)
     judged = next((run for run in runs if run.run_id.startswith(request.run_id or "")), None)

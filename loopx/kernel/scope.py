@@ -86,9 +86,14 @@ class Scope:
         goals = [goal for goal in self.state.goals() if goal.status != "archived"]
         if (agent := self.actor.agent_id) is None:
             return goals
-        if own := [goal for goal in goals if agent in goal.agents]:
-            return own
-        raise _unregistered(agent, "any goal")
+        self.require_known_agent()
+        return [goal for goal in goals if agent in goal.agents]
+
+    def require_known_agent(self) -> None:
+        """An unreadable goal might be the agent's, and it is reported as that."""
+        agent, goals = self.actor.agent_id, self.state.goals()
+        if agent and len(goals) == len(self.state.goal_ids()) and all(agent not in g.agents for g in goals):
+            raise _unregistered(agent, "any goal")
 
     def agent(self) -> str:
         if self.actor.agent_id:
@@ -114,6 +119,21 @@ class Scope:
                 if error.code not in ("todo_not_found", "gate_not_found"):
                     raise
         raise Refused("not_found", f"No goal, todo or gate is called {ref}.", "See `loopx status`.")
+
+    def entry(self, ref: str, *tops: str) -> Record | None:
+        """The newest run or spend whose id starts with `ref`, looking in those folders of each goal."""
+        goal_ids = [self.goal().goal_id] if self.goal_id else self.state.goal_ids()
+        for top in (f"goals/{goal_id}/{top}" for goal_id in goal_ids for top in tops):
+            for folder in folders(self.state.tree, top):
+                for name in self.state.tree.listing(folder)[0]:
+                    if name.startswith(ref):
+                        return record_at(self.state.tree, f"{folder}/{name}")
+        return None
+
+    def goal_holding(self, ref: str | None, top: str) -> Goal:
+        """The goal in question, which the id of one of its runs or spends can name."""
+        found = self.entry(ref, top) if ref else None
+        return self.goal(layout.goal_of(found.path) if found else None)
 
     def _only_goal(self) -> str:
         readable = {goal.goal_id: goal.status for goal in self.state.goals()}

@@ -95,7 +95,7 @@ class Void:
 @writes("quota void-slot", one_winner=True)
 def void(draft: Draft, request: Void) -> Spent:
     """Take back the slots of a spend in the current window. Its money stays on record."""
-    goal = draft.goal()
+    goal = draft.goal_holding(request.spend_id, "spend")
     for time, spend_id, slots, *_ in reversed(ledger.in_window(draft.state, goal, draft.now)):
         if slots and spend_id.startswith(request.spend_id or ""):
             found = draft.state.get(

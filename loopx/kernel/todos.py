@@ -104,7 +104,7 @@ def update(draft: Draft, request: Update) -> TodoResult:
         todo = draft.update(todo, **values)
         _require_valid(goal, todo, asked)
         _require_acyclic(draft, todo, asked)
-        if lost := _lost_guard(goal, old, todo):
+        if lost := lost_guard(goal, old, todo):
             draft.require_operator(f"loosen a todo's {lost}")
     if request.note:
         todo = ownership.add_note(draft, todo, request.note)
@@ -184,7 +184,7 @@ def require_no_cycle(draft: Draft, todo: Todo, kind: str = "dependency") -> None
         raise Refused("cycle", f"That would make a {kind} cycle: {' -> '.join(cycle)}.", "Drop one link.")
 
 
-def _lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:
+def lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:
     """What an edit took away that was there to constrain agents."""
     if not {*ownership.validators(goal, old)} <= {*ownership.validators(goal, new)}:
         return "validators"

@@ -49,9 +49,10 @@ class Gate(Record):
 
     @property
     def holding(self) -> bool:
-        """A rejection blocks the todos it names, but a wider scope also has to stop later work."""
+        """`gate reject` blocks the todos named. A wider scope, or a rejection by hand, needs the gate."""
         if self.status == "rejected":
-            return bool(self.goal_wide or self.blocks_agents or self.decision_scopes or self.name)
+            by_hand = self.decision != "reject" or not self.decided_at
+            return bool(by_hand or self.goal_wide or self.blocks_agents or self.decision_scopes or self.name)
         return self.status == "open"
 
     def covers(self, todo: Todo) -> bool:

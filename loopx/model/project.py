@@ -37,6 +37,7 @@ class Receipt(Record):
 
     receipt_id: Name
     request: Name  # a digest
+    goal: Name | None = None  # apart from the digest, as a repeat may name it or leave it out
     parent: Name | None = None  # the revision that the write was decided on
     result: str  # JSON
 

@@ -10,6 +10,7 @@ from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Sw
 
 Outcome = Annotated[Literal["surface_only", "outcome_gap", "outcome_progress", "primary_goal_outcome"], WORD]
 Verdict = Annotated[Literal["positive", "negative", "mixed", "neutral"], WORD]
+FAILURES = ("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed")  # of a turn
 
 
 class Reward(TypedDict):

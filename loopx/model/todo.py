@@ -158,5 +158,9 @@ class Lease(Record):
     def home(self) -> str:
         return f"goals/{self.goal_id}/leases/{self.todo_id}.yaml"
 
+    @property
+    def locks_files(self) -> bool:
+        return bool(self.write_scopes) or not self.isolated
+
     def live(self, now: str) -> bool:
         return not self.released and now < self.expires_at

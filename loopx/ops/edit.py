@@ -33,6 +33,8 @@ class Edit:
 @runs("edit", "write", proposable=True)
 def edit(session: Session, request: Edit) -> dict[str, Any]:
     """Edit a record, or the goal's STATE.md, in git's editor; validate it; commit."""
+    if replayed := session.replay():  # before the editor, or what is typed there would be thrown away
+        return replayed
     base = session.store.snapshot(session.store.tip().revision)
     if request.record and record_at(base, request.record):
         path = request.record  # the state may be too broken to open, and this is how it is mended

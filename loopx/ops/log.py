@@ -1,10 +1,12 @@
 """The audit trail, which is the branch's commits."""
 
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any
 
 from typing_extensions import TypedDict
 
+from loopx.errors import Refused
 from loopx.kernel.operation import Counted, Listing, argument, request, runs
 from loopx.kernel.scope import Scope
 from loopx.kernel.tree import object_at
@@ -17,12 +19,13 @@ from loopx.session import Session
 from loopx.views.changes import change, changed_records, record_key
 
 SHOWN_CHANGES = 3
+SAME_START = 30
 FORMAT = "%H%n%P%n%ct%n%an%n%s%n%(trailers:only,unfold)%x00"
 
 
 @request
 class Log(Listing):
-    record: Line | None = argument("A goal, todo or gate; everything unless given.", default=None, label="ID")
+    record: Line | None = argument("A record's id; everything unless given.", default=None, label="ID")
 
 
 class Changed(TypedDict):
@@ -53,7 +56,8 @@ class Events(Counted):
 def log(session: Session, request: Log) -> Events:
     """Show who changed what and when, newest first."""
     scope = session.scope()
-    paths = _paths(scope, request.record)
+    scope.require_known_agent()
+    paths = _paths(session, scope, request.record)
     walk = [str(scope.state.revision), "--", *(f":(top,literal){path}" for path in paths)]
     most = [f"--max-count={request.limit}"] if request.limit else []
     listed = session.repo.run("rev-list", "--date-order", f"--format={FORMAT}", *most, *walk).stdout
@@ -64,7 +68,26 @@ def log(session: Session, request: Log) -> Events:
     return {"revision": scope.state.revision, "events": events, **request.counted(total)}
 
 
-def _paths(scope: Scope, ref: str | None) -> list[str]:
+def _paths(session: Session, scope: Scope, ref: str | None) -> list[str]:
+    try:
+        return _present(scope, ref)
+    except Refused as error:
+        if ref is None or error.code != "not_found":
+            raise
+        if found := scope.entry(ref, "runs", "spend"):
+            return [found.path]
+        # A record that a rollback or a person removed still has its trail.
+        goal_ids = [scope.goal_id] if scope.goal_id else scope.state.goal_ids()
+        homes = [
+            at(g, ref, closed) for g in goal_ids for at in (todo_path, gate_path) for closed in (False, True)
+        ]
+        literal = (f":(top,literal){path}" for path in homes)
+        if homes and session.repo.git("rev-list", "-1", str(scope.state.revision), "--", *literal):
+            return homes
+        raise
+
+
+def _present(scope: Scope, ref: str | None) -> list[str]:
     found = scope.record(ref) if ref else scope.goal() if scope.goal_id else None
     if isinstance(found, Todo):
         homes = [todo_path(found.goal_id, found.todo_id, closed) for closed in (False, True)]
@@ -118,7 +141,12 @@ def _event(session: Session, lines: list[str], paths: list[str]) -> Event:
 
 
 def _brief(old: Any, new: Any) -> list[Any]:
-    """For a list, only the items that went and those that came."""
+    """For a list, only the items that went and those that came; for long text, from where it differs."""
+    if isinstance(old, str) and isinstance(new, str):
+        same = sum(takewhile(bool, map(str.__eq__, old, new)))
+        if same > SAME_START:
+            start = max(old.rfind("\n", 0, same) + 1, same - SAME_START // 2)
+            old, new = "…" + old[start:], "…" + new[start:]
     if isinstance(old, tuple) and isinstance(new, tuple):
         old, new = (
             [each for each in old if each not in new][:5],

@@ -31,6 +31,7 @@ class What:
 
 
 class Scanned(TypedDict):
+    revision: str | None  # of the state, with --state
     findings: list[Row]
     file_count: int
     byte_count: int
@@ -52,9 +53,10 @@ def scan(session: Session, request: What) -> Scanned:
     with Objects(repo) if repo else nullcontext() as objects:
         found = Scan(objects, allowed_in_state=lambda: session.screen.allowed)
         found.progress = session.progress
-        _read(session, request, found)
+        revision = _read(session, request, found)
     shallow = repo and found.commit_count and os.path.exists(os.path.join(repo.common_dir, "shallow"))
     result: Scanned = {
+        "revision": revision,
         "findings": [row(finding) for finding in found.findings],
         "file_count": found.file_count,
         "byte_count": found.byte_count,
@@ -78,7 +80,8 @@ def _repository(session: Session, request: What) -> Repo | None:
     return None
 
 
-def _read(session: Session, request: What, found: Scan) -> None:
+def _read(session: Session, request: What, found: Scan) -> str | None:
+    """Returns the revision of the state, if that is what was read."""
     if request.paths:
         found.paths(request.paths)
     elif request.staged:
@@ -91,8 +94,10 @@ def _read(session: Session, request: What, found: Scan) -> None:
         # An unreadable or too new loopx.yaml is no reason not to look, so only a missing branch is refused.
         tip = session.store.tip().revision or session.store.current().revision
         found.revisions(str(tip))
+        return tip
     else:
         found.tree()
+    return None
 
 
 @request

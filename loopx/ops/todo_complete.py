@@ -27,8 +27,11 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         session.catch_up()  # another clone may have decided the gate, or handed the todo over
         _, required = completion.completable(session.scope(), request)
     trust.require(session.repo, required)
-    if not session.call.dry_run:
-        validate(session, required, session.repo.root)
+    if session.call.dry_run:
+        result = session.transact(lambda draft: completion.complete(draft, request, required))
+        warnings = [f"A dry run does not run the validator `{clip(command)}`." for command in required]
+        return {**result, "validated_by": [], "warnings": warnings}
+    validate(session, required, session.repo.root)
     return session.transact(lambda draft: completion.complete(draft, request, required))
 
 

@@ -21,15 +21,23 @@ def receipt_id(key: str) -> str:
 def keep(draft: Draft, key: str, request: str, result: dict[str, Any]) -> None:
     refusal = draft.refusal and [type(draft.refusal).__name__, draft.refusal.payload()["error"]]
     text = json.dumps({"result": result, "refusal": refusal}, ensure_ascii=False)
-    draft.add(Receipt(receipt_id=receipt_id(key), request=request, parent=draft.base.revision, result=text))
+    draft.add(
+        Receipt(
+            receipt_id=receipt_id(key),
+            request=request,
+            goal=draft.about or draft.goal_id,
+            parent=draft.base.revision,
+            result=text,
+        )
+    )
 
 
-def replay(store: Store, state: State, key: str, request: str) -> Outcome | None:
+def replay(store: Store, state: State, key: str, request: str, goal_id: str | None) -> Outcome | None:
     """The first outcome under this key, if there was one."""
     found = state.get(Receipt(receipt_id=receipt_id(key), request=request, result="").path, Receipt)
     if found is None:
         return None
-    if found.request != request:
+    if found.request != request or goal_id not in (None, found.goal):
         message = "This idempotency key was used for a different request."
         raise errors.Conflict("idempotency_key_reuse", message, "Use a new key for a new request.")
     try:

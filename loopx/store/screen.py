@@ -84,17 +84,25 @@ class Screen:
         return [match for match in matches if not self._excused(match)]
 
     def cleaned(self, record: Record, content: bytes) -> Record:
-        """The record as it may be shown. Ids and paths are left alone, or links would break."""
+        """The record as it may be shown. Links would break, so an id is masked only if it is a secret."""
         matches = self.findings(content, record)
         if not matches:
             return record
         shown = {
-            name: map_text(value, lambda text: self.scanner.redact(text, self._excused))
+            name: self._masked(value, label(record.__dataclass_fields__[name].type) == "ID")
             for name, value in record.given().items()
-            if name not in (*UNWRITTEN, "location") and label(record.__dataclass_fields__[name].type) != "ID"
+            if name not in (*UNWRITTEN, "location", record.ID)
         }
         leaks = (Leak(rule=m.rule, category=m.category, line=m.line, fingerprint=_print(m)) for m in matches)
         return replace(record, **shown, leaks=tuple(leaks))
+
+    def _masked(self, value: Any, is_id: bool) -> Any:
+        def spared(match: Match) -> bool:
+            return (is_id and match.category != "credential") or self._excused(match)
+
+        if isinstance(value, dict):
+            value = {self.scanner.redact(key, spared): item for key, item in value.items()}
+        return map_text(value, lambda text: self.scanner.redact(text, spared))
 
     def admit(self, record: Record, content: bytes, before: Record | None) -> None:
         """Refuse what would add a finding. One that the file already had does not stop work."""

@@ -11,7 +11,6 @@ from typing_extensions import TypedDict
 from loopx.model.values import Amount, Priority, clip, conform
 
 REQUEST_SCHEMA = "loopx_turn_host_request_v0"
-FAILURES = ("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed")
 KINDS = {
     "validated_completion": "the todo is done; when planning, nothing is left to do",
     "validated_progress": "a part is done, and the validators pass; or you planned, or looked",

@@ -17,10 +17,10 @@ from loopx.git import read_text
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import argument, option, request, runs
 from loopx.model.goal import Goal
+from loopx.model.run import FAILURES
 from loopx.model.values import WORD, FilePath, Line, Ref
 from loopx.session import Session
 from loopx.turns import briefing, envelope, journal
-from loopx.turns.answers import FAILURES
 from loopx.turns.options import Once, Planning, Running
 from loopx.turns.plan import plan
 

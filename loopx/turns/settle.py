@@ -14,10 +14,9 @@ from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.scope import Scope
 from loopx.model.goal import Goal
 from loopx.model.record import digest
-from loopx.model.run import Run, Turn
+from loopx.model.run import FAILURES, Run, Turn
 from loopx.model.todo import Todo
 from loopx.model.values import clip
-from loopx.turns.answers import FAILURES
 from loopx.turns.journal import Journal
 from loopx.turns.plan import PLANNING, STRIKES
 

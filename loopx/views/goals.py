@@ -40,6 +40,7 @@ class Goals(Counted):
 @reads("goal list")
 def list_goals(scope: Scope, request: Listing) -> Goals:
     """List the goals, the archived ones last."""
+    scope.require_known_agent()
     goals = sorted(scope.state.goals(), key=lambda goal: goal.status == "archived")
     rows: list[GoalRow] = [
         {

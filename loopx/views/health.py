@@ -114,6 +114,10 @@ def _work(facts: Eligibility) -> Iterator[Diagnostic]:
                 hint,
                 todo_path(goal_id, cycle[0], False),
             )
+    for gate in facts.gates:
+        for ref in (ref for ref in gate.blocks if facts.is_missing(ref)):
+            message = f"{gate.gate_id} blocks {ref}, which is no todo's full id, so it holds nothing there."
+            yield diagnostic("dangling_gate", message, f"loopx edit {quote(gate.path)}", gate.path)
     for todo in todos:
         if todo.depends_on and (hold := facts.dependency_hold(todo)) and hold.code == "dead_dependency":
             hint = f"loopx todo update {todo.todo_id} --unset depends_on={hold.ref}"
@@ -146,6 +150,7 @@ class Health(Counted):
 def check(scope: Scope, request: Listing) -> Health:
     """Refused, with the report, if there is any error."""
     state = scope.state
+    scope.require_known_agent()
     if scope.goal_id not in (None, *state.goal_ids()):
         scope.goal()
     goals = [goal for goal in state.goals() if scope.goal_id in (None, goal.goal_id)]

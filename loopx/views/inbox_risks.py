@@ -9,7 +9,7 @@ from loopx.kernel.scope import Scope
 from loopx.kernel.tree import walk
 from loopx.kernel.verdict import RECENT_RUNS
 from loopx.model.rollback import Rollback
-from loopx.model.run import Run
+from loopx.model.run import FAILURES, Run
 from loopx.model.todo import CLOSED
 from loopx.model.values import clip
 from loopx.views import attention
@@ -22,7 +22,6 @@ STALE_RUNS = "status.attention_queue.items.stale_latest_run_warning"
 FAILED_RUNS = "history.runs"
 REGISTRY = "global_registry.findings"
 ROLLBACKS = "rollback_packets"
-FAILURES = ("validation_failed", "host_failure", "writeback_failed", "quota_spend_failed")
 BOUNDARY_ACTIONS = {
     "public_boundary_violation": "Inspect and remove the boundary violation before delivery.",
     "registry_boundary_risk": "Inspect and repair the registry boundary projection.",

@@ -79,6 +79,8 @@ def test_a_repeated_key_returns_the_first_result_and_a_reused_one_conflicts(goal
     first = goal.ok("todo", "add", "x", "--idempotency-key", "k")
     goal.add("between")
     again = goal.ok("todo", "add", "x", "--idempotency-key", "k")
+    assert goal.ok("todo", "add", "x", "--idempotency-key", "k", "--goal-id", "g") == again
+    goal.fails("todo", "add", "x", "--idempotency-key", "k", "--goal-id", "other", code=3)
     assert (again["changed"], again["todo"], again["revision"]) == (False, first["todo"], first["revision"])
     assert goal.fails("todo", "add", "y", "--idempotency-key", "k", code=3)["code"] == "idempotency_key_reuse"
 

@@ -96,6 +96,8 @@ def test_a_successor_comes_in_the_same_commit_and_can_exclude_the_author(goal):
     result = finish(goal, todo, "--next", "review", "--next-excluded-agent", "a")
     review = result["successor"]["todo_id"]
     assert review in goal.git("show", "--stat=200", "loopx/state")
+    assert goal.ok("todo", "complete", todo, "--next", "review")["successor"]["todo_id"] == review
+    assert goal.fails("todo", "complete", todo, "--next", "too late")["code"] == "todo_closed"
     assert goal.fails("todo", "claim", review, "--agent-id", "a")["code"] == "excluded"
     assert not goal.should_run("a")["should_run"]
     assert goal.should_run("b")["selected_todo"]["todo_id"] == review

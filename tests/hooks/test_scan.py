@@ -50,7 +50,7 @@ def test_paths_outside_a_repository_are_scanned(tmp_path):
     os.mkfifo(folder.path / "pipe")
     assert places(folder, ".") == [("caf\ufffd.txt", 1), ("deep/notes.md", 1)]
     assert folder.loopx.fails("scan")["code"] == "not_a_repository"
-    assert folder.loopx.fails("scan", "typo")["code"] == "no_such_path"
+    assert folder.loopx.fails("scan", "typo", code=4)["code"] == "no_such_path"
 
 
 def test_staged_range_and_history_each_read_their_own_source(plain):

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 
 from loopx.cli.style import Result, ago, block, count, paint, renders, table
+from loopx.model.run import FAILURES
 
 COLOURS = {
     **dict.fromkeys(("ready_for_host", "validated_completion", "validated_progress"), "green"),
-    **dict.fromkeys(("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed"), "red"),
+    **dict.fromkeys(FAILURES, "red"),
     "contract_error": "red",
 }
 
