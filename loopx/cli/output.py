@@ -1,13 +1,12 @@
 """Printing a result or a failure. Stdout holds the result alone; everything else goes to stderr."""
 
-import json
 import sys
 from importlib import import_module
 from typing import Any
 
 from loopx import catalog
 from loopx.errors import LoopxError, UsageError
-from loopx.model.values import map_text
+from loopx.model.values import compact, map_text
 
 SHOWN_WARNINGS = 10
 
@@ -76,9 +75,8 @@ def failure(error: LoopxError, as_json: bool, usage: str | None = None) -> int:
 
 
 def _print_json(value: object) -> None:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode(errors="replace") + b"\n")
+    sys.stdout.buffer.write(compact(value).encode(errors="replace") + b"\n")
 
 
 def _say(kind: str, text: str) -> None:

@@ -50,9 +50,8 @@ def completable(scope: Scope, request: Complete) -> tuple[Todo, tuple[str, ...]]
         return todo, ()
     ownership.require_not_closed(todo)
     lease = ownership.lease_on(scope, todo)
-    if scope.actor.host == "LOOPX_TURN" and lease and lease.turn_key and not lease.released:
-        hint = "End the turn with the result kind validated_completion."
-        raise Refused("turn_in_progress", f"The turn driver validates and completes {todo.todo_id}.", hint)
+    if lease and (refusal := ownership.turn_refusal(scope, lease)):
+        raise refusal
     if not scope.actor.operator:
         if agent is None or todo.role == "user":
             scope.actor.require_operator("complete a todo that is not the caller's own claim")

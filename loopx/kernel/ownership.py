@@ -59,15 +59,27 @@ def add_note(draft: Draft, todo: Todo, text: str) -> Todo:
     return draft.update(todo, notes=(*todo.notes, Note(text=text, by=draft.actor.name, at=draft.time)))
 
 
+def turn_refusal(scope: Scope, lease: Lease) -> Refused | None:
+    """The driver ends a turn's lease, closes its todo and spends its slot. The turn's host does not."""
+    if scope.actor.host == "LOOPX_TURN" and lease.turn_key and not lease.released and is_ours(scope, lease):
+        message = f"The turn driver validates, records and spends this turn on {lease.todo_id}."
+        return Refused("turn_in_progress", message, "End the turn with your JSON result.")
+    return None
+
+
 def end_lease(draft: Draft, lease: Lease) -> Lease:
     if lease.released:
         return lease
+    if refusal := turn_refusal(draft, lease):
+        raise refusal
     return draft.update(lease, released=True, version=lease.version + 1, reserved_slots=0, reserved_usd=0.0)
 
 
 def close(draft: Draft, todo: Todo, status: str, **values: Any) -> Todo:
     """Move a todo to the archive. It keeps its claimer, as a record of who did it."""
     if lease := lease_on(draft, todo):
+        if refusal := turn_refusal(draft, lease):
+            raise refusal
         draft.remove(lease)
     return draft.update(todo, status=status, closed_at=draft.tick(), awaiting_validation=False, **values)
 

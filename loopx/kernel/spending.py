@@ -5,7 +5,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
-from loopx.kernel import ledger
+from loopx.kernel import ledger, ownership
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import GUARDING_FOLDERS, HINTS
 from loopx.kernel.operation import argument, option, request, writes
@@ -74,6 +74,9 @@ def spend(draft: Draft, request: SpendSlot) -> Spent:
 
 
 def _no_room(draft: Draft, goal: Goal, slots: int) -> Refused | None:
+    for lease in draft.state.leases(goal.goal_id).values():
+        if refusal := ownership.turn_refusal(draft, lease):
+            return refusal
     for path, _, _ in draft.state.census(goal.goal_id)["unreadable"]:
         if path.split("/")[2] in GUARDING_FOLDERS[1:]:
             message = f"{path} is unreadable, so what is left of the quota is unknown."

@@ -5,6 +5,7 @@ with it. pydantic runs the forms on untyped data. `conform` runs the same forms 
 already in the right shape, so a command that reads no untyped data never imports pydantic.
 """
 
+import json
 import re
 from collections.abc import Callable
 from types import UnionType
@@ -228,6 +229,11 @@ def relative(words: str, roots: tuple[str, ...], prefix: str = "") -> str:
             words = re.sub(start + r"/(?=[^\s'\"`)])", prefix, words)
             words = re.sub(start + r"(?![\w-]|\.\w)", ".", words)
     return words
+
+
+def compact(value: object) -> str:
+    """JSON as it is sent, and so as its size is measured."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def clip(words: str, most: int = 200) -> str:

@@ -1,0 +1,38 @@
+"""The manual's examples and links hold."""
+
+import re
+import shlex
+
+import pytest
+
+from loopx import catalog
+from loopx.cli import commands
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_quick_start_works_as_written(repo):
+    block = re.search(r"## Quick start.*?```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
+    ids = {}
+    for line in filter(None, block.splitlines()):
+        ran = repo.run(*(ids.get(word, word) for word in shlex.split(line, comments=True)[1:]))
+        assert ran.code == 0, line + ran.err
+        ids.update({f"{kind.upper()}_ID": found for found, kind in re.findall(r"((todo|gate)-\w{12})", ran.out)})
+    assert repo.should_run("bob")["selected_todo"]["title"] == "Publish the site"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_and_flags_exist(page):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for line in re.findall(r"(?:^(?:\$ )?|`)loopx ([a-z][^`\n|#;&)]*)", text, re.MULTILINE):
+        words = re.sub(r"'[^']*'|\"[^\"]*\"", "TEXT", line).split()
+        assert words[0] in catalog.NOUNS, line
+        operation = catalog.find(words[0], " ".join(words[:2]))
+        assert operation or len(words) == 1, line
+        if operation:
+            fields = (*commands.own_fields(operation), *commands.common_fields(operation))
+            known = {"--format", "--help", *(flag for each in fields for flag in commands.flags(each).split("/"))}
+            assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
