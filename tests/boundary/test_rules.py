@@ -7,7 +7,7 @@ import pytest
 
 from loopx.boundary.engine import RULES, Scanner
 from loopx.boundary.rules import files
-from tests.boundary import accuracy, samples
+from tests.boundary import accuracy, samples, survey
 
 BACKLOG = Path(__file__).parents[3] / "shared/data/backlog-md/backlog"
 
@@ -32,6 +32,10 @@ def test_recall_and_false_alarms_on_samples_made_apart_from_the_rules():
     assert len(tried) == 7
     assert all(missed[kind] / tried[kind] <= 0.03 for kind in tried), wrong
     assert [text for kind, text in wrong if kind == "harmless"] == []
+
+
+def test_scan_judges_every_case_of_the_survey_rightly(repo):
+    assert survey.by_scan(repo, list(survey.cases(1))) == []
 
 
 @pytest.mark.parametrize("rule", files.ENDINGS)

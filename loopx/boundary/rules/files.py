@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from functools import cache
 
+from loopx.boundary.rules.values import word_set
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -21,7 +23,8 @@ ENDINGS = {
         "/.netrc", "/_netrc", "/.pgpass", "/.git-credentials", "/.pypirc", "/.htpasswd", "/.vault-token",
         "/.aws/credentials", "/.kube/config", "/.docker/config.json", "/.config/gh/hosts.yml",
         "/.cargo/credentials.toml", "/application_default_credentials.json", "/.claude/.credentials.json",
-        "/.codex/auth.json", "/.pi/agent/auth.json",
+        "/.codex/auth.json", "/.pi/agent/auth.json", "/.gemini/oauth_creds.json", "/.gem/credentials",
+        "/credentials.tfrc.json", "/.s3cfg", "/.streamlit/secrets.toml",
     ),
     "terraform-state": (
         ".tfstate", ".tfstate.backup",
@@ -35,20 +38,8 @@ ENDINGS = {
     ),
 }  # fmt: skip
 FOLDERS = ("/.claude/projects/", "/.codex/sessions/", "/.codex/archived_sessions/", "/.pi/agent/sessions/")
-_SHARED = {
-    "example",
-    "examples",
-    "sample",
-    "template",
-    "tmpl",
-    "tpl",
-    "dist",
-    "defaults",
-    "schema",
-    "j2",
-    "md",
-}
-_SOURCE = {"js", "mjs", "ts", "py"}
+# With one of these in its name, an environment file is a template or source code.
+_SHARED = word_set("example examples sample template tmpl tpl dist defaults schema j2 md js mjs ts py")
 
 
 def private_by(path: str, globs: Sequence[str]) -> str | None:
@@ -57,8 +48,8 @@ def private_by(path: str, globs: Sequence[str]) -> str | None:
         return "private-glob"
     path = f"/{path.lower()}"
     name = path.rpartition("/")[2]
-    if name == ".env" or name.startswith(".env."):
-        return "env-file" if (_SHARED | _SOURCE).isdisjoint(name.split(".")) else None
+    if f"{name}.".startswith((".env.", ".dev.vars.")):
+        return "env-file" if _SHARED.isdisjoint(name.split(".")) else None
     if any(folder in path for folder in FOLDERS):
         return "agent-session-file"
     if name == "debug.keystore":  # Android's has a published password.

@@ -9,6 +9,7 @@ from loopx.boundary.rules.values import (
     NAME,
     TOKEN,
     is_jwt,
+    is_mixed,
     is_passphrase,
     is_password,
     is_random,
@@ -53,13 +54,17 @@ _SUFFIX = (
 )
 _ASSIGNMENT = (
     rf"{_QUOTE}?[\]*]{{0,2}}(?:: ?&?(?:str|string|String)(?= ?=)| string(?= =))?[ \t]{{0,24}}+"
-    r"(?:=>|:=|:(?: [>|]-?)?\r?\n|[=:|]|- |：|＝|是|为|就是|改为|改成|设置为|设为|如下)"
+    r"(?:=>|:=|\)? ?(?:\|\||\?\?|or)(?= ?[\"'])|:(?: [>|]-?)?\r?\n|[=:|]|- "
+    r"|：|＝|是|为|就是|改为|改成|设置为|设为|如下)"
     r"(?:：|:|\*\*)?[ \t]{0,24}+"
 )
 _SENTENCE = (
     rf"(?: (?:for|of|on|to|in)(?: {_WORD}){{1,3}}?)?(?::|(?: is| was)?(?: is| was| now| set to| to):?) "
 )
-_ARGUMENT = rf"{_QUOTE}?(?:,? |\s{{1,24}}+)(?:value[=:] ?|--body )|(?:[\"'], ?|\()(?=[\"'])|>|[ \t]{{1,4}}"
+_ARGUMENT = (
+    rf"{_QUOTE}?,?\s{{0,24}}+(?<![\w-])(?:{_QUOTE}?[Vv]alue{_QUOTE}?[=:] ?|--body )"
+    r"|(?:[\"'], ?|\()(?=[\"'])|>|[ \t]{1,4}"
+)
 # What may stand between a label and its value. After a Chinese label, nothing need.
 _LINK = (
     rf"(?:{_SUFFIX})?+(?: \({_WORD}\))?(?:{_ASSIGNMENT}|{_SENTENCE}|{_ARGUMENT}|(?<![ -~]))(?:b?{_QUOTE})?"
@@ -104,10 +109,11 @@ def _is_labelled_secret(found: Found) -> bool:
         return True
     # In a query, an environment variable or a sentence, a key is a credential whatever its name.
     before = found.string[max(0, found.start() - 1) : found.start()]
-    if before in (b"?", b"&") or name.endswith(b"_KEY") or not before.isascii() or b" is " in found[0]:
+    in_chinese = not before.isascii() and not found[0].startswith(b"key: ")
+    if before in (b"?", b"&") or name.endswith(b"_KEY") or in_chinese or b" is " in found[0]:
         return True
     # Elsewhere the value must look like nothing but an API key. A bare `key:` is a field of some record.
-    mixed = value.isalnum() and 32 <= len(value) <= 64 and value not in (value.lower(), value.upper())
+    mixed = value.isalnum() and 32 <= len(value) <= 64 and is_mixed(value)
     spoken = found[0].lower() == b"key " + value and len(value) == 32
     return spoken or (mixed and (label != ["key"] or b":" not in found[0]))
 
@@ -145,14 +151,22 @@ def _is_labelled_password(found: Found) -> bool:
         plausible = is_passphrase(value) if literal else len(value) >= 12 and is_random(value)
     if not plausible or not is_password(value) or _is_code(value, data[end : end + 1], link):
         return False
+    if link.endswith(b" ") and not assigned and _is_adjective(value):
+        return False
     name, label = _label(found)
     if name.lower().endswith(b"pass") and (label[-1] != "pass" or not assigned or _in_prose(found)):
         return False
     if b"secret" in link.lower() and (b"(" in link or _speaks_of_secrets(value)):
         return False
-    if b"," in link and (_in_prose(found) or b"_" in value):  # The next item of a list.
+    if b"," in link and (_in_prose(found) or _is_name(value)):  # The next item of a list.
         return False
     return not _labels_something_else(found, name, label)
+
+
+def _is_adjective(value: bytes) -> bool:
+    """Whether the value describes the secret, as "base64-encoded" and "256-bit" do."""
+    _, hyphen, last = value.rpartition(b"-")
+    return bool(hyphen) and last.isalpha() and last.endswith((b"ed", b"bit", b"byte", b"digit", b"character"))
 
 
 def _in_prose(found: Found) -> bool:
@@ -171,7 +185,12 @@ def _is_code(value: bytes, after: bytes, link: bytes) -> bool:
         return False
     if len(value.translate(None, b".,;()[]{}<>|")) < len(value):
         return True
-    return (b"_" in value and not link.isupper()) or (after in (b",", b")") and b"=" in link)
+    return (_is_name(value) and not link.isupper()) or (after in (b",", b")") and b"=" in link)
+
+
+def _is_name(value: bytes) -> bool:
+    """Generated passwords have underscores too, but names seldom mix cases around them."""
+    return b"_" in value and not (is_mixed(value) and is_random(value))
 
 
 RULES = [
@@ -188,7 +207,7 @@ RULES = [
         [*_cases("key token secret credential"), "_PAT", "_AUTH", "_SK", "auth:",
          "密钥", "秘钥", "令牌", "凭证", "金鑰"],
         rf"(?:(?i:key|token|secret|credentials?)|_PAT|_AUTH|_SK|auth|密钥|秘钥|令牌|凭证|金鑰){_LINK}"
-        rf"({TOKEN})(?![\w(\[])",
+        rf"(?:base64:|hex:)?({TOKEN})(?![\w(\[])",
         'api_key = "<a32>"', _is_labelled_secret,
     ),
 ]  # fmt: skip

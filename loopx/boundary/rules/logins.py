@@ -25,6 +25,10 @@ def _in_place(found: Found) -> bool:
 
 def _in_url(found: Found) -> bool:
     user, password = found[0][3:].partition(b":")[0], found[1]
+    if b"%" in password:
+        from urllib.parse import unquote_to_bytes
+
+        password = unquote_to_bytes(password)
     host = found.string[found.end() : found.end() + 64].partition(b"/")[0].partition(b":")[0]
     if password == user or (b"example" in host and password.isalpha() and not is_random(password)):
         return False
@@ -77,6 +81,10 @@ RULES = [
         "session-cookie", "credential", ["Cookie:", "cookie:"],
         r"[Cc]ookie:[^\n:]{0,400}?(?i:sess|sid|auth)[\w.-]{0,20}=([\w%+/.-]{20,})",
         "Cookie: theme=dark; sessionid=<n32>", holds_secret,
+    ),
+    Rule(
+        "config-password", "credential", ["requirepass ", "masterauth ", "rootpw ", "bindpw "],
+        r"""\w{6,11} ["']?([^\s"'`<]{8,200}+)""", "requirepass <a20>", holds_secret,
     ),
     Rule(
         "command-password", "credential",

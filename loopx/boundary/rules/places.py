@@ -90,6 +90,8 @@ _INTERNAL_NAME = (
     r"(?:internal|intranet|intra|corp|lan|local|localdomain|private|home|home\.arpa|ts\.net|consul"
     r"|(?:internal|intranet|intra|int|corp)(?:\.[a-z0-9-]{2,63}+){2,3})"
     r"|(?:intranet|internal|corp)(?:\.[a-z0-9-]{2,63}+){2,3}"
+    # The names that AWS gives to what only a private network can reach.
+    r"|(?:internal|vpce)-[a-z0-9-]{1,63}+(?:\.[a-z0-9-]{2,63}+){1,3}?\.(?:elb|vpce)\.amazonaws\.com(?:\.cn)?"
 )
 _HOST = rf"(?i:({_PRIVATE_ADDRESS}|{_INTERNAL_NAME}))(?![\w-]|\.\w)"
 
@@ -122,7 +124,7 @@ RULES = [
     # Agents name their folders after the project's path, with dashes for slashes.
     Rule(
         "flattened-home", "local_path", ["/-Users-", "/-home-", "/--Users-", "/--home-"],
-        r"/(--?(?:Users|home)-(\w{1,40}))-", "~/.claude/projects/-Users-<l7>-src", _names_someone,
+        r"/(--?(?:Users|home)-([\w.]{1,40}))-", "~/.claude/projects/-Users-<l7>-src", _names_someone,
     ),
     Rule(
         "internal-url", "private_host", ["://", ":\\/\\/", "%3A%2F%2F"],

@@ -4,7 +4,16 @@
 from __future__ import annotations
 
 from loopx.boundary.rules import OPENS, Rule
-from loopx.boundary.rules.values import ALNUM, DIGITS, decoded, holds_secret, is_filler, is_random, is_secret
+from loopx.boundary.rules.values import (
+    ALNUM,
+    DIGITS,
+    decoded,
+    holds_secret,
+    is_filler,
+    is_mixed,
+    is_random,
+    is_secret,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +42,11 @@ def _names_discord_user(found: Found) -> bool:
     return not is_filler(found[1]) and is_random(found[1][-27:])
 
 
+def _is_issued_by_anyone(found: Found) -> bool:
+    """Ids of objects are mostly in one case, or start with a prefix that says they are public."""
+    return is_mixed(found[2]) and is_secret(found[2]) and not found[1].startswith((b"pk_", b"pub", b"cs_"))
+
+
 def _shape(
     name: str,
     anchors: str,
@@ -45,7 +59,7 @@ def _shape(
 
 
 def _webhook(name: str, anchors: str, example: str) -> Rule:
-    """Whoever has the address can post, so its tail is the secret."""
+    """Whoever has the address can use it, so its tail is the secret."""
     prefixes = anchors.replace(".", r"\.").replace("?", r"\?").replace(",", "|")
     pattern = rf"(?:{prefixes})([\w/@-]{{20,}})"
     return _shape(name, anchors, pattern, f"https://{anchors.split(',')[0]}{example}")
@@ -104,6 +118,17 @@ RULES = [
     _webhook("dingtalk-webhook", "dingtalk.com/robot/send?access_token=", "<h64>"),
     _webhook("wecom-webhook", "weixin.qq.com/cgi-bin/webhook/send?key=", "<uuid>"),
     _webhook("zapier-webhook", "hooks.zapier.com/hooks/catch/", "<d8>/<n14>"),
+    _webhook("automation-webhook", "hc-ping.com/,/with/key/,hook.eu1.make.com/,hook.eu2.make.com/,hook.us1.make.com/", "<a32>"),
+    _webhook("push-webhook", "sctapi.ftqq.com/,sc.ftqq.com/,api.day.app/", "SCT<d6>T<a24>"),
+    _webhook("deploy-hook", "vercel.com/v1/integrations/deploy/,netlify.com/build_hooks/,/pages/webhooks/deploy_hooks/",
+             "prj_<a28>/<a10>"),
+    _webhook("rpc-url", "infura.io/v3/,infura.io/ws/v3/,.g.alchemy.com/v2/,alchemyapi.io/v2/,.quiknode.pro/", "<h32>"),
+    # Most new issuers follow one convention, NAME_KIND_RANDOM, which covers those that have no rule yet.
+    _shape(
+        "prefixed-token", "_live_,_prod_,_pat_,_oat_,_sk_,_api_,_key_,_tok_,_token_",
+        r"[a-z]??" + OPENS + r"([a-z]{2,12}_(?:live|prod|pat|oat|sk|api|key|tok|token)_([A-Za-z0-9]{20,}+)[\w-]*)",
+        "acme_live_<a32>", b"abcdefghijklmnopqrstuvwxyz", _is_issued_by_anyone,
+    ),
 ]
 # fmt: on
 

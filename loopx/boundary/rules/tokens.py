@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from loopx.boundary.rules import OPENS, Rule
-from loopx.boundary.rules.values import ALNUM, is_random, is_secret, run_before
+from loopx.boundary.rules.values import ALNUM, is_filler, is_random, run_before
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -162,7 +162,10 @@ _PUBLISHED = (b"T1zdp7dc", b"2HlWgH4olfQ2", b"7712c838347Ae178B4a")
 def is_issued(found: Found) -> bool:
     """Whether a token is real: not a placeholder, an identifier, or a chance run inside encoded data."""
     start, end = found.span()
-    if not is_secret(found.string[found.start(2) : min(end, start + 512)]) or found[0].endswith(_PUBLISHED):
+    body = found.string[found.start(2) : min(end, start + 512)]
+    # A short body can read like words by chance, and its prefix and length already say much.
+    generated = is_random(body, 0.25) if len(body) <= 16 else is_random(body)
+    if not generated or is_filler(body) or found[0].endswith(_PUBLISHED):
         return False
     if found.string.endswith((b"sha256=", b"sha384=", b"sha512="), 0, start):
         return False

@@ -44,6 +44,7 @@ _STAND_INS = word_set("""
     your fake dummy sample mock test example changeme placeholder hidden masked todo insert must enter
 """)
 _TEMPLATES = b"${ {{ #{ $( %( *** ://".split()
+_ENCRYPTED = (b"ENC[", b"ENC(", b"{cipher}")  # by SOPS, Jasypt and Spring, so that it can be committed
 
 
 def is_filler(value: bytes) -> bool:
@@ -52,8 +53,11 @@ def is_filler(value: bytes) -> bool:
     return any(map(low.__contains__, _FILLER))
 
 
-def is_random(value: bytes) -> bool:
-    """Whether the value reads as generated. Entropy cannot tell, since long identifiers have plenty."""
+def is_random(value: bytes, share: float = 0.36) -> bool:
+    """Whether the value reads as generated: `share` of its pairs of characters are odd ones for English.
+
+    Entropy cannot tell, since long identifiers have plenty.
+    """
     value = value[:96]
     pairs = odd = 0
     for first, second in zip(value, value[1:], strict=False):  # noqa: RUF007
@@ -63,7 +67,11 @@ def is_random(value: bytes) -> bool:
                 odd += 1
             else:
                 odd += second | 32 not in _FOLLOWERS[(first | 32) - 97]
-    return odd >= 0.36 * pairs > 0 and len(set(value)) >= min(6, len(value) // 2)
+    return odd >= share * pairs > 0 and len(set(value)) >= min(6, len(value) // 2)
+
+
+def is_mixed(value: bytes) -> bool:
+    return value not in (value.lower(), value.upper())
 
 
 def is_secret(value: bytes) -> bool:
@@ -78,6 +86,7 @@ def is_password(value: bytes) -> bool:
     """Whether a value where a password belongs is one, rather than a reference or a stand-in."""
     if (
         is_filler(value)
+        or value.startswith(_ENCRYPTED)
         or any(map(value.__contains__, _TEMPLATES))
         or (value.startswith(b"/") and b"/" in value[1:])
     ):
