@@ -75,3 +75,33 @@ def session_runtime(result: Result) -> Iterator[str]:
         "suggestion": (result["dreaming_proposal"] or {}).get("title"),
     }
     yield from fields(shown, indent="  ")
+
+
+@renders("dreaming add", "dreaming run", "dreaming list")
+def suggestions(result: Result) -> Iterator[str]:
+    found = result["suggestions"]
+    yield from table(
+        (
+            paint(each["suggestion_id"], "cyan"),
+            each["priority"],
+            "" if each["status"] == "open" else each["status"],
+            each["title"],
+            paint(f"({count(len(each['evidence']), 'run')})", "dim") if each["evidence"] else "",
+        )
+        for each in found
+    )
+    if not found:
+        yield (
+            "Nothing new to suggest."
+            if "changed" in result
+            else "No suggestion waits. Try: loopx dreaming run"
+        )
+    elif found[0]["status"] == "open" and not result.get("dry_run"):
+        yield paint("An operator decides: loopx dreaming promote|reject ID", "dim")
+
+
+@renders("dreaming promote", "dreaming reject")
+def decided(result: Result) -> Iterator[str]:
+    card = result["suggestion"]
+    outcome = f"promoted to {card['todo_id']}" if card["status"] == "promoted" else "rejected"
+    yield f"{paint(card['suggestion_id'], 'cyan')}  {outcome}: {card['title']}"
