@@ -120,8 +120,18 @@ class Session:
 
     def scope(self) -> Scope:
         """The state to read: the tip, or `--at`."""
+        if self.call.propose:
+            return self._scope(self.store.state(self.base()), self.actor, self.clock())
         state, now = self.store.at(self.call.at) if self.call.at else (self.store.current(), self.clock())
         return self._scope(state, self.actor, now)
+
+    def base(self) -> Snapshot:
+        """What a write would build on now: the tip, or the proposal so far."""
+        if not self.call.propose:
+            return self.store.snapshot(self.store.tip().revision)
+        from loopx.store import proposals
+
+        return proposals.start(self.store, self.call.propose, lambda: self.identity)
 
     def _scope(self, state: State, actor: Actor, now: datetime) -> Scope:
         shared = local.declared_remote(self.repo)
@@ -161,11 +171,15 @@ class Session:
         def attempt(base: Snapshot) -> Outcome:
             return self._attempt(base, decide, actor, founding)
 
-        if self.operation.one_winner:
+        if self.operation.one_winner and not self.call.propose:
             self._require_sharing_choice()
         actor = replace(self.actor, person=Screen(self.repo).redact(self.identity.name))
-        if self.call.dry_run:
-            outcome = attempt(self.store.snapshot(self.store.tip().revision))
+        if name := self.call.propose:
+            from loopx.store import proposals
+
+            outcome = proposals.propose(self.store, name, attempt, lambda: self.identity, self.call.dry_run)
+        elif self.call.dry_run:
+            outcome = attempt(self.base())
         else:
             actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
             outcome = self._land(attempt)
@@ -206,6 +220,7 @@ class Session:
         return outcome and _response(outcome)
 
     def _attempt(self, base: Snapshot, decide: Decide, actor: Actor, founding: bool) -> Outcome:
+        from loopx.kernel import review
         from loopx.kernel.draft import Draft
         from loopx.store import commits, receipts, transact
 
@@ -216,6 +231,7 @@ class Session:
         seed = f"key {key}" if key else self._seed
         draft = Draft(self._scope(state, actor, self.clock()), seed, base.screen.roots, bool(call.propose))
         result = dict(decide(draft))
+        review.govern(draft)
         if call.if_revision:
             transact.require_unchanged(base, draft, call.if_revision)
         if key and draft.changes:
@@ -233,6 +249,7 @@ class Session:
             "Goal": draft.about,
             "Actor": actor.name,
             "Role": "operator" if actor.operator else "agent",
+            "Proposal": call.propose,
             "As-Operator": "true" if actor.operator and actor.as_operator else None,
         }
         text = commits.message(draft.subject or self.operation.name, trailers, base.screen.scanner.redact)
@@ -248,6 +265,7 @@ class Session:
             for f in fields(self.request)
             if (value := getattr(self.request, f.name)) != f.default
         }
+        values.update({"propose": self.call.propose} if self.call.propose else {})
         return digest(self.operation.name, self.call.agent_id, values, self.inputs, size=32)
 
     def _typed_commands(self) -> list[str]:

@@ -129,3 +129,5 @@ def footer(result: Result) -> Iterator[str]:
         yield paint("Already done under this idempotency key.", "dim")
     elif result.get("changed") is False:
         yield paint("Nothing changed.", "dim")
+    elif isinstance(name := result.get("proposal"), str):
+        yield paint(f"Proposed, and not in force yet. See `loopx proposal diff {name}`.", "yellow")

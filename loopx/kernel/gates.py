@@ -45,7 +45,7 @@ class Ask:
     options: Lines = option("A choice to offer.", default=(), flag="--option")
 
 
-@writes("gate open", stops_work=True)
+@writes("gate open", stops_work=True, proposable=True)
 def ask(draft: Draft, request: Ask) -> GateResult:
     """Ask a person. With no scope given, the gate holds the whole goal."""
     return open_gate(draft, request, draft.new_id("gate"))
@@ -101,13 +101,13 @@ def reject(draft: Draft, request: Answer) -> Decided:
     return decide(draft, draft.gate(request.gate_id), "reject", request.reason, request.answer)
 
 
-@writes("gate defer", one_winner=True)
+@writes("gate defer", one_winner=True, proposable=True)
 def defer(draft: Draft, request: Answer) -> Decided:
     """Say not yet. The gate stays open."""
     return decide(draft, draft.gate(request.gate_id), "defer", request.reason, request.answer)
 
 
-@writes("gate reopen", one_winner=True)
+@writes("gate reopen", one_winner=True, proposable=True)
 def reopen(draft: Draft, request: GateRef) -> GateResult:
     """Take back a decision, so that the gate can be decided anew."""
     gate = draft.gate(request.gate_id)
@@ -129,7 +129,7 @@ class OperatorGate:
     follow_up: Text | None = option("What should happen next.", default=None)
 
 
-@writes("operator-gate", one_winner=True)
+@writes("operator-gate", one_winner=True, proposable=True)
 def operator_gate(draft: Draft, request: OperatorGate) -> Decided:
     """Decide a gate by its id, or record a decision under a name."""
     command = request.agent_command
@@ -173,7 +173,7 @@ def decide(
         decision=decision,
         reason=reason,
         answer=answer,
-        decided_by=draft.actor.name,
+        decided_by=f"review (proposed by {draft.actor.name})" if draft.proposing else draft.actor.name,
         decided_at=draft.time,
         blocks=asked.blocks,
         blocks_agents=asked.blocks_agents,
@@ -183,6 +183,15 @@ def decide(
         closed = (ref for ref in asked.blocks if draft.state.status_of(goal.goal_id, ref) in CLOSED)
         for todo in (*facts.held_by(asked), *map(partial(draft.todo, goal_id=goal.goal_id), closed)):
             _rule(draft, gate, todo)
+    draft.say(f"{decision.capitalize()} {gate.gate_id}: {gate.question}", goal.goal_id)
+    if draft.proposing:  # the run is written when the proposal is accepted
+        return {"gate": gate_card(gate), "run": None, "operator_gate_resume_contract": None}
+    return announce(draft, gate, **extra)
+
+
+def announce(draft: Draft, gate: Gate, **extra: Any) -> Decided:
+    """Append the run that tells agents of a decision."""
+    goal, decision = draft.goal(gate.goal_id), str(gate.decision)
     contract: Any = {
         "schema_version": "operator_gate_resume_contract_v0",
         "gate_id": gate.gate_id,
@@ -207,7 +216,6 @@ def decide(
         next_action=extra.get("follow_up") or extra.get("agent_command"),
         summary=gate.reason or "",
     )
-    draft.say(f"{decision.capitalize()} {gate.gate_id}: {gate.question}", goal.goal_id)
     return {
         "gate": gate_card(gate),
         "run": run_card(run),

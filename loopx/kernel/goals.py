@@ -111,7 +111,6 @@ class Configure(GoalFields, GoalRef):
 def configure(draft: Draft, request: Configure) -> GoalResult:
     """Change a goal's limits. A list that you give replaces the goal's."""
     goal = draft.goal(request.goal)
-    draft.require_operator("change a goal's limits; an agent can propose it with --propose NAME")
     values = todos.unset(
         goal, request.unset, set(Configure.__dataclass_fields__) - {"goal", "objective", "unset"}
     )

@@ -119,6 +119,7 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
     old = _own(draft, request.todo_id)
     _require_not_rejected(draft, old)
     goal = draft.goal(old.goal_id)
+    heir = None if draft.proposing else old.claimed_by
     if request.by:
         new = _own(draft, draft.todo(request.by, goal.goal_id).todo_id)
         if new.todo_id == old.todo_id:
@@ -134,13 +135,12 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
         if lost := todos.lost_guard(goal, old, new):
             draft.require_operator(f"replace a todo by one that loosens its {lost}")
         if new.claimed_by in new.excluded_agents or not new.claimed_by:
-            new = ownership.assign(
-                draft, new, None if old.claimed_by in new.excluded_agents else old.claimed_by
-            )
+            new = ownership.assign(draft, new, None if heir in new.excluded_agents else heir)
     else:
         new = todos.create(draft, goal, title=request.next or old.title)
         copied = {name: getattr(old, name) for name in (*todos.TodoFields.__dataclass_fields__, "rulings")}
-        copied.update(description=request.description or old.description, claimed_at=old.claimed_at)
+        copied.update(description=request.description or old.description)
+        copied.update(claimed_by=heir, claimed_at=heir and old.claimed_at)
         new = draft.update(new, **copied, waiting_since=old.waiting_since)
     for gate in draft.state.gates(goal.goal_id):
         stored = draft.state.gate(goal.goal_id, gate.gate_id)

@@ -26,8 +26,8 @@ def require_no_rival_lease(scope: Scope, todo: Todo) -> None:
 
 
 def require_owner(scope: Scope, todo: Todo) -> None:
-    """An operator may change any todo; an agent, its own and unclaimed ones."""
-    if scope.actor.operator:
+    """An operator may change any todo; an agent, its own and unclaimed ones. Anyone may propose."""
+    if scope.actor.operator or scope.proposing:
         return
     require_no_rival_lease(scope, todo)
     if todo.claimed_by not in (None, scope.actor.agent_id):

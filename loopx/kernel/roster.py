@@ -30,7 +30,6 @@ class Roster:
 @writes("agent add", proposable=True)
 def add_agents(draft: Draft, request: Roster) -> Agents:
     """Register agents with the goal. All are peers."""
-    draft.require_operator("register an agent")
     goal = draft.goal()
     goal = draft.update(goal, agents=tuple(dict.fromkeys((*goal.agents, *request.agents))))
     draft.say(f"Register {', '.join(request.agents)}", goal.goal_id)
@@ -40,7 +39,6 @@ def add_agents(draft: Draft, request: Roster) -> Agents:
 @writes("agent remove", stops_work=True, proposable=True)
 def remove_agents(draft: Draft, request: Roster) -> Agents:
     """Remove agents, and release what they had claimed."""
-    draft.require_operator("remove an agent")
     goal = draft.goal()
     require_registered(goal, *request.agents)
     for todo in draft.state.todos(goal.goal_id):
@@ -103,7 +101,6 @@ def add_source(draft: Draft, request: Source) -> Sources:
     """Name a source that defines the goal, or update one."""
     import hashlib
 
-    draft.require_operator("change what defines a goal")
     goal = draft.goal()
     old = next((each for each in goal.authority if each["source_id"] == request.source_id), None)
     last = max((each.get("rank", 0) for each in goal.authority), default=0)
@@ -120,7 +117,6 @@ def add_source(draft: Draft, request: Source) -> Sources:
 @writes("authority remove", proposable=True)
 def remove_source(draft: Draft, request: SourceRef) -> Sources:
     """Drop a source."""
-    draft.require_operator("change what defines a goal")
     goal = draft.goal()
     kept = tuple(each for each in goal.authority if each["source_id"] != request.source_id)
     if kept == goal.authority:

@@ -50,6 +50,8 @@ class Scope:
     `has_work` says, of a goal, a commit and its todo, whether this clone has that code to build on.
     """
 
+    proposing = False
+
     def __init__(
         self,
         state: State,

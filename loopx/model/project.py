@@ -1,13 +1,14 @@
 """Records that belong to the whole project."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 from typing_extensions import TypedDict
 
 from loopx.model.record import Record, record
-from loopx.model.values import MANY, Count, Line, Lines, Name, Time
+from loopx.model.values import MANY, WORD, Count, Line, Name, Time
 
 FORMAT = 1
+Topic = Literal["objective", "quota", "guards", "validators", "agents", "policy"]
 
 
 class AllowedFinding(TypedDict):
@@ -19,10 +20,12 @@ class AllowedFinding(TypedDict):
 class Project(Record):
     """`loopx.yaml`: the format version, the project's identity and its policy."""
 
+    ALWAYS = ("review",)
+
     format: Count
     project_id: Name
     created_at: Time | None = None
-    review: Lines = ("objective", "quota", "guards", "validators", "agents", "policy")
+    review: Annotated[tuple[Annotated[Topic, WORD], ...], MANY] = get_args(Topic)  # agents only propose these
     allowed_findings: Annotated[tuple[AllowedFinding, ...], MANY] = ()
 
     def home(self) -> str:

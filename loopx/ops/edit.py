@@ -14,6 +14,8 @@ from loopx.kernel.scope import require_registered
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at, record_at
 from loopx.model import layout
+from loopx.model.goal import Goal
+from loopx.model.project import Project
 from loopx.model.record import Document, Unreadable
 from loopx.model.todo import Todo
 from loopx.model.values import Line, relative
@@ -35,7 +37,7 @@ def edit(session: Session, request: Edit) -> dict[str, Any]:
     """Edit a record, or the goal's STATE.md, in git's editor; validate it; commit."""
     if replayed := session.replay():  # before the editor, or what is typed there would be thrown away
         return replayed
-    base = session.store.snapshot(session.store.tip().revision)
+    base = session.base()
     if request.record and record_at(base, request.record):
         path = request.record  # the state may be too broken to open, and this is how it is mended
     else:
@@ -43,7 +45,8 @@ def edit(session: Session, request: Edit) -> dict[str, Any]:
         path = (
             scope.record(request.record).path if request.record else f"goals/{scope.goal().goal_id}/STATE.md"
         )
-    if layout.kind_of(path) is not Document and not session.call.propose:
+    # The review policy says what an agent may change in a goal or in the project.
+    if layout.kind_of(path) not in (Document, Goal, Project) and not session.call.propose:
         session.actor.require_operator("edit a record's file; an agent uses `todo update` and the like")
     scratch = local.clone_path(session.repo, "edits", os.urandom(3).hex(), os.path.basename(path))
     local.write(scratch, os.fsdecode(base.content(path) or b""))
@@ -76,7 +79,7 @@ def _apply(draft: Draft, opened: State, path: str, content: bytes) -> dict[str, 
     if new is None or isinstance(new, Unreadable):
         raise Refused("invalid_record", f"Nothing was written: {new}.", "Edit it again.")
     if draft.actor.agent_id:
-        draft.goal(layout.goal_of(path))
+        draft.goal(goal_id) if (goal_id := layout.goal_of(path)) else draft.goals()
     draft.put_file(content, new)
     if isinstance(new, Todo):
         _require_sound(draft, new)

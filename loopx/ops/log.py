@@ -7,6 +7,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
+from loopx.kernel.changes import change, changed_records, record_key
 from loopx.kernel.operation import Counted, Listing, argument, request, runs
 from loopx.kernel.scope import Scope
 from loopx.kernel.tree import object_at
@@ -16,7 +17,6 @@ from loopx.model.goal import Goal
 from loopx.model.todo import Todo, todo_path
 from loopx.model.values import Line, clip, map_text
 from loopx.session import Session
-from loopx.views.changes import change, changed_records, record_key
 
 SHOWN_CHANGES = 3
 SAME_START = 30

@@ -152,6 +152,9 @@ def _exchange(session: Session, request: Sync) -> dict[str, Any]:
                 extra["backup"] = redact(link)
             ours = link.ours()
             found = link.exchange().found
+            from loopx.store import proposal_remote
+
+            extra["closed_proposals"] = {each.name: each.status for each in proposal_remote.fetch(link)}
     after = store.current().revision
     pulled, pushed = remote.count(store, found, before), remote.count(store, ours, found)
     changed = not request.dry_run and (after != before or after != found)

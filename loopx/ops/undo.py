@@ -3,6 +3,7 @@
 from typing import Any
 
 from loopx.kernel import ownership
+from loopx.kernel.changes import Change, change, changed_records, record_key
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.scope import Scope
@@ -16,7 +17,6 @@ from loopx.model.run import Run, Spend
 from loopx.model.todo import Lease, Todo, waits_for
 from loopx.store.merge_text import merge_lines
 from loopx.store.snapshot import Snapshot
-from loopx.views.changes import Change, change, changed_records, record_key
 from loopx.views.health import diagnose
 
 # What happened stays recorded. A lease is not brought back either: its holder has moved on.

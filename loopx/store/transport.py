@@ -80,7 +80,7 @@ def push(repo: Repo, remote: str, revision: str, ref: str) -> Pushed:
     rows = [line.split("\t") for line in ran.out.splitlines() if line.count("\t") >= 2]
     flag, _, summary, *_ = rows[0] if rows else ("?", "", "")
     said = f"{summary} {ran.said}".strip()
-    if flag in (" ", "*", "="):
+    if flag in (" ", "*", "=", "-"):
         return Pushed("accepted", said)
     if summary.startswith("[rejected]"):
         return Pushed("raced", said)

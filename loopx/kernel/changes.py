@@ -1,0 +1,46 @@
+"""What differs between two revisions, by record and by field."""
+
+from typing import Any, NamedTuple
+
+from loopx.kernel.tree import Tree, changed_paths, record_at
+from loopx.model import layout
+from loopx.model.record import Record
+
+BOOKKEEPING = ("updated_at",)
+
+
+class Change(NamedTuple):
+    """One record. A todo that moved to the archive is one change, at its new path."""
+
+    path: str
+    before: Record | None
+    after: Record | None
+
+    def fields(self) -> dict[str, tuple[Any, Any]]:
+        """Old and new value of each field that differs; empty unless the record is in both."""
+        if self.before is None or self.after is None or type(self.before) is not type(self.after):
+            return {}
+        names = {**self.before.written(), **self.after.written()}
+        pairs = {name: (getattr(self.before, name), getattr(self.after, name)) for name in names}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name not in BOOKKEEPING}
+
+
+def record_key(path: str) -> tuple[object, ...]:
+    """What stays the same when a record moves between folders."""
+    kind = layout.kind_of(path)
+    return (kind, layout.goal_of(path), layout.stem(path)) if kind and kind.ID else (path,)
+
+
+def changed_records(old: Tree, new: Tree) -> list[list[str]]:
+    """The paths that differ, grouped by record. Nothing is decoded yet."""
+    groups: dict[tuple[object, ...], list[str]] = {}
+    for path in changed_paths(old, new):
+        groups.setdefault(record_key(path), []).append(path)
+    return list(groups.values())
+
+
+def change(old: Tree, new: Tree, paths: list[str]) -> Change:
+    before, after = (
+        next(filter(None, (record_at(tree, path) for path in paths)), None) for tree in (old, new)
+    )
+    return Change(after.path if after else paths[0], before, after)

@@ -1,0 +1,84 @@
+"""Which changes need review, and what a proposal may hold. Every draft passes through `govern`."""
+
+from collections.abc import Iterable, Iterator
+
+from loopx.errors import Refused
+from loopx.kernel.changes import Change
+from loopx.kernel.draft import Draft
+from loopx.kernel.state import State
+from loopx.kernel.tree import record_at
+from loopx.model import layout
+from loopx.model.goal import Goal
+from loopx.model.project import Project
+from loopx.model.todo import Lease, Todo
+
+# A field of a goal that is not named here limits what agents may do, and so counts as a guard.
+GOAL_TOPICS = {
+    **dict.fromkeys(("objective", "authority"), "objective"),
+    **dict.fromkeys(("quota_slots", "quota_window", "quota_compute", "quota_usd"), "quota"),
+    **dict.fromkeys(("validators", "kind_validators", "next_probe"), "validators"),
+    **dict.fromkeys(("agents", "coordinator"), "agents"),
+    **dict.fromkeys(("status", "reason", "created_at"), "status"),
+}
+ALWAYS = ("status", "project")  # the operator's, whatever the policy says
+ACTS = {"policy": "the review policy", "project": "the project's settings"}
+LIVE_KINDS = {"Run": "run", "Spend": "spend", "Lease": "lease"}
+
+
+def topics(change: Change) -> set[str]:
+    """What a change to a goal or to the project is about. Starting either needs no review."""
+    kind = layout.kind_of(change.path)
+    if kind not in (Goal, Project) or change.before is None:
+        return set()
+    if not (isinstance(change.before, kind) and isinstance(change.after, kind)):
+        return {"status" if kind is Goal else "project"}
+    if kind is Project:
+        return {"policy" if name == "review" else "project" for name in change.fields()}
+    return {GOAL_TOPICS.get(name, "guards") for name in change.fields()}
+
+
+def needed(base: State, changes: Iterable[Change]) -> list[str]:
+    """The topics of these changes that the base's policy keeps from agents."""
+    touched = {topic for change in changes for topic in topics(change)}
+    if not touched:
+        return []
+    project = record_at(base.tree, "loopx.yaml")
+    return sorted(touched & {*ALWAYS, *(project.review if isinstance(project, Project) else Project.review)})
+
+
+def live(change: Change) -> str | None:
+    """The part of a change that has one winner or tells what happened, and so cannot wait for review."""
+    before, after = change.before, change.after
+    if isinstance(after, Todo) and not after.closed:
+        return "claim" if after.claimed_by not in (None, getattr(before, "claimed_by", None)) else None
+    kind = layout.kind_of(change.path)
+    return LIVE_KINDS.get(kind.__name__) if kind else None
+
+
+def govern(draft: Draft) -> None:
+    """Refuse what the actor may only propose, or what a proposal may not hold."""
+    if draft.proposing:
+        _keep_proposable(draft)
+    elif not draft.actor.operator:
+        governed = [path for path in draft.changes if layout.kind_of(path) in (Goal, Project)]
+        for topic in needed(draft.base, _drafted(draft, governed)):
+            what = ACTS.get(topic, f"a goal's {topic}")
+            draft.require_operator(f"change {what}; an agent can propose it with --propose NAME")
+
+
+def _drafted(draft: Draft, paths: Iterable[str]) -> Iterator[Change]:
+    for path in paths:
+        yield Change(path, draft.origins.get(path) or record_at(draft.base.tree, path), draft.changes[path])
+
+
+def _keep_proposable(draft: Draft) -> None:
+    """A lease that the change would end is left alone: it ends when the proposal is merged."""
+    for change in _drafted(draft, list(draft.changes)):
+        if layout.kind_of(change.path) is Lease and change.path not in draft.files:
+            del draft.changes[change.path]
+        elif what := live(change):
+            raise Refused(
+                "not_proposable",
+                f"A proposal holds no claim, lease, spend or run, and this write has a {what}.",
+                f"Propose it without the {what}, which can follow once the proposal is accepted.",
+            )
