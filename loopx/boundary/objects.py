@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+from contextlib import suppress
+from threading import Thread
 
 from loopx import git
 from loopx.errors import Unavailable
@@ -34,6 +36,8 @@ class Objects:
         self.repo = repo
         # A replace ref hides commits from a walk, yet a push sends them.
         self._env = {**git.neutral_env(), "GIT_DIR": repo.git_dir, "GIT_NO_REPLACE_OBJECTS": "1"}
+        # Into a pipe, git would write once for each commit, which takes a third of its time.
+        self._env["GIT_FLUSH"] = "0"
         # `git commit -a` and `git commit PATH` stage into an index of their own.
         index = os.environ.get("GIT_INDEX_FILE")
         if index and git.Repo.find() and git.Repo.require().git_dir == repo.git_dir:
@@ -48,8 +52,21 @@ class Objects:
             self._idle.pop().communicate()
 
     def git(self, *args: str, stdin: Iterable[str] = ()) -> str:
-        lines = os.fsencode("".join(f"{line}\n" for line in stdin))
-        return os.fsdecode(git.run(*args, cwd=self.repo.root, stdin=lines, env=self._env).stdout)
+        return os.fsdecode(git.run(*args, cwd=self.repo.root, stdin=_lines(stdin), env=self._env).stdout)
+
+    def fields(self, *args: str, stdin: Iterable[str]) -> Iterator[str]:
+        """The fields of a command's `-z` output as they come, so that git works while the caller does."""
+        with self._start(*args) as process:
+            assert process.stdout
+            _widen(process)
+            Thread(target=_feed, args=(process, _lines(stdin)), daemon=True).start()
+            rest = b""
+            while chunk := os.read(process.stdout.fileno(), 1 << 16):
+                whole, ended, rest = (rest + chunk).rpartition(b"\0")
+                yield from os.fsdecode(whole).split("\0") if ended else ()
+        if process.returncode:
+            raise _unreadable(f"git {args[0]} failed")
+        yield os.fsdecode(rest)
 
     def get(self, name: str) -> tuple[str, str, bytes] | None:
         """The id, type and content of an object, or None if there is none by that name."""
@@ -67,7 +84,7 @@ class Objects:
         if not wanted:
             return
         # A caller may look something up between two answers, which takes a second reader.
-        reader = self._idle.pop() if self._idle else self._start()
+        reader = self._idle.pop() if self._idle else self._start("cat-file", "--batch")
         if len(wanted) > BATCH:
             _widen(reader)
         try:
@@ -82,11 +99,11 @@ class Objects:
             raise
         self._idle.append(reader)
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self, *args: str) -> subprocess.Popen[bytes]:
         pipe = subprocess.PIPE
         try:
             return subprocess.Popen(
-                ["git", "cat-file", "--batch"],
+                ["git", *args],
                 cwd=self.repo.root,
                 env=self._env,
                 stdin=pipe,
@@ -97,10 +114,20 @@ class Objects:
             raise _unreadable(str(error)) from None
 
 
+def _lines(lines: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{line}\n" for line in lines))
+
+
+def _feed(process: subprocess.Popen[bytes], data: bytes) -> None:
+    """If git stops reading, its exit code tells why."""
+    assert process.stdin
+    with suppress(BrokenPipeError, ValueError), process.stdin:
+        process.stdin.write(data)
+
+
 def _widen(reader: subprocess.Popen[bytes]) -> None:
     """Let git unpack further ahead of the scan, where the system allows a larger pipe."""
     import fcntl
-    from contextlib import suppress
 
     if sys.platform == "linux" and reader.stdout:
         with suppress(OSError):
@@ -110,7 +137,7 @@ def _widen(reader: subprocess.Popen[bytes]) -> None:
 def _ask(reader: subprocess.Popen[bytes], wanted: Sequence[tuple[str, str]]) -> None:
     assert reader.stdin
     try:
-        os.write(reader.stdin.fileno(), os.fsencode("".join(f"{name}\n" for name, _ in wanted)))
+        os.write(reader.stdin.fileno(), _lines(name for name, _ in wanted))
     except BrokenPipeError:
         raise _unreadable("git cat-file stopped") from None
 

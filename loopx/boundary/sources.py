@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from itertools import islice
 
 from loopx.boundary.objects import LARGEST, TooLarge
 from loopx.errors import Unavailable
@@ -11,12 +12,12 @@ from loopx.git import read_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
 
     from loopx.boundary.objects import Objects
 
-SUBMODULE = "160000"
-COMMITS_AT_ONCE = 500
+ABSENT, SUBMODULE = "000000", "160000"
+COMMITS_AT_ONCE = 200
 
 
 class Change:
@@ -46,22 +47,11 @@ class Commit:
 def commits(objects: Objects, ids: Sequence[str]) -> Iterator[list[Commit]]:
     """The commits, in batches. A merge lists the files that differ from all of its parents."""
     options = ("-r", "-c", "-z", "--raw", "--root", "--always", "--no-abbrev", "--encoding=UTF-8")
-
-    def read(start: int) -> str:
-        batch = ids[start : start + COMMITS_AT_ONCE]
-        return objects.git("diff-tree", "--stdin", "--format=%H %B", *options, stdin=batch) if batch else ""
-
-    raw = read(0)
-    if len(ids) > COMMITS_AT_ONCE:
-        from concurrent.futures import ThreadPoolExecutor
-
-        # Git works on the next batch while the caller scans this one.
-        with ThreadPoolExecutor(1) as pool:
-            for start in range(COMMITS_AT_ONCE, len(ids), COMMITS_AT_ONCE):
-                coming = pool.submit(read, start)
-                yield _parse(raw, [])
-                raw = coming.result()
-    yield _parse(raw, [])
+    found = _parse(
+        objects.fields("diff-tree", "--stdin", "--format=%H %B", *options, stdin=ids) if ids else ()
+    )
+    while batch := list(islice(found, COMMITS_AT_ONCE)):
+        yield batch
 
 
 def between(objects: Objects, old: str | None, new: str) -> Commit:
@@ -91,28 +81,31 @@ def _empty_tree(objects: Objects) -> str:
 
 
 def _diff(raw: str) -> Commit:
-    return _parse(raw, [Commit(None, "", [])])[0]
+    return next(_parse(raw.split("\0")), Commit(None, "", []))
 
 
-def _parse(raw: str, found: list[Commit]) -> list[Commit]:
+def _parse(output: Iterable[str]) -> Iterator[Commit]:
     """Read `--raw -z` output: a commit's header, then for each path its modes, ids and status."""
-    fields = iter(raw.split("\0"))
+    fields, commit = iter(output), None
     for field in fields:
         field = field.lstrip("\n")
         if field.startswith(":"):
-            *words, status = field.lstrip(":").split()
-            sides = len(words) // 2
-            blobs = [
-                oid if mode not in ("000000", SUBMODULE) else None
-                for mode, oid in zip(words[:sides], words[sides:], strict=True)
-            ]
-            before = [oid for oid in blobs[:-1] if oid]
-            added, deleted = not status.strip("A"), words[sides - 1] == "000000"
-            found[-1].changes.append(Change(next(fields), blobs[-1], before, added, deleted))
+            commit = commit or Commit(None, "", [])
+            commit.changes.append(_change(field, next(fields, "")))
         elif field:
+            if commit:
+                yield commit
             oid, _, message = field.partition(" ")
-            found.append(Commit(oid, message, []))
-    return found
+            commit = Commit(oid, message, [])
+    if commit:
+        yield commit
+
+
+def _change(row: str, path: str) -> Change:
+    *words, status = row.lstrip(":").split()
+    sides = len(words) // 2
+    *before, blob = [None if words[n] in (ABSENT, SUBMODULE) else words[sides + n] for n in range(sides)]
+    return Change(path, blob, list(filter(None, before)), not status.strip("A"), words[sides - 1] == ABSENT)
 
 
 def tracked(objects: Objects) -> dict[str, str | None]:
