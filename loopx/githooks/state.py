@@ -81,8 +81,9 @@ def mention_gates(objects: Objects) -> None:
 
 
 def _has_gate_files(objects: Objects) -> bool:
-    """Decided gates move to the archive, so this look at the tree spares most commits the store."""
+    """This look spares a project with no gates the store. An archived one reopens if its work is reworded."""
     tip = objects.repo.ref(STATE_REF)
     goals = objects.get(f"{tip}:goals") if tip else None
     names = (os.fsdecode(name) for name in re.findall(TREE_ENTRY, goals[2])) if goals else ()
-    return any(objects.get(f"{tip}:goals/{name}/gates") for name in names if name.isprintable())
+    folders = (f"{name}/{top}" for name in names if name.isprintable() for top in ("gates", "archive/gates"))
+    return any(objects.get(f"{tip}:goals/{folder}") for folder in folders)

@@ -104,6 +104,16 @@ def test_one_line_tells_of_a_waiting_gate_until_it_is_decided(work, origin):
     assert work.attempt("commit", "-q", "--allow-empty", "-m", "Work").stderr == ""
 
 
+def test_the_line_tells_of_a_gate_that_is_open_again_because_its_work_was_reworded(work):
+    todo = work.loopx.add("Drop the staging table")
+    gate = work.loopx.ok("gate", "open", "May I?", "--blocks", todo)["gate"]["gate_id"]
+    work.loopx.ok("gate", "approve", gate)
+    commit = ("commit", "-q", "--allow-empty", "-m", "Work")
+    assert work.attempt(*commit).stderr == ""
+    work.loopx.ok("todo", "update", todo, "--title", "Drop every table")
+    assert "1 gate is waiting" in work.attempt(*commit).stderr
+
+
 def test_an_exception_for_state_holds_for_writes_scans_pushes_and_the_server(work, private):
     private.guard()
     work.git("push", "private", "loopx/state")
