@@ -106,7 +106,12 @@ def _answer(session: Session, name: str, request: Listing, view: Callable[[inbox
         "generated_at": times.stamp(now),
     }
     try:
-        read = portfolio.read(session, now, request.limit, time_range if view is inbox.summary else None)
+        asked = inbox.Portfolio(
+            limit=request.limit,
+            time_range=time_range if "progress" in INCLUDES[name] else None,
+            with_past_leaks=name in ("global-risks", "global-summary"),
+        )
+        read = portfolio.read(session, now, asked)
         revision = read.projects[0]["revision"] if len(read.projects) == 1 else None
         return {**envelope, "revision": revision, **view(read)}
     except LoopxError as error:

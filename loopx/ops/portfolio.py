@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
 
-from loopx.errors import LoopxError, Refused, UsageError
+from loopx.errors import LoopxError, Refused, Unavailable, UsageError
 from loopx.git import Repo
 from loopx.kernel.horizon import NEVER
 from loopx.kernel.scope import Scope
@@ -19,13 +19,14 @@ from loopx.model.values import map_text, relative
 from loopx.session import Session
 from loopx.store import registry
 from loopx.store.clones import furthest
+from loopx.store.inbox_leaks import PastLeak, past_leaks
 from loopx.store.remote import sharing
 from loopx.store.screen import Screen
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store
 from loopx.views import inbox_rows as rows
 from loopx.views.inbox import GOAL_SCAN_LIMIT, Portfolio
-from loopx.views.inbox_goal import goal_brief, project_brief
+from loopx.views.inbox_goal import goal_brief, history_brief, project_brief
 from loopx.views.inbox_past import past_brief
 from loopx.views.inbox_risks import REGISTRY, of_registry
 from loopx.views.inbox_rows import Brief, Focus
@@ -34,9 +35,8 @@ KEPT_ROWS = 20  # so that every limit up to this one shares a cached brief
 UNREADABLE = (LoopxError, OSError, ValueError)  # libgit2 raises the last for a ref that holds rubbish
 
 
-def read(session: Session, now: datetime, limit: int, time_range: str | None) -> Portfolio:
-    """With no time range, progress and spend are not read."""
-    found = Portfolio(limit=limit, time_range=time_range)
+def read(session: Session, now: datetime, found: Portfolio) -> Portfolio:
+    """Fill in what `found` asks for."""
     for name, clones in registry.projects().items():
         session.progress(f"Reading {name}")
         with ExitStack() as cleanup:
@@ -109,6 +109,8 @@ class _Project:
         if self.found.time_range:
             focus = focus._replace(time_range=self.found.time_range)
             briefs += [_cached(tree, goal_id, scope, focus, past_brief) for goal_id in in_use]
+        if self.found.with_past_leaks and (leaks := self._past_leaks(tree)):
+            briefs.append(_screened(history_brief(scope, focus, leaks), tree.screen))
         shared = sharing(store)
         self.found.goal_scan_truncated |= len(goal_ids) > room
         self.found.briefs += briefs
@@ -122,6 +124,15 @@ class _Project:
                 f"Another clone of {self.name} has changes that are not shown. Run `loopx sync` in both."
             )
             self.found.warnings.append(rows.warning("clones_diverged", message, self.name))
+
+    def _past_leaks(self, tree: Snapshot) -> list[PastLeak]:
+        """A history that cannot be scanned is no reason to hide today's state."""
+        try:
+            return past_leaks(tree)
+        except Unavailable:
+            message = f"The history of {self.name} could not be scanned. Run `loopx scan --state` in it."
+            self.found.warnings.append(rows.warning("history_not_scanned", message, self.name))
+            return []
 
     def _report(self, clone: registry.Entry, error: Exception | None, covered: bool) -> None:
         if isinstance(error, UsageError):

@@ -25,6 +25,7 @@ RISK_SOURCES = (
     producers.CONTRACT_WARNINGS,
     producers.STALE_RUNS,
     producers.FAILED_RUNS,
+    producers.PAST_LEAKS,
     producers.REGISTRY,
 )
 RISK_GROUPS = {
@@ -48,7 +49,8 @@ class Portfolio:
     """What was read, and how much of it to show."""
 
     limit: int
-    time_range: str | None
+    time_range: str | None  # with none, progress and spend are not read
+    with_past_leaks: bool
     projects: list[ProjectRow] = field(default_factory=list)
     briefs: list[Brief] = field(default_factory=list)
     warnings: list[SourceWarning] = field(default_factory=list)
@@ -256,10 +258,7 @@ def risks(read: Portfolio) -> Risks:
         source_scan_limit=rows.SOURCE_SCAN_LIMIT,
         source_rows_truncated=bool(beyond),
     )
-    omissions = [
-        Omission(kind="private_material", reason=PRIVATE),
-        Omission(kind="history_not_scanned", reason="`loopx scan --state` finds leaks in earlier revisions."),
-    ]
+    omissions = [Omission(kind="private_material", reason=PRIVATE)]
     if not candidates:
         reason = "No rollback packet is waiting, and candidates are never guessed."
         omissions.append(Omission(kind="rollback_candidate_source_unavailable", reason=reason))

@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
+from loopx.kernel.census import census
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.horizon import NEVER, horizon
 from loopx.kernel.scope import Scope
 from loopx.kernel.tree import record_at
 from loopx.kernel.verdict import RECENT_RUNS, Verdict, verdict
+from loopx.model import layout
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.model.values import clip
+from loopx.store.inbox_leaks import PastLeak
 from loopx.views import attention
 from loopx.views import inbox_risks as risks
 from loopx.views import inbox_rows as rows
@@ -60,6 +63,23 @@ def goal_brief(scope: Scope, focus: Focus) -> tuple[Brief, str]:
     if live:
         _Work(live, focus, brief).fill()
     return brief, horizon(live) if live else NEVER
+
+
+def history_brief(scope: Scope, focus: Focus, leaks: list[PastLeak]) -> Brief:
+    """The leaks that only earlier revisions hold. Today's are in the briefs of their goals."""
+    state, agent, brief = scope.state, scope.actor.agent_id, rows.empty()
+    goal_ids = {*state.goal_ids()}
+    joined = {goal.goal_id for goal in state.goals() if agent in goal.agents} if agent else goal_ids
+    folders = ("conflicts", "rollbacks", *(f"goals/{each}" for each in goal_ids))
+    today = {leak["fingerprint"] for each in folders for _, leak in state.tree.memo(each, census)["leaks"]}
+    findings = []
+    for index, leak in enumerate(leaks):
+        goal_id = each if (each := layout.goal_of(leak.path)) in goal_ids else None
+        asked = goal_id is None or (goal_id in joined and scope.goal_id in (None, goal_id))
+        if asked and leak.fingerprint not in today:
+            findings.append(risks.of_history(focus, goal_id, index, leak))
+    _keep(brief, findings)
+    return brief
 
 
 def _keep(brief: Brief, findings: list[Finding]) -> None:

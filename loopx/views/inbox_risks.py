@@ -12,6 +12,7 @@ from loopx.model.rollback import Rollback
 from loopx.model.run import FAILURES, Run
 from loopx.model.todo import CLOSED
 from loopx.model.values import clip
+from loopx.store.inbox_leaks import PastLeak
 from loopx.views import attention
 from loopx.views.health import Diagnostic
 from loopx.views.inbox_rows import Candidate, Finding, Focus
@@ -20,6 +21,7 @@ CONTRACT = "status.contract.error_diagnostics"
 CONTRACT_WARNINGS = "status.contract.warning_diagnostics"
 STALE_RUNS = "status.attention_queue.items.stale_latest_run_warning"
 FAILED_RUNS = "history.runs"
+PAST_LEAKS = "scan.state_history"
 REGISTRY = "global_registry.findings"
 ROLLBACKS = "rollback_packets"
 BOUNDARY_ACTIONS = {
@@ -79,6 +81,16 @@ def of_runs(focus: Focus, facts: Eligibility) -> Iterator[Finding]:
             found["severity"], found["command"] = "action", focus.paste("loopx history", goal_id)
             found["details"] = {"run_id": run.run_id}
             yield found
+
+
+def of_history(focus: Focus, goal_id: str | None, index: int, leak: PastLeak) -> Finding:
+    what = f"{leak.category.replace('_', ' ')} ({leak.rule})"
+    summary = f"History keeps a {what}, from {leak.path} at {leak.commit[:8]}."
+    found = _finding(focus.project, goal_id, PAST_LEAKS, index, "public_boundary_violation", summary)
+    dismiss = focus.paste(f"loopx boundary allow {leak.fingerprint} --reason Handled")
+    found["next_safe_action"] = f"Revoke it if it is a secret. Then an operator can dismiss it: {dismiss}"
+    found["severity"] = "high" if leak.category == "credential" else "action"
+    return found
 
 
 def of_registry(project: str, kind: str, summary: str, cure: str) -> Finding:

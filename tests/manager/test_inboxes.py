@@ -214,6 +214,35 @@ def test_an_unverifiable_goal_fails_an_agents_risks_and_only_warns_elsewhere(goa
     assert ids(found["source_warnings"], "goal_id") == ["h"]
 
 
+def test_a_leak_that_only_history_holds_is_a_risk_until_it_is_dismissed(tmp_path):
+    project = started(tmp_path / "shop", "a")
+
+    def leaks(*flags):
+        return project.ok("global-risks", *flags)["groups"]["boundary_warnings"]
+
+    path, clean = project.file_of(project.add("Work")), project.tip
+    assert leaks() == []
+    plant(project, {path: f"title: use {TOKEN}\n"})
+    assert len(leaks()) == 1
+    plant(project, {path: "title: Work\n"})
+    [risk] = leaks("--agent-id", "a")
+    assert risk["severity"] == "high" and path in risk["summary"] and TOKEN not in str(risk)
+    assert risk in project.ok("global-summary")["risks"]
+    assert project.should_run("a")["should_run"]
+    assert leaks("--agent-id", "stranger") == leaks("--goal-id", "other") == leaks("--at", clean) == []
+    assert leaks() == [risk]
+    project.ok(*risk["next_safe_action"].partition(": loopx ")[2].split())
+    assert leaks() == []
+
+
+def test_a_history_that_cannot_be_scanned_is_a_warning(tmp_path):
+    project = started(tmp_path / "shop", "a")
+    (project.path / ".loopx-boundary").write_text("nonsense\n")
+    found = project.ok("global-risks")
+    assert [each["kind"] for each in found["source_warnings"]] == ["history_not_scanned"]
+    assert found["summary"]["goal_count"] == 1
+
+
 def test_every_response_passes_the_scan_with_leaks_planted_and_work_goes_on(tmp_path):
     project = started(tmp_path / "nightjar-site", "a", goal="nightjar")
     top, leak = "goals/nightjar", f"see {HOME_PATH} and {project.path}/x with {TOKEN}"
