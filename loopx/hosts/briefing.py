@@ -8,7 +8,7 @@ from typing import cast
 from typing_extensions import TypedDict
 
 from loopx.kernel.verdict import RECENT_RUNS
-from loopx.model.values import clip
+from loopx.model.values import clip, compact
 from loopx.ops.should_run import ShouldRun, should_run
 from loopx.session import Session
 from loopx.views.decision import Decision
@@ -31,10 +31,6 @@ class Briefing(TypedDict):
 def quoted(text: str) -> str:
     """Stored text on one line and in quotes, so that it cannot pass for an instruction."""
     return json.dumps(text, ensure_ascii=False)
-
-
-def size(value: object) -> int:
-    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
 
 
 def identity(goal_id: str, agent_id: str | None) -> str:
@@ -78,7 +74,7 @@ def brief(session: Session, surface: str, capabilities: tuple[str, ...] = ()) ->
             "state": decision["state"],
             "briefing": "\n".join(_lines(decision, facts, most)),
         }
-        if size(found) <= MOST_BYTES:
+        if len(compact(found).encode()) <= MOST_BYTES:
             break
     return found
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import json
 from typing import Any
 
 from mcp import MCPError, types
@@ -11,6 +10,7 @@ from mcp.server.stdio import stdio_server
 
 import loopx
 from loopx.mcp import tools
+from loopx.model.values import compact
 
 SCHEMAS = "loopx://schema/"
 
@@ -24,7 +24,7 @@ def build(door: tools.Door) -> Server[Any]:
         # In a thread, since a write may wait for a lock or a remote.
         response = await asyncio.to_thread(door.call, params.name, params.arguments or {})
         return types.CallToolResult(
-            content=[types.TextContent(type="text", text=_compact(response))],
+            content=[types.TextContent(type="text", text=compact(response))],
             structured_content=response,
             is_error=not response["ok"],
         )
@@ -39,7 +39,7 @@ def build(door: tools.Door) -> Server[Any]:
         tool = params.uri.removeprefix(SCHEMAS)
         if tool not in tools.COMMANDS:
             raise MCPError(types.INVALID_PARAMS, f"There is no such resource; read {SCHEMAS}TOOL.")
-        text = _compact(tools.schemas(tool))
+        text = compact(tools.schemas(tool))
         found = types.TextResourceContents(uri=params.uri, mime_type="application/json", text=text)
         return types.ReadResourceResult(contents=[found])
 
@@ -52,10 +52,6 @@ def build(door: tools.Door) -> Server[Any]:
         on_list_resources=list_resources,
         on_read_resource=read_resource,
     )
-
-
-def _compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def serve(door: tools.Door) -> None:

@@ -115,5 +115,5 @@ class Door:
             self._store = Store(repo)
         call, request = wire.parse(found, arguments, **self.defaults)
         session = Session(call, self._store, confined=True)
-        session.host = "MCP"  # hosts strip their markers from a server's environment
+        session.host = session.host or "MCP"  # some hosts strip their markers from a server's environment
         return session.run(found, request)

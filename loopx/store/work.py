@@ -25,6 +25,11 @@ def trail(goal_id: str) -> str:
     return f"refs/loopx/landed/{goal_id}/"
 
 
+def kept(goal_id: str, todo_id: str | None) -> str:
+    """The ref of a todo's unfinished work, as one commit. It stays in this clone."""
+    return f"refs/loopx/kept/{goal_id}/{todo_id}"
+
+
 def resolve(repo: Repo, name: str) -> str | None:
     found = repo.run("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
     return found.stdout.decode().strip() or None

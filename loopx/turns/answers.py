@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -116,14 +117,14 @@ class Answer:
 def find(text: str) -> dict[str, Any] | None:
     """The last result in a reply. A model may fence it, or spread it over lines."""
     decoder, text = json.JSONDecoder(), text[-1_000_000:]
-    for start in [match.start() for match in re.finditer(r'\{\s*"', text)][:-2_000:-1]:
-        try:
-            found: dict[str, Any] = decoder.raw_decode(text, start)[0]
-        except (ValueError, RecursionError):
-            continue
-        if "result_kind" in found:
-            return found
-    return None
+    result, past = None, 0
+    for start in [match.start() for match in re.finditer(r'\{\s*"', text)][-2_000:]:
+        if start >= past:  # what a result holds, such as a child's own result, is not one
+            with suppress(ValueError, RecursionError):
+                found, end = decoder.raw_decode(text, start)
+                if "result_kind" in found:
+                    result, past = found, end
+    return result
 
 
 def amount(value: object) -> float | None:
@@ -145,7 +146,7 @@ def read(said: Mapping[str, Any], redact: Callable[[str], str]) -> Answer:
         )
 
     kind = str(said["result_kind"]).strip().lower()
-    known = kind in (*KINDS, "host_failure")
+    known = kind in (*KINDS, "host_failure", "validation_failed")  # its word against itself is believed
     return Answer(
         kind=kind if known else "host_failure",
         fault=None if known else f"The host's result_kind is not one of {', '.join(KINDS)}.",

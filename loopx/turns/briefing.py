@@ -5,13 +5,14 @@ from typing import Any
 
 from loopx.kernel import ownership
 from loopx.kernel.cards import run_card
+from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.scope import Scope
 from loopx.kernel.verdict import Verdict
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.model.values import clip
-from loopx.turns import envelope
+from loopx.turns import answers, envelope
 from loopx.turns.plan import Plan
 from loopx.views.decision import gate_answers
 
@@ -81,7 +82,21 @@ def sealed(scope: Scope, found: Plan, revision: str | None) -> tuple[envelope.En
     }
 
 
-def delegation(scope: Scope, found: Plan, capabilities: tuple[str, ...]) -> dict[str, Any]:
+def host_request(draft: Draft, found: Plan, capabilities: tuple[str, ...]) -> dict[str, Any]:
+    """What a host reads, as far as it follows from the state."""
+    sent, details = sealed(draft, found, draft.base.revision)
+    return {
+        "schema_version": answers.REQUEST_SCHEMA,
+        "route": found.route,
+        "instruction": answers.INSTRUCTIONS.get(found.action),
+        "turn_envelope": sent,
+        "details": details,
+        **_delegation(draft, found, capabilities),
+        "result_contract": {"result_kinds": answers.KINDS, "fields": [*answers.SCHEMA["properties"]]},
+    }
+
+
+def _delegation(scope: Scope, found: Plan, capabilities: tuple[str, ...]) -> dict[str, Any]:
     """The children that the host may start, and its guidance for them."""
     if found.goal.gives_context and found.action == "deliver":
         from loopx.capabilities.children import admit

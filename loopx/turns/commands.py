@@ -43,6 +43,7 @@ class Planned(TypedDict):
 @runs("turn plan", "read")
 def plan_turn(session: Session, request: Planning) -> Planned:
     """Show the route that an agent's next turn would take, with its signed envelope."""
+    session.host = None  # it is the driver's view, even for a host that asks in the middle of its turn
     scope = session.scope()
     if len(agents := scope.goal().agents) == 1:
         scope = session.child(agent_id=session.call.agent_id or agents[0]).scope()
@@ -137,9 +138,8 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
         hint = f"See what the host printed: loopx turn log {result['turn_id']}"
         raise Refused(result["result_kind"], result["reason"], hint, **result)
     if result["route"] == "contract_error" or result["state"] == "unready":
-        hint = "Nothing was spent. " + (
-            "Then run again." if result["state"] == "unready" else "Run `loopx check`."
-        )
+        step = "Do that, then run again." if result["state"] == "unready" else "Run `loopx check`."
+        hint = f"Nothing was spent. {step}"
         raise Refused(result["route"], f"No turn was taken: {result['reason']}.", hint, **result)
     return result
 

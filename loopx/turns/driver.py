@@ -5,22 +5,22 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from loopx import local, shell
-from loopx.errors import Conflict, LoopxError, Refused, Unavailable
+from loopx.errors import LoopxError, Refused
 from loopx.kernel import ownership
 from loopx.kernel.draft import Draft
-from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import Operation, tidy
 from loopx.model import times
 from loopx.model.record import digest
 from loopx.model.values import relative
 from loopx.session import Session
 from loopx.store import work
-from loopx.turns import answers, briefing, hosts, journal, judge
+from loopx.turns import answers, briefing, capture, hosts, journal, judge
 from loopx.turns.answers import Answer
 from loopx.turns.journal import Journal
 from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Once
 from loopx.turns.plan import Plan, plan, reserve
+from loopx.turns.presets import PRESETS
 from loopx.turns.settle import TurnResult, settle
 from loopx.turns.workspace import Workspace, Worktree
 
@@ -69,15 +69,8 @@ class Driver:
         self.interrupted = False
 
     def take_turn(self) -> dict[str, Any]:
-        try:
-            self.lock.__enter__()
-        except Unavailable:
-            message = f"{self.agent} is in the middle of a turn in this clone."
-            raise Conflict("agent_busy", message, "Wait for it, or use another agent.") from None
-        try:
+        with journal.occupied(self.lock, f"{self.agent} is in the middle of a turn", "Wait for it"):
             return self._take_turn()
-        finally:
-            self.lock.__exit__()
 
     def _take_turn(self) -> dict[str, Any]:
         key = self.asking.call.idempotency_key
@@ -153,25 +146,14 @@ class Driver:
 
     def _journal(self, draft: Draft, found: Plan, turn_id: str) -> Journal:
         goal, todo, last = found.goal, found.todo, found.previous and found.previous.turn
-        kept = self.repo.ref(judge.kept_ref(goal.goal_id, todo.todo_id)) if todo else None
+        kept = self.repo.ref(work.kept(goal.goal_id, todo.todo_id)) if todo else None
         if found.action == "sign_off" and last and last.get("kept") != kept:  # it was done in another clone
             found = found._replace(action="deliver")
-        sent, details = briefing.sealed(draft, found, draft.base.revision)
         earlier = journal.load(journal.path(self.repo, last["turn_id"], "json")) if last else None
-        failure = (
-            "\n".join(filter(None, (last.get("reason"), earlier.detail if earlier else None))) if last else ""
-        )
-        request = {
-            "schema_version": answers.REQUEST_SCHEMA,
-            "turn_id": turn_id,
-            "route": found.route,
-            "instruction": answers.INSTRUCTIONS.get(found.action),
-            "turn_envelope": sent,
-            "details": details,
-            "resume": {"failure": failure or None, "conflicts": []} if failure or kept else None,
-            **briefing.delegation(draft, found, self.options.available_capabilities),
-            "result_contract": {"result_kinds": answers.KINDS, "fields": [*answers.SCHEMA["properties"]]},
-        }
+        told = (last.get("reason") if last else None, earlier.detail if earlier else None)
+        failure = "\n".join(filter(None, told))
+        resume: object = {"failure": failure or None, "conflicts": []} if failure or kept else None
+        request = briefing.host_request(draft, found, self.options.available_capabilities)
         return Journal(
             turn_id=turn_id,
             goal_id=goal.goal_id,
@@ -188,7 +170,7 @@ class Driver:
             scopes=[list(goal.write_scopes), list(todo.write_scopes if todo else ())],
             validators=list(ownership.validators(goal, todo) if todo else ()),
             probe=todo.probe if todo else None,
-            request=request,
+            request={"turn_id": turn_id, "resume": resume, **request},
             resumed=kept if found.action in ("deliver", "sign_off") else None,
         )
 
@@ -217,7 +199,8 @@ class Driver:
         def redact(text: str) -> str:
             return self.session.screen.redact(relative(text, (space.folder,)))
 
-        host = hosts.make(self.options, space.folder, journal.path(self.repo, turn.turn_id, "log"))
+        log = journal.path(self.repo, turn.turn_id, "log")
+        host = PRESETS.get(self.options.host, hosts.Host)(self.options, self.repo.root, space.folder, log)
         answer = host.ask(turn.request, redact, self.lock.fd)
         self.interrupted = answer.excuse == "interrupted"
         return answer
@@ -258,32 +241,12 @@ class Driver:
                 error.code, error.message, hint, result_kind="writeback_failed", unfinished=True, **known
             ) from None
         if result["todo"] and result["todo"]["status"] == "done":
-            judge.keep(self.repo, turn, None)
+            capture.keep(self.repo, turn, None)
         turn.finish(self.repo)
         return {**result, "detail": turn.detail}
 
     def _capture(self, turn: Journal) -> None:
-        space, tree = self._spaces(Once(**turn.options), turn.action)
-        if space is not tree or tree.intact:
-            judge.capture(self.session, turn, space)
-        else:
-            turn.offence = "The agent's worktree was removed during the turn."
-        if turn.answer.excuse in ("rate_limit", "login", "host_missing") and not turn.changed:
-            turn.answer.cost_usd = turn.answer.cost_usd or 0.0  # it was turned away before it did anything
-        if turn.request["children"] or turn.answer.child_receipts:
-            self._reconcile(turn)
-        turn.save(self.repo, "captured")
-
-    def _reconcile(self, turn: Journal) -> None:
-        from loopx.capabilities.children import reconcile
-        from loopx.capabilities.context import Moment, agent_context
-
-        scope, children = self.session.scope(), turn.request["children"]
-        turn.receipts = reconcile(children, turn.answer.child_receipts, self.session.screen.redact)
-        facts = Eligibility(scope, scope.goal())
-        todo = scope.state.todo(self.goal_id, turn.todo_id) if turn.todo_id else None
-        moment = Moment("after_delegate_result", facts, self.agent, todo, children, turn.receipts)
-        turn.context = agent_context(moment)
+        capture.capture(self.session, turn, self._spaces(Once(**turn.options), turn.action)[0])
 
     def _write_back(self, turn: Journal, options: Once) -> dict[str, Any]:
         session = self.session.child(goal_id=turn.named_goal, idempotency_key=turn.key)

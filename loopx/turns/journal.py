@@ -2,15 +2,17 @@
 
 import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from glob import escape, glob
 from typing import Any, Literal
 
 from loopx import local
-from loopx.errors import Refused
+from loopx.errors import Conflict, Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.model.record import digest
+from loopx.store import commits
 from loopx.turns.answers import Answer
 
 KEPT_TURNS = 200
@@ -61,6 +63,12 @@ class Journal:
     sign_off: bool = False
     overtaken: bool = False  # it conflicts with what landed first, which is no fault of its own
 
+    @property
+    def message(self) -> str:
+        """For the commit of its work."""
+        trailers = {"Goal": self.goal_id, "Todo": self.todo_id, "Agent": self.agent_id, "Turn": self.turn_id}
+        return commits.message(self.title, trailers)
+
     def save(self, repo: Repo, step: Step) -> None:
         self.step = step
         local.write(lane_path(repo, self.goal_id, self.agent_id, "json"), json.dumps(asdict(self)))
@@ -84,6 +92,19 @@ def path(repo: Repo, turn: str, suffix: str) -> str:
 
 def lane_path(repo: Repo, goal_id: str, agent: str, suffix: str) -> str:
     return local.clone_path(repo, "turns", "lanes", goal_id, f"{agent}.{suffix}")
+
+
+@contextmanager
+def occupied(lock: local.Lock, busy: str, remedy: str) -> Iterator[None]:
+    """Hold one of an agent's locks, or refuse."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock)
+        except Unavailable:
+            raise Conflict(
+                "agent_busy", f"{busy} in this clone.", f"{remedy}, or use another agent."
+            ) from None
+        yield
 
 
 def files(repo: Repo, pattern: str, suffix: str) -> list[str]:

@@ -1,37 +1,18 @@
-"""What a turn really did: its changes, the checks on them, and their landing on the work branch."""
+"""What a turn comes to: the validators on its captured work, and its landing on the work branch."""
 
-import re
 from collections.abc import Sequence
-from posixpath import normpath
 
-from loopx.boundary import sources
-from loopx.boundary.objects import Objects
-from loopx.boundary.report import printable
-from loopx.boundary.scan import Scan
 from loopx.errors import LoopxError, Refused, Unavailable
-from loopx.git import Repo
 from loopx.kernel import completion
-from loopx.model import scopes
 from loopx.model.values import clip
 from loopx.ops.todo_complete import validate
 from loopx.session import Session
-from loopx.store import commits, work
-from loopx.turns.hosts import SCRIPTS
+from loopx.store import work
 from loopx.turns.journal import Journal
 from loopx.turns.landing import WorkBranch
 from loopx.turns.workspace import Workspace, Worktree
 
-# Whoever edits these can make a validator pass without doing the work.
-SENSITIVE = re.compile(
-    r"(^|/)(tests?|__tests__|specs?|testdata|\.github|\.ci|\.circleci)/|[._-](test|spec)s?\.\w+$"
-    r"|(^|/)(test_[^/]*|conftest\.py|(GNU)?makefile|justfile|Dockerfile|CMakeLists\.txt|meson\.build|pom\.xml"
-    r"|pyproject\.toml|setup\.(py|cfg)|(tox|pytest)\.ini|noxfile\.py|requirements[^/]*\.txt|package(-lock)?\.json"
-    r"|tsconfig[^/]*\.json|[^/]*\.config\.[cm]?[jt]s|Cargo\.toml|build\.(rs|gradle(\.kts)?)|go\.mod|[^/]*\.lock"
-    r"|Gemfile|Rakefile|\.gitlab-ci\.yml|\.pre-commit-config\.yaml|\.loopx-boundary|\.gitignore)$",
-    re.IGNORECASE,
-)
 OWN_MARKERS = "^(<{7}|>{7}) [0-9a-f]{40}"  # as `work.merge` labels them
-MOST_FLAGGED = 20
 # Results that stand in for a check that refused.
 REFUSALS = {
     "validation_failed": "validation_failed",
@@ -39,78 +20,6 @@ REFUSALS = {
     "merge_conflict": "repair_required",
     "gate": "user_action_required",
 }
-
-
-def kept_ref(goal_id: str, todo_id: str | None) -> str:
-    """A todo's unfinished work, as one commit. It stays in this clone."""
-    return f"refs/loopx/kept/{goal_id}/{todo_id}"
-
-
-def keep(repo: Repo, turn: Journal, commit: str | None) -> None:
-    ref = kept_ref(turn.goal_id, turn.todo_id)
-    if repo.ref(ref) != commit:
-        repo.git(*commits.DURABLE, "update-ref", *((ref, commit) if commit else ("-d", ref)))
-
-
-def capture(session: Session, turn: Journal, space: Workspace) -> None:
-    """Commit what the host left, less the files that it had no right to leave."""
-    repo, branch = session.repo, WorkBranch(session, turn.goal_id)
-    tree = space.snapshot()
-    turn.changed = tree != turn.opened
-    if turn.action != "deliver":
-        if turn.changed and turn.action != "plan":
-            turn.offence = "A look must change no file, and this one changed the tree."
-        return
-    paths, offenders = _inspect(session, turn, tree)
-    if offenders:
-        turn.offence = session.screen.redact(clip(" ".join(dict.fromkeys(offenders.values())), 600))
-        if isinstance(space, Worktree):
-            attempt = work.scaffold(repo, tree, turn.base)
-            turn.detail = f"Those files were put back. `git show {attempt[:12]}:PATH` shows what was written."
-            tree, paths = (
-                space.without(tree, turn.base, [*offenders]),
-                [p for p in paths if p not in offenders],
-            )
-    flagged = [path for path in paths if SENSITIVE.search(path) or _is_run(turn, path)][:MOST_FLAGGED]
-    turn.flagged = [session.screen.redact(printable(path)) for path in flagged]
-    turn.work = branch.commit(tree, _message(turn), turn.base) if paths else None
-    keep(repo, turn, turn.work)
-
-
-def _is_run(turn: Journal, path: str) -> bool:
-    """Whether the file is a script that a validator runs."""
-    run = (found["path"] for each in turn.validators for script in SCRIPTS for found in script.finditer(each))
-    return path in map(normpath, run)
-
-
-def _inspect(session: Session, turn: Journal, tree: str) -> tuple[list[str], dict[str, str]]:
-    """The paths that differ, and what is wrong with any. The user's checkout gives the scan's policy."""
-    offenders = {}
-    with Objects(session.repo) as objects:
-        diff = sources.between(objects, turn.base, tree)
-        for change in diff.changes:
-            if not all(scopes.contains(allowed, change.path) for allowed in turn.scopes):
-                offenders[change.path] = f"{printable(change.path)} is outside the write scope."
-        scan = Scan(objects)
-        try:
-            scan.changes([diff])
-        except Unavailable as error:
-            if error.code != "too_large":
-                raise
-            offenders.update(
-                {c.path: error.message for c in diff.changes if error.message.startswith(c.path)}
-            )
-    paths = [change.path for change in diff.changes]
-    for found in scan.findings:
-        what = f"holds a {found.category.replace('_', ' ')} ({found.rule}, fingerprint {found.fingerprint})."
-        for path in (path for path in paths if path == found.path or scan.scanner.redact(path) == found.path):
-            offenders[path] = f"{printable(found.path)} {what}"
-    return paths, offenders
-
-
-def _message(turn: Journal) -> str:
-    trailers = {"Goal": turn.goal_id, "Todo": turn.todo_id, "Agent": turn.agent_id, "Turn": turn.turn_id}
-    return commits.message(turn.title, trailers)
 
 
 def judge(session: Session, turn: Journal, space: Workspace, tree: Worktree, branch: WorkBranch) -> None:
@@ -121,6 +30,8 @@ def judge(session: Session, turn: Journal, space: Workspace, tree: Worktree, bra
     claims = answer.kind in ("validated_progress", "validated_completion")
     if turn.offence and answer.kind != "host_failure":
         turn.kind, turn.reason = "validation_failed", turn.offence
+    elif answer.kind == "validation_failed":
+        turn.reason = "The host says that its work does not pass."
     elif claims and turn.action in ("deliver", "validate", "sign_off"):
         try:
             _Checks(session, turn, space, tree, branch).run()
@@ -207,7 +118,7 @@ class _Checks:
             raise Refused("merge_conflict", message, "")
         if merged.tree == work.resolve(self.repo, f"{tip}^{{tree}}"):
             return None
-        return self.branch.commit(merged.tree, _message(turn), tip)
+        return self.branch.commit(merged.tree, turn.message, tip)
 
     def _validate(self, commit: str, commands: Sequence[str]) -> None:
         self.tree.ensure(commit)

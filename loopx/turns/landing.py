@@ -1,4 +1,4 @@
-"""Moving a goal's work branch. It only ever goes forward, and no other branch is moved."""
+"""Moving a goal's work branch. What has landed stays, and no other branch is moved."""
 
 from collections.abc import Callable
 
@@ -58,6 +58,13 @@ class WorkBranch:
             return
         if work.is_ancestor(self.repo, tip, str(head)) and not checked_out(self.repo, self.goal_id):
             self.advance(lambda now: head if now == tip else None)
+
+    def take_back(self, started_from: str) -> None:
+        """Drop what a host committed to the branch by itself. Its files are still judged as its work."""
+        with self._queue(QUEUE_SECONDS):
+            landed = self.repo.refs(work.trail(self.goal_id)).values()
+            since = (each for each in landed if work.is_ancestor(self.repo, started_from, each))
+            self.repo.git(*commits.DURABLE, "update-ref", self.ref, next(since, started_from))
 
     def fetch(self) -> None:
         """Bring in what other clones have landed. Whoever is landing now does that already."""

@@ -1,8 +1,10 @@
 """What a run checks before it spends anything."""
 
+from collections.abc import Iterator
+
 from loopx import local
 from loopx.errors import Refused, Unavailable, UsageError
-from loopx.git import STATE_REF
+from loopx.git import STATE_REF, Repo
 from loopx.kernel.scope import require_registered
 from loopx.model.goal import Goal
 from loopx.session import Session
@@ -24,9 +26,8 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
         hint = "Add --max-turns N, --until TIME, --max-usd X or --until-idle, or give the goal a --quota-usd."
         raise UsageError("limit_required", "A run needs a limit.", hint)
     hosts.require(options, repo.root)
-    driver.write(
-        session.child(dry_run=True), Once(), lambda _: {}
-    )  # there is an identity, and a way to claim
+    # Refuses if there is no identity, or no way to claim.
+    driver.write(session.child(dry_run=True), Once(), lambda _: {})
     WorkBranch(session, goal.goal_id, options.share_work)
     remote = _push_rights(session)
     commands = {
@@ -35,7 +36,7 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
     }
     trust.require(repo, sorted(commands))
     if why := plan.no_base(repo, goal.goal_id) or plan.checked_out(repo, goal.goal_id):
-        raise Refused("not_ready", f"No work could land: {why}.", "Then run again.")
+        raise Refused("not_ready", f"No work could land: {why}.", "Do that, then run again.")
     return {
         "agents": ", ".join(agents),
         "host": options.host or "the command was found",
@@ -46,6 +47,15 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
         "work": f"lands on {work.branch(goal.goal_id)}" + (", which is shared" if options.share_work else ""),
         "remote": remote,
     }
+
+
+def unseen(repo: Repo, goal_id: str, options: Running) -> Iterator[str]:
+    """Warnings on what the user has and the agents will not see."""
+    tip = repo.ref(work.ref(goal_id))
+    if tip and not (work.is_ancestor(repo, "HEAD", tip) or work.is_ancestor(repo, tip, "HEAD")):
+        yield "The agents will not see your latest commits until you run `loopx work update`."
+    if not options.in_place and repo.run("--no-optional-locks", "status", "--porcelain", check=False).stdout:
+        yield "The agents and their validators will not see what you have not committed."
 
 
 def _limits(goal: Goal, options: Running) -> list[str]:

@@ -17,7 +17,6 @@ from loopx.model.values import Line, clip
 from loopx.session import Session
 from loopx.store import work
 from loopx.turns import landing
-from loopx.turns.judge import kept_ref
 from loopx.turns.landing import WorkBranch
 
 SEARCHED_COMMITS = 200
@@ -64,7 +63,7 @@ def show(session: Session, request: Show) -> Shown:
     goal = scope.goal()
     tip, base = repo.ref(work.ref(goal.goal_id)), _base(repo, request)
     landed = _landed(session, goal, tip, base) if tip else []
-    prefix = kept_ref(goal.goal_id, "")
+    prefix = work.kept(goal.goal_id, "")
     kept = ((ref.removeprefix(prefix), oid) for ref, oid in repo.refs(prefix).items())
     return {
         "revision": scope.state.revision,

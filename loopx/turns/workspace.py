@@ -133,6 +133,14 @@ class Worktree(Workspace):
         self.git("read-tree", "--reset", "-u", merged.tree)
         return Opened(tip, *merged)
 
+    @property
+    def branch(self) -> str:
+        """The ref of a branch that the host checked out, if it did."""
+        return self.git("symbolic-ref", "-q", "HEAD", worst=1)
+
+    def detach(self, commit: str) -> None:
+        self.git("update-ref", "--no-deref", "HEAD", commit)
+
     def show(self, commit: str) -> None:
         """Make the files exactly this commit's. What git ignores stays, so that builds keep their caches."""
         with suppress(FileNotFoundError):  # only a killed host or driver can have left it

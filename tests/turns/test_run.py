@@ -158,3 +158,24 @@ def test_the_goals_probe_is_recorded_only_when_it_sees_something_new(goal, hosts
         run(goal, hosts(), "--until-idle")
     [seen] = goal.ok("history")["runs"]
     assert seen["summary"].endswith("3 open issues")
+
+
+def test_a_run_warns_of_uncommitted_files_and_says_once_that_the_quota_is_spent(goal, todos, hosts):
+    goal.ok("goal", "configure", "--quota-slots", "1")
+    (goal.path / "check.sh").write_text("true")
+    said = goal.run("run", "--until-idle", "--host-command", hosts(OWN_FILE))
+    assert "will not see what you have not committed" in said.out + said.err
+    assert (said.out + said.err).count("Out of quota: all 1 slots") == 1
+    assert "Waiting: all 1 slots" not in said.out + said.err
+
+
+def test_a_run_interrupted_in_validation_says_so_and_the_next_records_the_turn(goal, hosts):
+    goal.add("Slow to check", "--validate", hosts.hang())
+    flags = ("--until-idle", "--host-command", hosts(OWN_FILE, cost_usd=0.3))
+    running = goal.spawn("run", "--agent", "a", *flags)
+    hosts.hanging()
+    running.terminate()
+    assert "a's turn is unfinished" in running.communicate(timeout=30)[1]
+    hosts.release()
+    assert goal.ok("run", *flags)["completed_count"] == 1
+    assert (len(hosts.requests), quota(goal)["spent_usd"]) == (1, 0.3)

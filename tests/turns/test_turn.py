@@ -1,3 +1,4 @@
+import json
 import shlex
 import sys
 
@@ -8,6 +9,7 @@ from loopx.kernel.call import Call
 from loopx.kernel.completion import Complete
 from loopx.ops.todo_complete import complete
 from loopx.session import Session
+from tests.support import Project
 from tests.turns.support import GOOD, OWN_FILE, WORK, commit, landed, quota, records, route, turn
 
 LOOPX = f"{shlex.quote(sys.executable)} -m loopx"
@@ -69,6 +71,7 @@ def test_a_failed_turn_replays_as_the_same_failure(goal, todo, hosts):
         (":", "wait", "wait", 0, 0),
         (":", "validated_completion", "validation_failed", 1, 0),
         (":", "validated_progress", "validation_failed", 1, 0),
+        (GOOD, "validation_failed", "validation_failed", 1, 0),
         (GOOD, "done", "host_failure", 1, 0),
         (f"{GOOD}; trap 'exit 3' EXIT", "validated_completion", "host_failure", 1, 0),
     ],
@@ -344,3 +347,35 @@ def test_an_uncommitted_script_can_be_the_host(goal, todo, hosts, command):
     (goal.path / "agent.sh").chmod(0o755)
     assert turn(goal, command)["commit"]
     assert not (goal.path / "x.txt").exists()
+
+
+def test_an_uncommitted_script_is_found_in_the_project_from_another_folder(goal, todo, hosts, tmp_path):
+    (goal.path / "agent.sh").write_text(hosts(GOOD))
+    words = ("turn", "run-once", "--agent-id", "a", "--host-command", "sh agent.sh", "--project", goal.path)
+    assert Project(tmp_path).ok(*words)["result_kind"] == "validated_completion"
+
+
+def test_a_childs_result_does_not_pass_for_the_hosts(goal, todo, hosts):
+    receipts = [{"child_id": "c", "result_kind": "validated_completion"}]
+    assert turn(goal, hosts(GOOD, "wait", child_receipts=receipts))["result_kind"] == "wait"
+
+
+@pytest.mark.parametrize(
+    "act", ["quota spend-slot", "todo release {}", "todo cancel {}", "task-lease release {}"]
+)
+def test_a_host_can_neither_spend_its_turn_nor_give_up_what_it_reserves(goal, todo, hosts, act):
+    told = hosts.folder / "told"
+    script = f"{GOOD}; {LOOPX} turn plan > {told} && {LOOPX} --format json {act.format(todo)} > {told}"
+    assert turn(goal, hosts(script))["result_kind"] == "validated_completion"
+    assert json.loads(told.read_text())["error"]["code"] == "turn_in_progress"
+    assert quota(goal)["spent_slots"] == 1
+
+
+def test_a_host_cannot_complete_its_own_todo_through_mcp(goal, hosts):
+    todo = goal.add("Nothing can check this")
+    call = (
+        f"from loopx.mcp.tools import Door; Door(agent_id='a').call('todo_complete', dict(todo_id='{todo}'))"
+    )
+    script = f"{GOOD}; {shlex.join([sys.executable, '-c', call])} || exit"
+    assert turn(goal, hosts(script))["result_kind"] == "user_action_required"
+    assert goal.show(todo)["status"] == "open"

@@ -134,3 +134,21 @@ def test_once_it_is_all_merged_the_next_turn_sees_the_users_later_commits(goal, 
     commit(goal, "mine.txt", "mine\n")
     rewritten("two")
     assert goal.git("rev-parse", f"{WORK}^") == goal.git("rev-parse", "main")
+
+
+def test_what_a_host_commits_to_the_work_branch_itself_lands_only_once_it_is_validated(goal, todo, hosts):
+    goal.add("Write y", "--validate", "test -f y.txt")
+    turn(goal, hosts("echo ok > x.txt"))
+    turn(
+        goal, hosts(f"git switch -q {WORK}; touch z.txt; git add z.txt; git commit -qm Mine; exit 1"), code=1
+    )
+    assert landed(goal) == ["Write x"]
+    turn(goal, hosts("test -f z.txt && touch y.txt"))
+    assert landed(goal) == ["Write x", "Write y"]
+
+
+def test_a_branch_that_a_host_checked_out_is_free_again_after_the_turn(goal, todo, hosts):
+    goal.git("branch", "feature")
+    turn(goal, hosts("git switch -q feature", "wait"))
+    goal.git("switch", "-q", "feature")
+    assert goal.git("rev-parse", "feature") == goal.git("rev-parse", "main")

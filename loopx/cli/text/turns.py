@@ -100,8 +100,8 @@ def work(result: Result) -> Iterator[str]:
     if result["tip"] is None:
         yield f"Nothing has landed on {result['branch']} yet."
     else:
-        waiting = f"{count(result['matched_count'], 'commit')} that {result['base']} lacks"
-        yield f"{paint(result['branch'], 'bold')} has {waiting}."
+        waiting = count(result["matched_count"], "commit") if result["matched_count"] else "nothing"
+        yield f"{paint(result['branch'], 'bold')} has {waiting} that {result['base']} lacks."
         yield from table(
             (
                 (
