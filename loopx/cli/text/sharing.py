@@ -40,6 +40,8 @@ def sync(result: Result) -> Iterator[str]:
         if result.get("backup"):
             yield f"The old history is kept in this clone, as {result['backup']}."
         yield _moved(result)
+        for name, status in result.get("closed_proposals", {}).items():
+            yield f"Proposal {name} was {status}."
     yield from _findings(result)
     for conflict in result.get("conflicts", ()):
         yield ""
