@@ -109,7 +109,9 @@ def trial(session: Session, found: Proposal, state: str) -> Trial:
 
 def card(session: Session, found: Proposal, tried: Trial) -> ProposalCard:
     shape = "--format=%ct%n%(trailers:key=Loopx-Actor,valueonly)%an"
-    seconds, who, *_ = session.repo.git("log", "-1", "--no-show-signature", shape, found.tip, "--").split("\n")
+    seconds, who, *_ = session.repo.git("log", "-1", "--no-show-signature", shape, found.tip, "--").split(
+        "\n"
+    )
     entries = views.entries(tried.changes)
     clashes = [f"clashes with the state in {len(tried.conflicts)} field(s)"] if tried.conflicts else []
     return {
@@ -328,6 +330,8 @@ def _open_pull_request(session: Session, found: Proposal, title: str, body: str)
         if not opened.created:  # or reviewers would read the diff of an earlier version
             forge.run("pr", "edit", opened.url, "-R", place, "--body-file", "-", stdin=body)
     except LoopxError as error:
-        error.hint += f" {head} is pushed: submit again, or open its pull request into {STATE_BRANCH} by hand."
+        error.hint += (
+            f" {head} is pushed: submit again, or open its pull request into {STATE_BRANCH} by hand."
+        )
         raise
     return opened

@@ -20,9 +20,17 @@ from loopx.model.values import clip
 OPEN, CLOSE = "“", "”"
 STAMPS = ("created_at", "created_by", "claimed_at", "closed_at", "reopened_at", "decided_at", "waiting_since")
 VERBS = {
-    **{"done": "completes", "cancelled": "cancels", "blocked": "blocks", "deferred": "defers"},
-    **{"open": "reopens", "approved": "approves", "rejected": "rejects", "active": "resumes"},
-    **{"paused": "pauses", "completed": "completes", "archived": "archives"},
+    "done": "completes",
+    "cancelled": "cancels",
+    "blocked": "blocks",
+    "deferred": "defers",
+    "open": "reopens",
+    "approved": "approves",
+    "rejected": "rejects",
+    "active": "resumes",
+    "paused": "pauses",
+    "completed": "completes",
+    "archived": "archives",
 }
 NAMES = {"quota_slots": "quota", "quota_usd": "budget", "review": "review policy", "claimed_by": "claim"}
 UNITS = {"quota_slots": " slots", "quota_usd": " US dollars"}

@@ -8,7 +8,7 @@ from loopx.model.values import clip
 from loopx.views.diff import Entry
 
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536
-MOST_IN_VALUE = 2_000
+LONGEST = 2_000
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -33,7 +33,7 @@ def _values(entry: Entry) -> Iterator[str]:
     for each in entry["fields"]:
         for sign, value in (("-", each["before"]), ("+", each["after"])):
             if value not in (None, ()):
-                yield f"{sign}   {each['field']}: {clip(json.dumps(value, ensure_ascii=False), MOST_IN_VALUE)}"
+                yield f"{sign}   {each['field']}: {clip(json.dumps(value, ensure_ascii=False), LONGEST)}"
 
 
 def _fitted(lines: list[str], room: int) -> list[str]:

@@ -71,7 +71,8 @@ def shown(result: Result) -> Iterator[str]:
 
 def clashes(result: Result) -> Iterator[str]:
     for each in result.get("conflicts", ()):
-        yield f"{paint('!', 'red')} {each['field']} of {each['path']}: {each['cause'] or 'both sides changed it'}"
+        cause = each["cause"] or "both sides changed it"
+        yield f"{paint('!', 'red')} {each['field']} of {each['path']}: {cause}"
         sides = (("proposed", each["ours"]), ("in the state", each["theirs"]))
         yield from table(((paint(side, "dim"), clip(plain(value))) for side, value in sides), "    ")
 
@@ -91,4 +92,4 @@ def submitted(result: Result) -> Iterator[str]:
     else:
         card = result["proposal"]
         yield f"Pushed {card['branch']} to {result['remote']}, which is not on GitHub."
-        yield f"Open a merge request into loopx/state, or sync and run `loopx proposal accept {card['name']}`."
+        yield f"Ask for a merge into loopx/state, or sync and run `loopx proposal accept {card['name']}`."
