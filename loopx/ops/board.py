@@ -10,7 +10,7 @@ from loopx.views import board as view
 
 @request
 class Lanes(Listing):
-    limit: Count = option("How many cards to a lane; 0 for all.", default=10)
+    limit: Count = option("How many cards to a lane; 0 for all.", default=20)
     projection: Annotated[Literal["work", "issue_fix"], WORD] = option("Which lanes to show.", default="work")
 
 

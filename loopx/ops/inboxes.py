@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from loopx.errors import LoopxError, Refused
 from loopx.kernel.operation import Listing, option, request, runs
 from loopx.model import times
-from loopx.model.values import Count, Duration
+from loopx.model.values import Duration
 from loopx.ops import portfolio
 from loopx.session import Session
 from loopx.views import inbox
@@ -25,11 +25,6 @@ INCLUDES = {
 @request
 class Ranged(Listing):
     time_range: Duration = option("How far back to look, in whole hours or days.", default="24h")
-
-
-@request
-class Digest(Ranged):
-    limit: Count = option("How many rows to a section; 0 for all.", default=10)
 
 
 class Envelope(TypedDict):
@@ -56,7 +51,7 @@ class Risks(Envelope, inbox.Risks):
 
 
 @runs("global-summary", "read")
-def summary(session: Session, request: Digest) -> Summary:
+def summary(session: Session, request: Ranged) -> Summary:
     """Show what moved in all your projects, what it cost, and what to decide next."""
     return _answer(session, "global-summary", request, inbox.summary)  # type: ignore[no-any-return]
 

@@ -46,7 +46,7 @@ class Graph(Counted):
 @request
 class Around(Listing):
     todo_id: Ref | None = argument("Only what is linked to this todo.", default=None, label="ID")
-    limit: Count = option("How many nodes to return; 0 for all.", default=40)
+    limit: Count = option("How many nodes to return; 0 for all.", default=20)
 
 
 @reads("graph")
