@@ -25,13 +25,14 @@ def user_path(*parts: str) -> str:
     return os.path.join(os.environ.get("LOOPX_HOME") or os.path.join(config, "loopx"), *parts)
 
 
-def write(path: str, text: str) -> None:
-    """Replace a private file, whole and durably."""
+def write(path: str, text: str, mode: int = 0o600) -> None:
+    """Replace a file, whole and durably. It is private unless `mode` says otherwise."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     aside = f"{path}.{os.urandom(4).hex()}.tmp"
     with open(os.open(aside, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(os.fsencode(text))
         file.flush()
+        os.fchmod(file.fileno(), mode)
         os.fsync(file.fileno())
     os.replace(aside, path)
 

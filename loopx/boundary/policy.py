@@ -111,8 +111,7 @@ def allow(repo: Repo, key: str, reason: str, dry_run: bool = False) -> bool:
         lines.insert(next(later, len(lines)), entry)
         if not dry_run:
             newline = "\r\n" if "\r\n" in text else "\n"
-            local.write(path, newline.join(lines) + newline)
-            os.chmod(path, 0o600 if private else 0o644)
+            local.write(path, newline.join(lines) + newline, 0o600 if private else 0o644)
     return True
 
 

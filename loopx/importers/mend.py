@@ -85,16 +85,5 @@ def screened(screen: Screen, record: T) -> tuple[T, bytes, bool]:
         for name, value in record.given().items()
         if name not in (*UNWRITTEN, "location") and label(record.__dataclass_fields__[name].type) != "ID"
     }
-    record = replace(record, **{name: _redacted(screen, value) for name, value in texts.items()})
+    record = replace(record, **{name: screen.mask(value, screen.redact) for name, value in texts.items()})
     return record, codec.encode(record), private
-
-
-def _redacted(screen: Screen, value: Any) -> Any:
-    """A value can be a secret only because of its key, as in `password: ...`."""
-    if not isinstance(value, dict):
-        return map_text(value, screen.redact)
-    clean = {screen.redact(key): map_text(item, screen.redact) for key, item in value.items()}
-    return {
-        key: "[redacted]" if isinstance(item, str) and screen.findings(f"{key}: {item}".encode()) else item
-        for key, item in clean.items()
-    }

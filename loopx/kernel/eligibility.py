@@ -203,7 +203,7 @@ class Eligibility:
     def dependency_hold(self, todo: Todo) -> Hold | None:
         """Only `done` releases a dependent. Work that was cancelled or lost was not done."""
         for needed in todo.depends_on:
-            last, status = self._outcome(needed)
+            last, status = self.outcome(needed)
             if status == "cancelled" or (status is None and self.is_missing(last)):
                 return Hold(
                     "dead_dependency", f"it depends on {needed}, which is {status or 'missing'}", needed
@@ -225,7 +225,7 @@ class Eligibility:
         unreadable = (layout.stem(path) for path, _, _ in self.census["unreadable"])
         return self.state.status_of(self.goal.goal_id, todo_id) is None and todo_id not in unreadable
 
-    def _outcome(self, todo_id: str) -> tuple[str, str | None]:
+    def outcome(self, todo_id: str) -> tuple[str, str | None]:
         """The id and status of a todo, or of whatever replaced it."""
         goal_id, seen = self.goal.goal_id, set()
         while (status := self.state.status_of(goal_id, todo_id)) == "cancelled" and todo_id not in seen:
@@ -237,7 +237,7 @@ class Eligibility:
     def resumable(self, todo: Todo) -> bool:
         kind, _, subject = (todo.resume_when or "").partition(":")
         if kind == "todo_done":
-            return self._outcome(subject)[1] == "done"
+            return self.outcome(subject)[1] == "done"
         if kind == "resume_at":
             return subject <= self.scope.time
         if kind == "capacity_available" and subject in self.capabilities:

@@ -7,6 +7,7 @@ it is decoded, so that no door can show it.
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -100,9 +101,19 @@ class Screen:
         def spared(match: Match) -> bool:
             return (is_id and match.category != "credential") or self._excused(match)
 
-        if isinstance(value, dict):
-            value = {self.scanner.redact(key, spared): item for key, item in value.items()}
-        return map_text(value, lambda text: self.scanner.redact(text, spared))
+        return self.mask(value, lambda text: self.scanner.redact(text, spared))
+
+    def mask(self, value: Any, redact: Callable[[str], str]) -> Any:
+        """A field with each text redacted. One can be a secret only by its key, as in `password: ...`."""
+        if isinstance(value, list | tuple):
+            return type(value)(self.mask(each, redact) for each in value)
+        if not isinstance(value, dict):
+            return map_text(value, redact)
+        masked = {redact(key): self.mask(item, redact) for key, item in value.items()}
+        for key, item in masked.items():
+            if isinstance(item, str) and self.findings(f"{key}: {item}".encode()):
+                masked[key] = "[redacted]"
+        return masked
 
     def admit(self, record: Record, content: bytes, before: Record | None) -> None:
         """Refuse what would add a finding. One that the file already had does not stop work."""

@@ -102,7 +102,11 @@ def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:
 
 def _work(facts: Eligibility) -> Iterator[Diagnostic]:
     goal_id, todos = facts.goal.goal_id, facts.todos
-    waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
+    waits = {
+        todo.todo_id: tuple(facts.outcome(each)[0] for each in waits_for(todo))
+        for todo in todos
+        if todo.depends_on or todo.resume_when
+    }
     parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
     for kind, edges in (("dependency", waits), ("parent", parents)):
         for cycle in cycles(edges, lambda node, edges=edges: edges.get(node, ())):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 Arguments choose sections; with none, all run.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,11 +15,10 @@ from functools import cache, partial
 from pathlib import Path
 
 from loopx.session import HOST_MARKERS
-from tests.bench import fixtures
-from tests.bench.measure import Job, alternate, heading, row, verdict, versus
+from tests.bench import fixtures, remote_claims, turn_cost
+from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
 
-LOOPX = os.environ.get("LOOPX_BIN") or str(Path(sys.executable).with_name("loopx"))
 SCRATCH = Path(tempfile.mkdtemp(prefix="loopx-bench-"))
 VERSUS = "Work", "loopx, ms", "Fastest peer", "Its ms", "Ratio", "Target"
 INBOXES = "global-summary", "global-gates", "global-todos", "global-risks"
@@ -87,6 +87,38 @@ def fleet():
     heading("JSON at defaults, nine agents", "Command", "Bytes", "Target")
     for work, most in (("should-run", 2048), ("status", 4096), ("todo-add", 1024)):
         row(work, jobs[work].output, verdict(most, jobs[work].output <= most))
+
+
+def called(script, project, *flags):
+    command = [sys.executable, Path(__file__).with_name(script), project.path, *flags]
+    return json.loads(subprocess.check_output(command))
+
+
+def doors():
+    heading("A call over MCP or HTTP, 1,000 open", *VERSUS)
+    project = fixtures.backlog(SCRATCH / "doors", 1000)
+    for door, found in (
+        ("MCP", called("mcp_calls.py", project)),
+        ("HTTP", called("http_calls.py", project, "--no-browser")),
+    ):
+        for work, peers in trackers(1000).items():
+            versus(f"{work}, {door}", found[work], peers, 10 if work in ("add", "claim") else 20)
+    heading("The dashboard, 10,000 open", "Work", "ms", "Target")
+    found = called("http_calls.py", fixtures.backlog(SCRATCH / "dashboard", 10_000))
+    for key, work in (
+        ("first_screen", "The first screen draws"),
+        ("cli_write_shown", "A command-line write shows"),
+    ):
+        if key in found:
+            row(work, f"{found[key]:.0f}", verdict("1 s", found[key] <= 1000))
+
+
+def turns():
+    turn_cost.turns(SCRATCH / "turns")
+
+
+def sharing():
+    remote_claims.sharing(SCRATCH / "sharing")
 
 
 def grown(work, large, small, most):
@@ -160,24 +192,6 @@ def store():
         origin.add(f"Another task {n}")
     each = (packed_size(origin) - before) / 500
     row("Disk for a write, after `git gc`", f"{each:.0f} bytes", verdict("2 KB", each <= 2048))
-    origin.git("init", "-q", "--bare", SCRATCH / "remote.git")
-    origin.git("remote", "add", "origin", SCRATCH / "remote.git")
-    origin.ok("remote", "set", "origin")
-    origin.ok("sync")
-    alone = fixtures.backlog(SCRATCH / "alone", 1000)
-    alone.git("init", "-q", "--bare", SCRATCH / "plain.git")
-    alone.git("push", "-q", "--no-verify", SCRATCH / "plain.git", "loopx/state")
-    shared, local = claiming(origin), claiming(alone)
-    plain = Job(
-        "git fetch -q ../plain.git loopx/state && git push -q --no-verify ../plain.git loopx/state",
-        alone.path,
-    )
-    alternate(shared, local, plain)
-    ratio = shared.ms / (local.ms + plain.ms)
-    measured = (
-        f"{shared.ms:.0f} ms: {ratio:.2f}x a local claim ({local.ms:.0f}), fetch and push ({plain.ms:.0f})"
-    )
-    row("A claim with a declared remote", measured, verdict("1.2x", ratio <= 1.2))
 
 
 def packed_size(project):
@@ -261,7 +275,9 @@ def grow_history(sources):
     return project
 
 
-SECTIONS = {each.__name__: each for each in (todos, fleet, growth, projects, store, scanning)}
+SECTIONS = {
+    each.__name__: each for each in (todos, fleet, doors, scanning, growth, projects, store, turns, sharing)
+}
 
 if __name__ == "__main__":
     for name in (*HOST_MARKERS, "PYTHONDONTWRITEBYTECODE", "LOOPX_AGENT_ID", "LOOPX_GOAL_ID"):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+LOOPX = os.environ.get("LOOPX_BIN") or str(Path(sys.executable).with_name("loopx"))
 RUNS = int(os.environ.get("LOOPX_BENCH_RUNS", "11"))
 
 

@@ -1,23 +1,14 @@
 """What a declared remote costs one claim, and how many claims a second contending clones get through.
 
-    python -m tests.bench.remote_claims [--clones 2 8 32] [--claims 96]
-
 The remote is a bare repository on this machine, so the figures leave out the network.
 """
 
-import argparse
-import os
-import shlex
 import statistics
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from loopx.session import HOST_MARKERS
-from tests.bench.measure import RUNS, Job, alternate, heading, row, verdict
+from tests.bench.measure import LOOPX, RUNS, Job, alternate, heading, row, verdict
 from tests.remote.support import Team, add_many, sync, todos
-from tests.support import LOOPX
 
 
 def team_with(folder, count):
@@ -36,7 +27,7 @@ def overhead(folder):
 
     def claim(clone):
         ids = iter(todos(clone))
-        job = Job(f"{shlex.join(LOOPX)} todo claim $TODO --agent-id a", clone.path)
+        job = Job(f"{LOOPX} todo claim $TODO --agent-id a", clone.path)
         job.before = lambda: job.env.update(TODO=next(ids))
         return job
 
@@ -74,23 +65,8 @@ def contend(folder, size, claims):
     row(size, f"{won / seconds:.1f}", f"{statistics.median(waits):.2f}", f"{max(waits):.1f}", claims - won)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--clones", type=int, nargs="*", default=[2, 8, 32])
-    parser.add_argument("--claims", type=int, default=96)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        for name in [
-            name for name in os.environ if name.startswith(("GIT_", "LOOPX_")) or name in HOST_MARKERS
-        ]:
-            del os.environ[name]
-        os.environ.update(HOME=scratch, XDG_CONFIG_HOME=scratch)
-        Path(scratch, ".gitconfig").write_text("[user]\nname = dev\nemail = dev@example.com\n")
-        overhead(Path(scratch, "overhead"))
-        heading("Contending clones", "Clones", "Claims a second", "Median wait, s", "Longest, s", "Gave up")
-        for size in options.clones:
-            contend(Path(scratch, f"clones-{size}"), size, options.claims)
-
-
-if __name__ == "__main__":
-    main()
+def sharing(folder):
+    overhead(folder / "overhead")
+    heading("Contending clones", "Clones", "Claims a second", "Median wait, s", "Longest, s", "Gave up")
+    for size in (2, 8, 32):
+        contend(folder / f"clones-{size}", size, 96)

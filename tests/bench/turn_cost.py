@@ -1,7 +1,5 @@
 """The driver's own cost for one turn, beside `turn run-once` of LoopX 2.1.1.
 
-    LOOPX_UPSTREAM_BIN=... LOOPX_UPSTREAM_NODE_DIR=... python -m tests.bench.turn_cost
-
 Both work the nine-agent goal with a host that appends a line to a file, and `true` as the validator.
 Every timed turn must exit 0 having spent its slot. The peer's daemon is warm, and is not in its CPU time.
 """
@@ -11,15 +9,10 @@ import os
 import shlex
 import statistics
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
-from loopx.session import HOST_MARKERS
 from tests.bench import fixtures
-from tests.bench.measure import RUNS, Job, alternate, heading, row, verdict
+from tests.bench.measure import LOOPX, RUNS, Job, alternate, heading, row, verdict
 
-LOOPX = os.environ.get("LOOPX_BIN") or str(Path(sys.executable).with_name("loopx"))
 OURS = """cat > /dev/null; echo $$ >> work.txt; echo '{"result_kind": "%s", "summary": "Did it"}'"""
 THEIR_RESULT = {
     "schema_version": "loopx_turn_result_v0",
@@ -74,12 +67,3 @@ def turns(folder):
         share = job.ms / peer.ms if peer and job is not peer else None
         compared = (f"{share:.0%}", verdict("under 50%", share < 0.5)) if share else ("", "")
         row(name, f"{job.ms:.0f}", f"{statistics.median(job.cpu[1:]) * 1000:.0f}", *compared)
-
-
-if __name__ == "__main__":
-    for name in (*HOST_MARKERS, "PYTHONDONTWRITEBYTECODE", "LOOPX_AGENT_ID", "LOOPX_GOAL_ID"):
-        os.environ.pop(name, None)
-    with tempfile.TemporaryDirectory(prefix="loopx-bench-") as scratch:
-        os.environ.update(HOME=scratch, LOOPX_HOME=f"{scratch}/home")
-        Path(scratch, ".gitconfig").write_text("[user]\nname = dev\nemail = dev@example.com\n")
-        turns(Path(scratch))

@@ -115,7 +115,8 @@ def test_an_unreadable_guard_stops_its_goal_and_no_other(goal, path):
 
 def test_a_cycle_or_a_duplicate_made_by_hand_is_reported(goal):
     plant(goal, "goals/g/todos/x.yaml", "title: x\ndepends_on: y\n")
-    plant(goal, "goals/g/todos/y.yaml", "title: y\ndepends_on: [x]\n")
+    plant(goal, "goals/g/todos/old.yaml", "title: old\nstatus: cancelled\nsuperseded_by: x\n")
+    plant(goal, "goals/g/todos/y.yaml", "title: y\ndepends_on: [old]\n")
     assert "x -> y -> x" in goal.fails("check")["message"]
     plant(goal, "goals/g/todos/copy/y.yaml", "title: y again\n")
     assert "second file" in goal.fails("check")["message"]

@@ -235,6 +235,13 @@ def test_a_leak_that_only_history_holds_is_a_risk_until_it_is_dismissed(tmp_path
     assert leaks() == []
 
 
+def test_a_planted_value_that_only_its_key_gives_away_is_masked(goal):
+    todo, value = goal.add("Work"), TOKEN[4:]
+    plant(goal, {goal.file_of(todo): f"title: Work\nimported:\n  api_key: {value}\n"})
+    assert goal.show(todo)["imported"] == {"api_key": "[redacted]"}
+    assert value not in goal.run("export").out
+
+
 def test_a_history_that_cannot_be_scanned_is_a_warning(tmp_path):
     project = started(tmp_path / "shop", "a")
     (project.path / ".loopx-boundary").write_text("nonsense\n")

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import loopx
-from loopx import assets
+from loopx import assets, local
 
 CLIENT_HOOKS = ("pre-commit", "commit-msg", "pre-push")
 SERVER_HOOKS = ("pre-receive",)
@@ -42,14 +42,9 @@ def owner(path: Path) -> str | None:
 
 def put(path: Path, text: str, mode: int = 0o755) -> bool:
     """Write a file whole, so that a hook running now reads the old one or the new. True if it changed."""
-    data = os.fsencode(text)
-    if content(path) == data and (os.access(path, os.X_OK) or not mode & 0o100):
+    if content(path) == os.fsencode(text) and (os.access(path, os.X_OK) or not mode & 0o100):
         return False
-    path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f"{path.name}.loopx-tmp")
-    aside.write_bytes(data)
-    aside.chmod(mode)
-    aside.replace(path)
+    local.write(str(path), text, mode)
     return True
 
 
