@@ -2,22 +2,18 @@
 
 import os
 import selectors
-import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
+
+from loopx.shell import watched
 
 HEAD_BYTES = 200_000
 TAIL_BYTES = 800_000
 LINE_BYTES = 8_000_000
 ERROR_BYTES = 2_000
-GRACE_SECONDS = 2
-# Its stdin closes when the driver dies, even by SIGKILL. It then ends the host's process group.
-WATCHDOG = """read _; kill -s TERM -- "-$0"
-for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$0" || exit; sleep 0.1; done; kill -s KILL -- "-$0\""""
 
 
 class Ended(NamedTuple):
@@ -72,7 +68,7 @@ def run(
             argv, cwd=cwd, env=env, stdin=source, stdout=pipe, stderr=pipe, start_new_session=True
         ) as host:
             try:
-                with _watched(host, lock_fd):
+                with watched(host, lock_fd):
                     how = _follow(host, time.monotonic() + seconds, log, errors, on_line)
             except KeyboardInterrupt:
                 how = "interrupted"
@@ -80,28 +76,6 @@ def run(
     # The scanner would not know half of a secret, so a line that was cut is dropped.
     whole = errors.partition(b"\n")[2] if len(errors) == ERROR_BYTES else errors
     return Ended(how, host.returncode, whole.decode(errors="replace"))
-
-
-@contextmanager
-def _watched(host: subprocess.Popen[bytes], lock_fd: int) -> Iterator[None]:
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        ["sh", "-c", WATCHDOG, str(host.pid)],
-        stdin=subprocess.PIPE,
-        stdout=quiet,
-        stderr=quiet,
-        pass_fds=[lock_fd],
-        start_new_session=True,
-    ) as watchdog:
-        try:
-            yield
-        finally:
-            # Hosts start their tools in groups of their own, which they end on SIGTERM.
-            for sent in (signal.SIGTERM, signal.SIGKILL):
-                with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-                    os.killpg(host.pid, sent)
-                    host.wait(GRACE_SECONDS)
-            watchdog.kill()
 
 
 def _follow(

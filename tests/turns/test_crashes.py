@@ -132,3 +132,12 @@ def test_a_peer_takes_over_once_a_dead_turns_lease_has_run_out(goal, todo, hosts
     assert turn(goal, hosts(GOOD, cost_usd=0.1), agent="b")["commit"]
     assert turn(goal, hosts(), code=1)["result_kind"] == "writeback_failed"
     assert (landed(goal), quota(goal)["spent_slots"], quota(goal)["spent_usd"]) == (["Write x"], 1, 0.2)
+
+
+def test_a_validator_does_not_outlive_a_killed_driver(goal, hosts):
+    goal.add("Slow to check", "--validate", hosts.hang())
+    driver = start(goal, hosts(GOOD))
+    pids = hosts.hanging()
+    driver.kill()
+    driver.communicate()
+    wait_for(lambda: not any(map(alive, pids)), 5)
