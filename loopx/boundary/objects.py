@@ -104,6 +104,7 @@ class Objects:
         try:
             return subprocess.Popen(
                 ["git", *args],
+                bufsize=1 << 17,  # many objects to one read
                 cwd=self.repo.root,
                 env=self._env,
                 stdin=pipe,
