@@ -128,7 +128,15 @@ class Repo:
                 return packed[packed.rfind("\n", 0, end) + 1 : end] if end >= 0 else None
             if len(loose) == 40:
                 return loose
-        return self.run("rev-parse", "--quiet", "--verify", name, check=False).stdout.decode().strip() or None
+        return self.resolve(name)
+
+    def resolve(self, name: str) -> str | None:
+        """The object id that any revision names, if it names one."""
+        found = self.run("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
+        return found.stdout.decode().strip() or None
+
+    def is_ancestor(self, old: str, new: str) -> bool:
+        return old == new or not self.run("merge-base", "--is-ancestor", old, new, check=False).returncode
 
     def refs(self, pattern: str) -> dict[str, str]:
         """Every ref that matches a `git for-each-ref` pattern, with its object id."""

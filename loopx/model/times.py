@@ -11,6 +11,11 @@ def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+def from_seconds(seconds: str) -> str:
+    """The stamp of a time as git prints it."""
+    return stamp(datetime.fromtimestamp(int(seconds), UTC))
+
+
 def moment(text: str) -> datetime:
     """Read an ISO 8601 time, also with slashes or unpadded numbers. No offset means UTC."""
     spelt = text.strip().upper()

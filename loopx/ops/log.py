@@ -1,6 +1,5 @@
 """The audit trail, which is the branch's commits."""
 
-from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Any
 
@@ -128,7 +127,7 @@ def _event(session: Session, lines: list[str], paths: list[str]) -> Event:
     redact = session.screen.redact  # a commit made with plain git was never screened
     return {
         "revision": revision,
-        "time": times.stamp(datetime.fromtimestamp(int(seconds), UTC)),
+        "time": times.from_seconds(seconds),
         "actor": redact(trailers.get("Actor", author)),
         "role": trailers.get("Role") and redact(trailers["Role"]),
         "as_operator": "As-Operator" in trailers,

@@ -1,7 +1,6 @@
 """`proposal list|diff|submit|accept|reject`, and `diff`."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
@@ -121,7 +120,7 @@ def card(session: Session, found: Proposal, tried: Trial) -> ProposalCard:
         "head": found.tip,
         "submitted": found.there == found.tip,
         "proposed_by": session.screen.redact(who[:200]),
-        "updated_at": times.stamp(datetime.fromtimestamp(int(seconds), UTC)),
+        "updated_at": times.from_seconds(seconds),
         "summary": "; ".join([*([views.summary(entries)] if entries or not clashes else []), *clashes]),
         "change_count": len(entries),
         "conflict_count": len(tried.conflicts),

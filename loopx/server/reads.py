@@ -1,6 +1,5 @@
 """The dashboard's reads that ask git, and not only one revision of the state."""
 
-from datetime import UTC, datetime
 
 from typing_extensions import TypedDict
 
@@ -29,7 +28,7 @@ def revisions(session: Session, request: Nothing) -> Stops:
     walk = [str(scope.state.revision), "--", f":(top,literal)goals/{scope.goal().goal_id}"]
     listed = session.repo.git("rev-list", "--first-parent", "--timestamp", f"--max-count={STOPS}", *walk)
     stops = [
-        Stop(revision=revision, time=times.stamp(datetime.fromtimestamp(int(seconds), UTC)))
+        Stop(revision=revision, time=times.from_seconds(seconds))
         for seconds, revision in map(str.split, listed.splitlines())
     ]
     return {"revision": scope.state.revision, "revisions": stops}

@@ -75,9 +75,7 @@ class Store:
         return dict(sorted(tips.items(), key=lambda pair: (pair[0] != declared, pair[0] != "origin")))
 
     def is_ancestor(self, old: str, new: str) -> bool:
-        return (
-            old == new or not self.repo.run("merge-base", "--is-ancestor", old, new, check=False).returncode
-        )
+        return self.repo.is_ancestor(old, new)
 
     def snapshot(self, revision: str | None, keep: bool = True) -> Snapshot:
         return Snapshot(self, revision, keep)
@@ -102,12 +100,9 @@ class Store:
 
     def revision(self, name: str) -> str:
         """The commit that a name or a short id stands for."""
-        found = self.repo.run(
-            "rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", check=False
-        )
-        if found.returncode:
-            raise Refused("revision_not_found", f"There is no revision {name}.", "See `loopx log`.")
-        return found.stdout.decode().strip()
+        if found := self.repo.resolve(f"{name}^{{commit}}"):
+            return found
+        raise Refused("revision_not_found", f"There is no revision {name}.", "See `loopx log`.")
 
     def at(self, when: str) -> tuple[State, datetime]:
         """The state at a revision, a time or a duration ago, and the time that it stands for."""
