@@ -61,6 +61,10 @@ class Command(TyperCommand):
         ctx.params = {name: value for name, value in values.items() if value not in (None, ())}
         return []
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (each for each in self.params if each.param_type_name == "argument")
+        return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for param in self.get_params(ctx):
@@ -102,9 +106,9 @@ def build(operation: Operation[Any, Any, Any], run: Callable[[Values], int]) -> 
 def _parameter(declared: Field[Any], section: str | None) -> inspect.Parameter:
     kind = bool if is_flag(declared) else list[str] if is_many(declared) else str
     if declared.metadata.get("positional"):
-        info = typer.Argument(
-            None, metavar=spelling(declared), help=described(declared), rich_help_panel="Arguments"
-        )
+        name = spelling(declared).rstrip(".") + "..." * is_many(declared)
+        name = name if declared.default is MISSING else f"[{name}]"
+        info = typer.Argument(None, metavar=name, help=described(declared), rich_help_panel="Arguments")
     else:
         metavar = None if kind is bool else label(declared.type) or "TEXT"
         info = typer.Option(
