@@ -72,6 +72,14 @@ def _check_state_push(objects: Objects, old: str | None, new: str | None) -> Non
             "Run `loopx sync`, which merges. To undo a change, use `loopx rollback plan`.",
         )
     state.validate(objects, sources.between(objects, old, new))
+    if old:
+        from loopx.store import audit
+        from loopx.store.store import Store
+
+        store = Store(objects.repo)
+        before, after = (store.snapshot(each, keep=False) for each in (old, new))
+        for found, _ in audit.violations(before, after, additions=False):
+            raise Refused(found.rule, found.message, "Undo it with `git revert`, and use a loopx command.")
 
 
 def _tips(updates: list[Update]) -> list[str]:

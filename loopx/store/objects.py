@@ -1,5 +1,7 @@
 """Reading git objects, through libgit2. Only a cache miss comes here."""
 
+import os
+
 import pygit2
 
 from loopx.errors import Refused, Unavailable
@@ -20,6 +22,8 @@ class Objects:
             raise Refused(
                 "unsupported_repository", f"Cannot open this repository: {error}.", "Run `git fsck`."
             ) from None
+        if quarantine := os.environ.get("GIT_QUARANTINE_PATH"):  # a push that is not accepted yet
+            self.git.odb.add_disk_alternate(os.path.abspath(quarantine))
 
     def listing(self, oid: str) -> tuple[dict[str, str], dict[str, str]]:
         """The files and the folders of a tree, or of a commit's tree."""

@@ -82,5 +82,8 @@ def _tally(result: Result) -> str:
 @renders("check", on_failure=True)
 def check(result: Result) -> Iterator[str]:
     yield from _diagnostics(result["diagnostics"])
-    if result["ok"]:
+    if result["ok"] and "base" in result:
+        asked = ", ".join(result["needs_review"])
+        yield f"{paint('Legal', 'green')}." + (f" It needs an operator's review: {asked}." if asked else "")
+    elif result["ok"]:
         yield f"{paint('Healthy', 'green')}: {_tally(result)}."
