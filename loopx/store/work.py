@@ -30,18 +30,9 @@ def kept(goal_id: str, todo_id: str | None) -> str:
     return f"refs/loopx/kept/{goal_id}/{todo_id}"
 
 
-def resolve(repo: Repo, name: str) -> str | None:
-    found = repo.run("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
-    return found.stdout.decode().strip() or None
-
-
 def base(repo: Repo, goal_id: str) -> str | None:
     """What the goal's next work builds on: its branch, or until there is one, the user's HEAD."""
-    return repo.ref(ref(goal_id)) or resolve(repo, "HEAD")
-
-
-def is_ancestor(repo: Repo, old: str, new: str) -> bool:
-    return old == new or not repo.run("merge-base", "--is-ancestor", old, new, check=False).returncode
+    return repo.ref(ref(goal_id)) or repo.resolve("HEAD")
 
 
 def scaffold(repo: Repo, tree: str, *parents: str) -> str:
@@ -74,7 +65,7 @@ def holds(repo: Repo, tip: str, commit: str) -> bool:
     paths = repo.git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit).split("\0")[:-1]
     walk = ("rev-list", "--reverse", "--first-parent", tip, f"^{commit}", "--", *paths[:100])
     touching = repo.git("--literal-pathspecs", *walk).split()[:SQUASH_CANDIDATES]
-    return any(merge(repo, each, commit) == (resolve(repo, f"{each}^{{tree}}"), []) for each in touching)
+    return any(merge(repo, each, commit) == (repo.resolve(f"{each}^{{tree}}"), []) for each in touching)
 
 
 class Presence:
@@ -97,8 +88,8 @@ class Presence:
 
     def _search(self, tip: str, goal_id: str, commit: str, todo_id: str) -> bool:
         """A squash usually quotes the commits that it replaces, which even a fresh clone can read."""
-        repo, known = self.repo, resolve(self.repo, f"{commit}^{{commit}}")
-        if known and is_ancestor(repo, known, tip):
+        repo, known = self.repo, self.repo.resolve(f"{commit}^{{commit}}")
+        if known and repo.is_ancestor(known, tip):
             return True
         quoted = (f"--grep={commit[:10]}", f"--grep=Loopx-Todo: {todo_id}")
         if repo.git("rev-list", "-1", "-F", *quoted, tip, *([f"^{known}"] if known else [])):

@@ -181,7 +181,7 @@ class Driver:
         if turn.action in ("validate", "sign_off"):
             turn.answer = Answer(kind="validated_completion", cost_usd=0.0)
             if turn.resumed:
-                turn.work, turn.base = turn.resumed, str(work.resolve(self.repo, f"{turn.resumed}^"))
+                turn.work, turn.base = turn.resumed, str(self.repo.resolve(f"{turn.resumed}^"))
             turn.save(self.repo, "captured")
             return turn
         if space is tree:

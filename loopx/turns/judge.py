@@ -116,7 +116,7 @@ class _Checks:
         if merged.conflicts:
             message = f"The work conflicts with what landed first, in {clip(', '.join(merged.conflicts))}."
             raise Refused("merge_conflict", message, "")
-        if merged.tree == work.resolve(self.repo, f"{tip}^{{tree}}"):
+        if merged.tree == self.repo.resolve(f"{tip}^{{tree}}"):
             return None
         return self.branch.commit(merged.tree, turn.message, tip)
 

@@ -54,16 +54,16 @@ class WorkBranch:
 
         Not when it is shared, since that would publish their commits.
         """
-        if self.remote or not (tip := self.tip) or (head := work.resolve(self.repo, "HEAD")) in (None, tip):
+        if self.remote or not (tip := self.tip) or (head := self.repo.resolve("HEAD")) in (None, tip):
             return
-        if work.is_ancestor(self.repo, tip, str(head)) and not checked_out(self.repo, self.goal_id):
+        if self.repo.is_ancestor(tip, str(head)) and not checked_out(self.repo, self.goal_id):
             self.advance(lambda now: head if now == tip else None)
 
     def take_back(self, started_from: str) -> None:
         """Drop what a host committed to the branch by itself. Its files are still judged as its work."""
         with self._queue(QUEUE_SECONDS):
             landed = self.repo.refs(work.trail(self.goal_id)).values()
-            since = (each for each in landed if work.is_ancestor(self.repo, started_from, each))
+            since = (each for each in landed if self.repo.is_ancestor(started_from, each))
             self.repo.git(*commits.DURABLE, "update-ref", self.ref, next(since, started_from))
 
     def fetch(self) -> None:
@@ -76,26 +76,32 @@ class WorkBranch:
                 if error.code != "busy":
                     raise
 
+    def join(self, theirs: str, remote: str) -> None:
+        """Bring in a copy that the user has fetched."""
+        with self._queue(QUEUE_SECONDS):
+            self._join(theirs, remote)
+
     def _queue(self, patience: float) -> local.Lock:
         return local.Lock(local.clone_path(self.repo, "turns", "lanes", self.goal_id, ".landing"), patience)
 
     def _catch_up(self) -> str | None:
-        ours = self.tip
-        if not self.remote:
-            return ours
-        from loopx.store import transport
+        if self.remote:
+            from loopx.store import transport
 
-        theirs = transport.fetch(self.repo, self.remote, self.ref)
-        if theirs is None or (ours and work.is_ancestor(self.repo, theirs, ours)):
-            return ours
-        new = theirs
-        if ours and not work.is_ancestor(self.repo, ours, theirs):
-            merged, name = work.merge(self.repo, theirs, ours), work.branch(self.goal_id)
-            if merged.conflicts:
-                raise conflict(merged, f"{self.remote}/{name}", name)
-            new = self.commit(merged.tree, f"Join the work of two clones on {name}\n", theirs, ours)
-        self._move(ours, new)
+            if theirs := transport.fetch(self.repo, self.remote, self.ref):
+                self._join(theirs, self.remote)
         return self.tip
+
+    def _join(self, theirs: str, remote: str) -> None:
+        ours, name = self.tip, work.branch(self.goal_id)
+        if ours and self.repo.is_ancestor(theirs, ours):
+            return
+        if ours and not self.repo.is_ancestor(ours, theirs):
+            merged = work.merge(self.repo, theirs, ours)
+            if merged.conflicts:
+                raise conflict(merged, f"{remote}/{name}", name)
+            theirs = self.commit(merged.tree, f"Join the work of two clones on {name}\n", theirs, ours)
+        self._move(ours, theirs)
 
     def _push(self, new: str) -> bool:
         self._require_free()

@@ -52,7 +52,7 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
 def unseen(repo: Repo, goal_id: str, options: Running) -> Iterator[str]:
     """Warnings on what the user has and the agents will not see."""
     tip = repo.ref(work.ref(goal_id))
-    if tip and not (work.is_ancestor(repo, "HEAD", tip) or work.is_ancestor(repo, tip, "HEAD")):
+    if tip and not (repo.is_ancestor("HEAD", tip) or repo.is_ancestor(tip, "HEAD")):
         yield "The agents will not see your latest commits until you run `loopx work update`."
     if not options.in_place and repo.run("--no-optional-locks", "status", "--porcelain", check=False).stdout:
         yield "The agents and their validators will not see what you have not committed."

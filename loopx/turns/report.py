@@ -82,12 +82,13 @@ class Report:
         self.emit("turn", f"{result['result_kind']}: {title}{landed}{why}", result["agent_id"])
 
     def waits(self, held: list[Plan]) -> None:
+        todos_are_open = bool(self.session.scope().state.todos(self.goal_id))
         for found in held:
             if found.state == "focus_wait":
                 self._once("stop", found.reason)
             elif found.state == "throttled":
                 self._once("quota", f"Out of quota: {found.reason}")
-            elif not self.options.until_idle or found.state != "waiting":
+            elif not self.options.until_idle or found.state != "waiting" or todos_are_open:
                 self._once("waiting", f"Waiting: {clip(found.reason)}")
         if not self.options.until_idle and not any(found.state in ENDINGS for found in held):
             self._once("waiting", "The run goes on when that changes. Ctrl-C or `loopx run --stop` ends it.")

@@ -1,11 +1,11 @@
 """`work show`, `update` and `pr`: from the work branch to the user's own."""
 
 import re
-from datetime import UTC, datetime
 from itertools import takewhile
 
 from typing_extensions import TypedDict
 
+from loopx import local
 from loopx.boundary import sources
 from loopx.boundary.objects import Objects
 from loopx.errors import Refused, Unavailable
@@ -15,7 +15,7 @@ from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.values import Line, clip
 from loopx.session import Session
-from loopx.store import work
+from loopx.store import transport, work
 from loopx.turns import landing
 from loopx.turns.landing import WorkBranch
 
@@ -95,15 +95,19 @@ class Updated(TypedDict):
 
 @runs("work update")
 def update(session: Session, request: Update) -> Updated:
-    """Bring the main branch into the work branch, also after a squash merge. It rewrites nothing."""
+    """Bring the main branch, and a fetched copy, into the work branch, also after a squash merge."""
     repo, goal = session.repo, session.scope().goal()
     branch, base = WorkBranch(session, goal.goal_id, request.share_work), _base(repo, request)
-    theirs, before, name = str(work.resolve(repo, base)), branch.tip, work.branch(goal.goal_id)
+    theirs, before, name = str(repo.resolve(base)), branch.tip, work.branch(goal.goal_id)
+    remote = local.declared_remote(repo) or "origin"
+    fetched = repo.ref(transport.tracking_ref(remote, branch.ref))
+    if fetched and not repo.is_ancestor(fetched, base) and _merged_up_to(repo, fetched, base) != fetched:
+        branch.join(fetched, remote)
 
     def build(tip: str | None) -> str:
-        if tip is None or work.is_ancestor(repo, tip, theirs):
+        if tip is None or repo.is_ancestor(tip, theirs):
             return theirs
-        if work.is_ancestor(repo, theirs, tip):
+        if repo.is_ancestor(theirs, tip):
             return tip
         # After a squash, git would take the work that both sides have for two clashing edits.
         merged = work.merge(repo, tip, theirs, base=_merged_up_to(repo, tip, base))
@@ -133,14 +137,13 @@ class Opened(TypedDict):
 def pull_request(session: Session, request: Open) -> Opened:
     """Push the work branch and open its pull request. A person merges it."""
     from loopx import forge
-    from loopx.store import transport
 
     session.actor.require_operator("publish the work branch")
     repo, goal = session.repo, session.scope().goal()
     name, ref, base = work.branch(goal.goal_id), work.ref(goal.goal_id), _base(repo, request)
     if not (tip := repo.ref(ref)) or not (landed := _landed(session, goal, tip, base)):
         raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
-    if (squashed := _merged_up_to(repo, tip, base)) and not work.is_ancestor(repo, base, tip):
+    if (squashed := _merged_up_to(repo, tip, base)) and not repo.is_ancestor(base, tip):
         message = f"{base} has the work up to {squashed[:10]} as other commits, so the diff would repeat it."
         raise Refused("update_first", message, "Run `loopx work update`, then this again.")
     remotes = repo.git("remote").split()
@@ -175,7 +178,7 @@ def _base(repo: Repo, request: Based) -> str:
         names = [default.removeprefix("origin/"), default, "main", "master", short("HEAD")]
     for name in names:
         ours = name.endswith(STATE_BRANCH) or name.startswith("loopx-work/")
-        if name and not ours and not name.startswith("-") and work.resolve(repo, f"{name}^{{commit}}"):
+        if name and not ours and not name.startswith("-") and repo.resolve(f"{name}^{{commit}}"):
             return name
     message = f"There is no branch {request.base} of code." if request.base else "There is no main branch."
     raise Refused("branch_not_found", message, "Name one with --base.")
@@ -205,13 +208,13 @@ def _landed(session: Session, goal: Goal, tip: str, base: str) -> list[Landed]:
     merged = [f"^{each}" for each in (base, _merged_up_to(repo, tip, base)) if each]
     walk = ("rev-list", "--no-merges", "--no-commit-header", f"--format=%H%x1f%ct%x1f{trailers}%x1f%s")
     rows = [row.split("\x1f", 4) for row in repo.git(*walk, tip, *merged, "--").split("\n") if row]
-    oldest = _time(min(row[1] for row in rows)) if rows else "~"
+    oldest = times.from_seconds(min(row[1] for row in rows)) if rows else "~"
     recent = takewhile(lambda run: run.created_at >= oldest, session.scope().state.runs(goal.goal_id))
     flagged = {run.turn.get("commit"): run.turn.get("flagged", ()) for run in recent if run.turn}
     return [
         {
             "commit": commit,
-            "time": _time(seconds),
+            "time": times.from_seconds(seconds),
             "title": redact(title),
             "todo_id": todo_id or None,
             "agent_id": agent or None,
@@ -219,10 +222,6 @@ def _landed(session: Session, goal: Goal, tip: str, base: str) -> list[Landed]:
         }
         for commit, seconds, todo_id, agent, title in rows
     ]
-
-
-def _time(seconds: str) -> str:
-    return times.stamp(datetime.fromtimestamp(int(seconds), UTC))
 
 
 def _body(goal: Goal, landed: list[Landed]) -> str:

@@ -128,7 +128,7 @@ class Worktree(Workspace):
     def open(self, tip: str, kept: str | None) -> Opened:
         self.show(tip)
         if kept is None:
-            return Opened(tip, str(work.resolve(self.repo, f"{tip}^{{tree}}")), [])
+            return Opened(tip, str(self.repo.resolve(f"{tip}^{{tree}}")), [])
         merged = work.merge(self.repo, tip, kept, base=f"{kept}^")
         self.git("read-tree", "--reset", "-u", merged.tree)
         return Opened(tip, *merged)

@@ -83,3 +83,16 @@ def test_a_remote_lost_during_a_turn_keeps_the_turn_for_later(goal, todo, hosts)
     away.rename(bare)
     assert turn(goal, hosts())["result_kind"] == "validated_completion"
     assert len(hosts.requests) == len(records(goal, "spend")) == 1
+
+
+def test_work_shared_with_plain_git_reaches_another_clone_through_update(goal, todo, hosts):
+    goal.add("Build on x", "--depends-on", todo, "--validate", "grep -q ok x.txt")
+    other = two_clones(goal)
+    turn(goal, hosts(GOOD))
+    goal.git("push", "-q", "origin", WORK)
+    idle = other.run("run", "--agent", "b", "--until-idle", "--host-command", hosts(OWN_FILE))
+    assert "loopx work update" in idle.out + idle.err
+    other.git("fetch", "-q")
+    assert other.ok("work", "update")["changed"]
+    assert turn(other, hosts(OWN_FILE), agent="b")["result_kind"] == "validated_completion"
+    assert landed(other) == ["Write x", "Build on x"]
