@@ -34,6 +34,13 @@ def _has_key_material(found: Found) -> bool:
     return is_random(found[2])
 
 
+def _is_private_key(found: Found) -> bool:
+    """Manuals abridge a key to its first line. That of a long key, which starts "MII", holds no secret."""
+    ends = b"END " in found.string[found.end(2) : found.end(2) + 24]
+    abridged = ends and found[2].startswith(b"MII") and len(found[2]) <= 76
+    return not abridged and _has_key_material(found)
+
+
 def _encodes_private_key(found: Found) -> bool:
     return b"PRIVATE KEY" in decoded(found[1][:64])
 
@@ -74,7 +81,7 @@ RULES = [
         r"(?:[^-]|-(?!---)){0,240}?([A-Za-z0-9+/]{40,100})"
         r"(?:(?:[^-]{0,16000}+-){1,4}?---[- ]END [A-Z0-9 ]{10,45}-{4,5}"
         r"|[A-Za-z0-9+/=]*(?:(?:\s|\\[rn]){1,24}[A-Za-z0-9+/=]{16,}){0,400}))",
-        "-----BEGIN RSA PRIVATE KEY-----\n<b64>\n<b64>\n-----END RSA PRIVATE KEY-----", check=_has_key_material,
+        "-----BEGIN RSA PRIVATE KEY-----\n<b64>\n<b64>\n-----END RSA PRIVATE KEY-----", check=_is_private_key,
     ),
     _shape(
         "encoded-private-key", "LS0tLS1CRUdJTi", r"(LS0tLS1CRUdJTi[A-Za-z0-9+/]{100,}=*)",
