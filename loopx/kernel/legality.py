@@ -5,11 +5,11 @@ from typing import NamedTuple
 from loopx.kernel import review
 from loopx.kernel.changes import Change
 from loopx.kernel.state import State
-from loopx.kernel.tree import record_at
+from loopx.kernel.tree import object_at, record_at
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.project import Project, Receipt
-from loopx.model.record import Unreadable
+from loopx.model.record import Record, Unreadable
 from loopx.model.run import Run, Spend
 from loopx.model.todo import Lease, Todo, todo_path
 
@@ -43,7 +43,11 @@ def judge(old: State, new: State, change: Change, now: str, by: Author | None = 
     if isinstance(before, Run | Spend) and (after is None or (change.fields() and not before.leaks)):
         what = f"{'erased' if after is None else 'rewritten'}, and runs and spends are append-only"
         return Violation("history_changed", path, f"{path} is {what}.")
-    if after is None and isinstance(before, Project | Goal | Todo | Gate | Receipt):
+    if (
+        after is None
+        and isinstance(before, Project | Goal | Todo | Gate | Receipt)
+        and not _was_a_copy(new, before)
+    ):
         return Violation("record_dropped", path, f"{path} is deleted, where loopx would close or keep it.")
     if stolen := _stolen(old, new, change, now, by):
         return Violation("lease_stolen", path, f"{stolen.owner}'s live lease on {stolen.todo_id} is taken.")
@@ -53,6 +57,13 @@ def judge(old: State, new: State, change: Change, now: str, by: Author | None = 
     if by and by.agent and (topics := review.needed(old, [change])):
         return Violation("needs_review", path, f"Agent {by.actor} changed the {topics[0]} without review.")
     return None
+
+
+def _was_a_copy(new: State, gone: Record) -> bool:
+    """Removing a second file for one id loses no record."""
+    if not isinstance(gone, Todo):
+        return False
+    return any(object_at(new.tree, todo_path(gone.goal_id, gone.todo_id, closed)) for closed in (False, True))
 
 
 def _reverses(change: Change) -> bool:

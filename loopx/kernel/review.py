@@ -72,7 +72,7 @@ def _drafted(draft: Draft, paths: Iterable[str]) -> Iterator[Change]:
 
 
 def _keep_proposable(draft: Draft) -> None:
-    """A lease that the change would end is left alone: it ends when the proposal is merged."""
+    """A lease that the change would end is left alone: accepting ends it, or it runs out."""
     for change in _drafted(draft, list(draft.changes)):
         if layout.kind_of(change.path) is Lease and change.path not in draft.files:
             del draft.changes[change.path]

@@ -1,14 +1,18 @@
 """`check`."""
 
+from typing import NotRequired
+
 from loopx.errors import Refused, UsageError
 from loopx.kernel.operation import Listing, option, request, runs
-from loopx.model.values import Line
+from loopx.model.values import Line, map_text
 from loopx.session import Session
 from loopx.views import health
 
 
 class Report(health.Health):
     revision: str | None
+    base: NotRequired[str]  # these two come with --base
+    needs_review: NotRequired[list[str]]
 
 
 @request
@@ -25,29 +29,30 @@ def check(session: Session, request: Check) -> Report:
     if request.base or request.head:
         raise UsageError("invalid_usage", "--base and --head go together.", "Give both, or neither.")
     scope = session.scope()
-    return {"revision": scope.state.revision, **health.check(scope, request)}
+    return {"revision": scope.state.revision, **health.check(scope, request)}  # type: ignore[typeddict-item]
 
 
 def _judge(session: Session, base: str, head: str, request: Listing) -> Report:
+    from loopx.kernel import review
     from loopx.store import audit
     from loopx.store.trial import Trial
 
     store = session.store
-    onto, tip = store.snapshot(store.at(base)[0].revision, keep=False), store.revision(head)
+    state, tip = store.at(base)[0], str(store.at(head)[0].revision)
+    onto = store.snapshot(state.revision, keep=False)
     tried = Trial(onto, tip)
-    judged = (found for found, _ in audit.violations(tried.fork, store.snapshot(tip, keep=False)))
+    broken = [each for each, _ in audit.violations(tried.fork, store.snapshot(tip, keep=False))]
     redo = "Take that change out, and make it with a loopx command."
-    found = [
-        health.diagnostic(each.rule, onto.screen.redact(each.message), redo, each.path) for each in judged
-    ]
+    found = [health.diagnostic(each.rule, each.message, redo, each.path) for each in broken]
     for each in tried.conflicts:
         message = each.cause or f"Both sides changed {each.field} of {each.location}."
-        found.append(
-            health.diagnostic("conflict", message, "Propose it again, on today's state.", each.location)
-        )
-    found += _leaks(session, str(onto.revision), tip)
+        hint = "Make the change again, on today's state."
+        found.append(health.diagnostic("conflict", message, hint, each.location))
+    found = map_text(found, onto.screen.redact) + _leaks(session, str(state.revision), tip)
     report: Report = {
         "revision": tip,
+        "base": str(state.revision),
+        "needs_review": review.needed(state, tried.changes),
         "error_count": len(found),
         "warning_count": 0,
         "diagnostics": list(request.cut(found)),

@@ -159,11 +159,12 @@ def show(session: Session, request: Show) -> ProposalDiff:
     }
 
 
-@runs("diff")
+@runs("diff", "read")
 def diff(session: Session, request: Between) -> Difference:
     """Say what changed between two revisions of the state, by goal, todo and gate."""
     store = session.store
-    old, new = store.at(request.old)[0], store.at(request.new)[0] if request.new else store.current()
+    old = store.at(request.old)[0]
+    new = store.at(request.new)[0] if request.new else session.scope().state
     changes = (change(old.tree, new.tree, paths) for paths in changed_records(old.tree, new.tree))
     records = (each for each in changes if each.before or each.after)
     wanted = (each for each in records if session.call.goal_id in (None, layout.goal_of(each.path)))
@@ -222,6 +223,15 @@ def _take(draft: Draft, found: Proposal, tried: Trial) -> None:
 
 
 def require_mergeable(found: Proposal, tried: Trial) -> None:
+    """Plain git can put anything on a proposal's branch, so it is judged like any other change."""
+    from loopx.store import audit
+
+    made = tried.fork, tried.base.store.snapshot(found.tip, keep=False)
+    again = "Reject it, and propose the change again."
+    for broken, _ in audit.violations(*made):
+        raise Refused("illegal_change", f"{found.name} breaks the rules: {broken.message}", again)
+    for what in filter(None, (review.live(change(*made, paths)) for paths in changed_records(*made))):
+        raise Refused("not_proposable", f"{found.name} holds a {what}, which no proposal may.", again)
     if tried.conflicts:
         first = tried.conflicts[0]
         raise Conflict(
@@ -229,7 +239,7 @@ def require_mergeable(found: Proposal, tried: Trial) -> None:
             f"{found.name} and the state have both changed {first.field} of {first.location}."
             if not first.cause
             else f"{found.name} no longer fits the state. {first.cause}.",
-            f"See `loopx proposal diff {found.name}`. Reject it, and propose the change again.",
+            f"See `loopx proposal diff {found.name}`. {again}",
             conflicts=[conflicts.card(each, conflicts.LISTED_TEXT) for each in tried.conflicts[:20]],
         )
 

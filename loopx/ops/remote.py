@@ -152,14 +152,23 @@ def _exchange(session: Session, request: Sync) -> dict[str, Any]:
                 extra["backup"] = redact(link)
             ours = link.ours()
             found = link.exchange().found
-            from loopx.store import proposal_remote
-
-            extra["closed_proposals"] = {each.name: each.status for each in proposal_remote.fetch(link)}
+            extra.update(_proposals(session, link))
     after = store.current().revision
     pulled, pushed = remote.count(store, found, before), remote.count(store, ours, found)
     changed = not request.dry_run and (after != before or after != found)
     counts = {"pulled_count": pulled, "pushed_count": pushed}
     return {"changed": changed, "revision": after, "remote": link.name, **counts, **extra}
+
+
+def _proposals(session: Session, link: Link) -> dict[str, Any]:
+    """The state is shared by now, so trouble here is only a warning."""
+    from loopx.store import proposal_remote
+
+    try:
+        return {"closed_proposals": {each.name: each.status for each in proposal_remote.fetch(link)}}
+    except LoopxError as error:
+        warning = f"The state is synced, but the proposals are not. {error.message}"
+        return {"closed_proposals": {}, "warnings": [session.screen.redact(warning)]}
 
 
 def _everywhere(session: Session, request: Sync) -> dict[str, Any]:

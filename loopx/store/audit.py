@@ -42,10 +42,11 @@ def violations(old: Snapshot, new: Snapshot, additions: bool = True) -> Iterator
 def _by_steps(
     old: Snapshot, new: Snapshot, paths: list[str], now: str, suspected: Violation | None
 ) -> Violation | None:
-    """The newest illegal step that no operator has settled since. A merge alone explains nothing."""
+    """The newest illegal step that no operator has settled since."""
     store, explained = old.store, False
     for revision, parents, by in history(store, old.revision, str(new.revision), paths):
         if len(parents) != 1:
+            explained = explained or by is not None  # our merge ends a lease whose claim has moved
             continue
         if by and by.overrides:
             return None

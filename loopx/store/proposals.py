@@ -74,14 +74,15 @@ def is_merged(store: Store, tip: str, state: str) -> bool:
 
     A squash or a rebase leaves no ancestry to go by, and a later write may have changed the same field.
     """
-    searched, merged = store.cache.get(f"merged:{tip}", None) or (None, False)
+    searched, merged = store.cache.get(f"merged:{tip}", None) or ("", False)
     if searched == state or (merged and store.is_ancestor(searched, state)):
         return merged
     fork = merge.common_base(store, tip, state, NOBODY)
     paths = [path for each in changed_records(fork, store.snapshot(tip, keep=False)) for path in each]
     past = [f"^{each}" for each in (fork.revision, not merged and searched) if each]
     asked = "\n".join([state, *past, "--", *paths[:100], ""]).encode(errors="surrogateescape")
-    options = ("--reverse", "--full-history", "--ignore-missing", "--stdin")
+    options = ["--reverse", "--full-history", "--ignore-missing", "--stdin"]
+    options += ["--ancestry-path"] if fork.revision else []  # a side branch may still hold an older value
     touching = store.repo.git("--literal-pathspecs", "rev-list", *options, stdin=asked).split()
     merged = not paths or any(
         Trial(store.snapshot(each, keep=False), tip, fork).adds_nothing for each in touching

@@ -80,7 +80,7 @@ class Link(local.Lock):
             before, theirs = theirs, theirs if pushed.status == "refused" else self._look(unanswered)
             for each in unanswered:
                 if theirs and self.store.is_ancestor(str(each.revision), theirs):
-                    return Exchanged(self._landed(each, None, theirs, theirs), before, theirs)
+                    return Exchanged(self._landed(each, None, self._vetted(theirs), theirs), before, theirs)
             fruitless = fruitless + 1 if theirs == before else 0
             final = pushed.status == "refused" or (pushed.status == "silent" and fruitless)
             if final or fruitless >= FRUITLESS_PUSHES or time.monotonic() - started > CONTENDED_SECONDS:
@@ -157,7 +157,16 @@ class Link(local.Lock):
         """The local tip, and that joined with `theirs`."""
         ours = self.ours()
         self.require_whole(ours, theirs)
-        return ours, self.join(ours, theirs)
+        return ours, self.join(ours, self._vetted(theirs))
+
+    def _vetted(self, theirs: str | None) -> str | None:
+        """The remote's tip, with whatever broke the rules since we last looked put back and held."""
+        last = remote.seen(self.repo).revision
+        if not theirs or not last or last == theirs or (self.restoring and self.damage(theirs)):
+            return theirs
+        from loopx.store import audit
+
+        return audit.hold(self.store, last, theirs, self.who())
 
     def join(self, ours: str | None, theirs: str | None) -> str | None:
         """A revision that has both: one of them, or a merge that no ref has yet."""

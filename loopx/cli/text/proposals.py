@@ -43,7 +43,8 @@ def _details(entry: Result) -> Iterator[str]:
         from difflib import unified_diff
 
         for each in entry["fields"]:
-            lines = unified_diff(*((each[side] or "").splitlines() for side in ("before", "after")), n=0)
+            old, new = ((each[side] or "").splitlines() for side in ("before", "after"))
+            lines = unified_diff(old, new, n=0)
             changed = (line for line in list(lines)[2:] if not line.startswith("@@"))
             yield from (paint(f"    {line}", "green" if line[0] == "+" else "red") for line in changed)
     elif entry["kind"] in ("project", "goal", "todo", "gate"):
