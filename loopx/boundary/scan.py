@@ -103,37 +103,22 @@ class Scan:
 
     def paths(self, paths: Iterable[str], follow: bool = True) -> None:
         """Files and folders. In a folder of the work tree, what git ignores is left out."""
-        files: dict[str, bool] = {}
+        files: dict[str, bool] = {}  # whether each was named, and so is followed if it is a link
         for path in paths:
             if not (os.path.exists(path) if follow else os.path.lexists(path)):
                 shown = self.scanner.redact(path)
                 raise Unavailable("no_such_path", f"{shown} does not exist.", "Check the path and try again.")
             if follow and os.path.isdir(path):
-                files = {**dict.fromkeys(self._files_under(path), False), **files}
+                files = {**dict.fromkeys(sources.files_under(self._objects, path), False), **files}
             else:
                 files[path] = follow
         seen = set()
         for path, named in files.items():
-            label = self._in_repo(path) or os.path.normpath(path)
+            label = sources.in_repo(self._objects, path) or os.path.normpath(path)
             if label not in seen and not self.policy.skips(label):
                 seen.add(label)
                 if (data := sources.read_file(path, label, named)) is not None:
                     self._file(label, data, state=False)
-
-    def _files_under(self, folder: str) -> list[str]:
-        inside = self._in_repo(os.path.realpath(folder))
-        listed = sources.unignored(self.objects, inside) if inside else []
-        # Naming a folder that git ignores, or another repository inside this one, asks for all of it.
-        if all(os.path.realpath(path) == os.path.realpath(folder) for path in listed):
-            return list(sources.walk(folder))
-        return listed
-
-    def _in_repo(self, path: str) -> str | None:
-        if not self._objects:
-            return None
-        folder, name = os.path.split(os.path.abspath(path))
-        relative = os.path.relpath(os.path.join(os.path.realpath(folder), name), self.objects.repo.root)
-        return None if relative.partition("/")[0] == ".." else relative
 
     def revisions(self, *revisions: str) -> None:
         """The commits that `git rev-list` gives for these arguments."""

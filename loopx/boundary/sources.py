@@ -114,13 +114,30 @@ def tracked(objects: Objects) -> dict[str, str | None]:
     return {path: None if info.startswith(SUBMODULE) else info.split()[1] for info, _, path in rows}
 
 
-def unignored(objects: Objects, folder: str) -> list[str]:
-    """The files under a folder of the work tree that git tracks or would add."""
-    listed = objects.git("--literal-pathspecs", "ls-files", "-z", "-co", "--exclude-standard", "--", folder)
-    return [os.path.join(objects.repo.root, path) for path in listed.split("\0") if path]
+def in_repo(objects: Objects | None, path: str) -> str | None:
+    """The path from the repository's root, or None if it is outside."""
+    if not objects:
+        return None
+    folder, name = os.path.split(os.path.abspath(path))
+    relative = os.path.relpath(os.path.join(os.path.realpath(folder), name), objects.repo.root)
+    return None if relative.partition("/")[0] == ".." else relative
 
 
-def walk(folder: str) -> Iterator[str]:
+def files_under(objects: Objects | None, folder: str) -> list[str]:
+    """In the work tree, the files that git tracks or would add. Elsewhere, all of them."""
+    listed = []
+    if objects and (inside := in_repo(objects, os.path.realpath(folder))):
+        names = objects.git(
+            "--literal-pathspecs", "ls-files", "-z", "-co", "--exclude-standard", "--", inside
+        )
+        listed = [os.path.join(objects.repo.root, name) for name in names.split("\0") if name]
+    # Naming a folder that git ignores, or another repository inside this one, asks for all of it.
+    if all(os.path.realpath(path) == os.path.realpath(folder) for path in listed):
+        return list(_walk(folder))
+    return listed
+
+
+def _walk(folder: str) -> Iterator[str]:
     """Every file and symbolic link under a folder, without git's own."""
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
@@ -128,7 +145,7 @@ def walk(folder: str) -> Iterator[str]:
         raise _unreadable(os.path.basename(folder), error) from None
     for entry in entries:
         if entry.name != ".git":
-            yield from walk(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
+            yield from _walk(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
 
 
 def read_file(path: str, label: str, follow: bool = False) -> bytes | None:

@@ -12,7 +12,7 @@ from loopx.model import times
 from loopx.model.values import Duration
 from loopx.ops import portfolio
 from loopx.session import Session
-from loopx.views import inbox
+from loopx.views import inbox, inbox_shapes
 
 INCLUDES = {
     "global-summary": ["progress", "gates", "todos", "risks", "next_actions"],
@@ -34,19 +34,19 @@ class Envelope(TypedDict):
     revision: str | None  # of the one project; with several, see `projects`
 
 
-class Summary(Envelope, inbox.Summary):
+class Summary(Envelope, inbox_shapes.Summary):
     pass
 
 
-class Gates(Envelope, inbox.Gates):
+class Gates(Envelope, inbox_shapes.Gates):
     pass
 
 
-class Todos(Envelope, inbox.Todos):
+class Todos(Envelope, inbox_shapes.Todos):
     pass
 
 
-class Risks(Envelope, inbox.Risks):
+class Risks(Envelope, inbox_shapes.Risks):
     pass
 
 
@@ -72,7 +72,7 @@ def todos(session: Session, request: Listing) -> Todos:
 def risks(session: Session, request: Ranged) -> Risks:
     """Show leaks, failing checks, stale runs and planned rollbacks in all your projects; 100 at most."""
 
-    def verified(read: inbox.Portfolio) -> inbox.Risks:
+    def verified(read: inbox.Portfolio) -> inbox_shapes.Risks:
         if session.call.agent_id and read.count("unverified_goals"):
             message = "A goal's file cannot be read, so it is unknown whether this agent belongs to it."
             raise Refused("agent_scope_unavailable", message, "Run it without --agent-id to see which.")

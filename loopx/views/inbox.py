@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import nlargest, nsmallest
-from typing import Any, NotRequired, TypeVar
+from typing import Any, TypeVar
 
-from typing_extensions import TypedDict
-
-from loopx.store.remote import Sharing
 from loopx.views import inbox_risks as producers
 from loopx.views import inbox_rows as rows
-from loopx.views.inbox_rows import Action, Brief, Candidate, Finding, GateRow, Row, SourceWarning, TodoRow
+from loopx.views.inbox_rows import Action, Brief, Finding, SourceWarning
+from loopx.views.inbox_shapes import Common, Gates, Omission, ProjectRow, Risk, Risks, Summary, Todos
 
 T = TypeVar("T")
 GOAL_SCAN_LIMIT = 10_000
@@ -35,13 +33,6 @@ RISK_GROUPS = {
 }
 WORK_SOURCES = ("global_registry", "status", "quota should-run", "todo list", "gate list")
 PRIVATE = "Raw logs, transcripts, connector payloads, credentials and local paths are left out."
-
-
-class ProjectRow(TypedDict):
-    project: str
-    revision: str | None  # None if it could not be read
-    goal_count: int
-    sharing: Sharing | None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -72,75 +63,6 @@ class Portfolio:
 
     def cuts(self, *matched: int) -> bool:
         return 0 < self.limit < max(matched)
-
-
-class Risk(Row):
-    category: str
-    kind: str
-    scope: str
-    severity: str
-    summary: str
-    occurrence_id: str
-    occurrence_count: int
-    evidence_refs: list[str]
-    next_safe_action: str
-    command: str | None
-    requires_user_approval: bool
-    reason: NotRequired[str]
-    latest_run_generated_at: NotRequired[str]
-    active_state_updated_at: NotRequired[str]
-    run_id: NotRequired[str]
-
-
-class Omission(TypedDict):
-    kind: str
-    reason: str
-
-
-class Spend(TypedDict):
-    slots: int
-    tokens: int
-    cost_usd: float
-
-
-class Common(TypedDict):
-    summary: dict[str, Any]
-    truncated: bool
-    projects: list[ProjectRow]
-    actions: list[Action]
-    source_warnings: list[SourceWarning]
-    source_warnings_truncated: bool
-    boundary: dict[str, bool]
-
-
-class Gates(Common):
-    matched_count: int
-    gates: list[GateRow]
-    omissions: list[str]
-
-
-class Todos(Common):
-    matched_count: int
-    todos: list[TodoRow]
-    groups: dict[str, list[TodoRow]]
-    omissions: list[str]
-
-
-class Risks(Common):
-    matched_count: int
-    risks: list[Risk]
-    groups: dict[str, list[Risk] | list[Candidate]]
-    omissions: list[Omission]
-
-
-class Summary(Common):
-    recent_progress: list[rows.ProgressRow]
-    lanes: list[rows.LaneRow]
-    gates: list[GateRow]
-    todos: list[TodoRow]
-    risks: list[Risk]
-    spend: Spend
-    omissions: list[str]
 
 
 def _common(

@@ -17,7 +17,7 @@ from loopx.boundary.rules.values import (
     run_before,
     word_set,
     words,
-)  # fmt: skip
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from loopx.boundary.rules.values import (
     is_password,
     is_random,
     is_secret,
-)  # fmt: skip
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
