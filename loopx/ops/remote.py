@@ -166,8 +166,9 @@ def _proposals(session: Session, link: Link) -> dict[str, Any]:
 
     try:
         return {"closed_proposals": {each.name: each.status for each in proposal_remote.fetch(link)}}
-    except LoopxError as error:
-        warning = f"The state is synced, but the proposals are not. {error.message}"
+    except (LoopxError, OSError) as error:
+        why = error.message if isinstance(error, LoopxError) else f"{error.strerror}."
+        warning = f"The state is synced, but the proposals are not. {why}"
         return {"closed_proposals": {}, "warnings": [session.screen.redact(warning)]}
 
 
