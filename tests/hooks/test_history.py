@@ -54,3 +54,12 @@ def test_history_reports_each_leak_once_at_the_commit_that_brought_it(plain, mon
         scan.history()
     assert [(finding.path, finding.line) for finding in scan.findings] == expected
     assert len(expected) > 30 and scan.commit_count == 121
+
+
+def test_git_failing_part_way_through_history_fails_the_scan(repo):
+    (repo.path / "later.txt").write_text("Later\n")
+    repo.git("add", ".")
+    repo.git("commit", "-qm", "Later")
+    tree = repo.git("rev-parse", "HEAD^{tree}")
+    (repo.path / ".git/objects" / tree[:2] / tree[2:]).unlink()
+    assert repo.fails("scan", "--history", code=4)["code"] == "git_failed"
