@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 
+from loopx import local
 from loopx.boundary.scan import is_state
 from loopx.errors import LoopxError, Refused
 from loopx.git import STATE_REF, read_text
@@ -63,16 +65,9 @@ def validate(objects: Objects, commit: Commit) -> None:
 
 def mention_gates(objects: Objects) -> None:
     """One line if a gate waits for the user. Nothing that goes wrong here stops git."""
-    if not _has_gate_files(objects):
-        return
-    from loopx.store.store import Store
-
     try:
-        store = Store(objects.repo)
-        state = store.current()
-        goals = [goal.goal_id for goal in state.goals() if goal.status != "archived"]
-        count = sum(gate.status == "open" for goal in goals for gate in state.gates(goal))
-        store.cache.flush()
+        tip = objects.repo.ref(STATE_REF)
+        count = _open_gates(objects, tip) if tip else 0
     except (LoopxError, OSError):
         return
     if count:
@@ -80,10 +75,29 @@ def mention_gates(objects: Objects) -> None:
         say(f"loopx: {waiting} waiting for you. See `loopx gate list`.")
 
 
-def _has_gate_files(objects: Objects) -> bool:
+def _open_gates(objects: Objects, tip: str) -> int:
+    """Loading the store doubles the hook's time, so the count is kept until the state moves."""
+    memo = local.clone_path(objects.repo, "cache", "open-gates")
+    known_at, _, known = (read_text(memo) or "").partition(" ")
+    if known_at == tip and known.isdecimal():
+        return int(known)
+    if not _has_gate_files(objects, tip):
+        return 0
+    from loopx.store.store import Store
+
+    store = Store(objects.repo)
+    state = store.state(store.snapshot(tip))
+    goals = [goal.goal_id for goal in state.goals() if goal.status != "archived"]
+    count = sum(gate.status == "open" for goal in goals for gate in state.gates(goal))
+    store.cache.flush()
+    with suppress(OSError):
+        local.write(memo, f"{tip} {count}")
+    return count
+
+
+def _has_gate_files(objects: Objects, tip: str) -> bool:
     """This look spares a project with no gates the store. An archived one reopens if its work is reworded."""
-    tip = objects.repo.ref(STATE_REF)
-    goals = objects.get(f"{tip}:goals") if tip else None
+    goals = objects.get(f"{tip}:goals")
     names = (os.fsdecode(name) for name in re.findall(TREE_ENTRY, goals[2])) if goals else ()
     folders = (f"{name}/{top}" for name in names if name.isprintable() for top in ("gates", "archive/gates"))
     return any(objects.get(f"{tip}:goals/{folder}") for folder in folders)

@@ -18,7 +18,9 @@ def test_the_quick_start_works_as_written(repo):
     for line in filter(None, block.splitlines()):
         ran = repo.run(*(ids.get(word, word) for word in shlex.split(line, comments=True)[1:]))
         assert ran.code == 0, line + ran.err
-        ids.update({f"{kind.upper()}_ID": found for found, kind in re.findall(r"((todo|gate)-\w{12})", ran.out)})
+        ids.update(
+            {f"{kind.upper()}_ID": found for found, kind in re.findall(r"((todo|gate)-\w{12})", ran.out)}
+        )
     assert repo.should_run("bob")["selected_todo"]["title"] == "Publish the site"
 
 
@@ -34,5 +36,9 @@ def test_links_lead_somewhere_and_commands_and_flags_exist(page):
         assert operation or len(words) == 1, line
         if operation:
             fields = (*commands.own_fields(operation), *commands.common_fields(operation))
-            known = {"--format", "--help", *(flag for each in fields for flag in commands.flags(each).split("/"))}
+            known = {
+                "--format",
+                "--help",
+                *(flag for each in fields for flag in commands.flags(each).split("/")),
+            }
             assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
