@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from loopx import local
@@ -134,14 +134,14 @@ class Session:
         return proposals.start(self.store, self.call.propose, lambda: self.identity)
 
     def _scope(self, state: State, actor: Actor, now: datetime) -> Scope:
-        shared = local.declared_remote(self.repo)
-        has_work = None
-        # Only a turn gives a todo a commit, so one that is missing came from one here or from another clone.
-        if shared or any(os.path.exists(local.clone_path(self.repo, name)) for name in ("turns", "alone")):
+        @cache
+        def presence() -> Callable[[str, str, str], bool]:
             from loopx.store.work import Presence
 
-            has_work = Presence(self.repo)
-        return Scope(state, actor, now, self.call.goal_id, CLOCK_SKEW if shared else timedelta(0), has_work)
+            return Presence(self.repo)
+
+        grace = CLOCK_SKEW if local.declared_remote(self.repo) else timedelta(0)
+        return Scope(state, actor, now, self.call.goal_id, grace, lambda *asked: presence()(*asked))
 
     @property
     def actor(self) -> Actor:

@@ -1,6 +1,5 @@
 """The dashboard's reads that ask git, and not only one revision of the state."""
 
-
 from typing_extensions import TypedDict
 
 from loopx.kernel.operation import Nothing, runs
