@@ -24,7 +24,7 @@ ENDINGS = {
         "/.aws/credentials", "/.kube/config", "/.docker/config.json", "/.config/gh/hosts.yml",
         "/.cargo/credentials.toml", "/application_default_credentials.json", "/.claude/.credentials.json",
         "/.codex/auth.json", "/.pi/agent/auth.json", "/.gemini/oauth_creds.json", "/.gem/credentials",
-        "/credentials.tfrc.json", "/.s3cfg", "/.streamlit/secrets.toml",
+        "/credentials.tfrc.json", "/.s3cfg", "/.streamlit/secrets.toml", ".apps.googleusercontent.com.json",
     ),
     "terraform-state": (
         ".tfstate", ".tfstate.backup",
@@ -40,6 +40,10 @@ ENDINGS = {
 FOLDERS = ("/.claude/projects/", "/.codex/sessions/", "/.codex/archived_sessions/", "/.pi/agent/sessions/")
 # With one of these in its name, an environment file is a template or source code.
 _SHARED = word_set("example examples sample template tmpl tpl dist defaults schema j2 md js mjs ts py")
+# Many files named NAME.env hold only versions or build settings. These names say otherwise.
+_PRIVATE_ENV = tuple(
+    f"{word}.env" for word in word_set("prod production staging dev local secret secrets private credentials")
+)
 
 
 def private_by(path: str, globs: Sequence[str]) -> str | None:
@@ -48,7 +52,7 @@ def private_by(path: str, globs: Sequence[str]) -> str | None:
         return "private-glob"
     path = f"/{path.lower()}"
     name = path.rpartition("/")[2]
-    if f"{name}.".startswith((".env.", ".dev.vars.")):
+    if f"{name}.".startswith((".env.", ".dev.vars.")) or name.endswith(_PRIVATE_ENV):
         return "env-file" if _SHARED.isdisjoint(name.split(".")) else None
     if any(folder in path for folder in FOLDERS):
         return "agent-session-file"

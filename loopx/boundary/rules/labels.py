@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 _SECRET_KEYS = word_set(
     "api apikey x access accesskey secret secretkey private privatekey priv auth app appkey client license "
     "licence encryption encrypt signing sign master account subscription service admin hmac aes jwt session "
-    "shared preshared consumer application write deploy webhook integration routing"
+    "shared preshared consumer application write deploy webhook integration routing "
+    # Issuers whose keys have no prefix.
+    "ai openai azure llm mistral cohere ark qwen doubao datadog algolia amap maps speech deepl"
 )
 # With one of these anywhere in its name, a label holds something published, made up or already protected.
 _HARMLESS = word_set("public pub publishable anon example sample fake dummy mock devstore hashed encrypted")
@@ -67,7 +69,8 @@ _ARGUMENT = (
 )
 # What may stand between a label and its value. After a Chinese label, nothing need.
 _LINK = (
-    rf"(?:{_SUFFIX})?+(?: \({_WORD}\))?(?:{_ASSIGNMENT}|{_SENTENCE}|{_ARGUMENT}|(?<![ -~]))(?:b?{_QUOTE})?"
+    rf"(?:(?:{_SUFFIX})?+(?: \({_WORD}\))?(?:{_ASSIGNMENT}|{_SENTENCE}|{_ARGUMENT})|(?<![ -~]))"
+    rf"(?:b?{_QUOTE})?"
 )
 
 
@@ -105,6 +108,8 @@ def _is_labelled_secret(found: Found) -> bool:
         return False
     if value.startswith(b"0x") and len(value) == 42:  # A token's address on a blockchain.
         return False
+    if found[0].startswith((b"SK", b"_sk")) and not name.endswith(b"_SK"):
+        return is_mixed(value)  # Databases call their sort keys and surrogate keys this too.
     if not name.lower().endswith(b"key") or not _SECRET_KEYS.isdisjoint(label[-2:]):
         return True
     # In a query, an environment variable or a sentence, a key is a credential whatever its name.
@@ -134,7 +139,8 @@ def _speaks_of_secrets(value: bytes) -> bool:
 
 def _is_path(value: bytes) -> bool:
     parts = value.replace(b".", b"/").split(b"/")
-    return len(parts) > 1 and sum(len(part) > 3 and not is_random(part) for part in parts) * 2 > len(parts)
+    named = sum(len(part) > 3 and not is_random(part) for part in parts)
+    return len(parts) > 1 and (named * 2 > len(parts) or (named > 2 and value.islower()))
 
 
 def _is_labelled_password(found: Found) -> bool:
@@ -154,7 +160,8 @@ def _is_labelled_password(found: Found) -> bool:
     if link.endswith(b" ") and not assigned and _is_adjective(value):
         return False
     name, label = _label(found)
-    if name.lower().endswith(b"pass") and (label[-1] != "pass" or not assigned or _in_prose(found)):
+    may_be_a_word = name.lower().endswith(b"pass") and not (name.endswith(b"_PASS") and b"," in link)
+    if may_be_a_word and (label[-1] != "pass" or not assigned or _in_prose(found)):
         return False
     if b"secret" in link.lower() and (b"(" in link or _speaks_of_secrets(value)):
         return False
@@ -204,10 +211,10 @@ RULES = [
     ),
     Rule(
         "labelled-secret", "credential",
-        [*_cases("key token secret credential"), "_PAT", "_AUTH", "_SK", "auth:",
+        [*_cases("key token secret credential"), "_PAT", "_AUTH", "SK", "_sk", "auth:",
          "密钥", "秘钥", "令牌", "凭证", "金鑰"],
-        rf"(?:(?i:key|token|secret|credentials?)|_PAT|_AUTH|_SK|auth|密钥|秘钥|令牌|凭证|金鑰){_LINK}"
-        rf"(?:base64:|hex:)?({TOKEN})(?![\w(\[])",
+        rf"(?:(?i:key|token|secret|credentials?)|_PAT|_AUTH|(?<![A-Za-z])SK|_sk|auth|密钥|秘钥|令牌|凭证|金鑰)"
+        rf"{_LINK}(?:base64:|hex:)?({TOKEN})(?![\w(\[])",
         'api_key = "<a32>"', _is_labelled_secret,
     ),
 ]  # fmt: skip

@@ -87,6 +87,12 @@ RULES = [
         r"""\w{6,11} ["']?([^\s"'`<]{8,200}+)""", "requirepass <a20>", holds_secret,
     ),
     Rule(
+        "piped-password", "credential", ["--password-stdin", "--with-token", "sudo -S", "passwd --stdin"],
+        r"""[^\n]{0,128}?(?:echo(?: -n)?|printf(?: ["']?%s["']?)?) ["']?([^\s"'`|]{6,128}+)["']? ?\|"""
+        r"[^\n|]{0,128}?(?:--password-stdin|--with-token|sudo -S|passwd --stdin)",
+        "echo <a14> | docker login -u ci --password-stdin", _in_place, bytes(range(32, 127)),
+    ),
+    Rule(
         "command-password", "credential",
         ["curl ", "mysql", "sshpass ", "redis-cli ", "docker login ", "IDENTIFIED BY "],
         r"""(?:curl (?:[^\n]{0,300}? )?(?:-u ?|--user[ =])["']?[^\s:]{0,100}:"""

@@ -24,6 +24,7 @@ _NOBODY = frozenset(
     details components views assets images static api contact privacy error news welcome
     """.split()
 )
+_NOBODY_IN_CHINESE = tuple(word.encode() for word in ("用户", "你的", "您的", "我的", "使用者", "某"))
 _FILE_ENDINGS = tuple(
     b".html .htm .js .jsx .ts .tsx .vue .css .py .php .json .md .txt "
     b".png .jpg .svg .xml .jar .key .pem .aspx .cshtml".split()
@@ -50,7 +51,7 @@ def _names_someone(found: Found) -> bool:
     name = found[2].lower().rstrip(DIGITS)
     if name in _NOBODY or name.partition(b" ")[0] in _NOBODY or not name or name.endswith(_FILE_ENDINGS):
         return False
-    stand_in = name.startswith((b"your", b"__")) or b"example" in name
+    stand_in = name.startswith((b"your", b"__", *_NOBODY_IN_CHINESE)) or b"example" in name
     return not stand_in and not (found[2].isupper() and b"_" in name)
 
 

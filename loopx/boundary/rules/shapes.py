@@ -111,8 +111,10 @@ RULES = [
     _shape("terraform-token", ".atlasv1.", r"(\w{14,16}\.atlasv1\.[\w-]{50,})", "<a14>.atlasv1.<a67>", ALNUM),
     _shape("mailchimp-key", "-us", r"([0-9a-f]{32}-us\d\d?)\b", "<h32>-us14", _HEX),
     _shape("telegram-bot-token", ":AA", r"(\d{7,12}:AA[\w-]{30,})", "<d10>:AA<u33>", DIGITS),
+    # The first part is the bot's id in base64, and ids now start with 1. Older ones are found by the second part.
     _shape(
-        "discord-bot-token", ".G,.X,.Y,.Z", r"\w{0,2}?([MNO][A-Za-z0-9]{22,27}\.[\w-]{6}\.[\w-]{27,})",
+        "discord-bot-token", ".G,.X,.Y,.Z,MTA,MTE,MTI,MTM,MTQ,MTU,MTY,MTc,MTg,MTk",
+        r"\w{0,2}?([MNO][A-Za-z0-9]{22,27}\.[\w-]{6}\.[\w-]{27,})",
         "MT<a24>.G<u5>.<u38>", ALNUM, _names_discord_user,
     ),
     _shape("sentry-dsn-secret", "@sentry.io", r"[0-9a-f]{32}:([0-9a-f]{32})@", "<h32>:<h32>@sentry.io/1", _HEX + b":"),
@@ -126,7 +128,7 @@ RULES = [
     _webhook("wecom-webhook", "weixin.qq.com/cgi-bin/webhook/send?key=", "<uuid>"),
     _webhook("zapier-webhook", "hooks.zapier.com/hooks/catch/", "<d8>/<n14>"),
     _webhook("automation-webhook", "hc-ping.com/,/with/key/,hook.eu1.make.com/,hook.eu2.make.com/,hook.us1.make.com/", "<a32>"),
-    _webhook("push-webhook", "sctapi.ftqq.com/,sc.ftqq.com/,api.day.app/", "SCT<d6>T<a24>"),
+    _webhook("push-webhook", "sctapi.ftqq.com/,sc.ftqq.com/,api.day.app/", "<a24>"),
     _webhook("deploy-hook", "vercel.com/v1/integrations/deploy/,netlify.com/build_hooks/,/pages/webhooks/deploy_hooks/",
              "prj_<a28>/<a10>"),
     _webhook("rpc-url", "infura.io/v3/,infura.io/ws/v3/,.g.alchemy.com/v2/,alchemyapi.io/v2/,.quiknode.pro/", "<h32>"),

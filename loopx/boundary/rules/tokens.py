@@ -98,6 +98,7 @@ firebase-server-key       APA91b                              ~{100,}           
 slack-token               xoxb-,xoxp-,xoxa-,xoxr-,xoxs-       ~{20,}                            <d12>-<d13>-<a24>
 slack-session-token       xoxc-,xoxd-,xoxe-,xoxe.xox          [\w+/\x25-]{30,}                  <d12>-<h64>
 slack-app-token           xapp-                               \d-~{30,}                         1-A<B10>-<d13>-<h64>
+serverchan-key            SCT,sctp                            \d{1,8}[Tt]@{20,}                 <d6>T<a24>
 dingtalk-signing-secret   SEC                                 #{64}                             <h64>
 twilio-key                SK                                  #{32}                             <h32>
 sendgrid-key              SG.                                 ~{20,24}\.~{39,}                  <u22>.<u43>

@@ -11,38 +11,41 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loopx.boundary.rules import Found
 
-_Q = r'\\{0,3}"'
+_Q = r"""\\{0,3}["']"""  # Python prints a parsed record with single quotes.
 _IS = rf"{_Q}: ?{_Q}"
 _NEXT = rf"{_Q},\s{{0,16}}{_Q}"
 _UUID = r"[0-9a-f]{8}-[0-9a-f]{4}-"
 # What a running agent stamps on its records, and code that builds or reads records does not spell out.
-_STAMP = (
-    rf'"(?:{_UUID}|20\d\d-\d\d-\d\dT[\d:]{{8}}|(?:toolu|msg|call)_\w{{16}})|imestamp\\*": ?\d{{13}}'.encode()
-)
+_STAMP = rf"""["'](?:{_UUID}|20\d\d-\d\d-\d\dT[\d:]{{8}}|(?:toolu|msg|call)_\w{{16}})|imestamp{_Q}: ?\d{{13}}""".encode()
 _NEAR = 600
 
 
 def _is_logged(found: Found) -> bool:
     """Agents write compact JSON, and people do not. A reformatted record is known by its stamps."""
     if b": " not in found[0]:
-        return True
+        return found[0].startswith(b'"')
     data, at = found.string, found.start()
     start = data.rfind(b"\n", max(0, at - _NEAR), at) + 1
-    whole_line = data.startswith(b'{"type"', start)
-    return whole_line or re.compile(_STAMP).search(data, max(0, at - _NEAR), at + _NEAR) is not None
+    whole_line = data.startswith((b'{"type"', b"{'type'"), start)
+    whole_document = data[max(0, start - 3) : start] in (b"{\n", b"\n{\n")
+    return (
+        whole_line
+        or whole_document
+        or re.compile(_STAMP).search(data, max(0, at - _NEAR), at + _NEAR) is not None
+    )
 
 
 def _records(found: Found) -> tuple[int, int]:
     """The record around a match and those that follow it, so that a log is one finding and is masked whole."""
     data, at = found.string, found.start()
     line = data.rfind(b"\n", 0, at) + 1
-    opening = re.compile(rb'\{\\*"').search(data, line, at + 1)
+    opening = re.compile(rb"""\{\\*["']""").search(data, line, at + 1)
     if opening is None and (brace := data.rfind(b"{\n", max(0, line - _NEAR), line)) >= 0:
         indent = data[data.rfind(b"\n", 0, brace) + 1 : brace + 1]
         closing = rb"\n {0,%d}(?:\}|(?=[^\s}]))|\Z" % (len(indent) - len(indent.lstrip()))
         return brace, _find(closing, data, found.end()).end()
     return opening.start() if opening else line, _find(
-        rb'\r?\n(?![ \t>]{0,16}\{\\*")|\Z', data, found.end()
+        rb"""\r?\n(?![ \t>]{0,16}\{\\*["'])|\Z""", data, found.end()
     ).start()
 
 
@@ -59,15 +62,15 @@ def _find(pattern: bytes, data: bytes, start: int) -> Found:
 
 def _log(name: str, keys: str, pattern: str, example: str) -> Rule:
     """A record holding one of the JSON strings in `keys`, followed by `pattern`."""
-    anchors = [f'"{key}' for key in keys.split()]
-    pattern = rf'"(?:{"|".join(map(re.escape, keys.split()))}){pattern}'
+    anchors = [quote + key for key in keys.split() for quote in "\"'"]
+    pattern = rf"""["'](?:{"|".join(map(re.escape, keys.split()))}){pattern}"""
     return Rule(name, "transcript", anchors, pattern, example.replace("'", '"'), _is_logged, widen=_records)
 
 
 RULES = [
     _log(
         "claude-code-log", "parentUuid leafUuid isSidechain userType toolUseResult parent_tool_use_id",
-        rf"{_Q}: ?(?:null|false|true|\{{|{_Q}(?:{_UUID}|external|toolu_))(?=[^\n]{{0,80}}\s{{0,16}}{_Q}\w|[\w-]{{4}})",
+        rf"{_Q}: ?(?:null|false|true|None|False|True|\{{|{_Q}(?:{_UUID}|external|toolu_))(?=[^\n]{{0,80}}\s{{0,16}}{_Q}\w|[\w-]{{4}})",
         "{'parentUuid':null,'isSidechain':false,'sessionId':'<uuid>','type':'user'}",
     ),
     _log(
@@ -77,6 +80,19 @@ RULES = [
     _log(
         "claude-code-tool-call", "toolu_", r"0\w{20,30}" + _NEXT + rf"(?:name{_IS}(?:[A-Z][A-Za-z]{{2,15}}{_Q}|mcp__)|type{_IS}tool_result)",
         "{'type':'tool_use','id':'toolu_01<a22>','name':'Bash'}",
+    ),
+    _log(
+        "claude-code-record", "file-history-snapshot queue-operation",
+        rf"{_NEXT}(?:messageId{_IS}{_UUID}|operation{_IS}\w{{1,16}}{_NEXT}timestamp{_IS}\d)",
+        "{'type':'queue-operation','operation':'enqueue','timestamp':'2026-01-05T10:00:00.000Z','content':'go on'}",
+    ),
+    _log(
+        "claude-code-prompt", "pastedContents", rf"{_Q}: ?\{{(?:\}},\s{{0,16}}{_Q}timestamp|\s{{0,16}}{_Q}\d{{1,4}}{_Q}: ?\{{)",
+        "{'display':'go on','pastedContents':{},'timestamp':1767607200000}",
+    ),
+    _log(
+        "codex-prompt", "session_id", rf"{_IS}{_UUID}[\w-]{{22}}{_NEXT}ts{_Q}: ?\d{{10}},\s{{0,16}}{_Q}text",
+        "{'session_id':'<uuid>','ts':1767607200,'text':'go on'}",
     ),
     _log(
         "codex-log", "session_meta response_item event_msg turn_context compacted", rf"{_NEXT}payload{_Q}: ?\{{",
@@ -93,7 +109,7 @@ RULES = [
         "{'type':'function_call_output','call_id':'call_<a24>','output':'ok'}",
     ),
     _log(
-        "pi-log", "parentId", rf"{_Q}: ?(?:null|{_Q}[0-9a-f-]{{8,36}}{_Q}),\s{{0,16}}{_Q}timestamp{_IS}[^\"\\]{{1,30}}{_NEXT}"
+        "pi-log", "parentId", rf"{_Q}: ?(?:null|None|{_Q}[0-9a-f-]{{8,36}}{_Q}),\s{{0,16}}{_Q}timestamp{_IS}[^\"'\\]{{1,30}}{_NEXT}"
         r"(?:message|provider|thinkingLevel|summary|customType)\b",
         "{'type':'message','id':'<h8>','parentId':'<h8>','timestamp':'2026-01-05T10:00:00.000Z','message':{}}",
     ),
