@@ -210,12 +210,8 @@ class Eligibility:
                 )
             if status != "done":
                 return Hold("dependency", f"it waits for {needed}", needed)
-            has_work = self.scope.has_work
-            if (
-                has_work
-                and (commit := self.state.commit_of(todo.goal_id, last))
-                and not has_work(todo.goal_id, commit, last)
-            ):
+            commit = self.state.commit_of(todo.goal_id, last)
+            if commit and not self.scope.has_work(todo.goal_id, commit, last):
                 reason = f"it needs commit {commit[:12]} of {last}; `loopx work update` may bring it"
                 return Hold("missing_work", reason, last)
         return None

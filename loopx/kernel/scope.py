@@ -59,7 +59,7 @@ class Scope:
         now: datetime,
         goal_id: str | None = None,
         grace: timedelta = timedelta(0),
-        has_work: Callable[[str, str, str], bool] | None = None,
+        has_work: Callable[[str, str, str], bool] = lambda *_: True,
     ) -> None:
         self.state = state
         self.actor = actor

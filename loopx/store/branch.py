@@ -78,7 +78,8 @@ class Branch(local.Lock):
                 return True
             if now_at != old:
                 return False
-            self._wait_for_locks(done.stderr, deadline)
+            if done.returncode > 0 or time.monotonic() > deadline:  # a git that was killed is tried again
+                self._wait_for_locks(done.stderr, deadline)
 
     def _clear_own_locks(self) -> None:
         """A mark that is still there means that git was killed in mid-swap, and left those locks."""
@@ -169,7 +170,7 @@ def _maintain(repo: Repo) -> None:
             local.write(stamp, "")
             if repo.run("config", "--type=bool", "maintenance.auto", check=False).stdout != b"false\n":
                 quiet = subprocess.DEVNULL
-                command = ["git", "maintenance", "run", "--auto", "--quiet"]
+                command = ["git", "gc", "--auto", "--quiet"]
                 subprocess.Popen(
                     command,
                     cwd=repo.root,

@@ -29,7 +29,8 @@ def test_links_lead_somewhere_and_commands_and_flags_exist(page):
     text = page.read_text()
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    for line in re.findall(r"(?:^(?:\$ )?|`)loopx ([a-z][^`\n|#;&)]*)", text, re.MULTILINE):
+    code = re.findall(r"`+(?:sh|console)?([^`]+)`+", text)
+    for line in re.findall(r"^(?:\$ )?loopx ([a-z][^\n|#;&)]*)", "\n".join(code), re.MULTILINE):
         words = re.sub(r"'[^']*'|\"[^\"]*\"", "TEXT", line).split()
         assert words[0] in catalog.NOUNS, line
         operation = catalog.find(words[0], " ".join(words[:2]))

@@ -243,7 +243,7 @@ def test_a_strangers_ref_lock_is_respected_until_it_is_clearly_abandoned(goal, m
 
 def test_a_lock_left_by_our_own_killed_git_is_cleared_unaided(goal):
     hook = goal.path / ".git/hooks/reference-transaction"
-    hook.write_text('#!/bin/sh\ngrep -q loopx/state || exit 0\nrm "$0"\nkill -9 $PPID\n')
+    hook.write_text('#!/bin/sh\n[ $1 = prepared ] && grep -q loopx/state || exit 0\nrm "$0"\nkill -9 $PPID\n')
     hook.chmod(0o755)
     goal.add("x")
     assert not hook.exists()
