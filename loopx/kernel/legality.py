@@ -53,7 +53,8 @@ def judge(old: State, new: State, change: Change, now: str, by: Author | None = 
         return Violation("lease_stolen", path, f"{stolen.owner}'s live lease on {stolen.todo_id} is taken.")
     if by is None and _reverses(change):
         was, is_now = change.fields()["status"]
-        return Violation("illegal_transition", path, f"{path} goes from {was} to {is_now} with no reopening.")
+        message = f"{path} goes from {was} to {is_now} without `reopen`, or a new `reopened_at`."
+        return Violation("illegal_transition", path, message)
     if by and by.agent and (topics := review.needed(old, [change])):
         return Violation("needs_review", path, f"Agent {by.actor} changed the {topics[0]} without review.")
     return None

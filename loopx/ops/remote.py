@@ -155,9 +155,21 @@ def _exchange(session: Session, request: Sync) -> dict[str, Any]:
             extra.update(_proposals(session, link))
     after = store.current().revision
     pulled, pushed = remote.count(store, found, before), remote.count(store, ours, found)
+    if before and after != before:
+        extra["warnings"] = [*extra.get("warnings", ()), *_flaws(session, before, after)]
     changed = not request.dry_run and (after != before or after != found)
     counts = {"pulled_count": pulled, "pushed_count": pushed}
     return {"changed": changed, "revision": after, "remote": link.name, **counts, **extra}
+
+
+def _flaws(session: Session, before: str, after: str | None) -> list[str]:
+    from loopx.store import audit
+
+    store = session.store
+    if not (found := list(audit.flaws(store.snapshot(before, keep=False), store.snapshot(after)))):
+        return []
+    more = f", and {len(found) - 1} more file(s) are at fault" if found[1:] else ""
+    return [session.screen.redact(f"In what came in, {found[0]}{more}. See `loopx check`.")]
 
 
 def _proposals(session: Session, link: Link) -> dict[str, Any]:

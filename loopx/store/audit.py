@@ -8,10 +8,10 @@ from loopx.kernel import review
 from loopx.kernel.changes import change, changed_records
 from loopx.kernel.legality import Author, Violation, judge
 from loopx.kernel.state import State
-from loopx.kernel.tree import object_at
+from loopx.kernel.tree import changed_paths, object_at, record_at
 from loopx.model import layout, times
 from loopx.model.conflict import WHOLE_FILE, Conflict
-from loopx.model.record import digest
+from loopx.model.record import Record, Unreadable, digest
 from loopx.model.values import map_text
 from loopx.store import codec, commits
 from loopx.store.commits import File, Identity
@@ -32,11 +32,22 @@ def violations(old: Snapshot, new: Snapshot, additions: bool = True) -> Iterator
         if not additions and not any(object_at(old, path) for path in paths):
             continue
         made = change(old, new, paths)
+        if isinstance(made.before, Unreadable):  # or breaking a file first would excuse any change to it
+            made = made._replace(before=_last_readable(old, paths) or made.before)
         found = judge(before, after, made, now)
         if (found and found.rule == "unreadable_record") or (
             (found or review.needed(before, [made])) and (found := _by_steps(old, new, paths, now, found))
         ):
             yield found, paths
+
+
+def _last_readable(broken: Snapshot, paths: list[str]) -> Record | None:
+    """The record as it was before its file broke. None if it never was one."""
+    for revision, _, _ in history(broken.store, None, str(broken.revision), paths):
+        then = broken.store.snapshot(revision, keep=False)
+        if not isinstance(found := change(then, then, paths).before, Unreadable):
+            return found
+    return None
 
 
 def _by_steps(
@@ -76,6 +87,16 @@ def history(
         operation = None if "Loopx-Proposal" in said else said.get("Loopx-Operation")
         by = Author(operation or "", said.get("Loopx-Actor", ""), said.get("Loopx-Role") == "agent")
         yield ids.split()[0], ids.split()[1:], by if operation else None
+
+
+def flaws(old: Snapshot, new: Snapshot) -> Iterator[str]:
+    """What came in that `hold` lets through: putting a file back neither mends it nor unsays a secret."""
+    for path in changed_paths(old, new):
+        found = record_at(new, path)
+        if isinstance(found, Unreadable):
+            yield f"{path} cannot be read"
+        elif found and found.leaks:
+            yield f"{path} holds private text"
 
 
 def hold(store: Store, since: str, theirs: str, who: Identity) -> str:

@@ -265,7 +265,8 @@ def announce(
     try:
         pushed = decide(store, nothing if outcome.changed else attempt, who)
     except LoopxError as error:
-        warning = f"Saved here, but other machines go on until `loopx sync` succeeds. {error.message}"
+        done = "Saved here, but other machines go on" if outcome.changed else "Other machines may differ"
+        warning = f"{done} until `loopx sync` succeeds. {error.message}"
         return outcome._replace(result=warned({**outcome.result, "pushed": False}, redact(warning)))
     outcome = outcome if outcome.changed else pushed
     return outcome._replace(result={**outcome.result, "pushed": True})

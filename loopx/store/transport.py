@@ -64,6 +64,9 @@ def fetch(repo: Repo, remote: str, ref: str, *options: str, into: str | None = N
         ):
             break
         _outwait(os.path.join(repo.common_dir, f"{into}.lock"))
+    if remote not in repo.git("remote").split():
+        hint = "Nothing was lost. Run `loopx remote set NAME` with its new name, or `loopx remote unset`."
+        raise Unavailable("remote_unreachable", f"Git no longer has a remote named {remote}.", hint)
     raise unreachable(remote, ran.said)
 
 
@@ -100,7 +103,7 @@ def unreachable(remote: str, said: str) -> Unavailable:
 def _outwait(lock: str) -> None:
     """Another fetch holds the ref for a moment. A lock that stays was left by one that was killed."""
     deadline = time.monotonic() + LEFTOVER_SECONDS
-    with suppress(FileNotFoundError):
+    with suppress(OSError):  # no lock, or none that we can remove: the next try says what is wrong
         while os.stat(lock).st_mtime > time.time() - LEFTOVER_SECONDS and time.monotonic() < deadline:
             time.sleep(0.05)
         os.remove(lock)

@@ -70,7 +70,10 @@ def _limits(goal: Goal, options: Running) -> list[str]:
 
 
 def _push_rights(session: Session) -> str:
-    """Pushing what the remote already has changes nothing, and needs the right to push."""
+    """Pushing what the remote already has changes nothing, and needs credentials that may push.
+
+    Git sends no update for it, so branch protection shows only at the first lease, before any spend.
+    """
     if not (remote := local.declared_remote(session.repo)):
         return "none; the state stays on this machine"
     from loopx.store import transport
@@ -82,4 +85,4 @@ def _push_rights(session: Session) -> str:
     if pushed.status not in ("accepted", "raced"):
         hint = f"Nothing was spent. Check that `git push {remote}` works with no prompt."
         raise Unavailable("push_failed", f"Cannot push to {remote}: {pushed.said}", hint)
-    return f"{remote} accepts pushes"
+    return f"{remote} takes your credentials; the first lease will test its branch protection"

@@ -1,6 +1,7 @@
 """The remote, syncing and conflicts."""
 
 from collections.abc import Iterator
+from os.path import commonprefix
 from typing import Any
 
 from loopx.cli.style import Result, ago, block, count, paint, plain, renders, table
@@ -94,10 +95,18 @@ def resolve(result: Result) -> Iterator[str]:
 
 def _conflict(conflict: Result) -> Iterator[str]:
     yield from _heading(conflict)
-    sides = ((side, _brief(conflict[side]), _origin(conflict, side)) for side in ("ours", "theirs"))
-    yield from table(sides, "  ")
-    if any(_brief(conflict[side]) != _value(conflict[side]) for side in ("ours", "theirs")):
+    whole = {side: _value(conflict[side]) for side in ("ours", "theirs")}
+    shown = dict(zip(whole, _where_they_differ(*whole.values()), strict=True))
+    yield from table(((side, text, _origin(conflict, side)) for side, text in shown.items()), "  ")
+    if shown != whole:
         yield paint(f"  In full: loopx conflict show {conflict['conflict_id']}", "dim")
+
+
+def _where_they_differ(ours: str, theirs: str) -> list[str]:
+    """Two long values often begin alike, and would look the same if cut from the start."""
+    same = commonprefix([ours, theirs])  # noqa: RUF071  (text, not paths)
+    start = max(same.rfind("\n") + 1, len(same) - 30) if len(same) > 40 else 0
+    return [_brief(("…" if start else "") + each[start:]) for each in (ours, theirs)]
 
 
 def _heading(conflict: Result) -> Iterator[str]:
