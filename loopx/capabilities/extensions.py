@@ -72,7 +72,9 @@ def installed() -> dict[str, Package]:
     from importlib.metadata import entry_points
 
     found = (
-        Package(each.name, each.dist.name, each.dist.version, each.dist.metadata["Summary"] or "", each.value)
+        Package(
+            each.name, each.dist.name, each.dist.version, each.dist.metadata.get("Summary", ""), each.value
+        )
         for each in entry_points(group=GROUP)
         if each.dist
     )

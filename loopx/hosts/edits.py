@@ -112,7 +112,7 @@ class JsonEntries:
         settings = json.loads((text or "").strip() or "{}")
         try:
             return settings, self.take(settings)
-        except (AttributeError, TypeError):
+        except (AttributeError, LookupError, TypeError):
             raise ValueError("its layout is not the one that the host documents") from None
 
 

@@ -25,15 +25,15 @@ class Change(NamedTuple):
         return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name not in BOOKKEEPING}
 
 
-def record_key(path: str) -> tuple[object, ...]:
+def record_key(path: str) -> str:
     """What stays the same when a record moves between folders."""
     kind = layout.kind_of(path)
-    return (kind, layout.goal_of(path), layout.stem(path)) if kind and kind.ID else (path,)
+    return f"{layout.goal_of(path)} {kind.__name__} {layout.stem(path)}" if kind and kind.ID else path
 
 
 def changed_records(old: Tree, new: Tree) -> list[list[str]]:
     """The paths that differ, grouped by record. Nothing is decoded yet."""
-    groups: dict[tuple[object, ...], list[str]] = {}
+    groups: dict[str, list[str]] = {}
     for path in changed_paths(old, new):
         groups.setdefault(record_key(path), []).append(path)
     return list(groups.values())

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from loopx.kernel import settling
+from loopx.kernel.changes import record_key
 from loopx.kernel.merging import HOLDS_WORK, Clash, merge_records
 from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay, changed_paths, object_at, record_at
@@ -50,16 +51,10 @@ def commit(store: Store, ours: str, theirs: str, who: Identity, subject: str) ->
     return commits.write(shared, merged.files, commits.message(subject, trailers), who, merged=[ours])
 
 
-def _identity(path: str) -> str:
-    """The same for every path that one record can have, such as before and after it is archived."""
-    kind = layout.kind_of(path)
-    return f"{layout.goal_of(path)} {kind.__name__} {layout.stem(path)}" if kind and kind.ID else path
-
-
 def _changes(base: Snapshot, side: Snapshot) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for path in changed_paths(base, side):
-        found.setdefault(_identity(path), set()).add(path)
+        found.setdefault(record_key(path), set()).add(path)
     return found
 
 
@@ -179,7 +174,7 @@ class _Merge:
         self._add(
             Conflict(
                 conflict_id=digest(
-                    _identity(path), clash.field, ours, theirs, ours_with, theirs_with, size=12
+                    record_key(path), clash.field, ours, theirs, ours_with, theirs_with, size=12
                 ),
                 location=path,
                 goal=goal_id,

@@ -99,9 +99,13 @@ class Store:
         return self.state(self.snapshot(tip.revision), fault(tip))
 
     def revision(self, name: str) -> str:
-        """The commit that a name or a short id stands for."""
+        """The commit that a name or a short id stands for. A branch of ours may be only on the remote."""
         if found := self.repo.resolve(f"{name}^{{commit}}"):
             return found
+        if name.startswith("loopx/"):
+            theirs = f"refs/remotes/{local.declared_remote(self.repo) or 'origin'}/{name}"
+            if found := self.repo.resolve(f"{theirs}^{{commit}}"):
+                return found
         raise Refused("revision_not_found", f"There is no revision {name}.", "See `loopx log`.")
 
     def at(self, when: str) -> tuple[State, datetime]:

@@ -45,7 +45,7 @@ class Trial:
     @cached_property
     def changes(self) -> list[Change]:
         """By record. A file that holds no record is shown as a document."""
-        groups: dict[tuple[object, ...], list[str]] = {}
+        groups: dict[str, list[str]] = {}
         for path in sorted(self.files):
             groups.setdefault(record_key(path), []).append(path)
         found = (change(self.base, self.state.tree, paths) for paths in groups.values())

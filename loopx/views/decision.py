@@ -1,12 +1,13 @@
 """The packet that an agent reads before each turn: the verdict, and what to do about it."""
 
 from datetime import timedelta
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from loopx.kernel import ledger
+from loopx.kernel.answers import unannounced
 from loopx.kernel.cards import TodoCard, todo_card
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.verdict import RECENT_RUNS, Verdict, verdict
@@ -139,10 +140,11 @@ def decision(facts: Eligibility, agent: str | None) -> Decision:
 def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[GateAnswer]:
     """The rulings on the selected todo, and wider decisions made since the agent last wrote back."""
     answers: dict[str, GateAnswer] = {}
-    for run in islice(facts.state.runs(facts.goal.goal_id), RECENT_RUNS):
-        if agent and run.agent_id == agent:
-            break
-        if (made := run.resume_contract) and made["gate_id"] not in answers:
+    state, goal_id = facts.state, facts.goal.goal_id
+    runs = takewhile(lambda run: not agent or run.agent_id != agent, islice(state.runs(goal_id), RECENT_RUNS))
+    decisions: list[Any] = [*unannounced(state, goal_id, agent), *(run.resume_contract for run in runs)]
+    for made in decisions:
+        if made and made["gate_id"] not in answers:
             todos, agents = made.get("blocks", ()), made.get("blocks_agents", ())
             if agent in agents or not (todos or agents) or (found.todo and found.todo.todo_id in todos):
                 said = made.get("answer") or made.get("reason_summary")
