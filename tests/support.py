@@ -13,12 +13,13 @@ from loopx.cli.app import main
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
+FULL = os.environ.get("LOOPX_TEST_FULL") == "1"  # read now: each test gets a clean environment
 LOOPX = [sys.executable, "-m", "loopx"]
 
 
 def size(usual, full):
     """LOOPX_TEST_FULL=1 runs the stress tests at their full size."""
-    return full if os.environ.get("LOOPX_TEST_FULL") else usual
+    return full if FULL else usual
 
 
 class Ran(NamedTuple):

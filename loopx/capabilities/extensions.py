@@ -73,7 +73,11 @@ def installed() -> dict[str, Package]:
 
     found = (
         Package(
-            each.name, each.dist.name, each.dist.version, each.dist.metadata.get("Summary", ""), each.value
+            each.name,
+            each.dist.name,
+            each.dist.version,
+            str(each.dist.metadata.json.get("summary", "")),
+            each.value,
         )
         for each in entry_points(group=GROUP)
         if each.dist
