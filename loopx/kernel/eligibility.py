@@ -52,6 +52,7 @@ class Eligibility:
         self.census = self.state.census(goal.goal_id)
         self.gates = self.state.gates(goal.goal_id)
         self.leases = self.state.leases(goal.goal_id)
+        self._open: dict[str, str] = {}  # statuses, once every open todo has been loaded anyway
         self._by_todo = {each: gate for gate in reversed(self.gates) for each in gate.blocks}
         self._by_agent = {each: gate for gate in reversed(self.gates) for each in gate.blocks_agents}
         self._free_agents = {agent for agent in goal.agents if agent not in self._by_agent}
@@ -94,7 +95,9 @@ class Eligibility:
     @cached_property
     def todos(self) -> list[Todo]:
         """Everything that is not closed, most urgent first."""
-        return sorted(self.state.todos(self.goal.goal_id), key=lambda todo: todo.order)
+        todos = sorted(self.state.todos(self.goal.goal_id), key=lambda todo: todo.order)
+        self._open = {todo.todo_id: todo.status for todo in todos}
+        return todos
 
     @cached_property
     def _by_claimer(self) -> dict[str | None, list[Todo]]:
@@ -223,6 +226,8 @@ class Eligibility:
 
     def outcome(self, todo_id: str) -> tuple[str, str | None]:
         """The id and status of a todo, or of whatever replaced it."""
+        if todo_id in self._open:
+            return todo_id, self._open[todo_id]
         goal_id, seen = self.goal.goal_id, set()
         while (status := self.state.status_of(goal_id, todo_id)) == "cancelled" and todo_id not in seen:
             seen.add(todo_id)

@@ -102,11 +102,11 @@ def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:
 
 def _work(facts: Eligibility) -> Iterator[Diagnostic]:
     goal_id, todos = facts.goal.goal_id, facts.todos
-    waits = {
-        todo.todo_id: tuple(facts.outcome(each)[0] for each in waits_for(todo))
-        for todo in todos
-        if todo.depends_on or todo.resume_when
-    }
+    waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
+    # Only a link to a todo that is not open can be dead, or lead on to a replacement.
+    open_ids = {todo.todo_id for todo in todos}
+    unusual = {each for each, needed in waits.items() if not open_ids.issuperset(needed)}
+    waits.update({each: tuple(facts.outcome(one)[0] for one in waits[each]) for each in unusual})
     parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
     for kind, edges in (("dependency", waits), ("parent", parents)):
         for cycle in cycles(edges, lambda node, edges=edges: edges.get(node, ())):  # type: ignore[misc]
@@ -123,7 +123,11 @@ def _work(facts: Eligibility) -> Iterator[Diagnostic]:
             message = f"{gate.gate_id} blocks {ref}, which is no todo's full id, so it holds nothing there."
             yield diagnostic("dangling_gate", message, f"loopx edit {quote(gate.path)}", gate.path)
     for todo in todos:
-        if todo.depends_on and (hold := facts.dependency_hold(todo)) and hold.code == "dead_dependency":
+        if (
+            todo.todo_id in unusual
+            and (hold := facts.dependency_hold(todo))
+            and hold.code == "dead_dependency"
+        ):
             hint = f"loopx todo update {todo.todo_id} --unset depends_on={hold.ref}"
             yield diagnostic(
                 hold.code, f"{todo.todo_id}: {hold.reason}.", hint, todo.path, severity="warning"

@@ -146,6 +146,13 @@ def growth():
     small, large = fixtures.backlog(SCRATCH / "small", 10), fixtures.backlog(SCRATCH / "large", 10_000)
     for work, line in lines.items():
         grown(f"{work}, 10,000 open", *(job(each, f"--format json {line}") for each in (large, small)), 2.5)
+    small, large = fixtures.backlog(SCRATCH / "few", 10), fixtures.linked(SCRATCH / "linked", 10_000)
+    for work in ("status", "should-run"):
+        grown(
+            f"{work}, 10,000 linked",
+            *(job(each, f"--format json {lines[work]}") for each in (large, small)),
+            2.5,
+        )
     small, old = fixtures.backlog(SCRATCH / "young", 10), fixtures.aged(SCRATCH / "aged")
     first = job(old, "status")
     first.once()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -29,9 +30,29 @@ def add_many(project, count, *flags):
         {"title": f"Fixture task {n}", "description": f"Body of fixture task {n}.", "priority": f"P{n % 3}"}
         for n in range(count)
     )
+    add_lines(project, lines, *flags)
+
+
+def add_lines(project, lines, *flags):
     batch = project.path.parent / "batch.jsonl"
     batch.write_text("\n".join(map(json.dumps, lines)))
     project.ok("todo", "add", "--from", batch, *flags)
+
+
+def linked(path, count):
+    """Longer text, and up to two dependencies each."""
+    chance, project = random.Random(1), backlog(path, 1)
+    lines = (
+        {
+            "todo_id": f"t{n}",
+            "title": f"Linked task {n}",
+            "description": "Some text. " * 60,
+            "depends_on": [f"t{chance.randrange(n)}" for _ in range(chance.randrange(3) if n else 0)],
+        }
+        for n in range(count - 1)
+    )
+    add_lines(project, lines)
+    return project
 
 
 def agents(count):

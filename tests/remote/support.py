@@ -8,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import Project
 
-FULL = os.environ.get("LOOPX_TEST_FULL") == "1"
 AGENTS = [f"a{n}" for n in range(8)]
 
 

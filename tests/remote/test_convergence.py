@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from tests.remote.support import FULL, sync, todos, tree
+from tests.remote.support import sync, todos, tree
+from tests.support import FULL
 
 
 class History:

@@ -11,7 +11,8 @@ from loopx import catalog
 from loopx.errors import Conflict
 from loopx.kernel.call import Call
 from loopx.session import Session
-from tests.remote.support import AGENTS, FULL, add_many, executable, sync, titles, todos, tree
+from tests.remote.support import AGENTS, add_many, executable, sync, titles, todos, tree
+from tests.support import FULL
 
 
 def finish(process):
