@@ -1,5 +1,6 @@
 import errno
 import os
+import resource
 import shutil
 import subprocess
 import time
@@ -264,9 +265,8 @@ def test_a_missing_object_is_an_error_and_never_an_empty_list(goal):
     assert goal.fails("todo", "list", code=4)["code"] == "missing_object"
 
 
-def test_a_full_disk_fails_the_write_and_loses_nothing(goal):
-    import resource
-
+def test_a_full_disk_fails_the_write_and_loses_nothing(goal, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # or Python leaves cut-off .pyc files for other tests
     goal.add("kept")
     full = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))  # noqa: E731
     writer = goal.spawn("todo", "add", "lost", preexec_fn=full)
