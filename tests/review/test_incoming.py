@@ -115,7 +115,9 @@ def test_a_ref_in_the_way_of_the_tracking_ref_is_named(tmp_path):
     team = Team(tmp_path)
     team.first.git("update-ref", "-d", "refs/remotes/origin/loopx/state")
     team.first.git("update-ref", "refs/remotes/origin/loopx", "HEAD")
-    assert "refs/remotes/origin/loopx" in team.first.fails("sync", code=4)["message"]
+    message = team.first.fails("sync", code=4)["message"]
+    # Older git names the ref; newer git names the cure.
+    assert "refs/remotes/origin/loopx" in message or "git remote prune origin" in message
 
 
 def test_an_offline_write_that_changes_nothing_claims_no_save(tmp_path):
