@@ -78,7 +78,7 @@ def restore(session: Session) -> None:
         if tip.lost is None:
             return
         target = tip.lost
-        if tip.branch and not session.store.is_ancestor(tip.branch, tip.lost):
+        if tip.branch and not session.repo.is_ancestor(tip.branch, tip.lost):
             from loopx.store import merge
 
             target = merge.commit(

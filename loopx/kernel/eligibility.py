@@ -191,14 +191,14 @@ class Eligibility:
         elif hold := self.lane_hold(agent):
             return hold
         if todo.write_scopes:
-            for lease in self._scoped_leases:
+            for lease in self._locking_leases:
                 other = lease.owner != agent and lease.todo_id != todo.todo_id
                 if other and scopes.overlap(lease.write_scopes, todo.write_scopes):
                     return Hold("lease_overlap", f"{lease.owner} has leased the same files", lease.todo_id)
         return None
 
     @cached_property
-    def _scoped_leases(self) -> list[Lease]:
+    def _locking_leases(self) -> list[Lease]:
         return [
             each for each in self.leases.values() if each.locks_files and each.live(self.scope.lease_time)
         ]

@@ -163,7 +163,7 @@ def _settle(draft: Draft, packet: Rollback, status: str, **values: Any) -> Rollb
 def _undo(session: Session, draft: Draft, revision: str) -> Undo:
     """Of a merge, it undoes what came in: the difference from the first parent."""
     store, tip = session.store, str(draft.base.revision)
-    if not store.is_ancestor(revision, tip):
+    if not store.repo.is_ancestor(revision, tip):
         hint = "Give one from `loopx log`. For a commit of the code, use `git revert`."
         raise Refused("revision_not_found", f"{revision[:12]} is not a commit of {STATE_BRANCH}.", hint)
     if not (parents := session.repo.git("rev-list", "-1", "--parents", revision).split()[1:]):

@@ -1,6 +1,5 @@
 """The projects that a server reaches, each with a warm store, and running an operation in one."""
 
-import json
 import os
 import threading
 import time
@@ -13,7 +12,7 @@ from loopx.errors import LoopxError, Refused
 from loopx.git import Repo
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation
-from loopx.model.values import map_text
+from loopx.model.values import compact, map_text
 from loopx.server.access import Role
 from loopx.session import Session
 from loopx.store import registry
@@ -25,7 +24,7 @@ NEEDS_OPERATOR = "This token has an agent's rights. Ask the user, for example th
 
 
 def encode(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    return compact(value).encode(errors="replace")
 
 
 class Project:

@@ -21,6 +21,6 @@ def _contains(store: Store, other: Store) -> bool:
     key = f"contains:{other.repo.common_dir}"
     known: bool | None = store.cache.get(key, f"{ours} {theirs}")
     if known is None:
-        known = store.is_ancestor(str(theirs), ours)
+        known = store.repo.is_ancestor(str(theirs), ours)
         store.cache.put(key, f"{ours} {theirs}", known)
     return known

@@ -24,7 +24,7 @@ def publish(link: Link, found: Proposal, shared: str) -> None:
     if found.there == found.tip:
         return
     link.require_clean(found.tip, shared)
-    if found.there and not link.store.is_ancestor(found.there, found.tip):
+    if found.there and not link.repo.is_ancestor(found.there, found.tip):
         rejected = link.repo.ref(proposals.CLOSED["rejected"] + found.name) == found.there
         if not rejected and not proposals.is_merged(link.store, found.there, shared):
             raise Conflict(

@@ -55,9 +55,9 @@ def listed(store: Store, state: str, only: str | None = None) -> list[Proposal]:
     found = {each.name: each for each in closed}
     for name in (name for name in {*here, *there} if only in (None, name)):
         mine, other = here.get(name), there.get(name)
-        if not mine and name in found and store.is_ancestor(str(other), found[name].tip):
+        if not mine and name in found and store.repo.is_ancestor(str(other), found[name].tip):
             continue  # it was closed here, and the remote has not heard yet
-        tip = mine if mine and not (other and store.is_ancestor(mine, other)) else str(other)
+        tip = mine if mine and not (other and store.repo.is_ancestor(mine, other)) else str(other)
         found[name] = Proposal(name, tip, "merged" if is_merged(store, tip, state) else "open", mine, other)
     return sorted(found.values())
 
@@ -75,7 +75,7 @@ def is_merged(store: Store, tip: str, state: str) -> bool:
     A squash or a rebase leaves no ancestry to go by, and a later write may have changed the same field.
     """
     searched, merged = store.cache.get(f"merged:{tip}", None) or ("", False)
-    if searched == state or (merged and store.is_ancestor(searched, state)):
+    if searched == state or (merged and store.repo.is_ancestor(searched, state)):
         return merged
     fork = merge.common_base(store, tip, state, NOBODY)
     paths = [path for each in changed_records(fork, store.snapshot(tip, keep=False)) for path in each]
@@ -104,7 +104,7 @@ def start(store: Store, name: str, who: Callable[[], Identity]) -> Snapshot:
     if found is None or found.status != "open":
         return store.snapshot(shared)
     tip = found.tip
-    if not store.is_ancestor(shared, tip) and not Trial(store.snapshot(shared), tip).conflicts:
+    if not store.repo.is_ancestor(shared, tip) and not Trial(store.snapshot(shared), tip).conflicts:
         tip = merge.commit(store, shared, tip, who(), f"Bring proposal {name} up to date")
     return store.snapshot(tip, keep=False)
 

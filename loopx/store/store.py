@@ -63,7 +63,7 @@ class Store:
         """After a commit by plain git the two differ until the next write, so the answer is cached."""
         if branch == acknowledged or self.cache.get("contains", branch) == acknowledged:
             return True
-        if found := self.is_ancestor(acknowledged, branch):
+        if found := self.repo.is_ancestor(acknowledged, branch):
             self.cache.put("contains", branch, acknowledged)
         return found
 
@@ -73,9 +73,6 @@ class Store:
         tips = {ref[len("refs/remotes/") : -len(STATE_BRANCH) - 1]: oid for ref, oid in refs.items()}
         declared = local.declared_remote(self.repo)
         return dict(sorted(tips.items(), key=lambda pair: (pair[0] != declared, pair[0] != "origin")))
-
-    def is_ancestor(self, old: str, new: str) -> bool:
-        return self.repo.is_ancestor(old, new)
 
     def snapshot(self, revision: str | None, keep: bool = True) -> Snapshot:
         return Snapshot(self, revision, keep)

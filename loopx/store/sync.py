@@ -79,7 +79,7 @@ class Link(local.Lock):
                 unanswered.append(outcome)
             before, theirs = theirs, theirs if pushed.status == "refused" else self._look(unanswered)
             for each in unanswered:
-                if theirs and self.store.is_ancestor(str(each.revision), theirs):
+                if theirs and self.repo.is_ancestor(str(each.revision), theirs):
                     return Exchanged(self._landed(each, None, self._vetted(theirs), theirs), before, theirs)
             fruitless = fruitless + 1 if theirs == before else 0
             final = pushed.status == "refused" or (pushed.status == "silent" and fruitless)
@@ -99,7 +99,7 @@ class Link(local.Lock):
             if theirs:
                 self.store.state(self.store.snapshot(theirs))  # it must be state, in a format that we know
         except Refused as error:
-            if not self.store.is_ancestor(str(theirs), self.ours() or ""):  # or we have its repair to push
+            if not self.repo.is_ancestor(str(theirs), self.ours() or ""):  # or we have its repair to push
                 raise Refused(error.code, f"On {self.name}: {error.message}", error.hint) from None
         return theirs
 
@@ -112,11 +112,11 @@ class Link(local.Lock):
     def damage(self, theirs: str | None) -> str | None:
         """What happened to the remote's branch, if it no longer has what we saw there."""
         last = remote.seen(self.repo).revision
-        if last is None or (theirs and self.store.is_ancestor(last, theirs)):
+        if last is None or (theirs and self.repo.is_ancestor(last, theirs)):
             return None
         if theirs is None:
             return "deleted"
-        return "rewound" if self.store.is_ancestor(theirs, last) else "rewritten"
+        return "rewound" if self.repo.is_ancestor(theirs, last) else "rewritten"
 
     def restarted(self, ours: str, theirs: str) -> bool:
         """One project with two unrelated histories: someone started the remote's afresh."""
@@ -172,9 +172,9 @@ class Link(local.Lock):
         """A revision that has both: one of them, or a merge that no ref has yet."""
         if ours is None or theirs is None:
             return ours or theirs
-        if self.store.is_ancestor(ours, theirs):
+        if self.repo.is_ancestor(ours, theirs):
             return theirs
-        if self.store.is_ancestor(theirs, ours):
+        if self.repo.is_ancestor(theirs, ours):
             return ours
         from loopx.store import merge
 
