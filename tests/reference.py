@@ -3,7 +3,7 @@
 import inspect
 
 from loopx import catalog
-from loopx.cli import commands
+from loopx.cli import options
 from loopx.kernel.call import Call
 from loopx.kernel.operation import spelling
 from loopx.model.values import label
@@ -37,10 +37,10 @@ A **read** returns `revision`, makes no commit and takes `--at`. A **write** ret
 def rows(fields):
     lines = ["| Option | Meaning |", "|---|---|"]
     for each in fields:
-        bare = each.metadata.get("positional") or commands.is_flag(each)
-        name = commands.flags(each) if bare else f"{spelling(each)} {label(each.type) or 'TEXT'}"
+        bare = each.metadata.get("positional") or options.is_flag(each)
+        name = options.flags(each) if bare else f"{spelling(each)} {label(each.type) or 'TEXT'}"
         lines.append(
-            "| `{}` | {} |".format(*(part.replace("|", "\\|") for part in (name, commands.described(each))))
+            "| `{}` | {} |".format(*(part.replace("|", "\\|") for part in (name, options.described(each))))
         )
     return "\n".join(lines) + "\n"
 
@@ -55,7 +55,7 @@ def reference():
             parts.append(
                 f"### loopx {operation.name}\n\n{inspect.cleandoc(operation.help)}{kind}{proposing}\n"
             )
-            parts += [rows(fields)] if (fields := commands.own_fields(operation)) else []
+            parts += [rows(fields)] if (fields := options.own_fields(operation)) else []
     return "\n".join(parts)
 
 

@@ -1,16 +1,13 @@
 """From arguments to an exit code."""
 
 import os
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import typer
-
 from loopx import catalog
-from loopx.cli import commands, output
+from loopx.cli import options, output
 from loopx.errors import LoopxError, Unavailable, UsageError
-from loopx.kernel.call import Call
+from loopx.kernel.call import Call, common_options
 from loopx.kernel.operation import Operation
 from loopx.session import Session
 
@@ -21,20 +18,10 @@ FROM_ENVIRONMENT = {"goal_id": "LOOPX_GOAL_ID", "agent_id": "LOOPX_AGENT_ID"}
 def main(argv: list[str]) -> int:
     as_json = _wants_json(argv)
     try:
-        return _dispatch(argv) or 0
-    except typer.Exit as done:
-        return done.exit_code
-    except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        usage = UsageError(
-            "invalid_usage",
-            error.format_message(),
-            f"See `{context.command_path if context else 'loopx'} --help`.",
-        )
-        return output.failure(Session(Call()).safe(usage), as_json, context and context.get_help())
+        return _dispatch(argv, as_json)
     except LoopxError as error:
         return output.failure(error, as_json)
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         raise
@@ -48,21 +35,30 @@ def main(argv: list[str]) -> int:
 
 def _wants_json(argv: list[str]) -> bool:
     """Known before parsing, so that a usage error is JSON too."""
-    options = argv[: argv.index("--")] if "--" in argv else argv
-    return "--format=json" in options or ("--format", "json") in pairwise(options)
+    before = argv[: argv.index("--")] if "--" in argv else argv
+    return "--format=json" in before or ("--format", "json") in pairwise(before)
 
 
-def _dispatch(argv: list[str]) -> int | None:
+def _dispatch(argv: list[str], as_json: bool) -> int:
     leading, words = _words(argv)
     completing = "_LOOPX_COMPLETE" in os.environ
     operation = catalog.find(words[0], " ".join(words[:2])) if words and not completing else None
+    mistake = None
     if operation:
-        command, name = _command(operation), f"loopx {operation.name}"
-        with command.make_context(name, [*leading, *words[operation.name.count(" ") + 1 :]]) as context:
-            return command.invoke(context)  # type: ignore[no-any-return]
-    from loopx.cli import tree
+        try:
+            values = options.Parser(operation).read([*leading, *words[operation.name.count(" ") + 1 :]])
+        except UsageError as error:
+            mistake = error
+        if not mistake and "help" not in values:
+            return _run(operation, values)
+    from loopx.cli import help
 
-    return tree.root(_command).main(words, "loopx", "_LOOPX_COMPLETE", standalone_mode=False)  # type: ignore[no-any-return]
+    mistake, text = (mistake, help.of(operation)) if operation else help.answer(words)
+    if mistake:
+        return output.failure(Session(Call()).safe(mistake), as_json, text)
+    if text:
+        print(text)
+    return 0
 
 
 def _words(argv: list[str]) -> tuple[list[str], list[str]]:
@@ -77,20 +73,16 @@ def _words(argv: list[str]) -> tuple[list[str], list[str]]:
     return leading, words
 
 
-def _command(operation: Operation[Any, Any, Any]) -> Any:
-    return commands.build(operation, partial(_run, operation))
-
-
-def _run(operation: Operation[Any, Any, Any], values: commands.Values) -> int:
+def _run(operation: Operation[Any, Any, Any], values: options.Values) -> int:
     printer = output.Printer(operation.name, values.pop("format", "text"))
+    common = {name: values.pop(name) for name in common_options(operation) if name in values}
+    for name, variable in FROM_ENVIRONMENT.items():
+        if os.environ.get(variable):
+            common.setdefault(name, os.environ[variable])
+    session = Session(Call(**common))
+    session.progress, session.say = output.progress, printer.say
     try:
-        common, request = commands.split(operation, values)
-        for name, variable in FROM_ENVIRONMENT.items():
-            if os.environ.get(variable):
-                common.setdefault(name, os.environ[variable])
-        session = Session(Call(**common))
-        session.progress, session.say = output.progress, printer.say
-        result = session.run(operation, request)
+        result = session.run(operation, operation.request_type(**values))
     except LoopxError as error:
         return printer.failure(error)
     printer.success(result)

@@ -160,7 +160,7 @@ def imported_by(project, *words):
 def test_warm_commands_load_no_heavy_library_and_reads_start_no_process(goal):
     todo = goal.add("x")
     for words in (("todo", "add", "y"), ("todo", "claim", todo, "--agent-id", "a"), ("refresh-state",)):
-        assert not {"pydantic", "pygit2", "rich"} & imported_by(goal, *words)[0]
+        assert not {"pydantic", "pygit2", "rich", "typer"} & imported_by(goal, *words)[0]
     for words in (
         ("status",),
         ("todo", "list", "--limit", "200"),
@@ -168,4 +168,26 @@ def test_warm_commands_load_no_heavy_library_and_reads_start_no_process(goal):
         ("quota", "should-run"),
     ):
         modules, started = imported_by(goal, *words)
-        assert (started, {"pydantic", "pygit2", "rich", "ruamel.yaml"} & modules) == (0, set())
+        assert (started, {"pydantic", "pygit2", "rich", "ruamel.yaml", "typer"} & modules) == (0, set())
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("x", "--prio", "1"), "--priority"),
+        (("x", "-z"), "No such option: -z"),
+        (("x", "--priority"), "--priority option requires"),
+        (("x", "--dry-run=yes"), "does not take a value"),
+        (("two", "words"), "quote text that has spaces"),
+    ],
+)
+def test_a_malformed_command_line_names_its_fault_and_writes_nothing(goal, words, said):
+    done = goal.run("todo", "add", *words)
+    assert (done.code, said in done.err, "Usage: loopx todo add" in done.err) == (2, True, True)
+    assert goal.ok("todo", "list")["todos"] == []
+
+
+def test_values_may_start_with_a_dash_and_options_go_anywhere(goal):
+    added = goal.ok("todo", "add", "--description", "--flag", "--label=a", "--label", "b", "--", "-x")
+    todo = goal.ok("todo", "show", added["todo"]["todo_id"])["todo"]
+    assert (todo["title"], todo["description"], todo["labels"]) == ("-x", "--flag", ["a", "b"])

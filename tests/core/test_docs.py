@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from loopx import catalog
-from loopx.cli import commands
+from loopx.cli import options
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,10 +36,10 @@ def test_links_lead_somewhere_and_commands_and_flags_exist(page):
         operation = catalog.find(words[0], " ".join(words[:2]))
         assert operation or len(words) == 1, line
         if operation:
-            fields = (*commands.own_fields(operation), *commands.common_fields(operation))
+            fields = (*options.own_fields(operation), *options.common_fields(operation))
             known = {
                 "--format",
                 "--help",
-                *(flag for each in fields for flag in commands.flags(each).split("/")),
+                *(flag for each in fields for flag in options.flags(each).split("/")),
             }
             assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
