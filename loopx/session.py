@@ -1,4 +1,7 @@
-"""Running an operation. Every door comes through `Session.run`."""
+"""Running an operation. Every door comes through `Session.run`.
+
+The store and the records load on first use, since a scan needs neither.
+"""
 
 from __future__ import annotations
 
@@ -15,17 +18,16 @@ from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation, tidy
-from loopx.kernel.scope import Actor, Scope
-from loopx.kernel.state import State
-from loopx.model.record import digest
 from loopx.model.values import label, map_text, relative
-from loopx.store.screen import Screen
-from loopx.store.snapshot import Snapshot
-from loopx.store.store import RESTORE, Store
 
 if TYPE_CHECKING:
     from loopx.kernel.draft import Draft
+    from loopx.kernel.scope import Actor, Scope
+    from loopx.kernel.state import State
     from loopx.store.commits import Identity
+    from loopx.store.screen import Screen
+    from loopx.store.snapshot import Snapshot
+    from loopx.store.store import Store
     from loopx.store.transact import Attempt, Outcome
 
     Decide = Callable[[Draft], Mapping[str, Any]]
@@ -73,7 +75,10 @@ class Session:
 
     @property
     def store(self) -> Store:
-        self._store = self._store or Store(Repo.require(self.folder))
+        if self._store is None:
+            from loopx.store.store import Store
+
+            self._store = Store(Repo.require(self.folder))
         return self._store
 
     @property
@@ -114,6 +119,8 @@ class Session:
             return self.operation(self, self.request)  # type: ignore[no-any-return]
         if self.operation.access == "write":
             return self.transact(lambda draft: self.operation(draft, self.request))
+        from loopx.store.store import RESTORE
+
         scope = self.scope()
         warnings = {"warnings": [f"{scope.state.fault}. {RESTORE}"]} if scope.state.fault else {}
         return {"revision": scope.state.revision, **warnings, **self.operation(scope, self.request)}
@@ -134,6 +141,8 @@ class Session:
         return proposals.start(self.store, self.call.propose, lambda: self.identity)
 
     def _scope(self, state: State, actor: Actor, now: datetime) -> Scope:
+        from loopx.kernel.scope import Scope
+
         @cache
         def presence() -> Callable[[str, str, str], bool]:
             from loopx.store.work import Presence
@@ -145,6 +154,8 @@ class Session:
 
     @property
     def actor(self) -> Actor:
+        from loopx.kernel.scope import Actor
+
         clone = read_text(local.clone_path(self.repo, "clone-id"))
         return Actor(
             agent_id=self.call.agent_id, host=self.host, as_operator=self.call.as_operator, clone=clone
@@ -161,6 +172,12 @@ class Session:
         """For text that is to be redacted rather than refused, such as an import or a host's summary."""
         return self.store.snapshot(self.store.tip().revision).screen
 
+    def _redact(self, text: str) -> str:
+        """By this clone's settings alone, for when the state may be unreadable."""
+        from loopx.store.screen import Screen
+
+        return Screen(self.repo).redact(text)
+
     def transact(self, decide: Decide, *, founding: bool = False) -> dict[str, Any]:
         """Commit what `decide` drafts, honouring the common options. It may be called more than once.
 
@@ -173,7 +190,7 @@ class Session:
 
         if self.operation.one_winner and not self.call.propose:
             self._require_sharing_choice()
-        actor = replace(self.actor, person=Screen(self.repo).redact(self.identity.name))
+        actor = replace(self.actor, person=self._redact(self.identity.name))
         if name := self.call.propose:
             from loopx.store import proposals
 
@@ -198,7 +215,7 @@ class Session:
 
         if self.operation.one_winner:
             return sync.decide(self.store, attempt, lambda: self.identity)
-        return sync.announce(self.store, attempt, lambda: self.identity, Screen(self.repo).redact)
+        return sync.announce(self.store, attempt, lambda: self.identity, self._redact)
 
     def catch_up(self) -> None:
         """Bring in what the declared remote has, if there is one, and push nothing."""
@@ -222,6 +239,7 @@ class Session:
     def _attempt(self, base: Snapshot, decide: Decide, actor: Actor, founding: bool) -> Outcome:
         from loopx.kernel import review
         from loopx.kernel.draft import Draft
+        from loopx.kernel.state import State
         from loopx.store import commits, receipts, transact
 
         call, key = self.call, self.call.idempotency_key
@@ -260,6 +278,8 @@ class Session:
     @cached_property
     def _request_digest(self) -> str:
         """Only what was given counts, so a later release's new option does not change it."""
+        from loopx.model.record import digest
+
         values = {
             f.name: value
             for f in fields(self.request)
@@ -291,7 +311,7 @@ class Session:
         from loopx.boundary.engine import Scanner
 
         try:
-            redact = Screen(self._store.repo).redact if self._store else Scanner().redact
+            redact = self._redact if self._store else Scanner().redact
             error.message, error.hint = map_text((error.message, error.hint), redact)
         except LoopxError:  # the error is about the boundary's own settings
             error.message = Scanner().redact(error.message)
