@@ -15,6 +15,7 @@ FIXES = {
     "private_file": "Run `git rm --cached` on the file, and add it to .gitignore.",
 }
 ALLOW = "A person can allow a false alarm: loopx boundary allow FINGERPRINT --reason TEXT"
+SHOWN_REPEATS = 8
 
 
 class Row(TypedDict):
@@ -40,16 +41,23 @@ def row(found: Finding) -> Row:
 
 
 def lines(findings: Sequence[Row], limit: int | None = None) -> list[str]:
-    """Each finding, then the fix for each category that came up."""
+    """Each finding, then the fix for each category that came up. A value's repeats in a file are counted."""
     out = []
-    for finding in findings[:limit]:
+    alike: dict[tuple[str | None, ...], list[Row]] = {}
+    for finding in findings:
+        alike.setdefault((finding["fingerprint"], finding["path"], finding["commit"]), []).append(finding)
+    for finding, *repeats in list(alike.values())[:limit]:
         place = finding["path"] + (f":{finding['line']}" if finding["line"] else "")
         commit = f" in {finding['commit'][:10]}" if finding["commit"] else ""
         out.append(f"{place}{commit}: {finding['category']} ({finding['rule']}) {finding['fingerprint']}")
         if finding["line"] and finding["excerpt"]:
             out.append(f"    {finding['excerpt']}")
-    if limit and len(findings) > limit:
-        out.append(f"... and {len(findings) - limit:,} more, which `loopx scan` lists")
+        if repeats:
+            more = ", ..." * (len(repeats) > SHOWN_REPEATS)
+            places = ", ".join(str(each["line"]) for each in repeats[:SHOWN_REPEATS])
+            out.append(f"    and {len(repeats):,} more like it, at line {places}{more}")
+    if limit and len(alike) > limit:
+        out.append(f"... and {len(alike) - limit:,} more, which `loopx scan` lists")
     out.append("")
     out += [f"{name}: {FIXES[name]}" for name in dict.fromkeys(finding["category"] for finding in findings)]
     return [printable(line) for line in out]

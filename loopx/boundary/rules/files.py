@@ -13,11 +13,14 @@ if TYPE_CHECKING:
 
 # A rule's name, and how a path ends once it is in lower case and has a slash in front.
 ENDINGS = {
-    "ssh-key-file": (
-        "/id_rsa", "/id_dsa", "/id_ecdsa", "/id_ed25519", "/id_ecdsa_sk", "/id_ed25519_sk", ".ppk",
+    "key-file": (
+        ".ppk", ".p8", "/server.key", "/client.key", "/tls.key", "/ca.key", "private.key", "/master.key",
+        "privkey.pem", "private.pem", "private-key.pem", "private_key.pem", "/secring.gpg",
+        "/credentials/production.key",
     ),
     "key-store": (
-        ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".keytab", "/config/master.key", "/secring.gpg",
+        ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".keytab", ".keychain", ".keychain-db", ".keyring",
+        "/wallet.dat", "/key4.db", "/logins.json", "/login data", "/cookies.sqlite", "/cookies.txt",
     ),
     "login-file": (
         "/.netrc", "/_netrc", "/.pgpass", "/.git-credentials", "/.pypirc", "/.htpasswd", "/.vault-token",
@@ -25,19 +28,36 @@ ENDINGS = {
         "/.cargo/credentials.toml", "/application_default_credentials.json", "/.claude/.credentials.json",
         "/.codex/auth.json", "/.pi/agent/auth.json", "/.gemini/oauth_creds.json", "/.gem/credentials",
         "/credentials.tfrc.json", "/.s3cfg", "/.streamlit/secrets.toml", ".apps.googleusercontent.com.json",
+        "/.dockercfg", "/kubeconfig", ".kubeconfig", "/.vault_pass", "/.vault-pass", "/.vault_pass.txt",
+        "/.my.cnf", "/.mylogin.cnf", "/.boto", "/rclone.conf", "/.cargo/credentials", "/.databrickscfg",
+        "/.azure/accesstokens.json", "/msal_token_cache.json", "/gcloud/credentials.db", "/token.pickle",
+        "/gcloud/access_tokens.db", "/huggingface/token", "/opencode/auth.json", "/.composer/auth.json",
+        "/credentials.json", "/client_secret.json", "/client_secrets.json", "/service-account.json",
+        "/service_account.json", "/service-account-key.json", "/serviceaccountkey.json", "/.authinfo",
+        "/.secrets", ".publishsettings",
     ),
     "terraform-state": (
         ".tfstate", ".tfstate.backup",
     ),
     "shell-history": (
         "/.bash_history", "/.zsh_history", "/.python_history", "/.psql_history", "/.mysql_history",
+        "/.sh_history", "/fish_history", "/.node_repl_history", "/.sqlite_history", "/.irb_history",
+        "/.rediscli_history", "/consolehost_history.txt",
     ),
     "agent-local-file": (
         "/.claude/settings.local.json", "/claude.local.md", "/.claude.json", "/.claude/history.jsonl",
         "/.codex/history.jsonl", "/.aider.chat.history.md", "/.aider.input.history",
     ),
 }  # fmt: skip
-FOLDERS = ("/.claude/projects/", "/.codex/sessions/", "/.codex/archived_sessions/", "/.pi/agent/sessions/")
+FOLDERS = {
+    "/.claude/projects/": "agent-session-file",
+    "/.codex/sessions/": "agent-session-file",
+    "/.codex/archived_sessions/": "agent-session-file",
+    "/.pi/agent/sessions/": "agent-session-file",
+    "/private-keys-v1.d/": "key-file",
+    "/.aws/sso/cache/": "login-file",
+}
+_SSH_KEYS = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
 # With one of these in its name, an environment file is a template or source code.
 _SHARED = word_set("example examples sample template tmpl tpl dist defaults schema j2 md js mjs ts py")
 # Many files named NAME.env hold only versions or build settings. These names say otherwise.
@@ -54,8 +74,10 @@ def private_by(path: str, globs: Sequence[str]) -> str | None:
     name = path.rpartition("/")[2]
     if f"{name}.".startswith((".env.", ".dev.vars.")) or name.endswith(_PRIVATE_ENV):
         return "env-file" if _SHARED.isdisjoint(name.split(".")) else None
-    if any(folder in path for folder in FOLDERS):
-        return "agent-session-file"
+    if name.startswith(_SSH_KEYS) and "." not in name.removesuffix(".bak").removesuffix(".old"):
+        return "ssh-key-file"
+    if rule := next((rule for folder, rule in FOLDERS.items() if folder in path), None):
+        return rule
     if name == "debug.keystore":  # Android's has a published password.
         return None
     return next((rule for rule, endings in ENDINGS.items() if path.endswith(endings)), None)

@@ -33,7 +33,9 @@ _SECRET_KEYS = word_set(
     "ai openai azure llm mistral cohere ark qwen doubao datadog algolia amap maps speech deepl"
 )
 # With one of these anywhere in its name, a label holds something published, made up or already protected.
-_HARMLESS = word_set("public pub publishable anon example sample fake dummy mock devstore hashed encrypted")
+_HARMLESS = word_set(
+    "public pub publishable anon example sample fake dummy mock devstore hashed encrypted existing"
+)
 # Straight before "key" or "token", these make it an identifier.
 _IDENTIFIERS = word_set("""
     site idempotency cache next page pagination continuation cursor marker sync change lock lease fencing
@@ -146,7 +148,7 @@ def _is_path(value: bytes) -> bool:
 def _is_labelled_password(found: Found) -> bool:
     data, (start, end), value = found.string, found.span(1), found[1]
     link = data[found.start() : start]
-    assigned = b"=" in link or b":" in link or not link.isascii()
+    assigned = any(sign in link for sign in (b"=", b":", b"||", b"??")) or not link.isascii()
     # A value in quotes, in an environment file or in Chinese prose cannot be a variable.
     literal = assigned and (link.endswith((b'"', b"'", b"`")) or link.isupper() or not link.isascii())
     if value.isdigit():
@@ -163,7 +165,10 @@ def _is_labelled_password(found: Found) -> bool:
     may_be_a_word = name.lower().endswith(b"pass") and not (name.endswith(b"_PASS") and b"," in link)
     if may_be_a_word and (label[-1] != "pass" or not assigned or _in_prose(found)):
         return False
-    if b"secret" in link.lower() and (b"(" in link or _speaks_of_secrets(value)):
+    named = (
+        not assigned and b"-" in value and value.islower() and not is_random(value)
+    )  # as kubectl takes one
+    if b"secret" in link.lower() and (b"(" in link or named or _speaks_of_secrets(value)):
         return False
     if b"," in link and (_in_prose(found) or _is_name(value)):  # The next item of a list.
         return False

@@ -112,8 +112,8 @@ RULES = [
     Rule(
         "windows-home", "local_path",
         [f":{slash}{users}" for slash in ("\\", "\\" * 2, "\\" * 4, "/") for users in ("Users", "users")],
-        rf"[A-Za-z]??([A-Za-z]:{_SLASH}(?i:users){_SLASH}({_USER}))",
-        "C:\\Users\\<l7>\\src", _names_someone, LETTERS,
+        rf"(?:[A-Za-z\\]*\\)??[A-Za-z]??([A-Za-z]\\?:{_SLASH}(?i:users){_SLASH}({_USER}))",
+        "C:\\Users\\<l7>\\src", _names_someone, LETTERS + b"\\",
     ),
     Rule(
         "home-path", "local_path",

@@ -45,6 +45,11 @@ def _encodes_private_key(found: Found) -> bool:
     return b"PRIVATE KEY" in decoded(found[1][:64])
 
 
+def _in_web_key(found: Found) -> bool:
+    around = found.string[max(0, found.start() - 1000) : found.end() + 1000]
+    return b"kty" in around and is_secret(found[1])
+
+
 def _names_discord_user(found: Found) -> bool:
     return not is_filler(found[1]) and is_random(found[1][-27:])
 
@@ -90,6 +95,10 @@ RULES = [
     _shape(
         "putty-private-key", "Private-Lines: ", r"Private-Lines: \d{1,3}\s{1,2}((?:[A-Za-z0-9+/=]{16,}\s{0,2}){1,99})",
         "Private-Lines: 1\n<b48>",
+    ),
+    _shape(
+        "json-web-key", '"d":,"k":,"d\\":', r'"[dk]\\?": ?\\?"([\w-]{42,1400}+)\\?"', '{"kty":"EC","d":"<u43>"}',
+        check=_in_web_key,
     ),
     _shape(
         "jwt", "eyJ", OPENS + r"(?<![\w-]{8}[_-])(eyJ[\w-]{10,8000}+\.[\w-]{10,32000}+\.[\w-]{20,})",

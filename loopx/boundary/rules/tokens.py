@@ -61,6 +61,8 @@ e2b-key                   e2b_                                #{40}             
 wandb-key                 wandb_v1_                           \w{40,}                           <a77>
 bedrock-key               ABSK,bedrock-api-key-               %{80,}=*                          <b128>
 modelscope-token          ms-                                 #{8}(?:-#{4}){3}-#{12}            <uuid>
+coze-token                pat_,sat_                           @{64}                             <a64>
+dify-key                  app-,dataset-                       (?=@*[A-Z])(?=@*[a-z])@{24}(?!~)  Q<a22>x
 baidu-qianfan-key         bce-v3/ALTAK                        ~{16,40}/@{32,}                   -<a21>/<h40>
 baidu-access-key          ALTAK                               @{16,}                            <a21>
 aws-access-key            AKIA,ASIA,ABIA,ACCA                 [A-Z0-9]{16}                      <B16>
@@ -106,12 +108,13 @@ mailgun-key               key-                                #{32}             
 brevo-key                 xkeysib-,xsmtpsib-                  ~{64,}                            <h64>-<a16>
 resend-key                re_                                 @{8}_@{24}                        <a8>_<a24>
 mailersend-key            mlsn.                               @{60,}                            <h64>
-facebook-token            EAA                                 [B-Z]@{80,}                       G<a150>
-twitter-bearer-token      AAAAAAAAAAAAAAAAAAAAA               @{5,8}AAAAA[\w\x25]{60,}          <a7>AAAAA<a80>
+facebook-token            EAA                                 [B-Za-z0-9]@{80,}                 G<a150>
+twitter-bearer-token      AAAAAAAAAAAAAAAAAAAAA               (?:@{5,8}AAAAA|(?=[\w\x25]{20,99}\x253D))[\w\x25]{60,} <a7>AAAAA<a80>
 stripe-key                sk_live_,rk_live_,sk_prod_          @{20,}                            <a99>
 stripe-test-key           sk_test_,rk_test_                   @{20,}                            <a99>
 webhook-signing-secret    whsec_                              %{24,}=*                          <a32>
-square-token              sq0atp-,sq0csp-,EAAAl,EAAAE         ~{22,}                            <u43>
+square-token              EAAA                                ~{60}(?![\w/=-])                  l<a59>
+square-secret             sq0atp-,sq0csp-                     ~{22,}                            <u43>
 braintree-token           access_token$production$            @{16}\$#{32}                      <n16>$<h32>
 razorpay-key              rzp_live_                           @{14,}                            <a14>
 paddle-key                pdl_live_apikey_,pdl_sdbx_apikey_   \w{40,}                           <n26>_<a22>_<a3>
@@ -156,8 +159,6 @@ sk-underscore-key         sk_                                 @{32,}            
 sk-key                    sk-                                 (?:@{1,10}-)?@{20}~*              <h32>
 """
 _SHORTHAND = {"@": "[A-Za-z0-9]", "#": "[0-9a-fA-F]", "~": r"[\w-]", "%": "[A-Za-z0-9+/]"}
-# Keys that their issuers print in manuals without the word "example". These are their last characters.
-_PUBLISHED = (b"T1zdp7dc", b"2HlWgH4olfQ2", b"7712c838347Ae178B4a")
 
 
 def is_issued(found: Found) -> bool:
@@ -166,7 +167,7 @@ def is_issued(found: Found) -> bool:
     body = found.string[found.start(2) : min(end, start + 512)]
     # A short body can read like words by chance, and its prefix and length already say much.
     generated = is_random(body, 0.25) if len(body) <= 16 else is_random(body)
-    if not generated or is_filler(body) or found[0].endswith(_PUBLISHED):
+    if not generated or is_filler(body):
         return False
     if found.string.endswith((b"sha256=", b"sha384=", b"sha512="), 0, start):
         return False

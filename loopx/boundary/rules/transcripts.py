@@ -68,10 +68,27 @@ def _log(name: str, keys: str, pattern: str, example: str) -> Rule:
 
 
 RULES = [
+    # Other trees have a parentUuid too, so it counts only before one of the log's own keys, or a cut.
     _log(
         "claude-code-log", "parentUuid leafUuid isSidechain userType toolUseResult parent_tool_use_id",
-        rf"{_Q}: ?(?:null|false|true|None|False|True|\{{|{_Q}(?:{_UUID}|external|toolu_))(?=[^\n]{{0,80}}\s{{0,16}}{_Q}\w|[\w-]{{4}})",
+        rf"(?:(?<=Result){_Q}: ?\{{(?!\s{{0,16}}{_Q}type{_IS}object)"
+        rf"|(?<=parentUuid){_Q}: ?(?:null|None|{_Q}{_UUID}[\w-]{{4,22}}+{_Q}?+)"
+        rf"(?:,\s{{0,16}}{_Q}(?:isSide|logicalP|sessionId|userType|cwd)|(?![^}}]{{0,60}}(?:{_Q}:|\}})))"
+        rf"|(?<!parentUuid){_Q}: ?(?:null|false|true|None|False|True|{_Q}(?:{_UUID}|external|toolu_))(?=[^\n]{{0,80}}\s{{0,16}}{_Q}\w|[\w-]{{4}}))",
         "{'parentUuid':null,'isSidechain':false,'sessionId':'<uuid>','type':'user'}",
+    ),
+    _log(
+        "claude-code-stream", "system result stream_event tool_progress tool_use_summary rate_limit_event",
+        rf"(?:(?<=system){_NEXT}subtype{_IS}\w{{4,40}}{_Q},(?=[^\0]{{0,600}}?(?:session_?[Ii]d|uuid|cwd){_Q}:)"
+        rf"|(?<=result){_NEXT}subtype{_IS}(?:success|error_\w{{4,40}}){_NEXT}(?:is_error|duration_|result|num_turns|(?:total_)?cost_usd|session_id|uuid)"
+        rf"|{_NEXT}(?:event{_Q}: ?\{{\s{{0,16}}{_Q}type{_IS}(?:content_block|message)_|tool_use_id{_IS}toolu_|rate_limit_info)"
+        rf"|(?<=summary){_NEXT}summary{_Q}:)",
+        "{'type':'result','subtype':'success','is_error':false,'num_turns':4,'result':'Done.'}",
+    ),
+    _log(
+        "claude-code-note", "customTitle aiTitle lastPrompt agentName permissionMode",
+        rf"{_IS}[^\n]{{0,500}}?{_NEXT}sessionId{_IS}{_UUID}",
+        "{'type':'last-prompt','lastPrompt':'go on','sessionId':'<uuid>'}",
     ),
     _log(
         "claude-code-message", "assistant user", rf"{_NEXT}message{_Q}: ?\{{\s{{0,16}}{_Q}(?:role|id|model|content){_Q}: ?",
@@ -99,8 +116,9 @@ RULES = [
         "{'timestamp':'2026-01-05T10:00:00.000Z','type':'response_item','payload':{'type':'message'}}",
     ),
     _log(
-        "codex-events", "item.started item.updated item.completed thread.started",
-        rf"{_NEXT}(?:item{_Q}: ?\{{\s{{0,16}}{_Q}id{_IS}item_\d|thread_id{_IS}{_UUID})",
+        "codex-events", "item.started item.updated item.completed thread.started turn.completed turn.failed",
+        rf"{_NEXT}(?:item{_Q}: ?\{{\s{{0,16}}{_Q}id{_IS}item_\d|thread_id{_IS}{_UUID}"
+        rf"|(?:usage|error){_Q}: ?\{{\s{{0,16}}{_Q}(?:input_tokens|message){_Q}:)",
         "{'type':'item.completed','item':{'id':'item_3','type':'agent_message','text':'Done.'}}",
     ),
     _log(
@@ -110,16 +128,21 @@ RULES = [
     ),
     _log(
         "pi-log", "parentId", rf"{_Q}: ?(?:null|None|{_Q}[0-9a-f-]{{8,36}}{_Q}),\s{{0,16}}{_Q}timestamp{_IS}[^\"'\\]{{1,30}}{_NEXT}"
-        r"(?:message|provider|thinkingLevel|summary|customType)\b",
+        r"(?:message|provider|thinkingLevel|summary|customType|fromId|targetId)\b",
         "{'type':'message','id':'<h8>','parentId':'<h8>','timestamp':'2026-01-05T10:00:00.000Z','message':{}}",
     ),
     _log(
-        "pi-session", "session", rf"{_NEXT}(?:version{_Q}: ?\d,\s{{0,16}}{_Q})?id{_IS}{_UUID}[\w-]{{22}}{_NEXT}timestamp",
+        "pi-entry", "model_change thinking_level_change compaction branch_summary context_edit custom_message session_info usage",
+        rf"{_NEXT}id{_IS}[0-9a-f]{{8}}{_NEXT}parentId", "{'type':'session_info','id':'<h8>','parentId':null,'name':'Tidy up'}",
+    ),
+    _log(
+        "pi-session", "session", rf"{_NEXT}(?:version{_Q}: ?\d,\s{{0,16}}{_Q}id{_IS}{_UUID}|id{_IS}{_UUID}[\w-]{{22}}{_NEXT}timestamp)",
         "{'type':'session','version':3,'id':'<uuid>','timestamp':'2026-01-05T10:00:00.000Z'}",
     ),
     _log(
-        "pi-events", "message_start message_update message_end turn_end tool_execution_ toolResult",
-        rf"\w{{0,6}}{_NEXT}(?:message{_Q}: ?\{{\s{{0,16}}{_Q}role|toolCallId|assistantMessageEvent){_Q}: ?",
+        "pi-events", "message_start message_update message_end turn_end agent_end tool_execution_ toolResult",
+        rf"\w{{0,6}}{_NEXT}(?:messages?{_Q}: ?\[?\s{{0,16}}\{{\s{{0,16}}{_Q}role|toolCallId|assistantMessageEvent"
+        rf"|usage{_Q}: ?\{{\s{{0,16}}{_Q}input){_Q}: ?",
         "{'type':'message_end','message':{'role':'assistant','content':[]}}",
     ),
     Rule(

@@ -30,6 +30,8 @@ _FILLER = (
     b"example placeholder redacted changeme change_me change-me your_ your- _here -here dummy xxxxxx "
     b"00000000000000 12345678 abcdefgh abcdef123 deadbeef notareal not-a-real ..."
 ).split()
+# Parts of keys that manuals and emulators publish without the word "example": Stripe, GitHub, Azure.
+_FILLER += b"t1zdp7dc 2hlwgh4olfq2 7712c838347ae178b4a eby8vdm02xnocqfl c2y6ydjf5/r+ob0n".split()
 
 # A password made of these alone, with any digits, is a stand-in.
 _COMMON = word_set("""
@@ -95,9 +97,10 @@ def is_password(value: bytes) -> bool:
         return False
     if value.isdigit():
         return len(set(value)) > 3 and value not in b"01234567890"
-    if b"_" in value and value.isupper() and not value.translate(None, NAME):  # A variable's name.
-        return False
     found = words(value.replace(b"password", b" password ").replace(b"secret", b" secret "))
+    spelt_as_variable = b"_" in value and value.isupper() and not value.translate(None, NAME)
+    if spelt_as_variable and not (is_random(value, 0.55) and len(value) >= 12 and _COMMON.isdisjoint(found)):
+        return False
     if not _STAND_INS.isdisjoint(found):
         return False
     # Common words make a stand-in, unless they were dressed up to pass a site's rules.
@@ -117,8 +120,8 @@ def is_passphrase(value: bytes) -> bool:
 
 
 def is_jwt(value: bytes) -> bool:
-    """A JWT is left to the rule that reads its claims."""
-    return value.startswith(b"eyJ") and b"." in value
+    """A JWT is left to the rule that reads its claims. Manuals show only its header."""
+    return value.startswith(b"eyJhbGciOi") or (value.startswith(b"eyJ") and b"." in value)
 
 
 def words(name: bytes) -> list[str]:
