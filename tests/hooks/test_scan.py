@@ -200,7 +200,7 @@ def test_the_hooks_commands_report_and_exit_by_whether_git_reaches_us(plain):
 
 def test_text_counts_the_repeats_of_a_value_and_json_lists_each(plain):
     (plain.path / "build.log").write_text("".join(f"/home/{'mkel' + 'ler'}/src/{n}.go\n" for n in range(30)))
-    text = plain.run("scan", "build.log").out
+    text = plain.loopx.run("scan", "build.log").out
     assert text.count("home-path") == 1
     assert "and 29 more like it, at line 2, 3, 4, 5, 6, 7, 8, 9, ...\n" in text
-    assert len(plain.run("scan", "build.log", "--format", "json").json["findings"]) == 30
+    assert len(plain.loopx.run("scan", "build.log", "--format", "json").json["findings"]) == 30
