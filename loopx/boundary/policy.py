@@ -6,6 +6,7 @@ The format is a directive a line, so parallel branches merge and a hook needs no
 from __future__ import annotations
 
 import os
+import re
 
 from loopx import local
 from loopx.boundary.engine import MARKERS, RULES, fingerprint
@@ -45,7 +46,7 @@ class Policy:
         for number, line in enumerate(_text(data, name).splitlines(), 1):
             words = line.split(None, 1)
             if words and not words[0].startswith("#"):
-                problem = self._add(words[0], "".join(words[1:]).strip(), shared)
+                problem = self._add(words[0].lower(), "".join(words[1:]).strip(), shared)
                 if problem:
                     message = f"{name}, line {number}: {problem}."
                     raise Unavailable("invalid_policy", message, f"Write {FORMS}.")
@@ -54,13 +55,16 @@ class Policy:
         """Take in one line, or say what is wrong with it."""
         if directive not in ("allow", "relax", "skip", "private"):
             return "unknown directive"
-        if not rest:
+        if not rest or rest.startswith("#"):
             return f"`{directive}` needs a value"
         first, *more = rest.split(None, 1)
+        glob = "" if directive == "allow" else _glob("".join(more) if directive == "relax" else rest)
+        if glob is None:
+            return "write one glob a line, with forward slashes, and in quotes if it has a space or a comma"
         if directive == "skip":
-            self.skipped.append(rest)
+            self.skipped.append(glob)
         elif directive == "private":
-            self.private.append(rest)
+            self.private.append(glob)
         elif shared and (first == "private_term" or first.startswith("term-")):
             return "exceptions for private terms stay in the clone; use `loopx boundary allow`"
         elif directive == "allow":
@@ -68,7 +72,7 @@ class Policy:
                 return "that is not a fingerprint"
             self.allowed.add(first)
         elif first in (*MARKERS, "private_file") or any(rule.name == first for rule in RULES):
-            self.relaxed.append((first, "".join(more)))
+            self.relaxed.append((first, glob))
         else:
             return f"no such rule, and the categories are {', '.join(MARKERS)} and private_file"
         return None
@@ -81,6 +85,12 @@ class Policy:
             name in (match.category, match.rule) and (not glob or matches_glob(path, glob))
             for name, glob in self.relaxed
         )
+
+
+def _glob(text: str) -> str | None:
+    """Without its quotes or comment. What would match nothing is None: a guard must not fail open."""
+    found = re.fullmatch(r"""(?:(["'])([^\\]+?)\1|([^\s"'\\,#][^\s\\,]*))?(?:(?:^|\s+)#.*)?""", text)
+    return found and (found[2] or found[3] or "")
 
 
 def is_fingerprint(text: str) -> bool:
@@ -126,5 +136,6 @@ def _bytes(path: str) -> bytes:
 def _text(data: bytes, name: str) -> str:
     try:
         return data.decode().removeprefix("\ufeff")
-    except UnicodeDecodeError:
-        raise Unavailable("invalid_policy", f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Unavailable("invalid_policy", f"{name}, line {line}: not UTF-8.", "Save it as UTF-8.") from None

@@ -56,6 +56,10 @@ def test_files_are_private_by_name(rule):
         ("q[1-3].csv", "q2.csv", "q4.csv"),
         ("q[!1].csv", "q2.csv", "q1.csv"),
         ("a(b[", "a(b[", "ab"),
+        ("*a*ab", "xaaab", "xab"),
+        ("**a**/b*c", "x/a/y/bcc", "x/a/y/b/c"),
+        ("*a" * 20 + "b", "a" * 200 + "b", "a" * 200),
+        ("**a" * 20 + "b", "a/" * 200 + "ab", "a/" * 200),
     ],
 )
 def test_globs_read_as_in_gitignore(glob, private, public):

@@ -166,7 +166,27 @@ def test_the_policy_adds_to_the_rules_and_relaxes_only_what_it_names(plain):
     assert places(plain) == [("a.md", 2), ("customers/list.csv", None)]
 
 
-@pytest.mark.parametrize("line", ["relax", "relax all", "ignore x", "allow 12", "relax private_term"])
+@pytest.mark.parametrize("line", ["private my/c/ # customers", 'Private "my/c/"', "private 'my/c' #"])
+def test_a_glob_may_be_quoted_or_followed_by_a_comment(plain, line):
+    plain.plant("my/c/list.csv", "a,b\n")
+    plain.write(".loopx-boundary", line)
+    assert places(plain) == [("my/c/list.csv", None)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("relax", "relax all", "ignore x", "allow 12", "relax private_term", "private # nothing"),
+        *(
+            "private a/, b/",
+            "private a/,",
+            "private a/ b/",
+            "private a\\b",
+            'skip "a',
+            "relax credential a b",
+        ),
+    ],
+)
 def test_a_policy_line_that_is_not_understood_fails_the_scan(plain, line):
     plain.write(".loopx-boundary", line)
     assert "line 1" in plain.loopx.fails("scan", code=4)["message"]

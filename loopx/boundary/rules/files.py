@@ -92,8 +92,15 @@ def _compile(glob: str) -> re.Pattern[str]:
     """A glob as .gitignore reads it: a slash ties it to the root, and a folder covers all it holds."""
     from fnmatch import translate
 
-    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    pieces = re.findall(r"\*\*/?|\[[^\]]+\]|.", glob.removeprefix("./").strip("/"))
-    # fnmatch ends each pattern with a two-character anchor.
-    body = "".join(wildcards.get(piece) or translate(piece)[:-2] for piece in pieces)
+    stars = {"": "", "**/": "(?:.*/)??", "**": ".*?", "*": "[^/]*?"}
+    runs = re.findall(r"(\*\*/?|\*|^)((?:\[[^\]]+\]|[^*])*)", glob.removeprefix("./").strip("/"))
+    body = ""
+    for (star, fixed), (following, _) in zip(runs, [*runs[1:], ("", "")], strict=True):
+        # fnmatch ends each pattern with a two-character anchor.
+        pieces = (
+            "[^/]" if each == "?" else translate(each)[:-2] for each in re.findall(r"\[[^\]]+\]|.", fixed)
+        )
+        # Where the next star can take up the rest, the first fit is final. Trying all would take hours.
+        final = following == "**" or star == following == "*"
+        body += f"(?{'>' if final else ':'}{stars[star]}{''.join(pieces)})"
     return re.compile(f"(?s){'^' if '/' in glob.rstrip('/') else '(?:^|/)'}{body}(?:/|$)")
