@@ -10,6 +10,7 @@ from loopx.kernel.census import Census, census, commits, statuses
 from loopx.kernel.tree import Tree, folders, record_at, walk
 from loopx.model.gate import Gate, gate_path
 from loopx.model.goal import Goal
+from loopx.model.layout import kind_of, stem
 from loopx.model.project import Project
 from loopx.model.record import Document, Record, Unreadable, digest, shard
 from loopx.model.run import Run
@@ -189,5 +190,7 @@ class State:
         for path in homes:
             if found := self.get(path, kind):
                 return found
-        paths = (path for stray_id, path in self.strays(goal_id) if stray_id == record_id)
+        broken = self._stored.memo(f"goals/{goal_id}", census)["unreadable"]
+        astray = [(stem(path), path) for path, _, _ in broken if kind_of(path) is kind]
+        paths = (path for stray_id, path in (*self.strays(goal_id), *astray) if stray_id == record_id)
         return next(filter(None, (self.get(path, kind) for path in paths)), None)

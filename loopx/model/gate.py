@@ -20,6 +20,7 @@ class Gate(Record):
 
     ID = "gate_id"
     ALWAYS = ("status",)
+    GUARDS = ("blocks", "blocks_agents", "decision_scopes")
 
     goal_id: Name
     gate_id: Name

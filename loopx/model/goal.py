@@ -58,6 +58,7 @@ class Goal(Record):
 
     ALWAYS = ("status", "agents", "quota_slots", "quota_window", "quota_compute")
     COMMANDS = ("validators", "kind_validators", "next_probe")
+    GUARDS = ("guards", "write_scopes", "validators", "kind_validators", "quota_slots", "quota_usd")
 
     goal_id: Name
     objective: Text

@@ -35,6 +35,7 @@ class Record:
     BODY: ClassVar[str | None] = None  # the field that is the Markdown of a `.md` file
     ALWAYS: ClassVar[tuple[str, ...]] = ()  # written even at their defaults, for people who edit
     COMMANDS: ClassVar[tuple[str, ...]] = ()  # fields that hold shell commands
+    GUARDS: ClassVar[tuple[str, ...]] = ()  # fields that hold work back, so a near miss is no unknown key
 
     found_at: str | None = None  # set when a person left the file somewhere other than `home()`
     leaks: tuple[Leak, ...] = ()  # private text in the file; the fields show it redacted

@@ -54,6 +54,10 @@ class Todo(Record):
     ID = "todo_id"
     ALWAYS = ("status", "priority")
     COMMANDS = ("validators", "probe")
+    GUARDS = (
+        *("depends_on", "resume_when", "excluded_agents", "required_capabilities"),
+        *("decision_scopes", "write_scopes", "validators"),
+    )
 
     goal_id: Name
     todo_id: Name

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from ruamel.yaml.error import YAMLError
+
 from loopx.model import layout
 from loopx.model.project import FORMAT, Project
 from loopx.model.record import UNWRITTEN, Document, Record, Unreadable
@@ -47,7 +49,7 @@ def front_matter(text: str) -> tuple[str, str]:
 
 
 def _record(kind: type[Record], path: str, text: str) -> Record:
-    head, body = front_matter(text) if kind.BODY else (text, "")
+    head, body = front_matter(text) if kind.BODY else (text.removesuffix("\n") + "\n", "")
     above = 1 if kind.BODY else 0
     try:
         raw, entries = yamltext.parse(head)
@@ -60,6 +62,11 @@ def _record(kind: type[Record], path: str, text: str) -> Record:
     data = {key: value for key, value in data.items() if value is not None and key not in UNWRITTEN}
     if kind is Project and str(data.get("format")).isdecimal() and int(data["format"][:9]) > FORMAT:
         return Project(format=int(data["format"][:9]), project_id="unknown")  # the rest may be new too
+    for key in (key for key in data if key not in kind.__dataclass_fields__):
+        from difflib import get_close_matches
+
+        for meant in get_close_matches(key[:60], kind.GUARDS, 1, cutoff=0.75):
+            raise BadText(f"{key} would guard nothing; the key is {meant}", lines.get(key))
     data["goal_id"] = layout.goal_of(path)
     if kind.BODY:
         data[kind.BODY] = body.removesuffix("\n")
@@ -100,10 +107,20 @@ def encode(record: Record) -> bytes:
 
 
 def rewrite(content: bytes, old: Record, new: Record) -> bytes:
-    """`content`, which a person had a hand in, changed only where `new` differs from `old`."""
+    """`content`, which a person had a hand in, changed only where `new` differs from `old`.
+
+    A changed key keeps its style and comments, unless the round trip would change what it says.
+    """
     if new.BODY:
         return encode(new)
     before, after = old.written(), new.written()
-    text = yamltext.patch(text_of(content), before, after)
+    try:
+        text = yamltext.patch(text_of(content), before, after, keep_style=True)
+        said = _record(type(new), new.path, text).written()
+        faithful = all(said.get(key) == after.get(key) for key in after if before.get(key) != after[key])
+    except (YAMLError, ValueError, TypeError):  # the loader builds values, such as dates, and can fail to
+        faithful = False
+    if not faithful:
+        text = yamltext.patch(text_of(content), before, after, keep_style=False)
     text = text.replace("\n", "\r\n") if b"\r\n" in content else text
     return text.encode("utf-8-sig" if content.startswith(b"\xef\xbb\xbf") else "utf-8")

@@ -135,15 +135,15 @@ def _events(value: Any) -> Iterator[Any]:
         yield events.ScalarEvent(None, None, (True, True), "null" if value is None else str(value).lower())
 
 
-def patch(text: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+def patch(text: str, old: Mapping[str, Any], new: Mapping[str, Any], keep_style: bool) -> str:
     """Make `text`, which says `old`, say `new`. The lines of every other key stay byte for byte."""
+    text += "" if text.endswith("\n") else "\n"
     data, entries = parse(text)
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     spelt = {field_name(key): key for key in data}
     if not entries or any(entry.start and text[entry.start - 1] != "\n" for entry in entries.values()):
         kept = {key: value for key, value in data.items() if field_name(key) not in changed}
         return dump({**kept, **{key: new[key] for key in changed if key in new}})  # JSON has no lines to keep
-    text += "" if text.endswith("\n") else "\n"
     spans = {key: (entry.start, text.index("\n", entry.end - 1) + 1) for key, entry in entries.items()}
     last = max(end for _, end in spans.values())
     edits = [
@@ -151,7 +151,7 @@ def patch(text: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     ]
     for key in (key for key in changed if key in spelt):
         start, end = spans[spelt[key]]
-        if text[start:end] == dump({key: old.get(key)}):
+        if not keep_style or text[start:end] == dump({key: old.get(key)}):
             edits.append((start, end, dump({key: new[key]}) if key in new else ""))
         else:
             edits.append((start, end, _restyle(text[start:end], old.get(key), new.get(key))))
@@ -167,7 +167,9 @@ def _restyle(entry: str, old: Any, new: Any) -> str:
     yaml.width = 1 << 30
     dash = re.search(r"^( *)- ", entry, re.MULTILINE)
     yaml.indent(sequence=len(dash[1]) + 2 if dash else 2, offset=len(dash[1]) if dash else 0)
-    document = yaml.load(entry)
+    document = yaml.load(
+        entry.replace("\t", " ")
+    )  # libyaml takes a tab for a space, and this loader does not
     (key,) = document
     held = document[key]
     if isinstance(held, list) and isinstance(old, tuple) and len(held) == len(old):

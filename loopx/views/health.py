@@ -62,7 +62,7 @@ def diagnose(scope: Scope, goals: Iterable[Eligibility]) -> list[Diagnostic]:
         found += _files(state.tree.memo(folder, census))
     for conflict in state.conflicts():
         message = f"Two clones disagree on {conflict.field} in {conflict.location}."
-        hint = f"loopx conflict resolve {conflict.conflict_id} --take ours|theirs"
+        hint = f"loopx conflict resolve {conflict.conflict_id} --take SIDE"
         found.append(diagnostic("unsettled_conflict", message, hint, conflict.location))
     for goal_id in [scope.goal_id] if scope.goal_id else state.goal_ids():
         found += _goal_files(state, goal_id)
@@ -88,6 +88,12 @@ def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:
     yield from _files(counted)
     if not object_at(state.tree, path := f"goals/{goal_id}/goal.yaml"):
         yield diagnostic("missing_goal", f"{path} is missing.", "Restore it with `git revert`.", path)
+    for name in state.tree.listing(f"goals/{goal_id}")[1].keys() - layout.GOAL_FOLDERS.keys():
+        from difflib import get_close_matches
+
+        for meant in get_close_matches(name.lower(), layout.GOAL_FOLDERS, 1, cutoff=0.8):
+            path, hint = f"goals/{goal_id}/{name}", f"Move its files into {meant}/ with git."
+            yield diagnostic("unread_folder", f"Nothing in {path} is read.", hint, path)
     copies = Counter(record_id for record_id, _ in counted["strays"])
     for record_id, path in counted["strays"]:
         homes = {todo_path(goal_id, record_id, closed) for closed in (False, True)} - {

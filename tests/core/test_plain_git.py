@@ -1,9 +1,12 @@
 """Plain git is a supported editor."""
 
 import difflib
+import random
+from dataclasses import replace
 
 import pytest
 
+from loopx.store import codec
 from tests.support import Project
 
 HAND_WRITTEN = """\
@@ -162,3 +165,64 @@ def test_edit_mends_an_unreadable_goal(goal, monkeypatch):
     monkeypatch.setenv("GIT_EDITOR", "echo 'objective: Mended' >")
     goal.ok("edit", "goals/g/goal.yaml")
     goal.ok("check")
+
+
+STYLES = {
+    "title": ["title: x", "title:\tx\t", "title: 'x' # why", 'Title: "x"', "title: >-\n  x", "title:\n  x"],
+    "priority": ["priority: P0\t", "priority:\tp0", "priority: 0\t# soon", "priority: !!str P0"],
+    "labels": [
+        *("labels: [True]", "labels: [1.10, no, 0x1F]", "labels: 2027-02-31", "labels: [a,\tc]"),
+        *("labels:\n- 2027-02-31\n- ~x", "labels:\n  - 'a\tb' # c\n  - 1_000", "labels: &x [a]", "labels:"),
+    ],
+    "description": ["description: |\n  a\tb", "description: >\n  a\n  b", "description: |+\n  a\n"],
+}
+
+
+def test_every_readable_style_can_be_rewritten():
+    rng, path = random.Random(1), "goals/g/todos/k.yaml"
+    for _ in range(400):
+        entries = [rng.choice(STYLES[key]) for key in rng.sample(list(STYLES), len(STYLES))]
+        text = "# mine\nticket: 7\n" + "\n".join(entries) + rng.choice(["", "\n", "\n...\n"])
+        old = codec.decode(path, text.encode())
+        changes = {
+            "title": "y",
+            "priority": "P3",
+            "labels": (*old.labels, "n"),
+            "description": "z\n",
+            "reason": "r",
+        }
+        new = replace(old, **dict(rng.sample(list(changes.items()), rng.randint(1, 3))))
+        content = codec.rewrite(text.encode(), old, new)
+        assert codec.decode(path, content) == new, text
+        assert content.startswith(b"# mine\nticket: 7\n")
+
+
+def test_a_tab_keeps_its_comment_through_a_rewrite(goal):
+    plant(goal, "goals/g/todos/k.yaml", "title: x\npriority: P0\t# soon\ndescription: |\n  abc")
+    goal.ok("todo", "update", "k", "--priority", "P2")
+    assert "priority: P2 # soon\ndescription: |\n  abc\n" in goal.read(goal.file_of("k"))
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [("validate", "validators"), ("excluded_agent", "excluded_agents"), ("dependsOn", "depends_on")],
+)
+def test_a_misspelt_guard_is_named_and_its_todo_is_not_offered(goal, key, meant):
+    plant(goal, "goals/g/todos/k.yaml", f"title: x\nnote: mine\nestimate: 3\n{key}: a\n")
+    for words in (("check",), ("todo", "show", "k"), ("todo", "claim", "k", "--agent-id", "a")):
+        assert (
+            f"k.yaml:4: {key.lower()} would guard nothing; the key is {meant}"
+            in goal.fails(*words)["message"]
+        )
+
+
+def test_records_in_a_misnamed_folder_are_reported(goal):
+    plant(goal, "goals/g/notes/ideas.yaml", "a: b\n")
+    goal.ok("check")
+    plant(goal, "goals/g/Gate/q.yaml", "question: May we?\n")
+    assert goal.fails("check")["hint"] == "Move its files into gates/ with git."
+
+
+def test_an_unreadable_gate_does_not_look_like_an_empty_list(goal):
+    plant(goal, "goals/g/gates/q.yaml", "question: May: we?\n")
+    assert goal.run("gate", "list").out == "Some files could not be read.\n"

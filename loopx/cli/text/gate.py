@@ -28,13 +28,16 @@ def listed(result: Result) -> Iterator[str]:
     for gate in result["gates"]:
         yield from (*_gate(gate), "")
     if any(gate["status"] == "open" for gate in result["gates"]):
-        yield paint("Decide with: loopx gate approve|reject|defer ID [--answer TEXT] [--reason TEXT]", "dim")
+        yield paint("Decide with `loopx gate approve ID --answer TEXT`, or `reject` or `defer`.", "dim")
     elif not result["gates"]:
-        yield "No gate waits for you."
+        yield "Some files could not be read." if result.get("warnings") else "No gate waits for you."
 
 
 @renders("gate open", "gate approve", "gate reject", "gate defer", "gate reopen", "operator-gate")
 def changed(result: Result) -> Iterator[str]:
-    yield from _gate(result["gate"])
+    yield from _gate(gate := result["gate"])
+    if gate["status"] == "approved" and gate["options"] and not gate["answer"]:
+        again = f"`loopx gate reopen {gate['gate_id']}`, and approve with --answer"
+        yield paint(f"  No option was chosen. To choose one: {again}.", "yellow")
     if command := (result.get("operator_gate_resume_contract") or {}).get("agent_command"):
         yield f"  The agent may now run: {command}"
