@@ -68,6 +68,7 @@ def _branch(session: Session, fix: bool) -> Result:
         restore(session)
         return "fixed", f"{problem}; restored"
     state = session.store.current()
+    session.store.require_whole(str(state.revision))
     return "ok", f"{STATE_BRANCH} at {str(state.revision)[:12]}, format {state.project().format}"
 
 

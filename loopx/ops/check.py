@@ -29,6 +29,7 @@ def check(session: Session, request: Check) -> Report:
     if request.base or request.head:
         raise UsageError("invalid_usage", "--base and --head go together.", "Give both, or neither.")
     scope = session.scope()
+    session.store.require_whole(str(scope.state.revision))
     return {"revision": scope.state.revision, **health.check(scope, request)}  # type: ignore[typeddict-item]
 
 

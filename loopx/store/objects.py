@@ -4,8 +4,9 @@ import os
 
 import pygit2
 
-from loopx.errors import Refused, Unavailable
+from loopx.errors import Refused
 from loopx.git import Repo
+from loopx.store.store import missing
 
 # libgit2 refuses a repository with an extension that it does not know. These leave objects alone.
 pygit2.option(pygit2.enums.Option.SET_EXTENSIONS, ["refstorage", "partialclone", "relativeworktrees"], 3)
@@ -37,15 +38,11 @@ class Objects:
                 (folders if entry.type_str == "tree" else files)[name] = str(entry.id)
         return files, folders
 
-    def content(self, oid: str) -> bytes:
-        return self._get(oid).read_raw()
+    def content(self, oid: str, path: str = "") -> bytes:
+        return self._get(oid, path).read_raw()
 
-    def _get(self, oid: str) -> pygit2.Object:
+    def _get(self, oid: str, path: str = "") -> pygit2.Object:
         try:
             return self.git[oid]
         except (KeyError, OSError, pygit2.GitError):
-            raise Unavailable(
-                "missing_object",
-                f"Git object {oid} of the state branch is missing or damaged.",
-                "Get it back from another clone: git fetch --refetch --no-filter REMOTE loopx/state",
-            ) from None
+            raise missing(oid, path) from None

@@ -94,7 +94,7 @@ class Snapshot:
     def content(self, path: str) -> bytes | None:
         """A file's bytes as stored, with nothing redacted."""
         oid = object_at(self, path)
-        return self.store.objects.content(oid) if oid else None
+        return self.store.objects.content(oid, path) if oid else None
 
     def key(self, what: str, folder: str) -> str:
         return f"{what}:{(self.screen if folder else self._bare).tag}:{folder}"
@@ -126,7 +126,7 @@ class Snapshot:
             if name in earlier and earlier[name][0] == oid:
                 rows[name] = earlier[name]
             elif layout.kind_of(path := join(folder, name)):
-                rows[name] = row(oid, self.decode(path, self.store.objects.content(oid)))
+                rows[name] = row(oid, self.decode(path, self.store.objects.content(oid, path)))
         return rows
 
     def decode(self, path: str, content: bytes) -> Record:

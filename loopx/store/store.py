@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from loopx import local
-from loopx.errors import Refused, UsageError
+from loopx.errors import Refused, Unavailable, UsageError
 from loopx.git import STATE_BRANCH, STATE_REF, Repo, read_text
 from loopx.kernel.state import State
 from loopx.model import times
@@ -28,6 +28,14 @@ class Tip(NamedTuple):
     revision: str | None  # what to read and build on: in a fresh clone, a remote's tip
     branch: str | None  # what the local branch holds, which a swap must find there
     lost: str | None = None  # the last acknowledged write, if the branch no longer has it
+
+
+def missing(oid: str, path: str) -> Unavailable:
+    return Unavailable(
+        "missing_object",
+        f"Git object {oid} of the state branch{path and f', {path},'} is missing or damaged.",
+        "Get it back from another clone: git fetch --refetch --no-filter REMOTE loopx/state",
+    )
 
 
 class Store:
@@ -73,6 +81,13 @@ class Store:
         tips = {ref[len("refs/remotes/") : -len(STATE_BRANCH) - 1]: oid for ref, oid in refs.items()}
         declared = local.declared_remote(self.repo)
         return dict(sorted(tips.items(), key=lambda pair: (pair[0] != declared, pair[0] != "origin")))
+
+    def require_whole(self, revision: str) -> None:
+        """The cache would go on answering for an object that git has lost, and a clone would not."""
+        walk = ("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", revision, "--")
+        for line in self.repo.git(*walk).split()[:1]:
+            rows = self.repo.run("ls-tree", "-rt", revision, check=False).stdout.decode(errors="replace")
+            raise missing(line[1:], rows.partition(f"{line[1:]}\t")[2].partition("\n")[0])
 
     def snapshot(self, revision: str | None, keep: bool = True) -> Snapshot:
         return Snapshot(self, revision, keep)

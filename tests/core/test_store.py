@@ -261,8 +261,11 @@ def test_a_newer_format_is_refused_with_the_upgrade_step(goal):
 def test_a_missing_object_is_an_error_and_never_an_empty_list(goal):
     oid = goal.git("rev-parse", f"loopx/state:{goal.file_of(goal.add('x'))}")
     (goal.path / ".git/objects" / oid[:2] / oid[2:]).unlink()
+    assert "goals/g/todos/" in goal.fails("check", code=4)["message"]  # although the cache still has it
+    assert oid in goal.fails("doctor")["hint"]
     shutil.rmtree(goal.path / ".git/loopx/cache")
-    assert goal.fails("todo", "list", code=4)["code"] == "missing_object"
+    error = goal.fails("todo", "list", code=4)
+    assert (error["code"], "goals/g/todos/" in error["message"]) == ("missing_object", True)
 
 
 def test_a_full_disk_fails_the_write_and_loses_nothing(goal, monkeypatch):
