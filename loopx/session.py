@@ -46,6 +46,9 @@ HOST_MARKERS = (
     "CODEX_SANDBOX_NETWORK_DISABLED",
 )
 CLOCK_SKEW = timedelta(minutes=2)
+NO_HOOKS = (
+    "Run `loopx init` in this clone: until then no hook keeps `git push --all` from publishing the state."
+)
 
 
 def host_marker() -> str | None:
@@ -199,7 +202,10 @@ class Session:
             outcome = attempt(self.base())
         else:
             actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
+            unguarded = not founding and self.store.tip().branch is None
             outcome = self._land(attempt)
+            if unguarded and outcome.changed:
+                outcome.result["warnings"] = [*outcome.result.get("warnings", ()), NO_HOOKS]
             if actor.operator and not self.host and not self.confined:
                 trust.accept(self.repo, outcome.authored)
         return _response(outcome)

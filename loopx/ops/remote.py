@@ -12,6 +12,7 @@ from loopx.git import Repo
 from loopx.kernel import conflicts
 from loopx.kernel.operation import Listing, Nothing, argument, option, request, runs
 from loopx.model.values import Line
+from loopx.ops import setup
 from loopx.session import Session
 from loopx.store import registry, remote
 from loopx.store.screen import Screen
@@ -32,8 +33,12 @@ class Chosen(Shown):
     warnings: list[str]
 
 
+class Declared(Chosen):
+    installed_hooks: list[str]
+
+
 @request
-class RemoteName:
+class RemoteName(setup.Hooked):
     name: Line = argument("A git remote, as `git remote` lists it.", label="NAME")
 
 
@@ -57,8 +62,11 @@ def show(session: Session, request: Nothing) -> Shown:
 
 
 @runs("remote set")
-def declare(session: Session, request: RemoteName) -> Chosen:
-    """Declare the one remote that may receive state, and scan what would go. It pushes nothing."""
+def declare(session: Session, request: RemoteName) -> Declared:
+    """Declare the one remote that may receive state, and scan what would go. It pushes nothing.
+
+    In a fresh clone it also does `init`, whose hooks keep the state from every other remote.
+    """
     session.actor.require_operator("choose where the state goes")
     store, repo, name = session.store, session.repo, request.name
     warnings, changed = _vet(repo, name), local.declared_remote(repo) != name
@@ -77,7 +85,12 @@ def declare(session: Session, request: RemoteName) -> Chosen:
         except Refused as error:
             error.details.update(shown, changed=changed)
             raise
-    return {**shown, "changed": changed, "warnings": warnings}
+    hooks = []
+    if shown["revision"] and store.tip().branch is None:
+        joined = session.child().run(setup.init, setup.Init(no_hooks=request.no_hooks))
+        hooks = joined.get("installed_hooks", [])
+        warnings += joined["warnings"]
+    return {**shown, "changed": changed, "warnings": warnings, "installed_hooks": hooks}
 
 
 def _vet(repo: Repo, name: str) -> list[str]:
@@ -129,8 +142,8 @@ def sync(session: Session, request: Sync) -> dict[str, Any]:
     if count := found["matched_count"]:
         raise errors.Conflict(
             "unsettled_conflicts",
-            f"{count} conflict(s) wait for a person. Nothing else is held back.",
-            f"loopx conflict resolve {found['conflicts'][0]['conflict_id']} --take ours|theirs",
+            f"{count} conflict(s) wait for a person to take ours or theirs. Nothing else is held back.",
+            f"loopx conflict resolve {found['conflicts'][0]['conflict_id']} --take SIDE",
             **result,
             **found,
         )

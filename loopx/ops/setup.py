@@ -104,5 +104,7 @@ def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) ->
     if hooks:
         from loopx.boundary import install
 
-        warnings += install.install(repo)["warnings"]
+        report = install.install(repo)
+        warnings += report["warnings"]
+        result["installed_hooks"] = [each["name"] for each in report["hooks"] if report["changed"]]
     return {**result, "adopted": adopted, "warnings": warnings}

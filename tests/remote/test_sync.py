@@ -300,3 +300,17 @@ def test_a_broken_project_file_stays_out_and_its_repair_gets_through(pair):
         (folder / "loopx.yaml").write_text(good)
     sync(one, two)
     assert tree(one) == tree(two)
+
+
+def test_declaring_a_remote_in_a_fresh_clone_guards_the_state_from_other_remotes(pair, team, tmp_path):
+    clone = team.bare.clone(tmp_path / "fresh")
+    assert "pre-push" in clone.ok("remote", "set", "origin")["installed_hooks"]
+    clone.git("init", "--bare", other := tmp_path / "other.git")
+    clone.git("push", other, "loopx/state", check=False)
+    assert Project(other).git("for-each-ref") == ""
+
+
+def test_a_first_write_in_a_clone_without_hooks_says_so_once(pair, team, tmp_path):
+    clone = team.bare.clone(tmp_path / "fresh")
+    assert "loopx init" in clone.ok("todo", "add", "x")["warnings"][0]
+    assert not clone.ok("todo", "add", "y").get("warnings")

@@ -5,6 +5,7 @@ from os.path import commonprefix
 from typing import Any
 
 from loopx.cli.style import Result, ago, block, count, paint, plain, renders, table
+from loopx.cli.text.setup import hooks
 from loopx.model.values import clip
 
 FINDINGS_SHOWN = 20
@@ -22,6 +23,7 @@ def remote(result: Result) -> Iterator[str]:
     if result.get("remote"):
         yield f"State goes to {paint(result['remote'], 'bold')} ({result['url'] or 'gone from git'})."
         yield result["readers"]
+        yield from hooks(result)
         yield standing(result)
         if result["ok"] and (result["ahead_count"] or not result["last_synced_at"]):
             yield paint("Next: loopx sync", "dim")
@@ -71,7 +73,7 @@ def conflicts(result: Result) -> Iterator[str]:
     for conflict in result["conflicts"]:
         yield from _conflict(conflict)
         yield ""
-    settle = paint("Settle one: loopx conflict resolve ID --take ours|theirs", "dim")
+    settle = paint("Settle one, with ours or theirs for SIDE: loopx conflict resolve ID --take SIDE", "dim")
     yield settle if result["conflicts"] else "No conflicts."
 
 
