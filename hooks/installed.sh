@@ -15,6 +15,7 @@ ours() {
     fi
     echo "loopx: the $name check could not run, because loopx is no longer where it was installed." >&2
     echo "Install loopx again and run \`loopx hooks install\`." >&2
+    echo "Or go without it: delete $0, and give that name to $theirs if there is one." >&2
     exit 4
 }
 

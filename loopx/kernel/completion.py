@@ -1,6 +1,7 @@
 """Finishing a todo. Running its validators is the caller's part; requiring them is ours."""
 
 from collections.abc import Collection
+from typing import NotRequired
 
 from loopx.errors import Conflict, Refused, UsageError
 from loopx.kernel import ownership, todos
@@ -30,6 +31,7 @@ class Completed(TodoResult):
     successor: TodoCard | None
     validated_by: list[str]
     awaiting_validation: bool
+    warnings: NotRequired[list[str]]
 
 
 def completable(scope: Scope, request: Complete) -> tuple[Todo, tuple[str, ...]]:
@@ -104,12 +106,16 @@ def complete(
             hint = "Add the successor with `loopx todo add`."
             raise Refused("todo_closed", f"{todo.todo_id} was already done, with no such successor.", hint)
     draft.say(f"Complete {todo.todo_id}: {todo.title}", todo.goal_id)
-    return {
+    result: Completed = {
         "todo": todo_card(todo),
         "successor": successor and todo_card(successor),
         "validated_by": list(required),
         "awaiting_validation": False,
     }
+    if not draft.changes and request.evidence not in (None, todo.evidence):
+        how = f"loopx todo update {todo.todo_id} --note TEXT"
+        result["warnings"] = [f"It was already done, so this evidence was not kept. To add it: {how}"]
+    return result
 
 
 def await_validation(draft: Draft, request: Complete) -> Completed:

@@ -61,7 +61,7 @@ def spend(draft: Draft, request: SpendSlot) -> Spent:
     if draft.refusal and not (request.cost_usd or request.tokens):
         raise draft.refusal
     slots = 0 if draft.refusal else request.slots
-    cost = f" and ${request.cost_usd:g}" if request.cost_usd else ""
+    cost = f" and ${request.cost_usd:,.{2 if request.cost_usd >= 0.01 else 4}f}" if request.cost_usd else ""
     draft.say(f"Spend {slots} slot{'s' * (slots != 1)}{cost}", goal.goal_id)
     return record(
         draft,

@@ -206,7 +206,7 @@ def close(draft: Draft, request: Close) -> BundleResult:
     if bundle.closed_at:
         return {"bundle": _card(draft, goal, bundle)}
     if draft.actor.agent_id is None or draft.actor.agent_id != coordinator(goal, bundle):
-        draft.require_operator("close a bundle in its coordinator's place")
+        draft.require_operator(f"close a bundle in place of its coordinator, {coordinator(goal, bundle)}")
     lines = [
         f"- {todo.todo_id} {todo.status}: {clip(' '.join((todo.evidence or todo.title).split()), 300)}"
         for todo in _todos(draft, bundle)

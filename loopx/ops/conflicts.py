@@ -41,6 +41,7 @@ class Resolve(ConflictRef):
 @reads("conflict list")
 def list_conflicts(scope: Scope, request: Listing) -> conflicts.Conflicts:
     """List what two clones disagree on, with both values."""
+    scope.require_known_agent()
     return conflicts.listed(scope.state, request, scope.goal_id)
 
 

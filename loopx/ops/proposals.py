@@ -131,7 +131,7 @@ def card(session: Session, found: Proposal, tried: Trial) -> ProposalCard:
 @runs("proposal list", "read")
 def list_proposals(session: Session, request: Which) -> ProposalList:
     """List the proposals that wait for review."""
-    state = str(session.scope().state.revision)
+    state = _revision(session)
     every = proposals.listed(session.store, state)
     found = sorted((each for each in every if request.all or each.status == "open"), key=_open_first)
     return {
@@ -142,6 +142,12 @@ def list_proposals(session: Session, request: Which) -> ProposalList:
     }
 
 
+def _revision(session: Session) -> str:
+    scope = session.scope()
+    scope.require_known_agent()
+    return str(scope.state.revision)
+
+
 def _open_first(found: Proposal) -> bool:
     return found.status != "open"
 
@@ -149,7 +155,7 @@ def _open_first(found: Proposal) -> bool:
 @runs("proposal diff", "read")
 def show(session: Session, request: Show) -> ProposalDiff:
     """Show what accepting a proposal would change."""
-    state = str(session.scope().state.revision)
+    state = _revision(session)
     found = proposals.find(session.store, state, request.name)
     tried = trial(session, found, state)
     return {
@@ -164,7 +170,8 @@ def diff(session: Session, request: Between) -> Difference:
     """Say what changed between two revisions of the state, by goal, todo and gate."""
     store = session.store
     old = store.at(request.old)[0]
-    new = store.at(request.new)[0] if request.new else session.scope().state
+    now = _revision(session)
+    new = store.at(request.new or now)[0]
     changes = (change(old.tree, new.tree, paths) for paths in changed_records(old.tree, new.tree))
     records = (each for each in changes if each.before or each.after)
     wanted = (each for each in records if session.call.goal_id in (None, layout.goal_of(each.path)))

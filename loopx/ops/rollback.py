@@ -149,7 +149,8 @@ def _find(scope: Scope, ref: str, unless: str) -> Rollback:
     found = [each for each in _packets(scope) if each.packet_id.startswith(ref)]
     if len(found) != 1:
         code, how = ("ambiguous_id", "more than one") if found else ("packet_not_found", "no")
-        raise Refused(code, f"There is {how} rollback packet {ref}.", "`loopx global-risks` lists them.")
+        hint = "`loopx rollback plan REV` makes one for a commit, and `loopx global-risks` lists them."
+        raise Refused(code, f"There is {how} rollback packet {ref}.", hint)
     if found[0].status == unless:
         message = f"{found[0].packet_id} was already {unless} by {found[0].decided_by}."
         raise Conflict("rollback_decided", message, "Make a new plan: loopx rollback plan REV")

@@ -22,6 +22,9 @@ def save(session: Session, scope: Scope, path: str) -> None:
     if not path or os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         message = f"--html: {path!r} is not a file in a folder that exists."
         raise UsageError("invalid_value", message, "Give one such as status.html.")
+    if os.path.isfile(path) and os.path.getsize(path) and not path.lower().endswith((".html", ".htm")):
+        message = f"--html: {path} exists and is not a page, so it was left alone."
+        raise UsageError("invalid_value", message, "Give a name such as status.html.")
     home = dashboard.home(scope, Listing(limit=ROWS))
     answers: dict[str, object] = {
         "server": {"allow_writes": False},

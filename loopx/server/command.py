@@ -81,7 +81,7 @@ def _require_sense(request: Serve) -> None:
         raise Unavailable(
             "missing_extra",
             "The server needs starlette and uvicorn, which are not installed.",
-            "Install loopx-git with its `serve` extra: in its source folder, pip install '.[serve]'",
+            "Add them beside loopx, as in `pipx inject loopx-git starlette uvicorn`, or with its pip.",
         )
     if request.port and request.port > 65535:
         raise UsageError("invalid_value", "--port: the highest is 65535.", "0 picks a free one.")

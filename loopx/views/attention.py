@@ -124,9 +124,8 @@ def needs(facts: Eligibility, diagnostics: Sequence[Diagnostic]) -> Iterator[Nee
         yield Need(run.classification, USER, severity, action, f"loopx history {flag}", "latest_run")
     for gate in (gate for gate in facts.gates if gate.status == "open"):
         command = f"loopx gate approve {gate.gate_id}" + (f" {flag}" if gate.name else "")
-        yield Need(
-            "operator_gate", USER, "action", f"Decide: {gate.question}", command, question=gate.question
-        )
+        action = f"Decide: {gate.question}" + f" (--answer {' or '.join(gate.options)})" * bool(gate.options)
+        yield Need("operator_gate", USER, "action", action, command, question=gate.question)
     if goal.adapter_status == "planned" and not facts.state.gate(goal.goal_id, READ_ONLY_MAP_GATE):
         command = f"loopx operator-gate {flag} --decision approve --reason-summary TEXT"
         question = "May an agent make a read-only map of this project?"

@@ -191,3 +191,14 @@ def test_values_may_start_with_a_dash_and_options_go_anywhere(goal):
     added = goal.ok("todo", "add", "--description", "--flag", "--label=a", "--label", "b", "--", "-x")
     todo = goal.ok("todo", "show", added["todo"]["todo_id"])["todo"]
     assert (todo["title"], todo["description"], todo["labels"]) == ("-x", "--flag", ["a", "b"])
+
+
+@pytest.mark.parametrize("words", [("conflict", "list"), ("proposal", "list"), ("diff", "loopx/state")])
+def test_an_unregistered_agent_is_refused_by_project_wide_reads(goal, words):
+    assert goal.fails(*words, "--agent-id", "zz")["code"] == "agent_not_registered"
+
+
+def test_the_status_page_does_not_replace_a_file_of_another_kind(goal):
+    (goal.path / "notes.md").write_text("precious")
+    goal.fails("status", "--html", "notes.md", code=2)
+    assert (goal.path / "notes.md").read_text() == "precious"

@@ -1,7 +1,11 @@
 """The manual's examples and links hold."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -43,3 +47,30 @@ def test_links_lead_somewhere_and_commands_and_flags_exist(page):
                 *(flag for each in fields for flag in options.flags(each).split("/")),
             }
             assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+
+
+def test_the_steps_for_removal_leave_only_the_work_branch(repo):
+    repo.git("commit", "--allow-empty", "-m", "Start")
+    config = repo.git("config", "--local", "--list")
+    repo.ok("bootstrap", "--goal-id", "g", "--objective", "o", "--agent", "a", "--validate", "true")
+    repo.add("Write a file")
+    host = """echo x > f; echo '{"result_kind": "validated_completion", "summary": "s"}'"""
+    repo.ok("turn", "run-once", "--agent-id", "a", "--host-command", host)
+    repo.ok("dreaming", "add", "Try a cache")
+    repo.git("update-ref", "refs/remotes/origin/loopx/proposals/p", "loopx/state")
+    assert len(repo.git("worktree", "list").splitlines()) == 2
+    page = (ROOT / "docs/state-format.md").read_text()
+    steps = re.search(r"## Removing LoopX.*?```sh\n(.*?)```", page, re.DOTALL)[1]
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(["sh", "-ec", steps], cwd=repo.path, env=env, check=True, capture_output=True)
+    assert repo.git("branch", "-a", "--format=%(refname:short)").split() == ["loopx-work/g", "main"]
+    assert len(repo.git("for-each-ref").splitlines()) == 2
+    assert len(repo.git("worktree", "list").splitlines()) == 1
+    assert repo.git("config", "--local", "--list") == config
+    assert [each for each in (repo.path / ".git/hooks").glob("*") if each.suffix != ".sample"] == []
+    assert not (repo.path / ".git/loopx").exists()
+
+
+def test_no_command_that_we_print_would_paste_as_a_pipeline():
+    for source in (ROOT / "loopx").rglob("*.py"):
+        assert not re.search(r'"[^"\n]*loopx [a-z][^"`\n]*\w\|\w', source.read_text()), source

@@ -244,3 +244,10 @@ def test_a_todo_cannot_reach_outside_the_goals_write_scope(goal):
     goal.ok("goal", "configure", "--write-scope", "src/**")
     goal.add("inside", "--write-scope", "src/api/*.py")
     assert goal.fails("todo", "add", "outside", "--write-scope", "docs/**")["code"] == "write_scope"
+
+
+def test_evidence_given_after_completion_is_not_dropped_in_silence(goal):
+    todo = goal.add("x")
+    goal.ok("todo", "complete", todo, "--evidence", "first")
+    assert "warnings" not in goal.ok("todo", "complete", todo, "--evidence", "first")
+    assert "--note" in goal.ok("todo", "complete", todo, "--evidence", "second")["warnings"][0]

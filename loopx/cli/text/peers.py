@@ -97,7 +97,7 @@ def suggestions(result: Result) -> Iterator[str]:
             else "No suggestion waits. Try: loopx dreaming run"
         )
     elif found[0]["status"] == "open" and not result.get("dry_run"):
-        yield paint("An operator decides: loopx dreaming promote|reject ID", "dim")
+        yield paint("An operator decides: `loopx dreaming promote ID`, or `reject`.", "dim")
 
 
 @renders("dreaming promote", "dreaming reject")

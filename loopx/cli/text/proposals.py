@@ -21,7 +21,7 @@ def listed(result: Result) -> Iterator[str]:
     for card in cards:
         yield from (_heading(card), f"  {card['summary']}")
     if any(card["status"] == "open" for card in cards):
-        yield paint("Review with: loopx proposal diff|accept|reject|submit NAME", "dim")
+        yield paint("Review with `loopx proposal diff NAME`, then `accept`, `reject` or `submit`.", "dim")
     elif not cards:
         yield "No proposal waits for review."
         if closed := result["closed_count"]:
