@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from loopx.model.values import Form, line
 
 SCRATCH = ".loopx"  # in the work tree, which a sandbox lets an agent write; git ignores it
+ADD_MCP = "Add it with `pipx inject loopx-git 'mcp>=2.4,<3'`, or with pip in the environment that has loopx."
 
 
 class Host(NamedTuple):

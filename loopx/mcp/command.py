@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from loopx.errors import Unavailable
+from loopx.hosts.surfaces import ADD_MCP
 from loopx.kernel.operation import Nothing, runs
 from loopx.session import Session
 
@@ -16,7 +17,7 @@ def mcp(session: Session, request: Nothing) -> dict[str, Any]:
         raise Unavailable(
             "missing_extra",
             "The MCP server needs version 2 of the MCP SDK, which is not installed.",
-            "Install loopx-git with its `mcp` extra: in its source folder, pip install '.[mcp]'",
+            ADD_MCP,
         )
     from loopx.mcp import server, tools
 

@@ -2,11 +2,15 @@
 
 import asyncio
 import gc
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
+import anyio
 from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.message import ServerMessageMetadata, SessionMessage
 
 import loopx
 from loopx.mcp import tools
@@ -16,13 +20,15 @@ SCHEMAS = "loopx://schema/"
 
 
 def build(door: tools.Door) -> Server[Any]:
+    # A thread, since a write may wait for a lock or a remote; only one, so that calls keep their order.
+    worker = ThreadPoolExecutor(1)
+
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         listed = [types.Tool.model_validate(tools.listing(tool)) for tool in tools.COMMANDS]
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        # In a thread, since a write may wait for a lock or a remote.
-        response = await asyncio.to_thread(door.call, params.name, params.arguments or {})
+        response = await asyncio.wrap_future(worker.submit(door.call, params.name, params.arguments or {}))
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=compact(response))],
             structured_content=response,
@@ -55,13 +61,41 @@ def build(door: tools.Door) -> Server[Any]:
 
 
 def serve(door: tools.Door) -> None:
-    """Until stdin closes."""
-
-    async def main() -> None:
-        async with stdio_server() as (reading, writing):
-            await server.run(reading, writing, server.create_initialization_options())
-
+    """Until stdin closes, and what came before that is answered."""
     server = build(door)
     gc.freeze()
     gc.set_threshold(20_000)  # a command all but turns the collector off, and this one lives for days
-    asyncio.run(main())
+    asyncio.run(_run(server))
+
+
+async def _run(server: Server[Any]) -> None:
+    """The SDK abandons running calls at the end of input, though their writes go on. So the end waits."""
+    owed: set[object] = set()
+    ended = False
+    asking, asked = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    telling, told = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def settle(request_id: object) -> None:
+        owed.discard(request_id)
+        if ended and not owed:
+            asking.close()
+
+    async def relay_requests() -> None:
+        nonlocal ended
+        async for item in reading:
+            if isinstance(item, SessionMessage) and isinstance(item.message, types.JSONRPCRequest):
+                owed.add(item.message.id)
+                item.metadata = ServerMessageMetadata(on_request_unanswered=partial(settle, item.message.id))
+            await asking.send(item)
+        ended = True
+        await settle(None)
+
+    async def relay_replies() -> None:
+        async with writing:
+            async for item in told:
+                await writing.send(item)
+                await settle(getattr(item.message, "id", None))
+
+    async with stdio_server() as (reading, writing):
+        serving = server.run(asked, telling, server.create_initialization_options())
+        await asyncio.gather(serving, relay_requests(), relay_replies())

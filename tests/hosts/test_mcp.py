@@ -189,10 +189,31 @@ def test_stdout_holds_only_the_protocol(goal):
 
 def test_without_the_sdk_the_error_names_the_extra(goal, monkeypatch):
     monkeypatch.setattr(command, "find_spec", lambda name: None)
-    assert "[mcp]" in goal.fails("mcp", code=4)["hint"]
+    assert "pipx inject loopx-git 'mcp" in goal.fails("mcp", code=4)["hint"]
 
 
 def test_no_tool_names_a_file():
     for operation in map(tools.operation, tools.COMMANDS):
         assert not {"project", "source", "goal_file", "as_operator"} & {*wire.parameters(operation)}
         jsonschema.Draft202012Validator.check_schema(wire.input_schema(operation))
+
+
+def test_calls_received_before_the_end_of_input_are_answered_in_order(goal):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    add = {"method": "tools/call", "params": {"name": "todo_add", "arguments": {"title": "x"}}}
+    messages = [
+        {"id": 0, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 1, **add},
+        {"id": 2, "method": "tools/call", "params": {"name": "todo_list"}},
+        {"id": 3, "method": "no/such"},
+        {"id": 4, **add},
+        {"method": "notifications/cancelled", "params": {"requestId": 4}},
+    ]
+    sent = "".join(json.dumps({"jsonrpc": "2.0", **each}) + "\n" for each in messages) + "not json\n"
+    command = [*LOOPX, "mcp", "--agent-id", "a"]
+    done = subprocess.run(command, cwd=goal.path, input=sent, capture_output=True, text=True, timeout=60)
+    replies = {each["id"]: each for each in map(json.loads, done.stdout.splitlines())}
+    assert replies[1]["result"]["structuredContent"]["changed"]
+    assert replies[2]["result"]["structuredContent"]["matched_count"] == 1
+    assert (done.returncode, replies[3]["error"]["code"]) == (0, -32601)
