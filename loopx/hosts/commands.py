@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
+from loopx import local
 from loopx.errors import Refused, UsageError
 from loopx.hosts import files, surfaces
 from loopx.hosts.edits import Edit, State
 from loopx.hosts.files import Files
-from loopx.hosts.surfaces import HOSTS, SCRATCH, Installable
+from loopx.hosts.surfaces import ADD_MCP, HOSTS, SCRATCH, Installable
 from loopx.kernel.operation import option, request, runs
+from loopx.model.record import digest
 from loopx.model.values import FilePath
 from loopx.session import Session
 
@@ -65,6 +67,9 @@ class Found(NamedTuple):
     state: State
     newline: str = "\n"
 
+    def encoded(self, text: str) -> bytes:
+        return text.replace("\n", self.newline).encode()
+
 
 @runs("slash-commands")
 def slash_commands(session: Session, request: InstallAdapter) -> Installed:
@@ -77,8 +82,10 @@ def slash_commands(session: Session, request: InstallAdapter) -> Installed:
         if request.install:
             raise UsageError("invalid_usage", "Which host?", f"Add --surface {'|'.join(HOSTS)}.")
         present = installed(root)
-        return _apply(root, {path: edit for each in present.values() for path, edit in each.items()}, request)
-    result = _apply(root, files.adapter(surface), request)
+        return _apply(
+            session, root, {path: edit for each in present.values() for path, edit in each.items()}, request
+        )
+    result = _apply(session, root, files.adapter(surface), request)
     if request.install:
         result["next_step"] = HOSTS[surface].next_step
         result["warnings"] += _lacking(surface)
@@ -90,18 +97,22 @@ def slash_commands(session: Session, request: InstallAdapter) -> Installed:
 @runs("workflow-skills")
 def workflow_skills(session: Session, request: Install) -> Installed:
     """Install the skills that teach an agent to plan and take turns, for one host or for all."""
-    return _apply(session.repo.root, files.skills(*[request.surface] if request.surface else HOSTS), request)
+    wanted = files.skills(*[request.surface] if request.surface else HOSTS)
+    return _apply(session, session.repo.root, wanted, request)
 
 
-def _apply(root: str, wanted: Files, request: Install) -> Installed:
+def _apply(session: Session, root: str, wanted: Files, request: Install) -> Installed:
     """Every file is read and its change worked out before any is written."""
     if request.install and request.uninstall:
         raise UsageError("invalid_usage", "--install and --uninstall contradict each other.", "Drop one.")
     rows: list[Row] = []
     warnings = []
-    changes: list[tuple[str, str | None, str]] = []
+    changes: list[tuple[str, bytes | None]] = []
+    originals: dict[str, bytes | None] = {}
     for path, edit in wanted.items():
         found = _find(root, path, edit)
+        # Only a copy can tell an empty file of the user's from none, or give their layout back.
+        original = os.path.join(session.repo.git_dir, "loopx", "originals", digest(path))
         status: str = found.state
         if found.state == "foreign" or (found.state == "edited" and not request.force):
             if request.install or (request.uninstall and found.state == "edited"):
@@ -110,20 +121,37 @@ def _apply(root: str, wanted: Files, request: Install) -> Installed:
         elif request.install and found.state != "current":
             status = "created" if found.text is None else "updated"
             try:
-                changes.append((path, edit.put(found.text), found.newline))
+                changes.append((path, found.encoded(edit.put(found.text))))
             except ValueError as error:
                 raise _unusable(path, f"cannot take LoopX's entry: {error}") from None
+            if found.state == "absent":
+                originals[original] = None if found.text is None else Path(root, path).read_bytes()
         elif request.uninstall and found.state != "absent":
             status = "removed"
-            changes.append((path, edit.remove(found.text or ""), found.newline))
+            changes.append((path, _removed(edit, found, original)))
+            originals[original] = None
         rows.append({"path": path, "status": status})
     if not request.preview:
         for change in changes:
             _write(root, *change)
+        for original, content in originals.items():
+            if content is None:
+                Path(original).unlink(missing_ok=True)
+            else:
+                local.write(original, os.fsdecode(content))
         if request.uninstall:
             _drop_scratch(root)
     changed = bool(changes) and not request.preview if request.install or request.uninstall else None
     return Installed(changed=changed, dry_run=request.preview, files=rows, next_step=None, warnings=warnings)
+
+
+def _removed(edit: Edit, found: Found, original: str) -> bytes | None:
+    """The file without ours: the very one that the install found, unless the user has changed it since."""
+    rest = edit.remove(found.text or "")
+    with suppress(FileNotFoundError, ValueError):
+        if edit.remove(edit.put(Path(original).read_text("utf-8-sig"))) == rest:
+            return Path(original).read_bytes()
+    return None if rest is None else found.encoded(rest)
 
 
 def _find(root: str, path: str, edit: Edit) -> Found:
@@ -146,9 +174,9 @@ def _unusable(path: str, why: str) -> Refused:
     return Refused("unusable_settings", f"{path} {why}.", "Nothing was written. Fix it and try again.")
 
 
-def _write(root: str, path: str, text: str | None, newline: str) -> None:
+def _write(root: str, path: str, content: bytes | None) -> None:
     full = os.path.join(root, path)
-    if text is None:
+    if content is None:
         os.remove(os.path.realpath(full))
         with suppress(OSError):  # at the first folder that holds something else
             while path := os.path.dirname(path):
@@ -157,10 +185,10 @@ def _write(root: str, path: str, text: str | None, newline: str) -> None:
     real = os.path.realpath(full)
     aside = f"{real}.loopx-tmp"
     os.makedirs(os.path.dirname(real), exist_ok=True)
-    with open(aside, "w", encoding="utf-8", newline=newline) as file:
+    with open(aside, "wb") as file:
         if os.path.exists(real):
             shutil.copymode(real, aside)
-        file.write(text)
+        file.write(content)
     os.replace(aside, real)
 
 
@@ -197,7 +225,7 @@ def _lacking(surface: str) -> list[str]:
     program = "loopx" if hooked else os.environ.get("LOOPX_BIN") or "loopx"
     lacking = [] if shutil.which(program) else [f"{title} will not find loopx: put it on PATH."]
     if hooked and not find_spec("mcp"):
-        lacking.append("The MCP server cannot start until loopx-git is installed with its `mcp` extra.")
+        lacking.append(f"The MCP server cannot start without the MCP SDK. {ADD_MCP}")
     return lacking
 
 
@@ -208,7 +236,7 @@ def checkup(session: Session, fix: bool) -> tuple[str, str]:
     problems, notes, fixed = [], [], False
     for surface, wanted in present.items():
         if fix:
-            fixed |= bool(_apply(root, wanted, Install(install=True))["changed"])
+            fixed |= bool(_apply(session, root, wanted, Install(install=True))["changed"])
         states = {path: _find(root, path, edit).state for path, edit in wanted.items()}
         if stale := [path for path, state in states.items() if state in ("absent", "outdated")]:
             problems.append(

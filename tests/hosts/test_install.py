@@ -288,3 +288,31 @@ def test_every_command_line_that_is_mentioned_runs(goal, monkeypatch, tmp_path):
     helps = "".join(goal.run(*name.split(), "--help").out for name in words)
     assert flags
     assert not [flag for flag in flags if flag not in helps]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".mcp.json", '{"mcpServers":{}}'),
+        (".mcp.json", '\ufeff{"mcpServers":{"other":{"args":["a", "b"]}}}\r\n'),
+        (".claude/settings.json", "{}\n"),
+        (".claude/settings.json", '{"model": "m", "hooks": {"Stop": []}}'),
+        (".codex/hooks.json", ""),
+        (".codex/config.toml", ""),
+        (".codex/config.toml", 'model = "m"'),
+    ],
+)
+def test_uninstalling_leaves_the_users_file_as_it_was(repo, path, text):
+    write(repo, path, text)
+    before = tree(repo)
+    install(repo, "claude"), install(repo, "codex")
+    repo.ok("slash-commands", "--uninstall")
+    assert tree(repo) == before
+
+
+def test_uninstalling_keeps_what_the_user_added_since(repo):
+    write(repo, ".mcp.json", "{}")
+    install(repo, "claude")
+    write(repo, ".mcp.json", (repo.path / ".mcp.json").read_text().replace("{", '{"later": 1,', 1))
+    uninstall(repo, "claude")
+    assert json.loads((repo.path / ".mcp.json").read_text()) == {"later": 1}
