@@ -13,6 +13,7 @@ from loopx.hosts import surfaces
 from loopx.hosts.briefing import Briefing, brief, identity, quoted, usual_agent
 from loopx.hosts.surfaces import HOSTS, SCRATCH, Surface
 from loopx.hosts.template import render
+from loopx.kernel.call import Revision
 from loopx.kernel.operation import option, request, runs
 from loopx.kernel.requests import Capable
 from loopx.model.goal import Goal
@@ -63,11 +64,11 @@ class Packet(TypedDict):
 
 
 def _packet(session: Session, surface: str, goal_id: str | None, agent: str | None, text: str) -> Packet:
-    revision = session.store.tip().revision
+    revision = session.scope().state.revision if session.call.at else session.store.tip().revision
     return Packet(revision=revision, goal_id=goal_id, agent_id=agent, host_surface=surface, packet=text)
 
 
-@runs("heartbeat-prompt")
+@runs("heartbeat-prompt", "read")
 def heartbeat(session: Session, request: Hosted) -> Packet:
     """Print the routine for each wake. It holds no state, so a scheduler can keep it."""
     surface = surfaces.detect(request.host_surface)
@@ -81,7 +82,7 @@ def heartbeat(session: Session, request: Hosted) -> Packet:
     return _packet(session, surface, goal, agent, text + render("routine.md", identity=who).strip())
 
 
-@runs("bootstrap-command-pack")
+@runs("bootstrap-command-pack", "read")
 def command_pack(session: Session, request: Hosted) -> Packet:
     """Show where the project stands, and the commands that connect it. Writes nothing."""
     surface = surfaces.detect(request.host_surface)
@@ -110,7 +111,7 @@ def standing(session: Session, surface: str) -> Briefing | str:
 
 
 def _goals(session: Session) -> list[Goal]:
-    return list(session.scope().state.goals()) if session.store.tip().revision else []
+    return list(session.scope().state.goals()) if session.call.at or session.store.tip().revision else []
 
 
 @request
@@ -119,14 +120,20 @@ class Start(Hosted):
     connect: bool = option("Carry out the first step: make the goal and register the agent.", default=False)
     goal_text: Text | None = option("The goal, in the user's words.", default=None)
     goal_file: FilePath | None = option("A file that holds the goal text; - is stdin.", default=None)
+    as_of: Revision | None = option(
+        "With --guided, read the state as it was then.", default=None, flag="--at"
+    )
 
 
-@runs("start-goal")
+@runs("start-goal", "write")
 def start(session: Session, request: Start) -> dict[str, Any]:
     """Go from a sentence to a running goal: connect, plan ranked todos, write them, enter the loop."""
     if request.guided == request.connect:
         hint = "Try: loopx start-goal --guided --goal-text 'Fix the flaky tests'"
-        raise UsageError("invalid_usage", "Give --guided or --connect, and not both.", hint)
+        raise UsageError("invalid_usage", "Give one of --guided and --connect.", hint)
+    if request.connect and request.as_of:
+        raise UsageError("invalid_usage", "--at is for reading, and --connect writes.", "Drop one.")
+    session = session.child(at=request.as_of)
     surface, text = surfaces.detect(request.host_surface), _goal_text(session, request)
     goals = _goals(session)
     goal_id = session.call.goal_id or _goal_id(text, goals)
@@ -142,14 +149,16 @@ def start(session: Session, request: Start) -> dict[str, Any]:
 
     new = Bootstrap(objective=text, agents=(agent,))
     made = {} if goal else session.child(goal_id=goal_id, agent_id=agent).run(bootstrap, new)
-    surfaces.scratch(session.repo.root)
     done = _packet(session, surface, goal_id, agent, f"Goal {goal_id} is connected, with agent {agent}.")
+    if session.call.dry_run:
+        return {**done, "changed": False, "dry_run": True, "would_change": not goal}
+    surfaces.scratch(session.repo.root)
     return {**done, "changed": made.get("changed", False), "warnings": made.get("warnings", [])}
 
 
 def _goal_text(session: Session, request: Start) -> str:
     if bool(request.goal_text) == bool(request.goal_file):
-        raise UsageError("invalid_usage", "Give --goal-text or --goal-file, and not both.", "Say the goal.")
+        raise UsageError("invalid_usage", "Give one of --goal-text and --goal-file.", "Say the goal.")
     text = request.goal_text or ""
     if path := request.goal_file:
         if path != "-" and not os.path.isfile(path):

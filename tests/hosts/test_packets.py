@@ -134,3 +134,20 @@ def test_the_heartbeat_prompt_does_not_go_stale(goal):
     goal.add("New work")
     assert goal.run("heartbeat-prompt", "--agent-id", "a").out == before
     assert "loopx quota should-run --goal-id g --agent-id a" in before
+
+
+@pytest.mark.parametrize(
+    "words", ["bootstrap-command-pack", "heartbeat-prompt", "start-goal --guided --goal-text x"]
+)
+def test_a_packet_can_be_read_at_an_earlier_revision(goal, words):
+    then = goal.tip
+    goal.add("Added later")
+    packet = goal.ok(*words.split(), "--agent-id", "a", "--at", then)
+    assert packet["revision"] == then and "Added later" not in packet["packet"]
+
+
+def test_connecting_has_a_dry_run_and_no_past(repo):
+    connect = ("start-goal", "--connect", "--goal-text", "Fix it")
+    assert repo.ok(*connect, "--dry-run")["would_change"]
+    assert not repo.git("for-each-ref", "refs/heads/loopx") and not (repo.path / ".loopx").exists()
+    repo.fails(*connect, "--at", "1h", code=2)
