@@ -64,6 +64,7 @@ def brief(session: Session, surface: str, capabilities: tuple[str, ...] = ()) ->
     if selected and not selected["claimed_by"]:
         facts[f"Next todo ({selected['todo_id']}, unclaimed)"] = selected["title"]
     for answer in decision["gate_answers"][:1]:
+        facts["Gate question"] = answer["question"] or ""
         facts[f"Gate answer ({answer['decision']})"] = answer["answer"] or answer["decision"]
     facts["Waiting for the user"] = decision["interaction_contract"]["user_channel"]["question"] or ""
     for most in CLIPS:

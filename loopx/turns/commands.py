@@ -99,20 +99,43 @@ class Verified(TypedDict):
 @runs("turn verify")
 def verify(session: Session, request: Verify) -> Verified:
     """Check that an envelope was signed on this machine and has not been altered."""
+    from loopx.importers.files import place
+    from loopx.store.yamltext import BadText
+
     if request.file != "-" and (os.path.isdir(request.file) or not os.path.exists(request.file)):
         raise Refused("no_such_file", f"{request.file} is not a file.", "Check the path and try again.")
     with sys.stdin.buffer if request.file == "-" else open(request.file, "rb") as file:
-        data = file.read(LARGEST_FILE)
+        data = file.read(LARGEST_FILE + 1)
     try:
-        given = json.loads(data)
-        sealed = dict(given.get("turn_envelope", given))
-    except (ValueError, TypeError, AttributeError, RecursionError):
+        given = _object(data)
+        sealed = given.get("turn_envelope", given)
+        if not isinstance(sealed, dict):
+            raise BadText("turn_envelope is not an object")
+    except BadText as error:
         hint = "Save one with `loopx turn plan --format json > FILE`."
-        raise Refused("envelope_unreadable", "That is not a JSON object of at most 1 MB.", hint) from None
+        raise Refused("envelope_unreadable", f"{place(request.file, error.line)}: {error}.", hint) from None
     envelope.verify(sealed)
     if given.get("route", sealed["route"]) != sealed["route"]:
         raise Refused("envelope_altered", "The route differs from the envelope's.", "Go by the envelope.")
     return {"valid": True, "route": sealed["route"]}
+
+
+def _object(data: bytes) -> dict[str, Any]:
+    """With a key given twice, another reader might go by the value that the signature does not cover."""
+    from loopx.importers.files import json_objects
+    from loopx.store.yamltext import BadText
+
+    if len(data) > LARGEST_FILE or not data.strip():
+        raise BadText("larger than the limit of 1 MB" if data.strip() else "it is empty")
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    try:
+        given = json.loads(text)  # `json_objects` keeps fractions as text, which would alter them
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", "too long a number, or nested too deep").removesuffix(" at")
+        raise BadText(f"invalid JSON: {cause}", getattr(error, "lineno", None)) from None
+    if not (isinstance(given, dict) and [*json_objects(text)]):
+        raise BadText("expected a JSON object")
+    return given
 
 
 @runs("turn run-once", "write", one_winner=True)

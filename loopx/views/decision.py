@@ -1,11 +1,13 @@
 """The packet that an agent reads before each turn: the verdict, and what to do about it."""
 
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice, takewhile
 from typing import Any
 
 from typing_extensions import TypedDict
 
+from loopx.errors import Refused
 from loopx.kernel import ledger
 from loopx.kernel.answers import unannounced
 from loopx.kernel.cards import TodoCard, todo_card
@@ -13,8 +15,10 @@ from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.verdict import RECENT_RUNS, Verdict, verdict
 from loopx.model import times
 from loopx.model.record import digest
-from loopx.model.values import clip, map_text
+from loopx.model.values import clip, compact, map_text
 
+MOST_BYTES = 1970  # of JSON, which leaves room in 2 KB for `ok` and `revision`
+QUESTION_CLIPS = (300, 160, 80, 40)
 # The first and the longest wait, in minutes.
 BACKOFF = {
     "run_now": (3, 10),
@@ -52,6 +56,7 @@ class SchedulerHint(TypedDict):
 
 class GateAnswer(TypedDict):
     gate_id: str
+    question: str | None
     decision: str
     answer: str | None
 
@@ -117,7 +122,7 @@ def decision(facts: Eligibility, agent: str | None) -> Decision:
         "scheduler": hint["action"],
         "agent_action": found.action,
     }
-    return {
+    made: Decision = {
         "goal_id": facts.goal.goal_id,
         "should_run": found.should_run,
         "state": found.state,
@@ -135,11 +140,17 @@ def decision(facts: Eligibility, agent: str | None) -> Decision:
             for key, value in packet.items()
         ),
     }
+    for most in QUESTION_CLIPS:
+        for each in made["gate_answers"]:
+            each["question"] = each["question"] and clip(each["question"], most)
+        if len(compact(made).encode()) <= MOST_BYTES:
+            break
+    return made
 
 
 def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[GateAnswer]:
     """The rulings on the selected todo, and wider decisions made since the agent last wrote back."""
-    answers: dict[str, GateAnswer] = {}
+    answers: dict[str, tuple[str, str | None]] = {}
     state, goal_id = facts.state, facts.goal.goal_id
     runs = takewhile(lambda run: not agent or run.agent_id != agent, islice(state.runs(goal_id), RECENT_RUNS))
     decisions: list[Any] = [*unannounced(state, goal_id, agent), *(run.resume_contract for run in runs)]
@@ -148,19 +159,18 @@ def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[
             todos, agents = made.get("blocks", ()), made.get("blocks_agents", ())
             if agent in agents or not (todos or agents) or (found.todo and found.todo.todo_id in todos):
                 said = made.get("answer") or made.get("reason_summary")
-                answers[made["gate_id"]] = {
-                    "gate_id": made["gate_id"],
-                    "decision": made["decision"],
-                    "answer": said,
-                }
+                answers[made["gate_id"]] = made["decision"], said
     for ruling in found.todo.rulings if found.todo else ():
-        earlier = answers.pop(ruling["gate_id"], None)
-        said = ruling.get("answer") or (earlier["answer"] if earlier else None)
-        answers = {
-            ruling["gate_id"]: {"gate_id": ruling["gate_id"], "decision": "approve", "answer": said},
-            **answers,
-        }
-    shown: list[GateAnswer] = map_text([*answers.values()][:5], lambda text: clip(text, 1000))
+        _, earlier = answers.pop(ruling["gate_id"], (None, None))
+        answers = {ruling["gate_id"]: ("approve", ruling.get("answer") or earlier), **answers}
+    shown: list[GateAnswer] = []
+    for gate_id, (decided, said) in islice(answers.items(), 5):
+        question = None
+        with suppress(Refused):  # an unreadable gate does not take its answer back
+            gate = state.gate(goal_id, gate_id)
+            question = gate.question if gate else None
+        shown.append(GateAnswer(gate_id=gate_id, question=question, decision=decided, answer=said))
+    shown = map_text(shown, lambda text: clip(text, 1000))
     return shown
 
 

@@ -91,9 +91,9 @@ test("two signals for one turn start one turn", async (t) => {
 
 test("a prompt names the goal and the todo in 2 KB", async (t) => {
   const long = "测😀\n".repeat(2000);
-  const decision = { ...YES, selected_todo: { todo_id: "t1", title: long }, gate_answers: [{ answer: long }] };
+  const decision = { ...YES, selected_todo: { todo_id: "t1", title: long }, gate_answers: [{ question: long, decision: "approve", answer: long }] };
   const [prompt] = (await bound(t, decision, { objective: long })).sent;
-  assert.match(prompt, /goal g.*\nObjective: "测.*…"\nTodo t1: /);
+  assert.match(prompt, /goal g.*\nObjective: "测.*…"\nTodo t1: .*\nGate question: "测.*\nGate answer /);
   assert.ok(Buffer.byteLength(prompt) <= 2048);
 });
 

@@ -120,3 +120,30 @@ def test_the_longest_ids_and_widest_text_still_fit(repo):
     plan = repo.ok("turn", "plan")
     assert plan["route"] == "ready_for_host"
     assert compact(plan["turn_envelope"]) <= 8_192
+
+
+def test_a_file_that_is_not_plain_json_is_refused_with_its_cause(goal, todo, tmp_path):
+    text = json.dumps(goal.ok("turn", "plan", "--agent-id", "a")["turn_envelope"])
+    for given, cause in {
+        '{"goal_id":"evil",' + text[1:]: "a key appears twice",
+        text.replace('"action": {', '"action": {"kind":"evil",'): "a key appears twice",
+        f"\n{text[:-1]},}}": "e.json, line 2: invalid JSON",
+        "": "empty",
+    }.items():
+        (tmp_path / "e.json").write_text(given)
+        assert cause in goal.fails("turn", "verify", tmp_path / "e.json")["message"]
+
+
+def test_each_answer_comes_with_its_question_within_the_budgets(goal, todo, hosts):
+    asked = {f"Question {n}? " + "More words. " * 50: f"answer {n}" for n in range(3)}
+    for question, answer in asked.items():
+        gate = goal.ok("gate", "open", question, "--blocks", todo)["gate"]["gate_id"]
+        goal.ok("gate", "approve", gate, "--answer", answer)
+    decision = goal.should_run("a")
+    assert compact(decision) <= 2048
+    assert "Question 2?" in goal.run("quota", "should-run", "--agent-id", "a").out
+    assert "Question 2?" in goal.run("agent-onboard", "--agent-id", "a").out
+    turn(goal, hosts(":", "wait")), turn(goal, hosts(":", "wait"))
+    for told in (decision, *(request["turn_envelope"] for request in hosts.requests)):
+        pairs = [(each["question"][:11], each["answer"]) for each in told["gate_answers"]]
+        assert pairs == [(f"Question {n}?", f"answer {n}") for n in (2, 1, 0)]

@@ -22,9 +22,8 @@ def decision(result: Result) -> Iterator[str]:
     if result["selected_todo"]:
         yield from table([row(result["selected_todo"])], "  ")
     for each in result["gate_answers"]:
-        yield f"Gate {each['gate_id']}: {each['decision']}" + (
-            f", {each['answer']}" if each["answer"] else ""
-        )
+        yield f"Gate {each['gate_id']}: {' '.join((each['question'] or '').split())}"
+        yield f"  {each['decision']}" + (f": {each['answer']}" if each["answer"] else "")
     contract, seconds = result["interaction_contract"], result["scheduler_hint"]["interval_seconds"]
     yield f"Spent {usage(result['quota'])}."
     if result["should_run"]:
