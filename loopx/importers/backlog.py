@@ -2,12 +2,13 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from loopx.errors import Refused
 from loopx.importers import files
-from loopx.importers.cargo import Cargo, Data, Item, Source, many, take, word, words
+from loopx.importers.cargo import Cargo, Data, Item, Source, many, table, take, word, words
 from loopx.store import codec, yamltext
 from loopx.store.yamltext import BadText
 
@@ -17,6 +18,10 @@ WITHDRAWN = ("won't_do", "wont_do", "won't_fix", "wontfix", "cancelled", "cancel
 MOST_REPAIRS = 50
 _MARKER = re.compile(r"^[ \t]*<!-- *[A-Z_]+(?::[A-Z_]+)*:(?:BEGIN|END) *-->[ \t]*(?:\n|\Z)", re.MULTILINE)
 _VALUE = re.compile(r"(\s*(?:- +|[\w-]+: +))(\S.*)")
+# YAML would read parts of `title: !Fix #12` as a tag and a comment.
+_TITLE = re.compile(r"^(title:[ \t]+)([^\s'\"|>].*)$(?!\n+[ \t]+\S)", re.IGNORECASE | re.MULTILINE)
+_UNCLEAR = re.compile(r"[\"']|[\[{](?!.*[\]}])")  # quoted already, or a list that never ends
+_quoted = partial(json.dumps, ensure_ascii=False)
 _ID = re.compile(r"(?:([a-z][\w-]*?)-)?(\d{1,18}(?:\.\d{1,18})*)")
 
 
@@ -76,19 +81,20 @@ def _pages(reader: files.Reader, root: Path, source: Source) -> list[Page]:
     pages = []
     for path in sorted(root.rglob("*")):
         if (
-            path.suffix.lower() != ".md"
-            or path.name.lower() == "readme.md"
+            path.name.lower() == "readme.md"
             or path.name[0] == "."
-            or path.is_dir()
+            or (path.is_dir() and not path.is_symlink())
         ):
             continue
         name = path.relative_to(root).as_posix()
-        folders = tuple(name.lower().split("/")[:-1])
+        markdown = path.suffix.lower() == ".md"
+        folders = tuple(name.lower().split("/")[: None if path.is_dir() else -1])
         if not folders or (folders[0] not in FOLDERS and folders[0] != "milestones"):
-            source.skip("as it is not in a folder of tasks", name)
+            if markdown:
+                source.skip("as it is not in a folder of tasks", name)
             continue
-        if not path.is_file() or not path.resolve().is_relative_to(root.resolve()):
-            source.skip("as it is not a file in the folder", name)
+        if not markdown or not path.is_file() or not path.resolve().is_relative_to(root.resolve()):
+            source.skip("as it is not a .md file in the folder", name)
             continue
         try:
             pages.append(Page(folders, name, *_page(reader.text(str(path), codec.MAX_BYTES))))
@@ -110,22 +116,20 @@ def _page(text: str) -> tuple[Data, str]:
 
 def _yaml(text: str) -> Data:
     """People and agents write `reporter: @ann` and `title: Fix: it`. Such a value is quoted first."""
-    lines = text.split("\n")
+    lines = _TITLE.sub(lambda match: match[1] + _quoted(match[2].rstrip()), text).split("\n")
     first = None
     for _ in range(MOST_REPAIRS):
         try:
-            data = yamltext.parse("\n".join(lines))[0]
-            return {yamltext.field_name(key): value for key, value in data.items()}
+            return table(yamltext.parse("\n".join(lines))[0])
         except BadText as error:
             first = first or error
             at = min(error.line or 1, len(lines)) - 1
             match = _VALUE.fullmatch(lines[at].rstrip()) if str(error).startswith("invalid YAML") else None
-            if not match or match[2][0] in "\"'":
+            if not match or _UNCLEAR.match(match[2]):
                 break
-            value: object = match[2]
-            if match[2][0] + match[2][-1] == "[]" and not lines[at].lower().startswith("title"):
-                value = [each.strip(" '\"") for each in match[2][1:-1].split(",")]
-            lines[at] = match[1] + json.dumps(value, ensure_ascii=False)
+            listed = match[2][0] + match[2][-1] == "[]"
+            value = [each.strip(" '\"") for each in match[2][1:-1].split(",")] if listed else match[2]
+            lines[at] = match[1] + _quoted(value)
     assert first
     raise first
 
@@ -155,8 +159,7 @@ def _item(
     edges = [
         (kind, _target(spelt, page, known))
         for kind, key in (("parent", "parent_task_id"), ("parent", "parent"), ("depends_on", "dependencies"))
-        for listed in many(data.pop(key, None))
-        for spelt in many(words(listed).split(","))
+        for spelt in _listed(data.pop(key, None))
     ]
     if milestone := words(data.pop("milestone", None)).strip():
         edges.append(("milestone", milestones.get(word(milestone)) or milestone))
@@ -173,6 +176,10 @@ def _item(
     return Item(source_id, values, {**extra, "folder": "/".join(page.folders)}, page.path, edges)
 
 
+def _listed(value: object) -> list[str]:
+    return [each for listed in many(value) for each in many(words(listed).split(","))]
+
+
 def _joined(value: object) -> object:
     return (
         ", ".join(value)
@@ -185,7 +192,7 @@ def _status(page: Page, config: Data) -> tuple[str, str | None]:
     """The folder has the last word on whether a task is live. The last configured status means done."""
     spelt = words(page.data.get("status"))
     status = word(spelt)
-    statuses = [word(each) for each in many(config.get("statuses"))] or ["to_do", "in_progress", "done"]
+    statuses = [word(each) for each in _listed(config.get("statuses"))] or ["to_do", "in_progress", "done"]
     if status in WITHDRAWN:
         return "cancelled", f"Its status in Backlog.md was {spelt}."
     if status in ("done", statuses[-1]) or page.folders[0] == "completed":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from loopx.errors import Conflict, LoopxError, Refused, UsageError
 from loopx.importers import checklist, files
+from loopx.importers.cargo import many, table
 from loopx.importers.files import located
 from loopx.importers.graph import circular, stored_ids
 from loopx.kernel import todos
@@ -25,7 +26,7 @@ from loopx.store.yamltext import BadText, field_name
 EXPORTED = "exported"  # the key that marks a line of `loopx export`; its value is the state format
 # What only a gate's decision or a completion sets, and so an agent may not simply declare.
 EARNED = ("rulings", "no_follow_up", "awaiting_validation")
-_JSON = re.compile(r"\s*(?:\[\s*)?\{")
+_JSON = re.compile(r"\s*(?:(?:\[\s*)?\{|\[\]\s*\Z)")
 _FLAGS = {field_name(spelling(each).lstrip("-")): each.name for each in fields(todos.TodoFields)}
 _FIELDS = [name for name in Todo.__dataclass_fields__ if name not in ("found_at", "leaks")]
 SPELLINGS = {
@@ -50,7 +51,7 @@ def add_batch(session: Session, source: str, defaults: dict[str, Any]) -> dict[s
     warnings: list[str] = []
     with located(source):
         text = reader.text(source)
-        entries = list(_from_json(text) if _JSON.match(text) else _from_checklist(text, warnings))
+        entries = list(_from_json(text) if _JSON.match(text) else _from_checklist(source, text, warnings))
     reader.seal()
     if defaults and any(entry.exported for entry in entries):
         message = "Exported todos come back as they were, so they take no defaults."
@@ -87,7 +88,9 @@ def add_batch(session: Session, source: str, defaults: dict[str, Any]) -> dict[s
 
 def _from_json(text: str) -> Iterator[Entry]:
     for line, found in files.json_objects(text):
-        listed = found.get("todos")  # what `--format json` prints
+        listed = (
+            found.get("todos") if "ok" in found or len(found) == 1 else None
+        )  # what `--format json` prints
         if found.get("truncated") is True:
             raise BadText("this list was cut short; use `loopx export`", line)
         for raw in listed if isinstance(listed, list) else [found]:
@@ -96,13 +99,15 @@ def _from_json(text: str) -> Iterator[Entry]:
             yield _entry(line, raw)
 
 
-def _from_checklist(text: str, warnings: list[str]) -> Iterator[Entry]:
-    items, loose = checklist.parse(text)
+def _from_checklist(source: str, text: str, warnings: list[str]) -> Iterator[Entry]:
+    items, outside = checklist.parse(text)
     if text.strip() and not items:
         cause = 'expected lines such as {"title": "Fix it"}, or a checklist of lines such as `- [ ] Fix it`'
         raise BadText(cause, text[: len(text) - len(text.lstrip())].count("\n") + 1)
-    if loose:
-        warnings.append(f"Bullets with no [ ] were left out, on line {clip(', '.join(map(str, loose)))}.")
+    heading = checklist.HEADING.match
+    if loose := [str(line) for line, block in outside.items() if not heading(block) or "[ ]" in block]:
+        lines = clip(", ".join(loose), 1000)
+        warnings.append(f"{files.place(source)}, line {lines}: left out, as part of no `- [ ]` item.")
     for item in items:
         if item.mark not in checklist.MARKS:
             raise BadText(f"[{item.mark}] is not one of [ ], [x] and [-]", item.line)
@@ -127,10 +132,14 @@ def _entry(line: int, raw: dict[str, Any]) -> Entry:
     exported = values.pop(EXPORTED, None)
     if exported is not None and exported not in range(1, FORMAT + 1):
         raise BadText("exported by a newer loopx; upgrade this one", line)
+    if "notes" in values:
+        values["notes"] = [table(each) or {"text": each} for each in many(values["notes"])]
     try:
         todo = codec.validate(Todo, {"goal_id": "unset", "todo_id": "unset", **values})
     except BadText as error:
-        raise BadText(str(error), line) from None
+        raise BadText(clip(str(error), 300), line) from None
+    for key in files.unknown_keys(values, todo.values()):
+        raise BadText(f"{key[:60]!r} is not a field of a todo", line)
     return Entry(line, {name: getattr(todo, name) for name in values}, exported is not None)
 
 

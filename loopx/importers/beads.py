@@ -1,17 +1,21 @@
 """Beads' `issues.jsonl`."""
 
 import os
+from collections.abc import Callable
+from typing import TypeVar
 
-from loopx.importers import files
+from loopx.importers import files, mend
 from loopx.importers.cargo import Cargo, Data, Item, Source, many, table, take, word, words, yes
-from loopx.store.yamltext import BadText, field_name
+from loopx.store.yamltext import BadText
 
+T = TypeVar("T")
 # What `bd ready` leaves out by default: Beads' own machinery, rather than work.
 HIDDEN_TYPES = ("merge_request", "gate", "molecule", "message", "agent", "role", "rig")
 HIDDEN_FLAGS = {"ephemeral": "ephemeral records", "pinned": "pinned records", "is_template": "templates"}
 EDGES = {"blocks": "depends_on", "parent_child": "parent"}
 SECTIONS = {"design": "Design", "acceptance_criteria": "Acceptance criteria"}
 DERIVED = ("dependency_count", "dependent_count", "comment_count", "content_hash", "_type")
+EDGE_DETAILS = ("created_at", "created_by", "metadata", "thread_id")
 
 
 def read(reader: files.Reader, path: str) -> Source:
@@ -24,15 +28,18 @@ def read(reader: files.Reader, path: str) -> Source:
     recognised = False
     with files.located(path):
         for line, raw in files.json_objects(reader.text(path)):
-            data = {field_name(key): value for key, value in raw.items()}
+            data = table(raw)
             source_id = words(data.pop("id", None)).strip()
+            where = files.place(path, line)
             if word(data.get("status")) == "tombstone":
-                source.skip("as deleted in Beads", source_id or f"line {line}")
+                source.skip("as deleted in Beads", source_id or where)
                 recognised = True
             elif not source_id or not words(data.get("title")).strip():
-                source.skip("for want of an id or a title", f"line {line}")
+                source.skip("for want of an id or a title", where)
             else:
-                item = _item(source_id, data)
+                item = _item(source, source_id, data)
+                for key in sorted(item.extra.keys() & {"dependencies", "comments"}):
+                    source.warn(mend.KEPT, f"{source_id} ({key}; {where})")
                 item.key = f"{source_id}\n{line}" if source_id in items else source_id
                 items[item.key] = item
         if source.skipped and not items and not recognised:
@@ -44,14 +51,36 @@ def read(reader: files.Reader, path: str) -> Source:
     return source
 
 
-def _item(source_id: str, data: Data) -> Item:
-    edges = [
-        (word(edge.get("type") or edge.get("dependency_type") or "blocks"), words(target).strip())
-        for each in many(data.pop("dependencies", None))
-        for edge in [table(each) or {"id": each}]
-        if (target := edge.get("depends_on_id") or edge.get("id"))
-    ]
-    edges = [(EDGES.get(kind) or kind.replace("_", "-"), target) for kind, target in edges]
+def _entries(data: Data, key: str, plain: str, read: Callable[[Data], T | None]) -> list[T]:
+    """What `read` makes of each entry of a list. One that it does not use up stays in `data`, to be kept."""
+    found = []
+    for each in many(data.pop(key, None)):
+        rest = table(each if isinstance(each, dict) else {plain: each})
+        if made := read(rest):
+            found.append(made)
+        if not made or any(map(files.is_set, rest.values())):
+            data.setdefault(key, []).append(each)
+    return found
+
+
+def _comment(rest: Data) -> Data | None:
+    take(rest, own_id="id", holder="issue_id")
+    note = take(rest, text="text", by="author", at="created_at")
+    return {key: value for key, value in note.items() if files.is_set(value)} if note["text"] else None
+
+
+def _item(source: Source, source_id: str, data: Data) -> Item:
+    def edge(rest: Data) -> tuple[str, str] | None:
+        source.leave("dependency", {key: rest.pop(key, None) for key in EDGE_DETAILS})
+        target = rest.pop("depends_on_id", None) or rest.pop("id", None)
+        kind = word(rest.pop("type", None) or rest.pop("dependency_type", None)) or "blocks"
+        if not target or words(rest.pop("issue_id", None) or source_id).strip().lower() != source_id.lower():
+            return None
+        return EDGES.get(kind) or kind.replace("_", "-"), words(target).strip()
+
+    listed = len(many(data.get("dependencies")))
+    edges = _entries(data, "dependencies", "id", edge)
+    unread = len(edges) < listed
     if parent := words(data.pop("parent", None)).strip():
         edges.insert(0, ("parent", parent))
     status, reason = _status(data, edges)
@@ -60,6 +89,8 @@ def _item(source_id: str, data: Data) -> Item:
     )
     values |= take(data, created_at="created_at", updated_at="updated_at", closed_at="closed_at")
     values.update(title=words(data.pop("title")), status=status, reason=reason)
+    if unread:
+        mend.hold(values, "One of its dependencies could not be imported.")
     values["priority"] = words(values["priority"]).removesuffix(".0") or "P2"  # Beads' default
     if status == "done":
         values["reason"] = data.pop("close_reason", None)
@@ -70,12 +101,8 @@ def _item(source_id: str, data: Data) -> Item:
         f"## {title}\n\n{text}" for key, title in SECTIONS.items() if (text := words(data.pop(key, None)))
     ]
     values["description"] = "\n\n".join(filter(None, parts))
-    notes = [{"text": words(data.pop("notes", None))}]
-    notes += [
-        take(table(each), text="text", by="author", at="created_at")
-        for each in many(data.pop("comments", None))
-    ]
-    values["notes"] = [{key: value for key, value in note.items() if value} for note in notes if note["text"]]
+    notes = [{"text": words(each)} for each in many(data.pop("notes", None))]
+    values["notes"] = notes + _entries(data, "comments", "text", _comment)
     if word(data.get("status")) in ("open", "closed"):
         del data["status"]
     return Item(

@@ -8,6 +8,7 @@ from typing import Any
 from loopx.importers.files import is_set
 from loopx.model.record import Record
 from loopx.model.values import clip
+from loopx.store.yamltext import field_name
 
 Data = dict[str, Any]
 
@@ -44,6 +45,7 @@ class Source:
     cargoes: list[Cargo] = field(default_factory=list)
     skipped: int = 0
     notes: dict[str, list[str]] = field(default_factory=dict)  # the records to warn of, by reason
+    unplaced: dict[str, None] = field(default_factory=dict)  # an ordered set
 
     def warn(self, reason: str, record: str) -> None:
         self.notes.setdefault(reason, []).append(clip(record, 160))
@@ -52,9 +54,20 @@ class Source:
         self.skipped += 1
         self.warn(f"Left out, {reason}", record)
 
+    def leave(self, kind: str, rest: Data, *used: str) -> None:
+        """Name, once each, the fields in the `rest` of a record that nothing here can hold."""
+        for key in (key for key, value in rest.items() if key not in used and is_set(value)):
+            self.unplaced[f"{kind}.{key}"] = None
+
 
 def table(value: object) -> Data:
-    return value if isinstance(value, dict) else {}
+    """A copy with its keys as fields are spelt. A second spelling of one key stays as it is."""
+    found: Data = {}
+    if isinstance(value, dict):
+        for key, each in value.items():
+            name = field_name(key)
+            found[key if name in found or name in value else name] = each
+    return found
 
 
 def many(value: object) -> list[Any]:

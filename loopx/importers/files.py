@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,13 +13,14 @@ from typing import Any
 from loopx.errors import LoopxError, Refused
 from loopx.session import Session
 from loopx.store import codec
-from loopx.store.yamltext import MAX_DEPTH, BadText
+from loopx.store.yamltext import MAX_DEPTH, BadText, field_name
 
 MAX_BYTES = 256 << 20
 MAX_RECORDS = 500_000
 FIX = "Nothing was written. Correct the input and try again."
 # Between objects: the punctuation of a list, and the byte-order marks that `cat` leaves mid-file.
 _GAP = re.compile(r"[\s\ufeff,\[\]]*")
+_CONFLICT = ("<<<<<<<", "=======", ">>>>>>>")
 
 
 class Reader:
@@ -74,30 +76,47 @@ def located(path: str, line: int | None = None) -> Iterator[None]:
 def json_objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its first line: one a line, indented as `jq` prints them, or in a list.
 
-    A fraction stays text, so `1.10` is not read as `1.1`.
+    A fraction stays text, so `1.10` is not read as `1.1`. So does a number too long to be a count.
     """
-    decoder = json.JSONDecoder(parse_float=str, parse_constant=_no_constant, object_pairs_hook=_unique)
-    line, start, end = 1, 0, 0
+    decoder = json.JSONDecoder(
+        parse_float=str,
+        parse_int=lambda digits: int(digits) if len(digits) < 20 else digits,
+        parse_constant=_no_constant,
+        object_pairs_hook=_unique,
+    )
+    line, start, end, lists = 1, 0, 0, 0
     for _ in range(MAX_RECORDS + 1):
         gap = _GAP.match(text, end)
         assert gap
         line, start = line + text.count("\n", start, gap.end()), gap.end()
-        if start == len(text):
+        lists += gap[0].count("[") - gap[0].count("]")
+        if start == len(text) and lists <= 0:
             return
-        if text[start] != "{":
-            marker = text.startswith(("<<<<<<<", "=======", ">>>>>>>"), start)
-            raise BadText("a merge conflict is unsettled here" if marker else "expected a JSON object", line)
+        if not text.startswith("{", start):
+            raise _broken(text, start, start, "expected a JSON object")
         try:
             found, end = decoder.raw_decode(text, start)
             if text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH and _deep(found):
                 raise RecursionError
         except RecursionError:
             raise BadText(f"nested deeper than the limit of {MAX_DEPTH}", line) from None
+        except json.JSONDecodeError as error:
+            raise _broken(text, start, error.pos, f"invalid JSON: {error.msg.removesuffix(' at')}") from None
         except ValueError as error:
-            cause = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
-            raise BadText(f"invalid JSON: {cause}", line) from None
+            raise BadText(f"invalid JSON: {error}", line) from None
         yield line, found
     raise too_many()
+
+
+def _broken(text: str, start: int, at: int, cause: str) -> BadText:
+    """A line that was left unfinished is noticed only at what follows it."""
+    if text.startswith(_CONFLICT, at):
+        cause = "a merge conflict is unsettled here"
+    elif at == len(text):
+        cause, at = "invalid JSON: the file ends too soon", len(text.rstrip())
+    elif at > start and text.startswith("\n{", at - 1):
+        at = len(text[:at].rstrip())
+    return BadText(cause, text.count("\n", 0, at) + 1)
 
 
 def too_many() -> BadText:
@@ -118,8 +137,22 @@ def _no_constant(word: str) -> None:
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
-        raise ValueError("a key appears twice")
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {twice[:60]!r} appears twice")
     return found
+
+
+def unknown_keys(given: object, read: object) -> Iterator[str]:
+    """The keys, at any depth, that validation passed over in making `read` of `given`."""
+    if isinstance(read, tuple):
+        for pair in zip(given if isinstance(given, list) else [given], read, strict=False):
+            yield from unknown_keys(*pair)
+    elif isinstance(given, dict) and isinstance(read, dict):
+        for key, value in given.items():
+            if (name := key if key in read else field_name(key)) in read:
+                yield from (f"{key}.{inner}" for inner in unknown_keys(value, read[name]))
+            elif is_set(value):
+                yield key
 
 
 def is_set(value: object) -> bool:

@@ -24,6 +24,7 @@ HOLDING = (
     "decision_scopes",
     "validators",
 )
+KEPT = "A value could not be read, and is kept under `imported`"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -49,7 +50,7 @@ def build(kind: type[T], values: Data, source: Source, name: str) -> T:
                     continue
             if kind is not Todo or field not in values:
                 raise
-            source.warn("A value could not be read, and is kept under `imported`", f"{name} ({error})")
+            source.warn(KEPT, f"{name} ({error})")
             _set_aside(values, field)
         else:
             return built

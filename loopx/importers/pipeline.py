@@ -58,6 +58,8 @@ class Import:
         reports = [self._unload(cargo) for cargo in self.source.cargoes]
         about = reports[0]["goal_id"] if len(reports) == 1 else None
         self.draft.say(f"Import {self.imported:,} todos from {self.source.title}", about)
+        for name in self.source.unplaced:
+            self.source.warn("These fields have no place here, and stay behind", name)
         warnings = []
         for reason, names in self.source.notes.items():
             more = (
@@ -88,8 +90,7 @@ class Import:
                 self.source.warn(f"Not registered with {goal.goal_id} here; see `loopx agent add`", agent)
         for kind, values in cargo.records:
             record = self._record(kind, {**values, "goal_id": goal.goal_id}, linker.ids)
-            # Finishing a todo removes its lease, which must not come back.
-            if record and (record.todo_id in new if isinstance(record, Lease) else not self._has(record)):
+            if record and self._is_new(record):
                 if not created:
                     self.draft.require_operator("import gates, runs or spends into a goal that exists")
                 self._put(record)
@@ -138,10 +139,24 @@ class Import:
             self.source.skip("as a value could not be read", f"{name} ({error})")
             return None
 
-    def _has(self, record: Record) -> bool:
+    def _is_new(self, record: Record) -> bool:
+        state = self.draft.state
         if isinstance(record, Gate):
-            return bool(self.draft.state.gate(record.goal_id, record.gate_id))
-        return object_at(self.draft.state.tree, record.path) is not None
+            stored = state.gate(record.goal_id, record.gate_id)
+            if stored and stored.status == "open" != record.status:
+                self.source.warn(
+                    f"Closed in {self.source.title} but not here, and left alone", stored.gate_id
+                )
+            return not stored
+        if object_at(state.tree, record.path):
+            return False
+        if isinstance(record, Lease):  # it must not undo what was done here since an earlier import
+            todo = state.todo(record.goal_id, record.todo_id)
+            if not todo or todo.closed or not (record.released or todo.claimed_by == record.owner):
+                reason = "A lease was left out, as its todo is closed or not claimed by its owner"
+                self.source.warn(reason, f"{record.todo_id} ({record.owner})")
+                return False
+        return True
 
     def _put(self, record: T) -> T:
         """Commands that arrive this way are nobody's own, so they stay untrusted."""

@@ -103,3 +103,36 @@ def test_a_reused_id_is_a_new_todo_and_a_moved_file_is_not(goal, task):
 
 def test_a_folder_that_is_no_backlog_is_refused(goal):
     assert "no folder called tasks" in goal.fails("import", "backlog-md", ".")["message"]
+
+
+@pytest.mark.parametrize(
+    "title", ["Fix issue #12", "!important: do it", "&c and more", "[WIP] Go", "[a, b]", "{x}"]
+)
+def test_a_title_is_all_of_its_line(goal, task, title):
+    task("tasks/a", "T-1", title=title)
+    assert bring(goal)["warnings"] == []
+    assert goal.show("T-1")["title"] == title
+
+
+@pytest.mark.parametrize("text", ["statuses: [", "statuses: [\n", "statuses: [Inbox, Shipped"])
+def test_a_broken_config_is_refused(goal, task, write, text):
+    task("tasks/a", "T-1")
+    write(text, "old/backlog/config.yml")
+    assert "config.yml, line" in goal.fails("import", "backlog-md", "../old")["message"]
+
+
+def test_statuses_may_be_listed_without_brackets(goal, task, write):
+    task("tasks/a", "T-1", status="Shipped")
+    write("statuses: Inbox, Shipped\n", "old/backlog/config.yml")
+    bring(goal)
+    assert goal.show("T-1")["status"] == "done"
+
+
+def test_other_files_and_linked_folders_among_the_tasks_are_named(goal, task, write, tmp_path):
+    task("tasks/a", "T-1")
+    write("", "old/backlog/tasks/b.markdown")
+    write("", "old/backlog/assets/logo.png")
+    (tmp_path / "old/backlog/completed").symlink_to(task("../done/c", "T-2").parent)
+    assert bring(goal)["warnings"] == [
+        "Left out, as it is not a .md file in the folder (2): completed, tasks/b.markdown."
+    ]

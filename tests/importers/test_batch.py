@@ -84,7 +84,56 @@ def test_a_checklist_gives_parents_priorities_states_and_descriptions(goal, writ
         ("[Read this](https://example.com)", "P1", "open", None),
     ]
     assert todos[0]["description"] == "Before Friday.\n\n- a remark"
-    assert "line 13, 14" in result["warnings"][0]
+    assert "plan.md, line 3, 13, 14, 16, 19: left out" in result["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "second",
+    ["• [ ] b", "> - [ ] b", "> > 1. [ ] b", "[ ] b", "– [ ] b", "\ufeff- [ ] b", "-\xa0[\xa0]\xa0b"],
+)
+def test_a_box_is_an_item_whatever_its_bullet(goal, write, second):
+    assert goal.ok("todo", "add", "--from", write(f"- [ ] a\n{second}\n"))["warnings"] == []
+    assert [(t["title"], goal.show(t["todo_id"])["parent"]) for t in listed(goal)] == [
+        ("a", None),
+        ("b", None),
+    ]
+
+
+def test_wrapped_lines_and_code_stay_with_their_item(goal, write):
+    text = "- [ ] a long title\nwrapped here\n- [ ] b\n  Some\nwords\n  ```\nmake\n  ```\n"
+    assert goal.ok("todo", "add", "--from", write(text))["warnings"] == []
+    first, second = listed(goal)
+    assert first["title"] == "a long title wrapped here"
+    assert goal.show(second["todo_id"])["description"].split() == ["Some", "words", "```", "make", "```"]
+
+
+@pytest.mark.parametrize(
+    "second", ["☐ b", "a. [ ] b", "## [ ] b", "#bug b", "- \\[ \\] b", "> b", "| [ ] | b |", "2. b", "**b**"]
+)
+def test_a_line_that_is_in_no_item_is_named(goal, write, second):
+    result = goal.ok("todo", "add", "--from", write(f"- [ ] a\n{second}\n", "plan.md"))
+    assert [todo["title"] for todo in result["todos"]] == ["a"]
+    assert result["warnings"] == ["plan.md, line 2: left out, as part of no `- [ ]` item."]
+
+
+def test_notes_are_read_as_people_write_them(goal, write):
+    goal.ok(
+        "todo", "add", "--from", write([{"id": "a", "title": "A", "notes": ["x", {"Text": "y", "By": "z"}]}])
+    )
+    assert goal.show("a")["notes"] == [{"text": "x"}, {"text": "y", "by": "z"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('[\n{"title": "A"},\n{"title": "B"},\n', "line 3: invalid JSON: the file ends too soon"),
+        ('{\n"title": "A",\n"labels": [x]\n}', "line 3: invalid JSON"),
+        ('{\n"title": "A",\n<<<<<<< HEAD\n}', "line 3: a merge conflict"),
+        ('{"title": "A"\n{"title": "B"}', "line 1: invalid JSON"),
+    ],
+)
+def test_broken_json_is_named_where_it_breaks(goal, write, text, words):
+    assert words in goal.fails("todo", "add", "--from", write(text))["message"]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +141,14 @@ def test_a_checklist_gives_parents_priorities_states_and_descriptions(goal, writ
     [
         ('{"title": "B"', "invalid_input", 1, "invalid JSON"),
         ('{"titel": "B"}', "invalid_input", 1, "try title"),
+        (
+            '{"title": "B", "notes": {"text": "x", "who": "y"}}',
+            "invalid_input",
+            1,
+            "'notes.who' is not a field",
+        ),
+        ('{"title": "B", "todos": [{"title": "C"}]}', "invalid_input", 1, "'todos' is not a field"),
+        ('{"title": ' + "9" * 5000 + "}", "invalid_input", 1, "title: longer than the limit"),
         ('{"priority": "P1"}', "invalid_input", 1, "title: is missing"),
         ('{"title": "B", "title": "C"}', "invalid_input", 1, "twice"),
         ('{"title": "B", "label": "x", "labels": "y"}', "invalid_input", 1, "two spellings"),
@@ -160,8 +217,9 @@ def test_a_file_that_cannot_be_used_says_why(goal, write, tmp_path, monkeypatch)
     assert "limit of 1 records" in cause(write(CLEAN))
 
 
-def test_an_empty_file_changes_nothing(goal, write):
-    result = goal.ok("todo", "add", "--from", write("\n"))
+@pytest.mark.parametrize("text", ["\n", "[]\n"])
+def test_an_empty_file_changes_nothing(goal, write, text):
+    result = goal.ok("todo", "add", "--from", write(text))
     assert (result["changed"], result["added_count"]) == (False, 0)
     assert result["warnings"] == ["input.jsonl holds no todo."]
 

@@ -170,3 +170,36 @@ def test_a_broken_file_or_a_closed_goal_is_refused_whole(goal, write):
     assert goal.tip == before
     goal.ok("goal", "archive")
     assert goal.fails("import", "beads", write([issue("a")]))["code"] == "goal_closed"
+
+
+def test_keys_in_edges_and_comments_may_have_any_case(goal, bring):
+    edges = [{"Depends_On_Id": "b", "type": "blocks"}, {"depends_on_id": "c", "Type": "related"}]
+    result = bring(
+        issue("a", dependencies=edges, comments=[{"Text": "hello", "ID": 1}, "bye"]), *map(issue, "bc")
+    )
+    todo = goal.show("a")
+    assert (todo["depends_on"], todo["links"], result["warnings"]) == (["b"], ["related:c"], [])
+    assert (todo["notes"], todo["imported"]) == ([{"text": "hello"}, {"text": "bye"}], {"source": "beads"})
+
+
+@pytest.mark.parametrize(
+    ("key", "entry", "status"),
+    [
+        ("dependencies", {"depends_on": "b"}, "blocked"),
+        ("dependencies", {"issue_id": "b", "depends_on_id": "a"}, "blocked"),
+        ("dependencies", {"depends_on_id": "b", "why": "order"}, "open"),
+        ("comments", {"body": "b"}, "open"),
+        ("comments", {"text": "a", "likes": 2}, "open"),
+    ],
+)
+def test_an_edge_or_comment_that_is_not_read_whole_is_kept_and_named(goal, bring, key, entry, status):
+    result = bring(issue("b"), issue("a", **{key: [entry]}))
+    todo = goal.show("a")
+    assert (json.loads(todo["imported"][key]), todo["status"]) == ([entry], status)
+    assert f"a ({key}; input.jsonl, line 2)" in result["warnings"][0]
+
+
+def test_a_second_spelling_and_a_huge_number_are_kept(goal, write):
+    goal.ok("import", "beads", write('{"id": "a", "Title": "Two", "title": "One", "n": ' + "9" * 5000 + "}"))
+    todo = goal.show("a")
+    assert (todo["title"], todo["imported"]) == ("One", {"source": "beads", "Title": "Two", "n": "9" * 5000})

@@ -141,7 +141,7 @@ def test_a_patch_changes_only_what_it_means_to():
             new[key] = (*old.get(key, ())[rng.randint(0, 1) :], noise(rng)) if listed else noise(rng)
             if rng.random() < 0.2:
                 del new[key]
-        patched = yamltext.patch(text, old, new)
+        patched = yamltext.patch(text, old, new, keep_style=True)
         again = {
             yamltext.field_name(key): each
             for key, each in yamltext.parse(patched)[0].items()
@@ -200,8 +200,17 @@ def test_any_tree_written_as_a_checklist_reads_back():
             )
             trail.append(str(number))
         assert [item.parent and item.parent.text for item in checklist.parse("\n".join(lines))[0]] == parents
+
+
+def test_every_line_of_a_damaged_checklist_is_in_one_item_or_outside():
+    rng = random.Random(7)
+    for _ in range(500 * ROUNDS):
         with suppress(BadText):
-            checklist.parse(damaged(rng, CHECKLIST))
+            items, outside = checklist.parse(text := damaged(rng, CHECKLIST))
+            seen = [line for item in items for line in item.lines]
+            seen += [line + at for line, block in outside.items() for at in range(block.count("\n") + 1)]
+            assert len(seen) == len(set(seen))
+            assert set(seen) >= {line for line, words in enumerate(text.split("\n"), 1) if words.strip()}
 
 
 BEADS = [

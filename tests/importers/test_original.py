@@ -118,12 +118,12 @@ HEAD = {"todos": [{"todo_id": "new", "text": "[P2] In the store", "completion_va
 
 def test_the_store_wins_over_its_markdown_copy_even_while_it_is_open(repo, write, tmp_path):
     write([{"provider": "sqlite"}], f"runtime/authority/provider-{KEY}.json")
-    assert "Markdown copy" in repo.ok(*COMMAND, "--dry-run")["warnings"][0]
+    assert "Markdown copy" in " ".join(outcome(repo)[1])
     path = write(b"", f"runtime/authority/sqlite-v0/authority-{KEY}.sqlite")
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         database.executescript("pragma journal_mode=wal; create table head (projection text)")
         database.execute("insert into head values (?)", [json.dumps(HEAD)])
-        repo.ok(*COMMAND)
+        assert "not in the goal's store (7): Go live?" in " ".join(repo.ok(*COMMAND)["warnings"])
     assert titles(repo) == ["In the store"]
     assert "validator" in repo.show("new")["reason"]
     path.write_text("not a database" * 100)
@@ -151,3 +151,92 @@ def test_a_state_file_outside_the_project_is_not_read(repo, write):
     write([{"goals": [{"id": "shop", "state_file": "../elsewhere.md"}]}], "old/.loopx/registry.json")
     assert "not in the project" in repo.ok(*COMMAND)["warnings"][0]
     assert "Private words" not in repo.read("goals/shop/STATE.md")
+
+
+def outcome(repo):
+    result = repo.ok(*COMMAND, "--dry-run")
+    return result["goals"], result["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("## Agent Todo\n", "## Agent Todo\n\n### Now\n"),
+        ("## User Todo", "## Questions"),
+        ("## Completed Work Archive", "Old\n---"),
+        ("  <!--", "<!--"),
+        ("  <!--", "\n<!--"),
+        ("\n  <!--", " <!--"),
+        ("  cart", "cart"),
+        (" task_class=", "\ntask_class="),
+        ("loopx:todo ", "loopx: "),
+        ("task_class=user_gate", 'Task_Class="user_gate"'),
+        ("\n- [ ] Go", "\n• [ ] Go"),
+    ],
+)
+def test_small_edits_to_the_markdown_change_nothing(repo, write, before, after):
+    clean = outcome(repo)[0]
+    assert before in STATE
+    write(STATE.replace(before, after), "old/STATE.md")
+    assert repo.ok(*COMMAND)["goals"] == clean
+    assert (repo.show("cart")["title"], repo.show("cart")["claimed_by"]) == ("Build the cart", "al")
+    assert repo.should_run("bo")["state"] == "operator_gate"
+
+
+def test_what_is_no_todo_stays_in_the_document_and_is_named(repo, write):
+    text = STATE.replace("## Agent Todo", "## Tasks").replace(
+        "## User Todo\n", "## User Todo\nAsk Ann first."
+    )
+    write(text.replace("[x] Old", "[ ] Old"), "old/STATE.md")
+    warnings = " ".join(repo.ok(*COMMAND)["warnings"])
+    assert "shop/STATE.md, line 7, shop/STATE.md, line 21." in warnings
+    assert "stays in STATE.md (1): shop/STATE.md, line 10." in warnings
+    assert "the comment wins (1): shop/STATE.md, line 29." in warnings
+    assert all(
+        words in repo.read("goals/shop/STATE.md") for words in ("Ask Ann first.", "- [ ] Written by hand")
+    )
+    assert (repo.show("cart")["role"], repo.show("old")["status"]) == ("agent", "done")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ("- [ ] Go live?", "- Go live?", "line 12: a loopx:todo comment has no"),
+        ("- [x] Rewrite it?\n", "", "line 13: a loopx:todo comment has no"),
+        ("blocks_agent=bo -->", "blocks_agent=bo ->", "line 11: this todo's comment is not closed"),
+    ],
+)
+def test_a_comment_that_cannot_be_placed_is_refused(repo, write, before, after, words):
+    write(STATE.replace(before, after), "old/STATE.md")
+    assert words in repo.fails(*COMMAND)["message"]
+
+
+@pytest.mark.parametrize("claim", ["al", "bo"])
+def test_a_second_import_brings_the_lease_or_names_it(repo, write, claim):
+    write(STATE.replace("todo_id=cart", f"todo_id=cart claimed_by={claim}"), "old/STATE.md")
+    repo.ok("import", "loopx", "../old", "--no-hooks")
+    result = repo.ok(*COMMAND)
+    assert result["goals"][0]["added"] == ({"lease": 1} if claim == "al" else {})
+    assert any("cart (al)" in each for each in result["warnings"]) == (claim == "bo")
+
+
+def test_history_that_cannot_be_brought_is_named(repo, write):
+    write([{}], "runtime/goals/shop/runs/stray.json")
+    index = [
+        {"generated_at": NOW, "classification": "quota_slot_voided", "mood": "good"},
+        {
+            "generated_at": NOW,
+            "classification": "x",
+            "json_path": "gone.json",
+            "operator_gate": {"gate": "g"},
+        },
+    ]
+    write(index, "runtime/goals/shop/runs/index.jsonl")
+    warnings = " ".join(outcome(repo)[1])
+    expected = "runs/stray.json", "voids was not found", "file is missing", "no known decision", "run.mood"
+    assert all(words in warnings for words in expected)
+
+
+def test_a_registry_that_was_cut_is_named_where_it_ends(repo, write):
+    write('{\n  "goals": [\n    {"id": "shop",\n', "old/.loopx/registry.json")
+    assert "registry.json, line 3: invalid JSON: the file ends too soon" in repo.fails(*COMMAND)["message"]

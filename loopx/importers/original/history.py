@@ -13,6 +13,11 @@ from loopx.model.run import Reward, Run, Spend
 from loopx.store.yamltext import BadText
 
 OUTCOMES = ("surface_only", "outcome_gap", "outcome_progress", "primary_goal_outcome")
+SPEND_USED = ("slots", "reason_summary", "voided_run_generated_at")
+USED = (
+    *("goal_id", "json_path", "markdown_path", "human_reward"),
+    *("quota_event", "operator_gate", "operator_gate_resume_contract"),
+)
 
 
 def document(reader: files.Reader, path: Path) -> Data:
@@ -21,12 +26,13 @@ def document(reader: files.Reader, path: Path) -> Data:
     with files.located(str(path)):
         if len(found) != 1:
             raise BadText("expected one JSON object")
-    return found[0]
+    return found[0][1]
 
 
-def _lines(reader: files.Reader, path: Path) -> list[Data]:
+def _lines(reader: files.Reader, path: Path) -> list[tuple[int, Data]]:
     with files.located(str(path)):
-        return [each for _, each in files.json_objects(reader.text(str(path)))] if path.is_file() else []
+        text = reader.text(str(path)) if path.is_file() else ""
+        return [(line, table(each)) for line, each in files.json_objects(text)]
 
 
 def in_order_of_adding(reader: files.Reader, source: Source, folder: Path, rows: list[Data]) -> list[Data]:
@@ -37,47 +43,61 @@ def in_order_of_adding(reader: files.Reader, source: Source, folder: Path, rows:
             "The event log stays behind; `loopx log` starts at the import",
             f"{folder.name}: {len(events):,} lines",
         )
-    first = {words(event.get("todo_id")): at for at, event in reversed(list(enumerate(events)))}
+    first = {words(event.get("todo_id")): at for at, (_, event) in reversed(list(enumerate(events)))}
     return sorted(rows, key=lambda row: first.get(words(row.get("todo_id")), len(events)))
 
 
-def records(reader: files.Reader, folder: Path) -> Iterator[tuple[type[Record], Data]]:
+def records(reader: files.Reader, source: Source, folder: Path) -> Iterator[tuple[type[Record], Data]]:
     """A reward is a second index line for the run that it judges."""
     runs: dict[str, Data] = {}
     gates: dict[str, Data] = {}
     spends: dict[str, list[str]] = {}  # ids, by the time that a void refers to them by
     same: Counter[str] = Counter()
-    for entry in _lines(reader, folder / "runs/index.jsonl"):
+    unlisted = {path.name for path in folder.glob("runs/*.json") if path.is_file()}
+    reports = set(unlisted)
+    for line, entry in _lines(reader, folder / "runs/index.jsonl"):
+        where = f"{folder.name}/runs/index.jsonl, line {line}"
         name = PureWindowsPath(words(entry.get("json_path"))).name  # it splits at either slash
         key = digest(entry.get("generated_at"), name or entry.get("classification"), size=12)
         if key not in runs:
-            path = folder / "runs" / name
-            data = {**entry, **(document(reader, path) if name.endswith(".json") and path.is_file() else {})}
+            unlisted.discard(name)
+            if name and name not in reports:
+                source.warn("A run's file is missing, so only its line in the index was read", where)
+            data = {**entry, **(document(reader, folder / "runs" / name) if name in reports else {})}
             runs[key] = _run(f"run-{key}", data)
             if spend := _spend(f"spend-{key}", data, runs[key], spends):
+                source.leave("spend", table(data.get("quota_event")), *SPEND_USED)
                 yield Spend, spend
+            elif word(runs[key]["classification"]) == "quota_slot_voided":
+                source.skip("as the spend that it voids was not found", where)
             if gate := _decision(data, runs[key]):
                 gates[gate["gate_id"]] = gate  # the last decision under a name stands
+            elif data.get("operator_gate"):
+                source.skip("as an operator gate has no name or no known decision", where)
+            source.leave("run", data, *USED)
         if reward := table(entry.get("human_reward")):
+            source.leave("reward", reward, "recorded_at", "lesson", *Reward.__annotations__)
             same[key] += 1
             yield Run, _reward(f"run-{digest(key, same[key], size=12)}", reward, runs[key])
+    for name in sorted(unlisted):
+        source.skip("as it is not in the index of runs", f"{folder.name}/runs/{name}")
     yield from ((Run, run) for run in runs.values())
     yield from ((Gate, gate) for gate in gates.values())
 
 
 def _run(run_id: str, data: Data) -> Data:
     reasons = (table(data.get(key)).get("reason_summary") for key in ("operator_gate", "quota_event"))
-    risks = (f"Risk: {words(each)}" for each in many(data.get("residual_risks")))
-    summary = (data.get("summary"), *reasons, data.get("health_check"), *risks)
+    risks = (f"Risk: {words(each)}" for each in many(data.pop("residual_risks", None)))
+    summary = (data.pop("summary", None), *reasons, data.pop("health_check", None), *risks)
     return {
         "run_id": run_id,
         "actor": data.get("agent_id"),
-        "delivery_outcome": data.get("delivery_outcome")
-        if data.get("delivery_outcome") in OUTCOMES
+        "delivery_outcome": data.pop("delivery_outcome")
+        if word(data.get("delivery_outcome")) in OUTCOMES
         else None,
         "summary": "\n".join(map(words, many(summary))),
-        **take(dict(data), created_at="generated_at", classification="classification", agent_id="agent_id"),
-        **take(dict(data), todo_id="todo_id", next_action="recommended_action"),
+        **take(data, created_at="generated_at", classification="classification", agent_id="agent_id"),
+        **take(data, todo_id="todo_id", next_action="recommended_action"),
     }
 
 

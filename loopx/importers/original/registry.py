@@ -20,6 +20,7 @@ from loopx.store import codec
 from loopx.store.yamltext import BadText
 
 RUNTIME_FOLDERS = (".loopx", ".codex/loopx")
+USED = ("id", "objective", "display_name", "status", "repo", "state_file", "authority_registry")
 STATUSES = {"completed": "completed", "done": "completed", "archived": "archived", "paused": "paused"}
 
 
@@ -78,20 +79,28 @@ def _cargo(reader: files.Reader, source: Source, project: Path, runtime: Path | 
     page = work.Page({}, "", [])
     if os.path.isfile(state_file) and state_file.resolve().is_relative_to(project):
         with files.located(str(state_file)):
-            page = work.page(reader.text(str(state_file), codec.MAX_BYTES * 16))
+            text = reader.text(str(state_file), codec.MAX_BYTES * 16)
+            page = work.page(text, source, f"{goal_id}/{state_file.name}")
     else:
         source.skip("as the goal's state file is not in the project", goal_id)
-    cargo = Cargo([], goal=portable(_goal(entry, page)), document=portable(page.rest))
+    cargo = Cargo([], goal=portable(_goal(entry, page, source)), document=portable(page.rest))
     rows, leases = page.rows, []
     if runtime:
         folder = runtime / "goals" / goal_id
+        if not folder.is_dir():
+            source.warn("The runtime folder has no runs of this goal; check --runtime-root", goal_id)
         if (head := _head(reader, source, runtime, goal_id)) is not None:
             rows, leases = [table(each) for each in many(head.get("todos"))], many(head.get("leases"))
+            stored = {words(row.get("todo_id")) for row in rows}
+            for row in (row for row in page.rows if row.get("todo_id") not in stored):
+                source.skip("as it is in the Markdown copy but not in the goal's store", row["text"])
         else:
             leases = [history.document(reader, each) for each in sorted(folder.glob("task-leases/*.json"))]
         rows = history.in_order_of_adding(reader, source, folder, rows)
         rows = [{**row, **_validator(reader, folder, row)} for row in rows]
-        cargo.records += [(kind, portable(values)) for kind, values in history.records(reader, folder)]
+        cargo.records += [
+            (kind, portable(values)) for kind, values in history.records(reader, source, folder)
+        ]
     for row in rows:  # `./check.sh` is a program, where `check.sh` is not
         for key in row.keys() & {"validation_command", "validation_command_argv"}:
             row[key] = map_text(row[key], partial(relative, roots=roots, prefix="./"))
@@ -140,14 +149,15 @@ def _projection(database: Path) -> str:
             raise BadText(f"cannot be read as LoopX's store ({error})") from None
 
 
-def _goal(entry: Data, page: work.Page) -> Data:
+def _goal(entry: Data, page: work.Page, source: Source) -> Data:
+    entry = dict(entry)
     peers, spawn, adapter = (
-        dict(table(entry.get(key))) for key in ("coordination", "spawn_policy", "adapter")
+        table(entry.pop(key, None)) for key in ("coordination", "spawn_policy", "adapter")
     )
     status = word(entry.get("status")) or "active"
     running = status.startswith(("active", "connected", "planned"))
-    agents = (table(each).get("id", each) for each in many(peers.get("registered_agents")))
-    return {
+    agents = (table(each).get("id", each) for each in many(peers.pop("registered_agents", None)))
+    goal = {
         "objective": page.front.get("objective")
         or entry.get("objective")
         or entry.get("display_name")
@@ -155,27 +165,29 @@ def _goal(entry: Data, page: work.Page) -> Data:
         "status": "active" if running else STATUSES.get(status, "paused"),
         "reason": None if running else f"Its status in LoopX was {status}.",
         "agents": list(dict.fromkeys(map(words, agents))),
-        "write_scopes": peers.get("write_scope"),
-        "guards": entry.get("guards"),
-        "next_probe": entry.get("next_probe"),
-        "authority": _authority(entry),
-        "orchestration": "multi_subagent" if word(spawn.get("mode")) == "multi_subagent" else None,
+        "authority": _authority(entry, source),
+        "orchestration": "multi_subagent" if word(spawn.pop("mode", None)) == "multi_subagent" else None,
+        **take(peers, write_scopes="write_scope"),
+        **take(entry, guards="guards", next_probe="next_probe"),
         **take(adapter, adapter_kind="kind", adapter_status="status"),
         **take(
             spawn, spawn_allowed="allowed", max_children="max_children", allowed_domains="allowed_domains"
         ),
-        **_quota(entry),
+        **_quota(table(entry.pop("quota", None)), source),
     }
+    source.leave("goal", {**page.front, **entry, **peers, **spawn, **adapter}, *USED)
+    return goal
 
 
-def _quota(entry: Data) -> Data:
+def _quota(given: Data, source: Source) -> Data:
     """There, the allowance is the window's minutes times `compute`, unless `allowed_slots` fixes it."""
-    quota = {key: value for key, value in table(entry.get("quota")).items() if value is not None}
+    quota = {key: value for key, value in given.items() if value is not None}
     with files.located("registry.json"):
         numbers = {"compute": 1, "window_hours": 24, "slot_minutes": 1, "allowed_slots": 0}
         numbers = codec.validate(
             dict[str, Amount], {key: quota.get(key, usual) for key, usual in numbers.items()}
         )
+    source.leave("quota", quota, *numbers)
     compute, hours = numbers["compute"], numbers["window_hours"]
     slots = hours * 60 / (numbers["slot_minutes"] or 1)
     if "allowed_slots" in quota and compute:
@@ -183,24 +195,26 @@ def _quota(entry: Data) -> Data:
     return {"quota_compute": compute, "quota_window": f"{hours:g}h", "quota_slots": round(slots)}
 
 
-def _authority(entry: Data) -> list[Data]:
-    topics = table(table(entry.get("authority_registry")).get("topic_authority"))
+def _authority(entry: Data, source: Source) -> list[Data]:
+    topics = table(entry.get("authority_registry")).get("topic_authority")
+    topics = topics if isinstance(topics, dict) else {}
     found = []
-    for rank, each in enumerate(many(entry.get("authority_sources")), 1):
-        data = dict(table(each)) or {"path": each}
-        ref = data.get("path") or data.get("source_ref") or data.get("url")
-        source_id = data.get("id") or ref or f"source-{rank}"
+    for rank, each in enumerate(many(entry.pop("authority_sources", None)), 1):
+        data = table(each) or {"path": each}
+        ref = data.pop("path", None) or data.pop("source_ref", None) or data.pop("url", None)
+        source_id = data.pop("id", None) or ref or f"source-{rank}"
         values: dict[str, Any] = {
             "source_id": source_id,
             "rank": rank,
-            "source_kind": data.get("source_kind") or data.get("kind"),
+            "source_kind": data.pop("source_kind", None) or data.pop("kind", None),
             "topic": ", ".join(topic for topic, owner in topics.items() if owner == source_id),
             "ref": ref,
-            "freshness": data.get("freshness") if data.get("freshness") in ("current", "stale") else None,
+            "freshness": word(data.get("freshness")) in ("current", "stale") and data.pop("freshness"),
             **take(
                 data, role="role", boundary="boundary", revision="revision", conflict_rule="conflict_rule"
             ),
             **take(data, ref_sha256="source_ref_sha256"),
         }
+        source.leave("authority", data, "schema_version")
         found.append({key: value for key, value in values.items() if value})
     return found

@@ -2,12 +2,11 @@
 
 import re
 import shlex
-from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from loopx.importers import checklist, files, mend
-from loopx.importers.cargo import Cargo, Data, Item, Source, many, take, word, words, yes
+from loopx.importers.cargo import Cargo, Data, Item, Source, many, table, take, word, words, yes
 from loopx.model.gate import Gate
 from loopx.model.record import digest
 from loopx.model.todo import STATUSES, Lease
@@ -20,16 +19,12 @@ SECTIONS = {
     "user": ("user todo", "owner review reading queue", "owner reading queue"),
     "agent": ("agent todo", "codex todo"),
 }
-BOOKKEEPING = (
-    "schema_version",
-    "done",
-    "archive_state",
-    "title",
-    "last_actor_agent_id",
-    "completion_",
-    "task_class",
-)
-_COMMENT = re.compile(r"<!--\s*loopx:todo\s([^<>]*)-->")
+BOOKKEEPING = re.compile("schema_version|done|archive_state|title|last_actor_agent_id|completion_.*")
+KINDS = ("advancement_task", "continuous_monitor", "blocker", "user_action")  # that other fields show
+_OPENS = r"(?i)(?<!`)<![-–—]+\s*loopx:\s*(?:todo\s+)?(?=[\w-]+=)"  # an editor may have joined the hyphens
+_TAG, _WHOLE_TAG = re.compile(_OPENS), re.compile(_OPENS + r"((?:(?!<!--).)*?)-->")
+_REGION = re.compile(r"<!--\s*loopx:todo-[^<>]*-->")
+_ORPHAN = "a loopx:todo comment has no `- [ ]` line of its own; restore that line, or delete the comment"
 
 
 class Page(NamedTuple):
@@ -40,18 +35,43 @@ class Page(NamedTuple):
     rows: list[Data]
 
 
-def page(text: str) -> Page:
+def page(text: str, source: Source, name: str) -> Page:
+    """A box is a todo if it has a todo's comment, or is in a section of todos."""
     front: Data = {}
-    body = text
     if text.lstrip().startswith("---"):
         head, body = codec.front_matter(text)
-        with suppress(BadText):  # the original does not read it as YAML, and the registry can stand in
-            front = yamltext.parse(head)[0]
-    rows = [
-        _row(item, role) for item in checklist.parse(text)[0] if (role := _role(item.heading)) is not None
-    ]
-    sections = re.split(r"(?m)^(?=#+ )", body)
-    rest = "".join(each for each in sections if each[:1] != "#" or _role(each.partition("\n")[0]) is None)
+        text = "\n" * (text.count("\n") - body.count("\n")) + body
+        try:
+            front = table(yamltext.parse(head)[0])
+        except BadText as error:  # the original does not read it as YAML, and the registry can stand in
+            source.warn("Front matter could not be read", f"{name}, line {(error.line or 0) + 1}: {error}")
+    items, outside = checklist.parse(text, _TAG)
+    rows: list[Data] = []
+    taken: set[int] = set()
+    sections: list[tuple[int, str | None]] = []  # the level and role of each heading that is open
+    boxes = {item.line: item for item in items}
+    for line in sorted({*boxes, *outside}):
+        role = sections[-1][1] if sections else None
+        block, where = outside.get(line, ""), f"{name}, line {line}"
+        if item := boxes.get(line):
+            if role is None and not _TAG.search(f"{item.text}\n{item.body}"):
+                source.warn("A box outside the sections of todos is no todo, and stays in STATE.md", where)
+            else:
+                rows.append(_row(item, role, source, where))
+                taken.update(item.lines)
+        elif heading := checklist.HEADING.match(block):
+            level, own = len(heading[1]), _role(heading[2])
+            sections = [each for each in sections if 1 < each[0] < level]  # the title opens no section
+            sections.append((level, sections[-1][1] if sections and own is None else own))
+        elif _REGION.fullmatch(block):
+            taken.add(line)
+        elif _TAG.match(block) or (_TAG.search(block) and not block.startswith(("<!--", "```", "~~~"))):
+            raise BadText(_ORPHAN, line)
+        elif role is not None:
+            source.warn("Text in a section of todos is no todo, and stays in STATE.md", where)
+    rest = "\n".join(each for line, each in enumerate(text.split("\n"), 1) if line not in taken)
+    parts = re.split(r"(?m)^(?=#+ )", rest)
+    rest = "".join(each for each in parts if each[:1] != "#" or "\n" in each.strip() or _role(each) is None)
     return Page(front, rest.strip("\n") + "\n" if rest.strip() else "", rows)
 
 
@@ -59,14 +79,21 @@ def _role(heading: str) -> str | None:
     return next((role for role, marks in SECTIONS.items() if any(m in heading.lower() for m in marks)), None)
 
 
-def _row(item: checklist.Item, role: str) -> Data:
+def _row(item: checklist.Item, role: str | None, source: Source, where: str) -> Data:
     """A Markdown todo in the shape that LoopX 2's store gives one."""
-    whole = f"{item.text}\n{item.body}"
-    pairs = (pair.partition("=") for comment in _COMMENT.findall(whole) for pair in comment.split())
-    row = {key.lower(): unquote(value) for key, _, value in pairs}
-    text = " ".join(re.sub(r"<!--[^<>]*-->", "", whole).split())
-    role = role or ("user" if row.get("task_class", "").startswith("user") else "agent")
-    return {"role": role, "status": checklist.MARKS.get(item.mark, "open"), **row, "text": text}
+    whole = " ".join(_REGION.sub("", f"{item.text} {item.body}").split())
+    text, tags = " ".join(_WHOLE_TAG.sub("", whole).split()), _WHOLE_TAG.findall(whole)
+    if _TAG.search(text):
+        raise BadText("this todo's comment is not closed with -->", item.line)
+    pairs = [each.split("=", 1) for tag in tags for each in re.split(r" (?=[\w-]+=)", tag)]
+    if len({value.strip() for key, value in pairs if key == "todo_id"}) > 1:
+        raise BadText(_ORPHAN, item.lines[-1])
+    row = table({key: unquote(value.strip(" \"'")) for key, value in pairs})
+    box = checklist.MARKS.get(item.mark, f"[{item.mark}]")
+    if word(row.setdefault("status", box)).replace("blocked", "open") != box:
+        source.warn("A box and its comment's status differ; as in LoopX, the comment wins", where)
+    role = role or ("user" if word(row.get("task_class")).startswith("user") else "agent")
+    return {"role": role, **row, "text": text}
 
 
 def load(cargo: Cargo, source: Source, rows: list[Data], leases: list[Data]) -> None:
@@ -79,8 +106,11 @@ def load(cargo: Cargo, source: Source, rows: list[Data], leases: list[Data]) -> 
         if not title.strip():
             source.skip("for want of a title", todo_id)
         elif word(row.get("task_class")) == "user_gate":
-            todo_id += f"-{len(gates)}" * (todo_id in gates)
+            if todo_id in gates:
+                source.warn("A duplicate id got a suffix", f"{todo_id} is now {todo_id}-{len(gates)}")
+                todo_id += f"-{len(gates)}"
             gates[todo_id] = _gate(todo_id, title, row)
+            source.leave("gate", _extra(row), "role", "task_class")
         else:
             cargo.items.append(_item(todo_id, title, row))
     items: dict[str, Item] = {}
@@ -141,10 +171,14 @@ def _item(todo_id: str, title: str, row: Data) -> Item:
     edges = take(
         row, successors="successor_todo_ids", superseded_by="superseded_by", unblocks="unblocks_todo_id"
     )
-    extra = {key: value for key, value in row.items() if not key.startswith(BOOKKEEPING)}
-    return Item(
-        todo_id, values, extra, edges=[(kind, to) for kind, value in edges.items() for to in _listed(value)]
-    )
+    if kind in KINDS:
+        del row["task_class"]
+    links = [(kind, to) for kind, value in edges.items() for to in _listed(value)]
+    return Item(todo_id, values, _extra(row), edges=links)
+
+
+def _extra(row: Data) -> Data:
+    return {key: value for key, value in row.items() if not BOOKKEEPING.fullmatch(key)}
 
 
 def _validators(row: Data) -> list[str]:
@@ -153,21 +187,25 @@ def _validators(row: Data) -> list[str]:
         try:
             argv = next(files.json_objects(f'{{"argv": {argv}}}'))[1]["argv"]
         except BadText:
-            row["completion_validation_required"], argv = True, None
+            row.update(completion_validation_required=True, validation_command_argv=argv)
+            argv = None
     return many([words(row.pop("validation_command", None)), shlex.join(map(words, many(argv)))])
 
 
 def _gate(gate_id: str, question: str, row: Data) -> Data:
-    status, outcome = word(row.get("status")), word(row.get("decision_outcome")) or "approve"
+    status, outcome = word(row.pop("status", None)), word(row.pop("decision_outcome", None)) or "approve"
     scopes = {
         "blocks": "unblocks_todo_id",
         "blocks_agents": "blocks_agent",
         "decision_scopes": "decision_scope",
     }
-    everybody = yes(row.get("global_gate"))
-    gate: Data = {ours: [] if everybody else _listed(row.get(theirs)) for ours, theirs in scopes.items()}
-    gate.update(gate_id=gate_id, question=question, status="open", created_at=row.get("updated_at"))
-    gate.update(asked_by=row.get("created_by"), reason=row.get("reason") or row.get("note"))
+    everybody = yes(row.pop("global_gate", None))
+    gate: Data = {
+        ours: [] if everybody else _listed(row.pop(theirs, None)) for ours, theirs in scopes.items()
+    }
+    gate.update(gate_id=gate_id, question=question, status="open")
+    gate |= take(row, created_at="updated_at", asked_by="created_by")
+    gate["reason"] = "\n".join(map(words, many([row.pop("reason", None), row.pop("note", None)])))
     if status == "deferred":
         gate["decision"] = "defer"
     elif status == "done":
@@ -175,7 +213,7 @@ def _gate(gate_id: str, question: str, row: Data) -> Data:
         gate.update(
             status="approved" if approved else "rejected", decision="approve" if approved else "reject"
         )
-        gate.update(answer=row.get("evidence"), decided_at=row.get("completed_at"))
+        gate |= take(row, answer="evidence", decided_at="completed_at")
         if not approved:  # here a rejection would go on holding a lane or the goal; there it does not
             gate.update(blocks_agents=[], name=None if gate["blocks"] else gate_id)
             gate["decision_scopes"] = gate["decision_scopes"] if outcome == "reject" else []
@@ -191,6 +229,7 @@ def _lease(cargo: Cargo, source: Source, item: Item | None, lease: Data) -> None
         lease, owner="owner", acquired_at="acquired_at", expires_at="expires_at", write_scopes="write_scopes"
     )
     values.update(todo_id=item.key, version=lease.get("version") or 1, released=released)
+    source.leave("lease", lease, "schema_version", "goal_id", "todo_id", "status", "version")
     cargo.records.append((Lease, values))
     if not released and not item.values["claimed_by"]:  # here a lease always comes with the claim
         item.values.update(claimed_by=values["owner"], claimed_at=values["acquired_at"])
