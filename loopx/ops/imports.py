@@ -1,22 +1,28 @@
 """`import` and `export`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from typing_extensions import TypedDict
 
+from loopx.errors import Refused
 from loopx.importers.batch import EXPORTED
 from loopx.importers.cargo import Source
-from loopx.importers.files import Reader
+from loopx.importers.files import Reader, unknown_keys
 from loopx.importers.pipeline import Import
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Nothing, argument, option, reads, request, runs
 from loopx.kernel.scope import Scope
+from loopx.kernel.tree import Tree, folders
+from loopx.model import layout
 from loopx.model.project import FORMAT
-from loopx.model.values import Count, FilePath
+from loopx.model.record import Unreadable
+from loopx.model.todo import Todo
+from loopx.model.values import Count, FilePath, clip
 from loopx.ops import setup
 from loopx.session import Session
-from loopx.views.health import unreadable_warnings
+from loopx.store import codec, yamltext
+from loopx.store.snapshot import Snapshot
 
 
 @request
@@ -82,22 +88,49 @@ def _import(session: Session, request: Importing, read: Callable[[Reader], Sourc
 
 class Export(TypedDict):
     todos: list[dict[str, Any]]
-    complete: bool
     warnings: list[str]
 
 
-@reads("export", exit_code=lambda _, result: int(not result["complete"]))
+@reads("export")
 def export(scope: Scope, request: Nothing) -> Export:
     """Print every todo, closed ones too, as JSON Lines that `todo add --from` reads back."""
-    state = scope.state
-    warnings = unreadable_warnings(scope)
-    result: Export = {"todos": [], "complete": not warnings, "warnings": warnings}
-    for goal in scope.goals() if scope.goal_id or scope.actor.agent_id else state.goals():
-        todos = [*state.todos(goal.goal_id), *state.closed_todos(goal.goal_id)]
-        todos.sort(key=lambda todo: todo.order[1:])
-        result["todos"] += [{"goal_id": goal.goal_id, **todo.written(), EXPORTED: FORMAT} for todo in todos]
-        if gates := state.gates(goal.goal_id):
-            warnings.append(
-                f"Goal {goal.goal_id} has {len(gates)} gate(s) holding work; gates are not exported."
-            )
-    return result
+    state, tree = scope.state, cast(Snapshot, scope.state.tree)
+    goal_ids = state.goal_ids()  # a todo is whole without its goal's file
+    if scope.goal_id:
+        goal_ids = [scope.goal().goal_id]
+    elif scope.actor.agent_id:
+        others = {goal.goal_id for goal in state.goals()} - {goal.goal_id for goal in scope.goals()}
+        goal_ids = [each for each in goal_ids if each not in others]
+    rows, lost, warnings = [], [], []
+    for goal_id in goal_ids:
+        todos = sorted([*state.todos(goal_id), *state.closed_todos(goal_id)], key=lambda todo: todo.order[1:])
+        rows += [{"goal_id": goal_id, **todo.written(), EXPORTED: FORMAT} for todo in todos]
+        lost += [
+            f"Cannot read {Unreadable(location=path, line=line, cause=cause)}."
+            for path, line, cause in state.census(goal_id)["unreadable"]
+            if layout.kind_of(path) is Todo
+        ]
+        if gates := state.gates(goal_id):
+            warnings.append(f"Goal {goal_id} has {len(gates)} gate(s) holding work; gates are not exported.")
+        for top in ("todos", "archive"):
+            for folder in folders(tree, f"goals/{goal_id}/{top}"):
+                warnings += tree.memo(folder, _not_exported)
+    if lost:
+        message = " ".join((f"The export lacks {len(lost):,} todo(s).", *lost[:3], *warnings[:10]))
+        hint = "`loopx check` names each file. Repair it with `loopx edit PATH`, and export again."
+        raise Refused(
+            "unreadable_record", message, hint, revision=state.revision, todos=rows, warnings=warnings
+        )
+    return {"todos": rows, "warnings": warnings}
+
+
+def _not_exported(tree: Tree, folder: str) -> list[str]:
+    """What a person wrote into the folder's todos that their fields do not show."""
+    stored, found = cast(Snapshot, tree), []
+    for todo in (each for each in tree.records(folder).values() if isinstance(each, Todo)):
+        data = yamltext.parse(codec.text_of(stored.content(todo.path) or b""))[0]
+        if keys := ", ".join(unknown_keys(data, todo.values())):
+            found.append(stored.screen.redact(f"{todo.path}: unknown keys are not exported: {clip(keys)}."))
+        if todo.leaks:
+            found.append(f"{todo.path}: private text is exported redacted.")
+    return found

@@ -54,3 +54,23 @@ def test_an_export_that_leaves_something_out_says_so(goal):
     assert (ran.code, json.loads(ran.out)["todo_id"]) == (1, held)
     assert broken in ran.err
     assert "gates are not exported" in ran.err
+    failed = goal.run("export", "--format", "json").json
+    assert (failed["ok"], failed["error"]["code"], len(failed["todos"])) == (False, "unreadable_record", 1)
+
+
+def test_other_unreadable_files_do_not_fail_an_export(goal):
+    todo = goal.add("Whole")
+    with goal.by_hand() as checkout:
+        (checkout / "goals/g/runs").mkdir(exist_ok=True)
+        for name in ("STATE.md", "goal.yaml", "runs/run-1.md"):
+            (checkout / "goals/g" / name).write_bytes(b"\xff")
+    result = goal.ok("export")
+    assert ([each["todo_id"] for each in result["todos"]], result["warnings"]) == ([todo], [])
+
+
+def test_keys_that_a_person_added_are_named(goal):
+    todo = goal.add("Mine")
+    with goal.by_hand() as checkout, (checkout / goal.file_of(todo)).open("a") as file:
+        file.write("estimate: 3\nAction-Kind: fix\nnotes:\n  - text: Seen\n    mood: good\n")
+    expected = f"{goal.file_of(todo)}: unknown keys are not exported: estimate, notes.mood."
+    assert goal.ok("export")["warnings"] == [expected]

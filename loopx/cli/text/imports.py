@@ -32,7 +32,7 @@ def _goal(goal: Result) -> tuple[str, ...]:
     return paint(goal["goal_id"], "cyan"), "new goal" * goal["created"], ready, ", ".join(added)
 
 
-@renders("export", verbatim=True)
+@renders("export", verbatim=True, on_failure=True)
 def exported(result: Result) -> Iterator[str]:
-    for todo in result["todos"]:
+    for todo in result.get("todos", ()):
         yield _UNESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(todo, ensure_ascii=False))
