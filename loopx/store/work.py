@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from loopx import git
 from loopx.errors import Unavailable
-from loopx.git import Repo
+from loopx.git import STATE_BRANCH, Repo
 
 SQUASH_CANDIDATES = 20
+TODO_TRAILER = "%(trailers:key=Loopx-Todo,valueonly,separator=%x20)"
 # For commits that only give git something to merge, and that no ref ever names.
 _NOBODY = {f"GIT_{role}_{part}": "loopx" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 
@@ -21,8 +22,13 @@ def ref(goal_id: str) -> str:
 
 
 def trail(goal_id: str) -> str:
-    """Where each tip is noted until the next replaces it, so that the last outlives a deleted branch."""
+    """The folder of `last`, and of the final tips of the branch's earlier lives."""
     return f"refs/loopx/landed/{goal_id}/"
+
+
+def last(goal_id: str) -> str:
+    """The ref that follows the branch, so that its tip outlives a deletion."""
+    return f"{trail(goal_id)}last"
 
 
 def kept(goal_id: str, todo_id: str | None) -> str:
@@ -32,7 +38,39 @@ def kept(goal_id: str, todo_id: str | None) -> str:
 
 def base(repo: Repo, goal_id: str) -> str | None:
     """What the goal's next work builds on: its branch, or until there is one, the user's HEAD."""
-    return repo.ref(ref(goal_id)) or repo.resolve("HEAD")
+    return tip(repo, goal_id) or repo.resolve("HEAD")
+
+
+def tip(repo: Repo, goal_id: str) -> str | None:
+    """The branch's tip; also if it was deleted, for as long as the work that landed on it is unmerged."""
+    if (found := repo.ref(ref(goal_id))) or not (gone := repo.ref(last(goal_id))):
+        return found
+    for target in {repo.resolve(name) for name in ("HEAD", main(repo) or "HEAD")} - {None}:
+        walk = ("-F", "--grep=Loopx-Todo: ", "--no-commit-header", f"--format=%H {TODO_TRAILER}")
+        own = [row.partition(" ") for row in repo.git("rev-list", *walk, gone, f"^{target}").splitlines()]
+        if not own:
+            return None
+        said = repo.git("rev-list", "--format=%B", str(target), f"^{gone}")
+        quoted = all(oid[:10] in said or f"Loopx-Todo: {todo}" in said for oid, _, todo in own)
+        if quoted or holds(repo, str(target), own[0][0]):
+            return None
+    return gone
+
+
+def main(repo: Repo, named: str | None = None) -> str | None:
+    """The branch that was named; else the remote's default, main, master, or the one that is checked out."""
+
+    def short(name: str) -> str:
+        return repo.run("symbolic-ref", "-q", "--short", name, check=False).stdout.decode().strip()
+
+    default = short("refs/remotes/origin/HEAD")
+    for name in (
+        [named] if named else [default.removeprefix("origin/"), default, "main", "master", short("HEAD")]
+    ):
+        ours = name.endswith(STATE_BRANCH) or name.startswith("loopx-work/")
+        if name and not ours and not name.startswith("-") and repo.resolve(f"{name}^{{commit}}"):
+            return name
+    return None
 
 
 def scaffold(repo: Repo, tree: str, *parents: str) -> str:

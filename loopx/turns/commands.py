@@ -210,7 +210,7 @@ def run(session: Session, request: Running) -> dict[str, Any]:
         return {"goal_id": goal.goal_id, "stopping": heartbeat.ask_to_stop(session.repo, goal)}
     beat = heartbeat.Heartbeat(session, request, on_event=lambda event: session.say(heartbeat.line(event)))
     if request.check:
-        return {"goal_id": goal.goal_id, "ready": True, "checks": beat.check()}
+        return {"goal_id": goal.goal_id, "ready": True, **beat.check()}
     with _interruptible():
         summary = beat.run()
     if summary["stopped_by"] == "interrupted":

@@ -87,7 +87,7 @@ class Driver:
         found = self.preview()
         turn = None
         if found.runs:
-            branch.follow_head()
+            branch.make_ready()
             self._get_ready(found)
             found, turn = self._lease(journal.turn_id(key), key, self.asking.call.goal_id)
         if turn is None:
@@ -147,7 +147,7 @@ class Driver:
     def _journal(self, draft: Draft, found: Plan, turn_id: str) -> Journal:
         goal, todo, last = found.goal, found.todo, found.previous and found.previous.turn
         kept = self.repo.ref(work.kept(goal.goal_id, todo.todo_id)) if todo else None
-        if found.action == "sign_off" and last and last.get("kept") != kept:  # it was done in another clone
+        if found.action == "sign_off" and last and last.get("kept") != kept:  # taken over from another clone
             found = found._replace(action="deliver")
         earlier = journal.load(journal.path(self.repo, last["turn_id"], "json")) if last else None
         told = (last.get("reason") if last else None, earlier.detail if earlier else None)

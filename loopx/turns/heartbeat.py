@@ -82,16 +82,15 @@ class Heartbeat:
     def busy(self) -> list[Lane]:
         return [lane for lane in self.lanes if lane.process]
 
-    def check(self) -> dict[str, str]:
+    def check(self) -> readiness.Ready:
         return readiness.check(self.session, self.session.scope().goal(), self.agents, self.options)
 
     def run(self) -> Summary:
-        self.check()
+        for message in self.check()["warnings"]:
+            self.report.warn(message)
         if self.options.share_work:  # which also tests the right to push it
             branch = WorkBranch(self.session, self.goal_id, share=True)
             branch.advance(lambda tip: tip or work.base(self.repo, self.goal_id))
-        for message in readiness.unseen(self.repo, self.goal_id, self.options):
-            self.report.warn(message)
         with ExitStack() as held:
             for agent in self.agents:
                 lock = local.Lock(journal.lane_path(self.repo, self.goal_id, agent, "run"), 0.2)

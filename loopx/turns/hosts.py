@@ -127,10 +127,16 @@ class Host:
         return replace(answer, kind="host_failure", excuse=excuse, fault=fault, stderr=clip(told, 2_000))
 
 
+def missing(command: str, checkout: str) -> str | None:
+    """The program of a command, if it is plainly not there. Only the first word can be checked."""
+    if not (first := re.match(r"[\w./+-]+(?=\s|$)", command)):
+        return None
+    return first[0] if shell.run(f"command -v {first[0]}", checkout, 10).exit_code != 0 else None
+
+
 def require(options: Hosting, checkout: str) -> None:
-    """Refuse a host that is plainly not there. Only a command's first word can be checked."""
-    if first := re.match(r"[\w./+-]+(?=\s|$)", options.host or str(options.host_command)):
-        program = first[0]
-        if not os.path.isfile(program) and shell.run(f"command -v {program}", checkout, 10).exit_code != 0:
-            hint = "Install it, or put it on PATH."
-            raise Refused("host_missing", f"The host `{program}` was not found.", hint)
+    program = missing(options.host or str(options.host_command), checkout)
+    if program and not os.path.isfile(program):
+        raise Refused(
+            "host_missing", f"The host `{program}` was not found.", "Install it, or put it on PATH."
+        )

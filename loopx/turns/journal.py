@@ -61,6 +61,7 @@ class Journal:
     passed: list[str] = field(default_factory=list)
     commit: str | None = None
     sign_off: bool = False
+    unstartable: str | None = None  # a validator that no further turn would get to run
     overtaken: bool = False  # it conflicts with what landed first, which is no fault of its own
 
     @property

@@ -1,5 +1,6 @@
 """What a turn comes to: the validators on its captured work, and its landing on the work branch."""
 
+import re
 from collections.abc import Sequence
 
 from loopx.errors import LoopxError, Refused, Unavailable
@@ -33,8 +34,9 @@ def judge(session: Session, turn: Journal, space: Workspace, tree: Worktree, bra
     elif answer.kind == "validation_failed":
         turn.reason = "The host says that its work does not pass."
     elif claims and turn.action in ("deliver", "validate", "sign_off"):
+        checks = _Checks(session, turn, space, tree, branch)
         try:
-            _Checks(session, turn, space, tree, branch).run()
+            checks.run()
         except Unavailable:
             raise
         except LoopxError as error:
@@ -42,6 +44,7 @@ def judge(session: Session, turn: Journal, space: Workspace, tree: Worktree, bra
             turn.kind = REFUSALS.get(error.code, "writeback_failed")
             turn.reason, _, output = error.message.partition(" Its output ended:\n")
             turn.detail, turn.overtaken = output or None, error.code == "merge_conflict"
+            turn.unstartable = checks.unstartable(error)
 
 
 class _Checks:
@@ -49,6 +52,7 @@ class _Checks:
         self.session, self.turn, self.space, self.tree, self.branch = session, turn, space, tree, branch
         self.repo = session.repo
         self.built: dict[str, str | None] = {}  # by tip, the validated commit on it
+        self.last: str | None = None  # the validator that was run last
 
     def run(self) -> None:
         turn = self.turn
@@ -69,7 +73,7 @@ class _Checks:
                 raise _failed("No file changed, and no validator is declared.")
             return
         if self.space is not self.tree:
-            validate(self.session, turn.passed, self.space.folder)
+            self._run(turn.passed, self.space.folder)
         if not (finishing and turn.work):
             if self.space is self.tree:
                 self._validate(turn.work or turn.tip, turn.passed)
@@ -123,7 +127,26 @@ class _Checks:
     def _validate(self, commit: str, commands: Sequence[str]) -> None:
         self.tree.ensure(commit)
         self.tree.show(commit)
-        validate(self.session, commands, self.tree.folder)
+        self._run(commands, self.tree.folder)
+
+    def _run(self, commands: Sequence[str], folder: str) -> None:
+        for command in commands:
+            self.last = command
+            validate(self.session, [command], folder)
+
+    def unstartable(self, error: LoopxError) -> str | None:
+        """The validator that could not be started, unless that goes another way without the work."""
+        if not (self.last and re.search(r"` exited 12[67]\.$", str(self.turn.reason))):
+            return None
+        if not self.turn.work:
+            return self.last
+        try:
+            self._validate(self.turn.base, [self.last])
+        except LoopxError as before:
+            # Earlier lines may hold timings. The last is the shell's complaint.
+            now, then = (each.message.splitlines()[-1] for each in (error, self.session.safe(before)))
+            return self.last if now == then else None
+        return None
 
 
 def _failed(message: str) -> Refused:

@@ -7,7 +7,7 @@ from loopx.errors import Conflict, Refused, Unavailable
 from loopx.model.values import clip
 from loopx.session import Session
 from loopx.store import commits, work
-from loopx.turns.plan import checked_out
+from loopx.turns.plan import immovable
 
 ATTEMPTS = 10
 QUEUE_SECONDS = 4 * 3600  # those ahead may be running their validators
@@ -49,22 +49,25 @@ class WorkBranch:
                     return new
         raise Unavailable("busy", f"{work.branch(self.goal_id)} keeps moving.", "Try again.")
 
-    def follow_head(self) -> None:
+    def make_ready(self) -> None:
         """Once the user has merged all of it, new work starts from their HEAD again, as the first did.
 
         Not when it is shared, since that would publish their commits.
         """
+        if not self.tip and work.tip(self.repo, self.goal_id):
+            with self._queue(QUEUE_SECONDS):
+                self._restore()
         if self.remote or not (tip := self.tip) or (head := self.repo.resolve("HEAD")) in (None, tip):
             return
-        if self.repo.is_ancestor(tip, str(head)) and not checked_out(self.repo, self.goal_id):
+        if self.repo.is_ancestor(tip, str(head)) and not immovable(self.repo, self.goal_id):
             self.advance(lambda now: head if now == tip else None)
 
     def take_back(self, started_from: str) -> None:
         """Drop what a host committed to the branch by itself. Its files are still judged as its work."""
         with self._queue(QUEUE_SECONDS):
-            landed = self.repo.refs(work.trail(self.goal_id)).values()
-            since = (each for each in landed if self.repo.is_ancestor(started_from, each))
-            self.repo.git(*commits.DURABLE, "update-ref", self.ref, next(since, started_from))
+            last = self.repo.ref(work.last(self.goal_id))
+            kept = last if last and self.repo.is_ancestor(started_from, last) else started_from
+            self.repo.git(*commits.DURABLE, "update-ref", self.ref, kept)
 
     def fetch(self) -> None:
         """Bring in what other clones have landed. Whoever is landing now does that already."""
@@ -79,12 +82,19 @@ class WorkBranch:
     def join(self, theirs: str, remote: str) -> None:
         """Bring in a copy that the user has fetched."""
         with self._queue(QUEUE_SECONDS):
+            self._restore()
             self._join(theirs, remote)
 
     def _queue(self, patience: float) -> local.Lock:
         return local.Lock(local.clone_path(self.repo, "turns", "lanes", self.goal_id, ".landing"), patience)
 
+    def _restore(self) -> None:
+        """Bring back a branch that was deleted with unmerged work on it."""
+        if not self.tip and (gone := work.tip(self.repo, self.goal_id)):
+            self._move(None, gone)
+
     def _catch_up(self) -> str | None:
+        self._restore()
         if self.remote:
             from loopx.store import transport
 
@@ -120,9 +130,10 @@ class WorkBranch:
         self._require_free()
         if new == old:
             return True
-        trail = work.trail(self.goal_id)
-        orders = f"update {self.ref} {new} {old or '0' * 40}\nupdate {trail}{new} {new}\n"
-        orders += f"delete {trail}{old}\n" if old else ""
+        last = work.last(self.goal_id)
+        orders = f"update {self.ref} {new} {old or '0' * 40}\nupdate {last} {new}\n"
+        if (earlier := self.repo.ref(last)) not in (None, old, new):
+            orders += f"update {work.trail(self.goal_id)}{earlier} {earlier}\n"
         command = (*commits.DURABLE, "update-ref", "-m", "loopx", "--stdin")
         done = self.repo.run(*command, stdin=orders.encode(), check=False)
         if done.returncode and self.tip == old:
@@ -130,8 +141,23 @@ class WorkBranch:
         return not done.returncode
 
     def _require_free(self) -> None:
-        if why := checked_out(self.repo, self.goal_id):
-            raise Unavailable("branch_checked_out", f"{why}.", "Nothing was lost. Then run again.")
+        if why := immovable(self.repo, self.goal_id):
+            raise Unavailable("branch_unavailable", f"{why}.", "Nothing was lost. Then run again.")
+
+
+class Rehearsal(WorkBranch):
+    """For a dry run: the branch moves only in memory, and the remote is not reached."""
+
+    moved: str | None = None
+
+    @property
+    def tip(self) -> str | None:
+        return self.moved or super().tip
+
+    def _move(self, old: str | None, new: str) -> bool:
+        self._require_free()
+        self.moved = new
+        return True
 
 
 def conflict(merged: work.Merged, other: str, branch: str) -> Conflict:

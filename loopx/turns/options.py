@@ -1,6 +1,7 @@
 """The options that `turn plan`, `turn run-once` and `run` share."""
 
 import re
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
@@ -36,9 +37,11 @@ class Hosting(Planning):
     share_work: bool = option("Fetch and push the work branch through the declared remote.", default=False)
 
     def require_sense(self) -> None:
-        if bool(self.host) == bool(self.host_command):
-            hint = "For example: --host claude"
-            raise UsageError("invalid_usage", "Give --host or --host-command, and not both.", hint)
+        if not (self.host or self.host_command):
+            hint = "Add one, such as --host claude, or your own with --host-command CMD."
+            raise UsageError("invalid_usage", "A turn needs a host.", hint)
+        if self.host and self.host_command:
+            raise UsageError("invalid_usage", "Give --host or --host-command, and not both.", "Drop one.")
         if self.host_args and not self.host:
             raise UsageError("invalid_usage", "--host-arg goes with --host.", "Put it in the command.")
         if self.setup and self.in_place:
@@ -57,13 +60,14 @@ class Once(Hosting):
 def _deadline(value: object) -> str:
     """A time, a duration from now, or the next time that the local clock shows `HH:MM`."""
     now = datetime.now()
-    if clock := re.fullmatch(r"(\d\d?):(\d\d)", line(value)):
+    if clock := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", line(value)):
         today = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0)
         return times.stamp(today + timedelta(days=today <= now))
-    try:
+    with suppress(ValueError):
         return times.stamp(now.astimezone() + times.span(line(value)))
-    except ValueError:
+    with suppress(ValueError):
         return times.stamp(times.moment(line(value)))
+    raise ValueError("give a time of day such as 07:30, a duration such as 8h, or 2027-01-31T09:00Z")
 
 
 Deadline = Annotated[str, Form(_deadline, "TIME")]

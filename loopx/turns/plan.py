@@ -145,11 +145,16 @@ def no_base(repo: Repo, goal_id: str) -> str | None:
     return None
 
 
-def checked_out(repo: Repo, goal_id: str) -> str | None:
-    """Why the work branch cannot be moved, if it cannot."""
-    if not checkouts(repo, work.ref(goal_id)):
-        return None
-    return f"{work.branch(goal_id)} is checked out, and is never moved under a checkout; `git switch` away"
+def immovable(repo: Repo, goal_id: str) -> str | None:
+    """Why the work branch cannot be made or moved, if it cannot."""
+    ref, name = work.ref(goal_id), work.branch(goal_id)
+    if checkouts(repo, ref):
+        return f"{name} is checked out, and is never moved under a checkout; `git switch` away"
+    for other in () if repo.ref(ref) else repo.refs(ref.rpartition("/")[0]):
+        if ref.startswith(f"{other}/") or other.startswith(f"{ref}/"):
+            other = other.removeprefix("refs/heads/")
+            return f"git cannot have both {other} and {name}; rename it with `git branch -m {other} NEW`"
+    return None
 
 
 def _clear_dead_turns(draft: Draft, goal: Goal) -> None:
@@ -210,4 +215,4 @@ def _obstacle(repo: Repo, found: Plan) -> str | None:
     if unknown := trust.untrusted(repo, needed):
         return f"`{clip(unknown[0], 80)}` is not trusted in this clone; an operator can run `loopx trust`"
     lands = todo is not None and not todo.cadence
-    return no_base(repo, goal.goal_id) or (checked_out(repo, goal.goal_id) if lands else None)
+    return no_base(repo, goal.goal_id) or (immovable(repo, goal.goal_id) if lands else None)

@@ -1,12 +1,18 @@
 """What a run checks before it spends anything."""
 
+import os
+import re
 from collections.abc import Iterator
+
+from typing_extensions import TypedDict
 
 from loopx import local
 from loopx.errors import Refused, Unavailable, UsageError
 from loopx.git import STATE_REF, Repo
+from loopx.kernel import ownership
 from loopx.kernel.scope import require_registered
 from loopx.model.goal import Goal
+from loopx.model.values import clip
 from loopx.session import Session
 from loopx.store import trust, work
 from loopx.turns import driver, hosts, plan
@@ -14,8 +20,13 @@ from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Once, Running
 
 
-def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Running) -> dict[str, str]:
-    """What was found to be in order, by name. The first thing that is not is raised."""
+class Ready(TypedDict):
+    checks: dict[str, str]  # what was found to be in order, by name
+    warnings: list[str]
+
+
+def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Running) -> Ready:
+    """The first thing that would waste the run is raised."""
     repo = session.repo
     options.require_sense()
     require_registered(goal, *agents)
@@ -30,14 +41,15 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
     driver.write(session.child(dry_run=True), Once(), lambda _: {})
     WorkBranch(session, goal.goal_id, options.share_work)
     remote = _push_rights(session)
-    commands = {
-        *goal.commands(),
-        *(c for todo in session.scope().state.todos(goal.goal_id) for c in todo.commands()),
-    }
+    todos = session.scope().state.todos(goal.goal_id)
+    commands = {*goal.commands(), *(c for todo in todos for c in todo.commands())}
     trust.require(repo, sorted(commands))
-    if why := plan.no_base(repo, goal.goal_id) or plan.checked_out(repo, goal.goal_id):
+    if why := plan.no_base(repo, goal.goal_id) or plan.immovable(repo, goal.goal_id):
         raise Refused("not_ready", f"No work could land: {why}.", "Do that, then run again.")
-    return {
+    validated = (todo for todo in todos if todo.role == "agent" and not todo.cadence)
+    validators = {*goal.validators, *(c for todo in validated for c in ownership.validators(goal, todo))}
+    warnings = [w for each in sorted(validators) for w in _startable(repo, goal.goal_id, each, options)]
+    checks = {
         "agents": ", ".join(agents),
         "host": options.host or "the command was found",
         "limit": ", ".join(limits) or "none yet; a run needs one",
@@ -47,11 +59,40 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
         "work": f"lands on {work.branch(goal.goal_id)}" + (", which is shared" if options.share_work else ""),
         "remote": remote,
     }
+    return {"checks": checks, "warnings": [*warnings, *_unseen(repo, goal.goal_id, options)]}
 
 
-def unseen(repo: Repo, goal_id: str, options: Running) -> Iterator[str]:
+def _startable(repo: Repo, goal_id: str, command: str, options: Running) -> Iterator[str]:
+    """Refuse a validator that plainly cannot start. What the work or --setup may yet make is a warning."""
+    lead = f"The validator `{clip(command, 80)}`"
+    faults = []
+    if "/" not in command.split()[0] and (program := hosts.missing(command, repo.root)):
+        faults.append(f"{lead} needs {program}, which is not on PATH.")
+    at_root = re.split(r"\bcd ", command)[0]
+    for path in dict.fromkeys(found["path"] for each in hosts.SCRIPTS for found in each.finditer(at_root)):
+        real = os.path.realpath(os.path.join(repo.root, path))
+        if path.startswith(("/", "-", "..")) or not ("." in path or "/" in path) or os.path.isdir(real):
+            continue
+        names = {os.path.normpath(path), os.path.relpath(real, repo.root)}
+        tips = (work.base(repo, goal_id), "HEAD")
+        committed = any(repo.resolve(f"{tip}:{name}") for tip in tips for name in names)
+        if not os.path.exists(real):
+            if not (committed or options.setup):
+                yield f"{lead} runs {path}, which does not exist; the work will have to make it."
+        elif not (committed or options.in_place):
+            faults.append(f"{lead} runs {path}, which is not committed, so the agents will not have it.")
+        elif command.split()[0] == path and not os.access(real, os.X_OK):
+            faults.append(f"{lead} runs {path}, which is not executable.")
+    if faults and not options.setup:
+        hint = "Nothing was spent. Fix that or the validator, or provide it with --setup CMD."
+        raise Refused("validator_unstartable", faults[0], hint)
+    yield from (f"{fault} That is left to --setup." for fault in faults)
+
+
+def _unseen(repo: Repo, goal_id: str, options: Running) -> Iterator[str]:
     """Warnings on what the user has and the agents will not see."""
-    tip = repo.ref(work.ref(goal_id))
+    if (tip := work.tip(repo, goal_id)) and not repo.ref(work.ref(goal_id)):
+        yield f"{work.branch(goal_id)} was deleted with unmerged work on it; the next turn brings it back."
     if tip and not (repo.is_ancestor("HEAD", tip) or repo.is_ancestor(tip, "HEAD")):
         yield "The agents will not see your latest commits until you run `loopx work update`."
     if not options.in_place and repo.run("--no-optional-locks", "status", "--porcelain", check=False).stdout:

@@ -1,6 +1,7 @@
 """A turn's write-back: its todo, any question, its run and its spend, decided as one commit."""
 
 from dataclasses import replace
+from datetime import timedelta
 from itertools import takewhile
 from typing import Any
 
@@ -12,16 +13,18 @@ from loopx.kernel.cards import TodoCard, todo_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.scope import Scope
+from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.run import FAILURES, Run, Turn
-from loopx.model.todo import Todo
+from loopx.model.todo import Lease, Todo
 from loopx.model.values import clip
 from loopx.turns.journal import Journal
 from loopx.turns.plan import PLANNING, STRIKES
 
 VALIDATED = ("validated_progress", "validated_completion")
 PLAN_SCOPE = "direction:action:next-todos"  # covers no todo, so the gate holds only the planning
+SIGN_OFF_WAIT = timedelta(days=30)
 
 
 class TurnResult(TypedDict):
@@ -68,6 +71,7 @@ class _Writeback:
         self.draft, self.goal, self.turn, self.answer = draft, goal, turn, turn.answer
         self.kind, self.reason = turn.kind, turn.reason
         self.gate_id: str | None = None
+        self.lease: Lease | None = None  # the turn's, once ended
         self.strikes = 0
         self.quiet = False
 
@@ -79,7 +83,7 @@ class _Writeback:
         draft, turn = self.draft, self.turn
         lease = draft.state.leases(self.goal.goal_id).get(turn.todo_id or PLANNING)
         if lease and lease.turn_key == turn.turn_id and ownership.is_ours(draft, lease):
-            ownership.end_lease(draft, lease)
+            self.lease = ownership.end_lease(draft, lease)
         if self.kind == "writeback_failed":
             return
         if turn.receipts:
@@ -138,10 +142,12 @@ class _Writeback:
         draft, turn, answer = self.draft, self.turn, self.answer
         draft.update(self.todo, awaiting_validation=False)
         if turn.sign_off:
-            see = f" See the work with `git show {turn.work[:12]}`." if turn.work else " No file changed."
+            self._ask_to_sign_off()
+        elif turn.unstartable:
             self._ask(
-                f'Is "{clip(turn.title)}" done? No validator can tell; approve to accept it.{see} '
-                f"{turn.agent_id} says: {answer.summary}"
+                f"The validator `{clip(turn.unstartable)}` cannot be started, with or without this turn's "
+                f"work. Fix it, then approve. `loopx turn log {turn.turn_id}` has its output.",
+                everything=turn.unstartable not in self.todo.validators,
             )
         elif self.kind == "user_action_required":
             self._ask(answer.question or answer.summary, answer.options)
@@ -160,7 +166,24 @@ class _Writeback:
         if not (turn.was_claimed or turn.work):  # kept work is in this clone, so its todo stays here
             ownership.assign(draft, self.todo, None)
 
-    def _ask(self, question: str, options: list[str] | None = None) -> None:
+    def _ask_to_sign_off(self) -> None:
+        """The work is only in this clone. A lease belongs to one clone, so no other pays for it again."""
+        draft, turn = self.draft, self.turn
+        see = "No file changed."
+        if turn.work:
+            where = f"in the clone where {draft.actor.person} ran {turn.agent_id}"
+            see = f"See the work with `git show {turn.work[:12]}`, {where}."
+        if turn.work and self.lease:
+            until = times.stamp(draft.now + SIGN_OFF_WAIT)
+            draft.update(
+                self.lease, released=False, expires_at=until, turn_key=None, write_scopes=(), isolated=True
+            )
+        self._ask(
+            f'Is "{clip(turn.title)}" done? No validator can tell; approve to accept it. {see} '
+            f"{turn.agent_id} says: {turn.answer.summary}"
+        )
+
+    def _ask(self, question: str, options: list[str] | None = None, everything: bool = False) -> None:
         draft, turn = self.draft, self.turn
         if turn.todo_id and not turn.sign_off:
             # The host may have asked already, through the command line.
@@ -171,7 +194,7 @@ class _Writeback:
         asking = gates.Ask(
             question=question or f'{turn.agent_id} needs a decision on "{clip(turn.title)}".',
             options=tuple(options or ()),
-            blocks=(turn.todo_id,) if turn.todo_id else (),
+            blocks=(turn.todo_id,) if turn.todo_id and not everything else (),
             decision_scopes=() if turn.todo_id else (PLAN_SCOPE,),
         )
         self.gate_id = gates.ask(draft, asking)["gate"]["gate_id"]

@@ -1,15 +1,18 @@
 """`work show`, `update` and `pr`: from the work branch to the user's own."""
 
+import os
 import re
-from itertools import takewhile
+from datetime import timedelta
+from itertools import islice, takewhile
 
 from typing_extensions import TypedDict
 
 from loopx import local
 from loopx.boundary import sources
 from loopx.boundary.objects import Objects
+from loopx.boundary.report import printable
 from loopx.errors import Refused, Unavailable
-from loopx.git import STATE_BRANCH, Repo
+from loopx.git import Repo
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.model import times
 from loopx.model.goal import Goal
@@ -18,8 +21,10 @@ from loopx.session import Session
 from loopx.store import transport, work
 from loopx.turns import landing
 from loopx.turns.landing import WorkBranch
+from loopx.turns.plan import SEARCHED_RUNS
 
 SEARCHED_COMMITS = 200
+SHOWN_FILES = 10
 
 
 @request
@@ -45,9 +50,13 @@ class Shown(Counted):
     revision: str | None
     branch: str
     tip: str | None
+    deleted: bool  # with unmerged work, which `tip` still has
     base: str
     behind_count: int
     commits: list[Landed]
+    fetched_count: int  # commits that only the remote's copy has, as last fetched
+    elsewhere_count: int  # commits that the state records, and this clone does not have
+    uncommitted: list[str]  # files of the checkout that stand in the way of a merge
     unfinished: list[Unfinished]
 
 
@@ -56,23 +65,29 @@ class Show(Based, Listing):
     pass
 
 
-@runs("work show")
+@runs("work show", "read")
 def show(session: Session, request: Show) -> Shown:
     """Show what has landed on the goal's work branch and is not yet in the main branch."""
     scope, repo = session.scope(), session.repo
     goal = scope.goal()
-    tip, base = repo.ref(work.ref(goal.goal_id)), _base(repo, request)
+    tip, base = work.tip(repo, goal.goal_id), _base(repo, request)
     landed = _landed(session, goal, tip, base) if tip else []
+    fetched = repo.ref(transport.tracking_ref(_remote(repo), work.ref(goal.goal_id)))
+    theirs = {each["commit"] for each in _landed(session, goal, fetched, base)} if fetched else set()
     prefix = work.kept(goal.goal_id, "")
     kept = ((ref.removeprefix(prefix), oid) for ref, oid in repo.refs(prefix).items())
     return {
         "revision": scope.state.revision,
         "branch": work.branch(goal.goal_id),
         "tip": tip,
+        "deleted": bool(tip and not repo.ref(work.ref(goal.goal_id))),
         "base": base,
         "behind_count": int(repo.git("rev-list", "--count", base, f"^{tip}", "--")) if tip else 0,
         "commits": list(request.cut(landed)),
         **request.counted(len(landed)),
+        "fetched_count": len(theirs - {each["commit"] for each in landed}),
+        "elsewhere_count": _elsewhere(session, goal, base),
+        "uncommitted": _uncommitted(repo, tip) if tip and landed else [],
         "unfinished": [
             {"todo_id": todo_id, "commit": oid}
             for todo_id, oid in kept
@@ -81,16 +96,41 @@ def show(session: Session, request: Show) -> Shown:
     }
 
 
+def _elsewhere(session: Session, goal: Goal, base: str) -> int:
+    """Recent turns' commits that are not in this clone, nor quoted by a squash on `base`."""
+    repo, recent = session.repo, islice(session.scope().state.runs(goal.goal_id), SEARCHED_RUNS)
+    made = {commit: run for run in recent if run.turn and (commit := run.turn.get("commit"))}
+    known = repo.git("cat-file", "--batch-check", stdin="".join(f"{each}\n" for each in made).encode())
+    if not (absent := re.findall(r"^(\S+) missing$", known, re.MULTILINE)):
+        return 0
+    since = times.moment(made[absent[-1]].created_at) - timedelta(days=1)  # clocks differ
+    said = repo.git("rev-list", "--format=%B", f"--since={since.isoformat()}", base, "--")
+    return sum(each[:10] not in said and f"Loopx-Todo: {made[each].todo_id}" not in said for each in absent)
+
+
+def _uncommitted(repo: Repo, tip: str) -> list[str]:
+    def paths(*command: str) -> list[str]:
+        return os.fsdecode(repo.run("--no-optional-locks", *command, check=False).stdout).split("\0")[:-1]
+
+    dirty = {row[3:] for row in paths("status", "--porcelain", "-z", "-uall", "--no-renames")}
+    brought = paths("diff", "--name-only", "--no-renames", "-z", f"HEAD...{tip}", "--")
+    return [printable(path) for path in brought if path in dirty][:SHOWN_FILES]
+
+
 @request
 class Update(Based):
     share_work: bool = option("Fetch and push the work branch through the declared remote.", default=False)
+    preview: bool = option("Say what would happen, and move no branch.", default=False, flag="--dry-run")
 
 
 class Updated(TypedDict):
     branch: str
     base: str
     tip: str | None
+    merged: list[str]  # the branches that it gained commits of
     changed: bool
+    dry_run: bool
+    would_change: bool
 
 
 @runs("work update")
@@ -98,13 +138,24 @@ def update(session: Session, request: Update) -> Updated:
     """Bring the main branch, and a fetched copy, into the work branch, also after a squash merge."""
     repo, goal = session.repo, session.scope().goal()
     branch, base = WorkBranch(session, goal.goal_id, request.share_work), _base(repo, request)
+    if request.preview:
+        branch = landing.Rehearsal(session, goal.goal_id)
     theirs, before, name = str(repo.resolve(base)), branch.tip, work.branch(goal.goal_id)
-    remote = local.declared_remote(repo) or "origin"
-    fetched = repo.ref(transport.tracking_ref(remote, branch.ref))
+    remote, had = _remote(repo), work.tip(repo, goal.goal_id)
+    fetched = repo.ref(tracking := transport.tracking_ref(remote, branch.ref))
     if fetched and not repo.is_ancestor(fetched, base) and _merged_up_to(repo, fetched, base) != fetched:
         branch.join(fetched, remote)
 
+    copies: dict[str, str | None] = {}
+
     def build(tip: str | None) -> str:
+        joined = repo.ref(tracking)  # before a push moves it
+        copies.update(
+            {
+                f"{remote}/{name}": joined if joined and tip and repo.is_ancestor(joined, tip) else None,
+                base: theirs,
+            }
+        )
         if tip is None or repo.is_ancestor(tip, theirs):
             return theirs
         if repo.is_ancestor(theirs, tip):
@@ -115,8 +166,18 @@ def update(session: Session, request: Update) -> Updated:
             raise landing.conflict(merged, base, name)
         return branch.commit(merged.tree, f"Merge {base} into {name}\n", tip, theirs)
 
-    tip = branch.advance(build)
-    return {"branch": name, "base": base, "tip": tip, "changed": tip != before}
+    tip = str(branch.advance(build))
+    return {
+        "branch": name,
+        "base": base,
+        "tip": tip,
+        "merged": [
+            each for each, commit in copies.items() if commit and not (had and repo.is_ancestor(commit, had))
+        ],
+        "changed": tip != before and not request.preview,
+        "dry_run": request.preview,
+        "would_change": tip != before,
+    }
 
 
 @request
@@ -141,7 +202,7 @@ def pull_request(session: Session, request: Open) -> Opened:
     session.actor.require_operator("publish the work branch")
     repo, goal = session.repo, session.scope().goal()
     name, ref, base = work.branch(goal.goal_id), work.ref(goal.goal_id), _base(repo, request)
-    if not (tip := repo.ref(ref)) or not (landed := _landed(session, goal, tip, base)):
+    if not (tip := work.tip(repo, goal.goal_id)) or not (landed := _landed(session, goal, tip, base)):
         raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
     if (squashed := _merged_up_to(repo, tip, base)) and not repo.is_ancestor(base, tip):
         message = f"{base} has the work up to {squashed[:10]} as other commits, so the diff would repeat it."
@@ -165,21 +226,13 @@ def pull_request(session: Session, request: Open) -> Opened:
     }
 
 
+def _remote(repo: Repo) -> str:
+    return local.declared_remote(repo) or "origin"
+
+
 def _base(repo: Repo, request: Based) -> str:
-    """The branch that was named; else the remote's default, main, master, or the one that is checked out."""
-
-    def short(name: str) -> str:
-        return repo.run("symbolic-ref", "-q", "--short", name, check=False).stdout.decode().strip()
-
-    if request.base:
-        names = [request.base]
-    else:
-        default = short("refs/remotes/origin/HEAD")
-        names = [default.removeprefix("origin/"), default, "main", "master", short("HEAD")]
-    for name in names:
-        ours = name.endswith(STATE_BRANCH) or name.startswith("loopx-work/")
-        if name and not ours and not name.startswith("-") and repo.resolve(f"{name}^{{commit}}"):
-            return name
+    if name := work.main(repo, request.base):
+        return name
     message = f"There is no branch {request.base} of code." if request.base else "There is no main branch."
     raise Refused("branch_not_found", message, "Name one with --base.")
 
@@ -201,15 +254,25 @@ def _merged_up_to(repo: Repo, tip: str, base: str) -> str | None:
 
 def _landed(session: Session, goal: Goal, tip: str, base: str) -> list[Landed]:
     """Newest first."""
-    repo, redact = session.repo, session.screen.redact
+    repo, redact, scope = session.repo, session.screen.redact, session.scope()
     trailers = "%x1f".join(
         f"%(trailers:key=Loopx-{key},valueonly,separator=%x20)" for key in ("Todo", "Agent")
     )
     merged = [f"^{each}" for each in (base, _merged_up_to(repo, tip, base)) if each]
     walk = ("rev-list", "--no-merges", "--no-commit-header", f"--format=%H%x1f%ct%x1f{trailers}%x1f%s")
     rows = [row.split("\x1f", 4) for row in repo.git(*walk, tip, *merged, "--").split("\n") if row]
+    if session.call.at:  # a turn's commit counts from when the state recorded it
+        rows = [
+            row
+            for row in rows
+            if (
+                scope.state.commit_of(goal.goal_id, row[2]) == row[0]
+                if row[2]
+                else times.from_seconds(row[1]) <= scope.time
+            )
+        ]
     oldest = times.from_seconds(min(row[1] for row in rows)) if rows else "~"
-    recent = takewhile(lambda run: run.created_at >= oldest, session.scope().state.runs(goal.goal_id))
+    recent = takewhile(lambda run: run.created_at >= oldest, scope.state.runs(goal.goal_id))
     flagged = {run.turn.get("commit"): run.turn.get("flagged", ()) for run in recent if run.turn}
     return [
         {

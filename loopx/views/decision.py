@@ -127,7 +127,7 @@ def decision(facts: Eligibility, agent: str | None) -> Decision:
         "should_run": found.should_run,
         "state": found.state,
         "effective_action": found.action,
-        "reason": found.reason,
+        "reason": _reason(facts, agent, found),
         "selected_todo": found.selected and todo_card(found.selected),
         "normal_delivery_allowed": found.selected is not None,
         "agent_identity": {"agent_id": agent},
@@ -146,6 +146,18 @@ def decision(facts: Eligibility, agent: str | None) -> Decision:
         if len(compact(made).encode()) <= MOST_BYTES:
             break
     return made
+
+
+def _reason(facts: Eligibility, agent: str | None, found: Verdict) -> str:
+    """An agent that is held up by itself, with no turn going on, has left the todo in another clone."""
+    if found.hold and found.hold.code == "claimed" and agent and found.hold.ref == agent:
+        for todo in facts.lane(agent):
+            if facts.work_hold(todo, agent) == found.hold and not facts.leases[todo.todo_id].turn_key:
+                return (
+                    f"the work on {todo.todo_id} waits in another clone, where {agent} took it; go on there, "
+                    f"or an operator gives it up with `loopx todo release {todo.todo_id}`"
+                )
+    return found.reason
 
 
 def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[GateAnswer]:
@@ -169,8 +181,8 @@ def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[
         with suppress(Refused):  # an unreadable gate does not take its answer back
             gate = state.gate(goal_id, gate_id)
             question = gate.question if gate else None
-        shown.append(GateAnswer(gate_id=gate_id, question=question, decision=decided, answer=said))
-    shown = map_text(shown, lambda text: clip(text, 1000))
+        answer = GateAnswer(gate_id=gate_id, question=question, decision=decided, answer=said)
+        shown.append(map_text(answer, lambda text: clip(text, 1000)))
     return shown
 
 

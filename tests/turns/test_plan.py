@@ -124,13 +124,13 @@ def test_the_longest_ids_and_widest_text_still_fit(repo):
 
 def test_a_file_that_is_not_plain_json_is_refused_with_its_cause(goal, todo, tmp_path):
     text = json.dumps(goal.ok("turn", "plan", "--agent-id", "a")["turn_envelope"])
-    for given, cause in {
-        '{"goal_id":"evil",' + text[1:]: "a key appears twice",
-        text.replace('"action": {', '"action": {"kind":"evil",'): "a key appears twice",
+    for content, cause in {
+        '{"goal_id":"evil",' + text[1:]: "appears twice",
+        text.replace('"action": {', '"action": {"kind":"evil",'): "appears twice",
         f"\n{text[:-1]},}}": "e.json, line 2: invalid JSON",
         "": "empty",
     }.items():
-        (tmp_path / "e.json").write_text(given)
+        (tmp_path / "e.json").write_text(content)
         assert cause in goal.fails("turn", "verify", tmp_path / "e.json")["message"]
 
 

@@ -95,7 +95,7 @@ def test_update_fast_forwards_and_reports_a_conflict_without_moving(goal, rewrit
 
 
 @pytest.mark.parametrize("merged", [True, False])
-def test_with_the_branch_deleted_a_dependent_runs_only_if_main_has_the_code(goal, rewritten, merged):
+def test_with_the_branch_deleted_a_dependent_builds_on_the_code(goal, hosts, rewritten, merged):
     first = rewritten("one")
     rewritten("two")
     goal.add("Dependent", "--depends-on", first)
@@ -103,7 +103,8 @@ def test_with_the_branch_deleted_a_dependent_runs_only_if_main_has_the_code(goal
         squash(goal)
         commit(goal, "README.md", "edited since\n")
     goal.git("branch", "-D", WORK)
-    assert goal.should_run("a")["should_run"] is merged
+    assert turn(goal, hosts(OWN_FILE))["result_kind"] == "validated_completion"
+    assert landed(goal) == (["Dependent"] if merged else ["one", "two", "Dependent"])
 
 
 def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, github, tmp_path):  # noqa: F811

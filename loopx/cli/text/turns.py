@@ -97,8 +97,9 @@ def ran(result: Result) -> Iterator[str]:
 
 @renders("work show")
 def work(result: Result) -> Iterator[str]:
+    branch, fetched, elsewhere = result["branch"], result["fetched_count"], result["elsewhere_count"]
     if result["tip"] is None:
-        yield f"Nothing has landed on {result['branch']} yet."
+        yield f"This clone has no {branch}." if fetched or elsewhere else f"No work waits on {branch}."
     else:
         waiting = count(result["matched_count"], "commit") if result["matched_count"] else "nothing"
         yield f"{paint(result['branch'], 'bold')} has {waiting} that {result['base']} lacks."
@@ -118,16 +119,30 @@ def work(result: Result) -> Iterator[str]:
             yield f"{paint('Review:', 'yellow')} tests or build files were edited: {', '.join(flagged)}"
         if result["behind_count"]:
             yield f"It lacks {count(result['behind_count'], 'commit')} of {result['base']}: loopx work update"
-        if result["matched_count"]:
-            yield f"Take it with `git merge {result['branch']}`, or `loopx work pr`."
+        if result["deleted"]:
+            yield "The branch was deleted; `loopx work update` or the next turn brings it back."
+        elif result["uncommitted"]:
+            files = ", ".join(result["uncommitted"])
+            yield f"Your checkout has changes to its files, as after --in-place. Commit {files} first."
+            yield f"Then take any rest with `git merge {branch}`."
+        elif result["matched_count"]:
+            yield f"Take it with `git merge {branch}`, or `loopx work pr`."
+    if fetched:
+        yield f"The remote's copy, as last fetched, has {count(fetched, 'commit')} more: loopx work update"
+    if elsewhere:
+        yield f"{count(elsewhere, 'commit')} landed in another clone. Push {branch} there;"
+        yield "then here: git fetch && loopx work update"
     for each in result["unfinished"]:
         yield f"Unfinished work on {paint(each['todo_id'], 'cyan')}: git show {each['commit'][:10]}"
 
 
 @renders("work update")
 def updated(result: Result) -> Iterator[str]:
-    if result["changed"]:
-        yield f"{result['branch']} now has {result['base']}, at {paint(result['tip'][:10], 'yellow')}."
+    has, back = ("would have", "would be back") if result["dry_run"] else ("now has", "is back")
+    if result["would_change"]:
+        what = f"{has} {' and '.join(result['merged'])}" if result["merged"] else back
+        at = "" if result["dry_run"] else f", at {paint(result['tip'][:10], 'yellow')}"
+        yield f"{result['branch']} {what}{at}."
     else:
         yield f"{result['branch']} is up to date with {result['base']}."
 
