@@ -110,12 +110,14 @@ def _work(facts: Eligibility) -> Iterator[Diagnostic]:
     goal_id, todos = facts.goal.goal_id, facts.todos
     waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
     # Only a link to a todo that is not open can be dead, or lead on to a replacement.
-    open_ids = {todo.todo_id for todo in todos}
-    unusual = {each for each, needed in waits.items() if not open_ids.issuperset(needed)}
+    added = {todo.todo_id: todo.created_at or "" for todo in todos}
+    unusual = {each for each, needed in waits.items() for one in needed if one not in added}
     waits.update({each: tuple(facts.outcome(one)[0] for one in waits[each]) for each in unusual})
     parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
     for kind, edges in (("dependency", waits), ("parent", parents)):
-        for cycle in cycles(edges, lambda node, edges=edges: edges.get(node, ())):  # type: ignore[misc]
+        # Few links lead to a later todo, and every cycle has one.
+        starts = [each for each, to in edges.items() for one in to if added.get(one, "") >= added[each]]
+        for cycle in cycles(starts, lambda node, edges=edges: edges.get(node, ())):  # type: ignore[misc]
             link = "parent" if kind == "parent" else f"depends_on={cycle[1]}"
             hint = f"loopx todo update {cycle[0]} --unset {link}"
             yield diagnostic(
