@@ -31,16 +31,13 @@ class Printer:
             _print_json(result)
         else:
             self._render(result)
-        warnings = result.get("warnings") or ()
-        for warning in warnings[:SHOWN_WARNINGS]:
-            _say("warning", str(warning))
-        if len(warnings) > SHOWN_WARNINGS:
-            _say("warning", f"{len(warnings) - SHOWN_WARNINGS} more; --format json lists them.")
+        _warn(result)
 
     def failure(self, error: LoopxError) -> int:
         _clear_progress()
         if not self.json and error.details and (renderer := self._renderer()) and renderer.on_failure:
             self._render(error.payload())
+        _warn(error.details)
         return failure(error, self.json)
 
     def _renderer(self) -> Any:
@@ -77,6 +74,14 @@ def failure(error: LoopxError, as_json: bool, usage: str | None = None) -> int:
 def _print_json(value: object) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(compact(value).encode(errors="replace") + b"\n")
+
+
+def _warn(result: dict[str, Any]) -> None:
+    warnings = result.get("warnings") or ()
+    for warning in warnings[:SHOWN_WARNINGS]:
+        _say("warning", str(warning))
+    if len(warnings) > SHOWN_WARNINGS:
+        _say("warning", f"{len(warnings) - SHOWN_WARNINGS} more; --format json lists them.")
 
 
 def _say(kind: str, text: str) -> None:

@@ -116,7 +116,7 @@ def export(scope: Scope, request: Nothing) -> Export:
             for folder in folders(tree, f"goals/{goal_id}/{top}"):
                 warnings += tree.memo(folder, _not_exported)
     if lost:
-        message = " ".join((f"The export lacks {len(lost):,} todo(s).", *lost[:3], *warnings[:10]))
+        message = " ".join((f"The export lacks {len(lost):,} todo(s).", *lost[:3]))
         hint = "`loopx check` names each file. Repair it with `loopx edit PATH`, and export again."
         raise Refused(
             "unreadable_record", message, hint, revision=state.revision, todos=rows, warnings=warnings

@@ -87,7 +87,11 @@ def handoff(facts: Eligibility) -> str:
     todo = found.todo if found.should_run else None
     checks = len(ownership.validators(goal, todo)) if todo else 0
     sources = [each.get("ref") or each["source_id"] for each in ranked(goal)]
-    answers = [f"{each['decision']}: {each['answer']}" for each in said["gate_answers"] if each["answer"]]
+    answers = [
+        f"{clip(each['question'] or each['gate_id'], 60)} {each['decision']}: {each['answer']}"
+        for each in said["gate_answers"]
+        if each["answer"]
+    ]
     scopes = (todo and todo.write_scopes) or goal.write_scopes
     # Stored commands are not quoted: `todo complete` runs them, and only if they are trusted.
     parts = [

@@ -18,7 +18,7 @@ def test_a_gate_with_no_scope_holds_the_whole_goal_and_its_answer_reaches_the_ne
     assert goal.fails("todo", "claim", todo, "--agent-id", "a")["code"] == "gate"
     goal.ok("gate", "approve", gate, "--answer", "blue")
     assert goal.should_run("a")["gate_answers"] == [
-        {"gate_id": gate, "decision": "approve", "answer": "blue"}
+        {"gate_id": gate, "question": "May we?", "decision": "approve", "answer": "blue"}
     ]
     goal.ok("refresh-state", "--agent-id", "a")
     assert goal.should_run("a")["gate_answers"] == []

@@ -96,7 +96,7 @@ def test_an_answer_given_with_plain_git_reaches_each_agent_until_it_works(goal, 
         else:
             path = files / goal.file_of(gate)
             path.write_text(path.read_text().replace("status: open", "status: approved\nanswer: SQLite"))
-    told = [{"gate_id": gate, "decision": "approve", "answer": "SQLite"}]
+    told = [{"gate_id": gate, "question": "Which database?", "decision": "approve", "answer": "SQLite"}]
     assert goal.should_run("a")["gate_answers"] == told
     goal.ok("refresh-state", "--todo-id", todo, "--agent-id", "a")
     assert [goal.should_run(agent)["gate_answers"] for agent in "ab"] == [[], told]

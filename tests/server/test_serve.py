@@ -47,7 +47,7 @@ def test_under_an_agent_host_the_link_is_the_operators_only_if_asked(goal):
 
 def test_without_the_extra_it_says_how_to_install_it(goal, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert "[serve]" in goal.fails("serve", code=4)["hint"]
+    assert "pipx inject loopx-git starlette uvicorn" in goal.fails("serve", code=4)["hint"]
 
 
 def test_a_port_out_of_range_is_wrong_usage(goal):
