@@ -27,14 +27,14 @@ ENDINGS = {
         "/.aws/credentials", "/.kube/config", "/.docker/config.json", "/.config/gh/hosts.yml",
         "/.cargo/credentials.toml", "/application_default_credentials.json", "/.claude/.credentials.json",
         "/.codex/auth.json", "/.pi/agent/auth.json", "/.gemini/oauth_creds.json", "/.gem/credentials",
-        "/credentials.tfrc.json", "/.s3cfg", "/.streamlit/secrets.toml", ".apps.googleusercontent.com.json",
+        "/credentials.tfrc.json", "/.s3cfg", ".apps.googleusercontent.com.json",
         "/.dockercfg", "/kubeconfig", ".kubeconfig", "/.vault_pass", "/.vault-pass", "/.vault_pass.txt",
         "/.my.cnf", "/.mylogin.cnf", "/.boto", "/rclone.conf", "/.cargo/credentials", "/.databrickscfg",
         "/.azure/accesstokens.json", "/msal_token_cache.json", "/gcloud/credentials.db", "/token.pickle",
         "/gcloud/access_tokens.db", "/huggingface/token", "/opencode/auth.json", "/.composer/auth.json",
         "/credentials.json", "/client_secret.json", "/client_secrets.json", "/service-account.json",
         "/service_account.json", "/service-account-key.json", "/serviceaccountkey.json", "/.authinfo",
-        "/.secrets", ".publishsettings",
+        "/.secrets", ".publishsettings", ".ovpn", "/.ssh/config", "secret.tfvars", "secrets.tfvars",
     ),
     "terraform-state": (
         ".tfstate", ".tfstate.backup",
@@ -49,7 +49,8 @@ ENDINGS = {
         "/.codex/history.jsonl", "/.aider.chat.history.md", "/.aider.input.history",
     ),
 }  # fmt: skip
-FOLDERS = {
+PARTS = {
+    "-firebase-adminsdk-": "login-file",
     "/.claude/projects/": "agent-session-file",
     "/.codex/sessions/": "agent-session-file",
     "/.codex/archived_sessions/": "agent-session-file",
@@ -60,6 +61,8 @@ FOLDERS = {
 _SSH_KEYS = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
 # With one of these in its name, an environment file is a template or source code.
 _SHARED = word_set("example examples sample template tmpl tpl dist defaults schema j2 md js mjs ts py")
+# In one of these folders, a file called "secrets" describes them and holds none.
+_ABOUT_SECRETS = _SHARED | word_set("templates workflows tasks docs schemas locales i18n api tests fixtures")
 # Many files named NAME.env hold only versions or build settings. These names say otherwise.
 _PRIVATE_ENV = tuple(
     f"{word}.env" for word in word_set("prod production staging dev local secret secrets private credentials")
@@ -74,9 +77,11 @@ def private_by(path: str, globs: Sequence[str]) -> str | None:
     name = path.rpartition("/")[2]
     if f"{name}.".startswith((".env.", ".dev.vars.")) or name.endswith(_PRIVATE_ENV):
         return "env-file" if _SHARED.isdisjoint(name.split(".")) else None
+    if name in ("secrets.yaml", "secrets.yml", "secrets.json", "secrets.toml"):
+        return "login-file" if _ABOUT_SECRETS.isdisjoint(path.split("/")) else None
     if name.startswith(_SSH_KEYS) and "." not in name.removesuffix(".bak").removesuffix(".old"):
         return "ssh-key-file"
-    if rule := next((rule for folder, rule in FOLDERS.items() if folder in path), None):
+    if rule := next((rule for part, rule in PARTS.items() if part in path), None):
         return rule
     if name == "debug.keystore":  # Android's has a published password.
         return None

@@ -91,6 +91,8 @@ _INTERNAL_NAME = (
     r"(?:internal|intranet|intra|corp|lan|local|localdomain|private|home|home\.arpa|ts\.net|consul"
     r"|(?:internal|intranet|intra|int|corp)(?:\.[a-z0-9-]{2,63}+){2,3})"
     r"|(?:intranet|internal|corp)(?:\.[a-z0-9-]{2,63}+){2,3}"
+    # A name of one word may be a container's, unless it says which stage it serves.
+    r"|(?:[a-z0-9]{1,24}+-){1,4}?(?:prod|prd|staging|stg|uat|corp)\d{0,3}+(?:-[a-z0-9]{1,24}+){0,3}+(?=[:/])"
     # The names that AWS gives to what only a private network can reach.
     r"|(?:internal|vpce)-[a-z0-9-]{1,63}+(?:\.[a-z0-9-]{2,63}+){1,3}?\.(?:elb|vpce)\.amazonaws\.com(?:\.cn)?"
 )
