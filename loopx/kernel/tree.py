@@ -51,8 +51,14 @@ def folders(tree: Tree, top: str) -> Iterator[str]:
 
 def walk(tree: Tree, top: str, kind: type[T]) -> Iterator[T]:
     """Every readable record of one kind below `top`."""
-    for folder in folders(tree, top):
-        yield from (found for found in tree.records(folder).values() if isinstance(found, kind))
+    for folder in tree.memo(top, _all_folders):
+        yield from [found for found in tree.records(folder).values() if isinstance(found, kind)]
+
+
+def _all_folders(tree: Tree, top: str) -> list[str]:
+    """`folders` at once, which spares reading the listing of every shard."""
+    below = sorted(tree.listing(top)[1], reverse=True)
+    return [top, *(each for name in below for each in tree.memo(join(top, name), _all_folders))]
 
 
 def changed_paths(old: Tree, new: Tree, folder: str = "") -> Iterator[str]:

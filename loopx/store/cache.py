@@ -74,6 +74,7 @@ class Cache:
                 self._create()
             with self._open() as db:
                 db.execute("PRAGMA synchronous = OFF")
+                db.execute("PRAGMA page_size = 16384")  # each page is a system call to read
                 db.execute(SCHEMA)
                 db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
                 db.executemany(PRUNE, [row[:1] for row in rows])

@@ -107,13 +107,14 @@ def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:
 
 
 def _work(facts: Eligibility) -> Iterator[Diagnostic]:
-    goal_id, todos = facts.goal.goal_id, facts.todos
+    goal_id = facts.goal.goal_id
+    todos = [t for t in facts.todos if t.depends_on or t.resume_when or t.parent or t.claimed_by]
     waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
+    parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
+    added = {todo.todo_id: todo.created_at or "" for todo in facts.todos} if waits or parents else {}
     # Only a link to a todo that is not open can be dead, or lead on to a replacement.
-    added = {todo.todo_id: todo.created_at or "" for todo in todos}
     unusual = {each for each, needed in waits.items() for one in needed if one not in added}
     waits.update({each: tuple(facts.outcome(one)[0] for one in waits[each]) for each in unusual})
-    parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
     for kind, edges in (("dependency", waits), ("parent", parents)):
         # Few links lead to a later todo, and every cycle has one.
         starts = [each for each, to in edges.items() for one in to if added.get(one, "") >= added[each]]
