@@ -90,14 +90,19 @@ class Eligibility:
 
     @cached_property
     def _any_preempts(self) -> bool:
-        return any(todo.preempts for todo in self.todos)
+        return any(todo.preempts for todo in self.unordered)
+
+    @cached_property
+    def unordered(self) -> list[Todo]:
+        """Everything that is not closed, as it lies in memory, which is the quicker way through thousands."""
+        todos = self.state.todos(self.goal.goal_id)
+        self._open = {todo.todo_id: todo.status for todo in todos}
+        return todos
 
     @cached_property
     def todos(self) -> list[Todo]:
-        """Everything that is not closed, most urgent first."""
-        todos = sorted(self.state.todos(self.goal.goal_id), key=lambda todo: todo.order)
-        self._open = {todo.todo_id: todo.status for todo in todos}
-        return todos
+        """The same, most urgent first."""
+        return sorted(self.unordered, key=lambda todo: todo.order)
 
     @cached_property
     def _by_claimer(self) -> dict[str | None, list[Todo]]:

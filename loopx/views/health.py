@@ -108,10 +108,10 @@ def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:
 
 def _work(facts: Eligibility) -> Iterator[Diagnostic]:
     goal_id = facts.goal.goal_id
-    todos = [t for t in facts.todos if t.depends_on or t.resume_when or t.parent or t.claimed_by]
+    todos = [t for t in facts.unordered if t.depends_on or t.resume_when or t.parent or t.claimed_by]
     waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
     parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
-    added = {todo.todo_id: todo.created_at or "" for todo in facts.todos} if waits or parents else {}
+    added = {todo.todo_id: todo.created_at or "" for todo in facts.unordered} if waits or parents else {}
     # Only a link to a todo that is not open can be dead, or lead on to a replacement.
     unusual = {each for each, needed in waits.items() for one in needed if one not in added}
     waits.update({each: tuple(facts.outcome(one)[0] for one in waits[each]) for each in unusual})
@@ -131,7 +131,7 @@ def _work(facts: Eligibility) -> Iterator[Diagnostic]:
         for ref in (ref for ref in gate.blocks if facts.is_missing(ref)):
             message = f"{gate.gate_id} blocks {ref}, which is no todo's full id, so it holds nothing there."
             yield diagnostic("dangling_gate", message, f"loopx edit {quote(gate.path)}", gate.path)
-    for todo in todos:
+    for todo in sorted((t for t in todos if t.claimed_by or t.todo_id in unusual), key=lambda t: t.order):
         if (
             todo.todo_id in unusual
             and (hold := facts.dependency_hold(todo))

@@ -96,8 +96,10 @@ def _readable_goals(scope: Scope) -> list[Goal]:
 def goal_status(facts: Eligibility) -> GoalStatus:
     goal, agent = facts.goal, facts.scope.actor.agent_id
     claimed = sorted(
-        (todo for todo in facts.todos if todo.claimed_by), key=lambda todo: not facts.stale_claim(todo)
+        (todo for todo in facts.unordered if todo.claimed_by),
+        key=lambda todo: (not facts.stale_claim(todo), todo.order),
     )
+    free = (todo for todo in facts.unordered if not todo.claimed_by)
     stopped = facts.goal_hold or facts.quota_hold
     run = facts.state.latest_run(goal.goal_id)
     return {
@@ -107,7 +109,7 @@ def goal_status(facts: Eligibility) -> GoalStatus:
         "terminal": goal.status in ("completed", "archived") or is_finished(facts),
         "agent_count": len(goal.agents),
         "todo_counts": {each: facts.census["counts"].get(each, 0) for each in STATUSES},
-        "ready_count": 0 if stopped else sum(not facts.work_hold(todo, agent) for todo in facts.lane(None)),
+        "ready_count": 0 if stopped else sum(not facts.work_hold(todo, agent) for todo in free),
         "open_gate_count": sum(gate.status == "open" for gate in facts.gates),
         "claim_count": len(claimed),
         "claims": [
