@@ -205,6 +205,22 @@ def test_lefthook_runs_us_from_its_config_and_uninstall_restores_it(plain, log, 
     plain.git("commit", "-m", "Unguarded")
 
 
+@needs("lefthook")
+def test_under_lefthook_a_checkout_of_the_state_is_guarded_too(plain, tmp_path):
+    plain.plant("lefthook.yml", "pre-commit:\n    commands:\n        lint:\n            run: 'true'\n")
+    assert plain.run("lefthook", "install").returncode == 0
+    plain.remote("origin")
+    config = plain.git("config", "--local", "--list")
+    plain.loopx.ok("init")
+    assert plain.run("lefthook", "install", "--force").returncode == 0
+    plain.git("worktree", "add", state := tmp_path / "state", "loopx/state")
+    (state / "README.md").write_text(TOKEN)
+    assert "commit stopped" in plain.run("git", "-C", state, "commit", "-am", "Leak").stderr
+    assert "push stopped" in plain.run("git", "-C", state, "push", "origin", "HEAD").stderr
+    install.uninstall(plain.repo)
+    assert plain.git("config", "--local", "--list") == config
+
+
 LOCAL_HOOK = """repos:
 - repo: local
   hooks:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loopx import local
-from loopx.boundary.guest.scripts import BEFORE, SIGNATURES, owner, put, remove, script
+from loopx.boundary.guest.scripts import BEFORE, hooks_path, owner, put, remove, script
 from loopx.git import Repo
 
 INCLUDE = "loopx/hooks.config"
@@ -32,7 +32,8 @@ def folder(repo: Repo) -> Path:
 def theirs(repo: Repo) -> Path:
     """The hooks folder that git would use without us."""
     values = repo.run("config", "--type=path", "--get-all", "core.hooksPath", check=False).stdout
-    paths = [path for path in values.decode().splitlines() if not path.endswith("/loopx/hooks")]
+    ours = ("/loopx/hooks", "/loopx/lefthook")
+    paths = [path for path in values.decode().splitlines() if not path.endswith(ours)]
     return Path(repo.root, paths[-1]) if paths and paths[-1] else Path(repo.common_dir, "hooks")
 
 
@@ -60,13 +61,11 @@ def install(repo: Repo, names: Sequence[str]) -> bool:
 
 def _configs(repo: Repo, receives: bool) -> dict[str, str]:
     """A relative path survives moving the clone, but works only for hooks run in the main work tree."""
-    head = f"{SIGNATURES['loopx'].decode()}\n"
-    quoted = str(folder(repo)).replace("\\", "\\\\").replace('"', '\\"')
-    absolute = f'{head}[core]\n\thooksPath = "{quoted}"\n'
+    absolute = hooks_path(folder(repo))
     if receives or Path(repo.common_dir).name != ".git":
         return {INCLUDE: absolute}
     linked = '[includeIf "gitdir:**/worktrees/*"]\n\tpath = worktree-hooks.config\n'
-    relative = f"{head}[core]\n\thooksPath = .git/loopx/hooks\n{linked}"
+    relative = hooks_path(Path(".git/loopx/hooks")) + linked
     return {INCLUDE: relative, "loopx/worktree-hooks.config": absolute}
 
 

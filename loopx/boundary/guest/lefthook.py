@@ -11,13 +11,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loopx import local
-from loopx.boundary.guest.scripts import CLIENT_HOOKS, SIGNATURES, content, owner, put, remove, script
+from loopx.boundary.guest.scripts import (
+    CLIENT_HOOKS,
+    SIGNATURES,
+    content,
+    hooks_path,
+    owner,
+    put,
+    remove,
+    script,
+)
 from loopx.errors import Refused
 from loopx.git import Repo
 
 OURS = ".lefthook/loopx.yml"
 LINE = f"extends: [{OURS}] # added by `loopx hooks install`"
 STEMS = ("lefthook", ".lefthook", ".config/lefthook")
+# A checkout of the state has no lefthook config, so there git is sent straight to our scripts.
+ON_STATE = "includeIf.onbranch:loopx/**"
+STATE_CONFIG = "loopx/lefthook.config"
 
 
 def target(repo: Repo, name: str) -> Path:
@@ -48,7 +60,10 @@ def registered(repo: Repo, name: str) -> bool:
 
 def install(repo: Repo, names: Sequence[str]) -> tuple[bool, list[str]]:
     """Whether anything changed, and which files of the work tree did."""
-    changed = [put(target(repo, name), script("installed.sh", name)) for name in names]
+    changed = [put(target(repo, name), script("installed.sh", name)) for name in CLIENT_HOOKS]
+    redirect = hooks_path(target(repo, "pre-push").parent)
+    changed.append(put(Path(repo.common_dir, STATE_CONFIG), redirect, 0o644))
+    repo.git("config", "--local", f"{ON_STATE}.path", STATE_CONFIG)
     entry = "{}:\n  scripts:\n    loopx.sh:\n      runner: sh\n      use_stdin: {}\n"
     entries = "".join(entry.format(name, str(name == "pre-push").lower()) for name in names)
     touched = [path for name in names if put(path := _relay(repo, name), script("lefthook.sh", name))]
@@ -82,6 +97,8 @@ def uninstall(repo: Repo) -> tuple[bool, list[str]]:
     removed = [remove(target(repo, name), Path(local.clone_path(repo))) for name in CLIENT_HOOKS]
     if not any(removed):
         return False, []
+    repo.run("config", "--local", "--fixed-value", "--unset", f"{ON_STATE}.path", STATE_CONFIG, check=False)
+    remove(Path(repo.common_dir, STATE_CONFIG), Path(local.clone_path(repo)))
     root, line = Path(repo.root), re.escape(LINE.encode())
     touched = [path for path in [*(_relay(repo, n) for n in CLIENT_HOOKS), root / OURS] if remove(path, root)]
     for path in _configs(repo):

@@ -28,6 +28,12 @@ def script(asset: str, name: str) -> str:
     return text
 
 
+def hooks_path(folder: Path) -> str:
+    """A git config file that sends git to this folder."""
+    quoted = str(folder).replace("\\", "\\\\").replace('"', '\\"')
+    return f'{SIGNATURES["loopx"].decode()}\n[core]\n\thooksPath = "{quoted}"\n'
+
+
 def content(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
