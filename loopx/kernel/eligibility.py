@@ -10,7 +10,7 @@ from loopx.kernel.scope import Scope
 from loopx.model import layout, scopes, times
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
-from loopx.model.todo import Lease, Todo
+from loopx.model.todo import Lease, Todo, waits_for
 from loopx.model.values import clip
 
 ASSUMED_CAPABILITIES = ("shell", "filesystem", "filesystem_read", "filesystem_write")
@@ -137,7 +137,7 @@ class Eligibility:
         if ledger.free_slots(used) <= 0:
             return Hold("throttled", f"all {used['allowed_slots']} slots of this {used['window']} are used")
         if (free := ledger.free_usd(used)) is not None and free <= 0:
-            return Hold("throttled", f"the ${used['allowed_usd']:g} of this {used['window']} is used")
+            return Hold("throttled", f"the ${used['allowed_usd']:,.2f} of this {used['window']} is used")
         return None
 
     def lane_hold(self, agent: str | None) -> Hold | None:
@@ -167,7 +167,7 @@ class Eligibility:
         if todo.depends_on and (hold := self.dependency_hold(todo)):
             return hold
         if todo.resume_when and not self.resumable(todo):
-            return Hold("resume_when", f"it waits for {todo.resume_when}")
+            return self.dead_hold(todo) or Hold("resume_when", f"it waits for {todo.resume_when}")
         if todo.cadence and todo.next_due_at and todo.next_due_at > self.scope.time:
             return Hold("monitor", f"its next look is due at {todo.next_due_at[:19]}Z")
         if todo.required_capabilities and (lacking := {*todo.required_capabilities} - self.capabilities):
@@ -212,16 +212,23 @@ class Eligibility:
         """Only `done` releases a dependent. Work that was cancelled or lost was not done."""
         for needed in todo.depends_on:
             last, status = self.outcome(needed)
-            if status == "cancelled" or (status is None and self.is_missing(last)):
-                return Hold(
-                    "dead_dependency", f"it depends on {needed}, which is {status or 'missing'}", needed
-                )
             if status != "done":
-                return Hold("dependency", f"it waits for {needed}", needed)
+                dead = self.dead_hold(todo) if status in ("cancelled", None) else None
+                return dead or Hold("dependency", f"it waits for {needed}", needed)
             commit = self.state.commit_of(todo.goal_id, last)
             if commit and not self.scope.has_work(todo.goal_id, commit, last):
                 reason = f"it needs commit {commit[:12]} of {last}; `loopx work update` may bring it"
                 return Hold("missing_work", reason, last)
+        return None
+
+    def dead_hold(self, todo: Todo) -> Hold | None:
+        """A wait for a todo that will never be done."""
+        for needed in waits_for(todo):
+            last, status = self.outcome(needed)
+            if status == "cancelled" or (status is None and self.is_missing(last)):
+                return Hold(
+                    "dead_dependency", f"it depends on {needed}, which is {status or 'missing'}", needed
+                )
         return None
 
     def is_missing(self, todo_id: str) -> bool:

@@ -110,6 +110,7 @@ def _event(session: Session, lines: list[str], paths: list[str]) -> Event:
         for group in changed_records(old, new)
         if not group[0].startswith("keys/") and (not wanted or record_key(group[0]) in wanted)
     ]
+    redact = session.screen.redact  # a commit made with plain git was never screened
     changes: list[Changed] = []
     for group in groups[:SHOWN_CHANGES]:
         was, now = (any(object_at(tree, path) for path in group) for tree in (old, new))
@@ -119,12 +120,11 @@ def _event(session: Session, lines: list[str], paths: list[str]) -> Event:
             path, fields = found.path, {name: _brief(*pair) for name, pair in found.fields().items()}
         changes.append(
             {
-                "path": path,
+                "path": redact(path),
                 "change": "changed" if was and now else "added" if now else "removed",
                 "fields": fields,
             }
         )
-    redact = session.screen.redact  # a commit made with plain git was never screened
     return {
         "revision": revision,
         "time": times.from_seconds(seconds),

@@ -16,7 +16,7 @@ from zlib import crc32
 from loopx import local
 from loopx.errors import Refused
 from loopx.git import Repo, read_text
-from loopx.model.record import UNWRITTEN, Leak, Record
+from loopx.model.record import UNWRITTEN, Leak, Record, Unreadable
 from loopx.model.values import label, map_text, relative
 
 if TYPE_CHECKING:
@@ -86,6 +86,9 @@ class Screen:
 
     def cleaned(self, record: Record, content: bytes) -> Record:
         """The record as it may be shown. Links would break, so an id is masked only if it is a secret."""
+        if any(match.category == "credential" for match in self.findings(os.fsencode(record.path))):
+            cause = "its name holds a credential; revoke that, and rename the file with git"
+            return Unreadable(location=self.scanner.redact(record.path), cause=cause)
         matches = self.findings(content, record)
         if not matches:
             return record

@@ -64,7 +64,7 @@ def diagnose(scope: Scope, goals: Iterable[Eligibility]) -> list[Diagnostic]:
         message = f"Two clones disagree on {conflict.field} in {conflict.location}."
         hint = f"loopx conflict resolve {conflict.conflict_id} --take SIDE"
         found.append(diagnostic("unsettled_conflict", message, hint, conflict.location))
-    for goal_id in [scope.goal_id] if scope.goal_id else state.goal_ids():
+    for goal_id in (each for each in state.goal_ids() if scope.goal_id in (None, each)):
         found += _goal_files(state, goal_id)
     for facts in goals:
         found += _work(facts)
@@ -132,12 +132,9 @@ def _work(facts: Eligibility) -> Iterator[Diagnostic]:
             message = f"{gate.gate_id} blocks {ref}, which is no todo's full id, so it holds nothing there."
             yield diagnostic("dangling_gate", message, f"loopx edit {quote(gate.path)}", gate.path)
     for todo in sorted((t for t in todos if t.claimed_by or t.todo_id in unusual), key=lambda t: t.order):
-        if (
-            todo.todo_id in unusual
-            and (hold := facts.dependency_hold(todo))
-            and hold.code == "dead_dependency"
-        ):
-            hint = f"loopx todo update {todo.todo_id} --unset depends_on={hold.ref}"
+        if todo.todo_id in unusual and (hold := facts.dead_hold(todo)):
+            link = f"depends_on={hold.ref}" if hold.ref in todo.depends_on else "resume_when"
+            hint = f"loopx todo update {todo.todo_id} --unset {link}"
             yield diagnostic(
                 hold.code, f"{todo.todo_id}: {hold.reason}.", hint, todo.path, severity="warning"
             )

@@ -226,3 +226,34 @@ def test_records_in_a_misnamed_folder_are_reported(goal):
 def test_an_unreadable_gate_does_not_look_like_an_empty_list(goal):
     plant(goal, "goals/g/gates/q.yaml", "question: May: we?\n")
     assert goal.run("gate", "list").out == "Some files could not be read.\n"
+
+
+def test_a_credential_in_a_files_name_is_shown_nowhere(goal):
+    secret = "ghp_" + "".join(random.Random(1).choices("aBcD3fGh7jKq9", k=36))
+    before = goal.tip
+    plant(goal, f"goals/g/todos/{secret}.yaml", "title: x\n")
+    reads = (
+        "status",
+        "check",
+        "todo list",
+        "board",
+        "export",
+        "graph",
+        "review-packet",
+        "log",
+        f"diff {before}",
+    )
+    for words in reads:
+        ran = goal.run(*words.split(), "--format", "json")
+        assert secret not in ran.out + ran.err, words
+    assert "its name holds a credential" in goal.fails("check")["message"]
+
+
+def test_a_resume_condition_on_a_cancelled_todo_asks_for_a_person(goal):
+    first = goal.add("first")
+    second = goal.add("second", "--resume-when", f"todo_done:{first}")
+    goal.ok("todo", "cancel", first)
+    status = goal.ok("status")
+    assert status["attention_queue"]["items"][0]["waiting_on"] == "user_or_controller"
+    goal.ok(*status["contract"]["warning_diagnostics"][0]["hint"].split()[1:])
+    assert goal.should_run("a")["selected_todo"]["todo_id"] == second

@@ -289,3 +289,9 @@ def test_a_shared_project_shows_how_far_ahead_it_is(goal, tmp_path):
     goal.add("Unpushed")
     assert goal.ok("global-todos")["projects"][0]["sharing"]["ahead_count"] == 1
     assert "1 commit to push" in goal.run("global-summary").out
+
+
+def test_a_goal_filter_invents_no_risk_in_projects_that_lack_the_goal(tmp_path):
+    started(tmp_path / "other", "a", goal="web")
+    project = started(tmp_path / "one", "a", goal="api")
+    assert project.ok("global-risks", "--goal-id", "api")["risks"] == []

@@ -15,7 +15,7 @@ def status(result: Result) -> Iterator[str]:
         yield from (*_goal(goal), "")
     items, contract = result["attention_queue"]["items"], result["contract"]
     if not result["goals"] and not items:
-        yield "There is no goal yet. Start one: loopx bootstrap --goal-id ID --objective TEXT"
+        yield "No goal is in use. Start one: loopx bootstrap --goal-id ID --objective TEXT"
     elif not items:
         yield "Nobody needs to act."
     else:
