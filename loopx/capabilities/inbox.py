@@ -19,6 +19,7 @@ from loopx.model.values import WORD, Count, Time
 SUBJECT = "operator_inbox:urgency"
 ACTION_KIND = "operator_reply"
 READ_BYTES = 1 << 20
+MOST_ASKS = 3  # for the same messages, since each ask may be a paid turn
 COUNTS = {
     "question": "direct_question_count",
     "mention": "direct_mention_count",
@@ -80,16 +81,22 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
     facts = {"pending_count": str(len(kinds)), **{name: str(kinds.count(k)) for k, name in COUNTS.items()}}
     if messages:
         facts["oldest_pending_at"] = min(each["received_at"] for each in messages)
-    yield Observe(SUBJECT, facts)
     due = sorted(each["received_at"] for each in messages if each["kind"] != "other")
     replies = [todo for todo in view.todos if todo.created_by == "capability operator_inbox"]
     if not due or view.settings["reply"] != "true":
+        yield Observe(SUBJECT, facts)
         yield from (Withdraw(todo.todo_id, "No reply is due any more.") for todo in replies)
-    elif not any(todo.status == "open" for todo in replies):
+        return
+    # A todo that was closed with the messages still waiting has not answered them.
+    before = view.observations.get(SUBJECT, {})
+    asks = checked(Count, before.get("asks", 0), SUBJECT) if before.get("asked_for") == digest(due) else 0
+    asks = max(asks, 1) if replies else min(asks + 1, MOST_ASKS)
+    yield Observe(SUBJECT, {**facts, "asked_for": digest(due), "asks": str(asks)})
+    if not any(todo.status == "open" for todo in replies):
         place = view.settings["folder"] or f"$(git rev-parse --git-common-dir)/loopx/inbox/{view.goal_id}"
         steps = f"Move each message in {place} to the subfolder handled, and answer it there in NAME.reply."
-        # Keyed on the messages, so that ones answered but left in place do not ask again and again.
-        yield AddTodo(digest(due), "Reply to the waiting messages", steps, "P0", ACTION_KIND, preempts=True)
+        title = "Reply to the waiting messages"
+        yield AddTodo(digest(due, asks), title, steps, "P0", ACTION_KIND, preempts=True)
 
 
 def report(view: View) -> dict[str, Any]:

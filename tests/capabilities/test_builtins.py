@@ -145,6 +145,11 @@ def test_a_due_reply_goes_ahead_of_ordinary_work(goal, inbox):
     assert "walrus" not in goal.git("log", "-p", "loopx/state")
 
     goal.ok("todo", "complete", reply["todo_id"], "--agent-id", "b", "--evidence", "Answered")
+    for _ in range(2):  # the messages are still there, so it asks again, but not for ever
+        assert [goal.ok("capability", "run")["changed"] for _ in range(2)] == [True, False]
+        again = goal.should_run("a")["selected_todo"]
+        assert again["action_kind"] == "operator_reply"
+        goal.ok("todo", "complete", again["todo_id"])
     assert goal.ok("capability", "run")["changed"] is False
     assert goal.should_run("a")["selected_todo"]["todo_id"] == own
 

@@ -124,6 +124,7 @@ def test_the_run_loop_polls_and_takes_a_due_reply_first(goal, host):
     inbox = goal.path / ".git" / "loopx" / "inbox" / "g"
     inbox.mkdir(parents=True)
     (inbox / "1.txt").write_text("How far along are you?")
-    goal.ok("run", "--agent", "a", "--until-idle", *host.flags)
+    handling = f"rm -f {inbox}/1.txt; {host.flags[1]}"
+    goal.ok("run", "--agent", "a", "--until-idle", "--host-command", handling)
     titles = [each["turn_envelope"]["task"]["title"] for each in host.requests]
     assert titles == ["Reply to the waiting messages", "Ordinary"]
