@@ -73,7 +73,13 @@ class TomlTable:
     def put(self, text: str | None) -> str:
         rest = self.remove(text or "") or ""
         text = (rest.removesuffix("\n") + "\n\n" if rest else "") + self.block.put(None)
-        tomllib.loads(text)
+        try:
+            tomllib.loads(text)
+        except tomllib.TOMLDecodeError:  # the file was valid, and the position would be in our addition
+            key = self.keys[0]
+            raise ValueError(
+                f"`{key} = ...` is inline, so TOML lets nothing be added; write it as [{key}.NAME] tables"
+            ) from None
         return text
 
     def remove(self, text: str) -> str | None:

@@ -187,6 +187,12 @@ def test_settings_that_cannot_be_read_stop_the_whole_install(repo, surface, path
     assert tree(repo) == before
 
 
+def test_an_inline_table_of_servers_is_named_with_the_cure(repo):
+    write(repo, ".codex/config.toml", 'mcp_servers = { x = { command = "x" } }\n')
+    message = repo.fails("slash-commands", "--install", "--surface", "codex")["message"]
+    assert "[mcp_servers.NAME]" in message and "line" not in message.split()
+
+
 def test_a_link_out_of_the_project_is_not_followed(repo, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     (repo.path / ".pi").symlink_to(tmp_path / "elsewhere")
