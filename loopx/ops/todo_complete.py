@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from loopx.errors import Conflict, Refused
-from loopx.kernel import completion
-from loopx.kernel.completion import Complete
+from loopx.kernel import completion, ownership
+from loopx.kernel.completion import Complete, Completed
+from loopx.kernel.draft import Draft
 from loopx.kernel.operation import runs
+from loopx.kernel.scope import Scope
 from loopx.model.values import clip
 from loopx.session import Session
 from loopx.store import trust
@@ -17,15 +19,20 @@ VALIDATOR_SECONDS = 30 * 60
 @runs("todo complete", "write", one_winner=True)
 def complete(session: Session, request: Complete) -> dict[str, Any]:
     """Finish a todo, once the goal's validators and its own have passed."""
+
+    def await_validation(draft: Draft) -> Completed:
+        _required(session, draft, request)
+        return completion.await_validation(draft, request)
+
     if session.confined:
-        return session.transact(lambda draft: completion.await_validation(draft, request))
+        return session.transact(await_validation)
     if replayed := session.replay():
         return replayed
     try:
-        _, required = completion.completable(session.scope(), request)
+        required = _required(session, session.scope(), request)
     except (Refused, Conflict):
         session.catch_up()  # another clone may have decided the gate, or handed the todo over
-        _, required = completion.completable(session.scope(), request)
+        required = _required(session, session.scope(), request)
     trust.require(session.repo, required)
     if session.call.dry_run:
         result = session.transact(lambda draft: completion.complete(draft, request, required))
@@ -33,6 +40,29 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         return {**result, "validated_by": [], "warnings": warnings}
     validate(session, required, session.repo.root)
     return session.transact(lambda draft: completion.complete(draft, request, required))
+
+
+def _required(session: Session, scope: Scope, request: Complete) -> tuple[str, ...]:
+    """The validators to pass. A todo that is done releases its dependents, so none of its work may wait."""
+    todo, required = completion.completable(scope, request)
+    if todo.closed or not (lease := ownership.lease_on(scope, todo)):  # every turn leaves one
+        return required
+    from loopx.store import work
+    from loopx.views.decision import landing_step, left_unlanded
+
+    turn = left_unlanded(scope, todo)
+    if work.unlanded(session.repo, todo.goal_id, todo.todo_id):
+        where, discard = "", f"git update-ref -d {work.kept(todo.goal_id, todo.todo_id)}"
+    elif turn and lease.clone not in (None, scope.actor.clone):
+        where, discard = " in another clone", f"loopx todo release {todo.todo_id}"
+    else:
+        return required
+    land = f"loopx {landing_step(todo, turn)} --goal-id {todo.goal_id} --agent-id {lease.owner}"
+    raise Refused(
+        "work_unlanded",
+        f"{todo.todo_id} has work{where} that a turn kept, and that has not landed.",
+        f"Land it{where and ' there'} with `{land}`, which completes it, or discard it with `{discard}`.",
+    )
 
 
 def validate(session: Session, commands: Sequence[str], folder: str) -> None:

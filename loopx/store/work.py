@@ -36,6 +36,14 @@ def kept(goal_id: str, todo_id: str | None) -> str:
     return f"refs/loopx/kept/{goal_id}/{todo_id}"
 
 
+def unlanded(repo: Repo, goal_id: str, todo_id: str) -> str | None:
+    """A todo's kept work, unless the user has taken it into what later work builds on."""
+    if not (commit := repo.ref(kept(goal_id, todo_id))) or not (onto := base(repo, goal_id)):
+        return commit
+    taken = merge(repo, onto, commit, base=f"{commit}^") == (repo.resolve(f"{onto}^{{tree}}"), [])
+    return None if taken else commit
+
+
 def base(repo: Repo, goal_id: str) -> str | None:
     """What the goal's next work builds on: its branch, or until there is one, the user's HEAD."""
     return tip(repo, goal_id) or repo.resolve("HEAD")

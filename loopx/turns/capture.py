@@ -35,10 +35,9 @@ def capture(session: Session, turn: Journal, space: Workspace) -> None:
     if not isinstance(space, Worktree):
         _commit(session, turn, space)
     elif space.intact:
-        if held := space.branch:  # while it is held, nobody else can check that branch out or land on it
-            if held == work.ref(turn.goal_id):
-                WorkBranch(session, turn.goal_id).take_back(turn.tip)
-            space.detach(turn.tip)
+        if space.branch == work.ref(turn.goal_id):
+            WorkBranch(session, turn.goal_id).take_back(turn.tip)
+        space.detach(turn.tip)  # only the host's files count, and a branch that it checked out is free again
         _commit(session, turn, space)
     else:
         turn.offence = "The agent's worktree was removed during the turn."
@@ -64,9 +63,9 @@ def _commit(session: Session, turn: Journal, space: Workspace) -> None:
         if turn.changed and turn.action != "plan":
             turn.offence = "A look must change no file, and this one changed the tree."
         return
-    paths, offenders = _inspect(session, turn, tree)
+    paths, offenders = inspect(session, turn, space, turn.base, tree)
     if offenders:
-        turn.offence = session.screen.redact(clip(" ".join(dict.fromkeys(offenders.values())), 600))
+        turn.offence = complaint(session, offenders)
         if isinstance(space, Worktree):
             attempt = work.scaffold(repo, tree, turn.base)
             turn.detail = f"Those files were put back. `git show {attempt[:12]}:PATH` shows what was written."
@@ -74,10 +73,19 @@ def _commit(session: Session, turn: Journal, space: Workspace) -> None:
                 space.without(tree, turn.base, [*offenders]),
                 [p for p in paths if p not in offenders],
             )
-    flagged = [path for path in paths if SENSITIVE.search(path) or _is_run(turn, path)][:MOST_FLAGGED]
-    turn.flagged = [session.screen.redact(printable(path)) for path in flagged]
+    flag(session, turn, paths)
     turn.work = branch.commit(tree, turn.message, turn.base) if paths else None
     keep(repo, turn, turn.work)
+
+
+def complaint(session: Session, offenders: dict[str, str]) -> str:
+    return session.screen.redact(clip(" ".join(dict.fromkeys(offenders.values())), 600))
+
+
+def flag(session: Session, turn: Journal, paths: list[str]) -> None:
+    flagged = [path for path in paths if SENSITIVE.search(path) or _is_run(turn, path)][:MOST_FLAGGED]
+    shown = (session.screen.redact(printable(path)) for path in flagged)
+    turn.flagged = [*dict.fromkeys((*turn.flagged, *shown))][:MOST_FLAGGED]
 
 
 def _is_run(turn: Journal, path: str) -> bool:
@@ -86,11 +94,13 @@ def _is_run(turn: Journal, path: str) -> bool:
     return path in map(normpath, run)
 
 
-def _inspect(session: Session, turn: Journal, tree: str) -> tuple[list[str], dict[str, str]]:
+def inspect(
+    session: Session, turn: Journal, space: Workspace, base: str, tree: str
+) -> tuple[list[str], dict[str, str]]:
     """The paths that differ, and what is wrong with any. The user's checkout gives the scan's policy."""
     offenders = {}
     with Objects(session.repo) as objects:
-        diff = sources.between(objects, turn.base, tree)
+        diff = sources.between(objects, base, tree)
         for change in diff.changes:
             if not all(scopes.contains(allowed, change.path) for allowed in turn.scopes):
                 offenders[change.path] = f"{printable(change.path)} is outside the write scope."
@@ -108,6 +118,10 @@ def _inspect(session: Session, turn: Journal, tree: str) -> tuple[list[str], dic
         what = f"holds a {found.category.replace('_', ' ')} ({found.rule}, fingerprint {found.fingerprint})."
         for path in (path for path in paths if path == found.path or scan.scanner.redact(path) == found.path):
             offenders[path] = f"{printable(found.path)} {what}"
+    for module in space.submodules():
+        if inside := [path for path in paths if path.startswith(f"{module}/")]:
+            why = "has changes that its own remote lacks, and they cannot land from this repository."
+            offenders.update(dict.fromkeys((module, *inside), f"The submodule {printable(module)} {why}"))
     return paths, offenders
 
 

@@ -144,11 +144,11 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
     from loopx.turns.driver import Driver, untaken
 
     goal = _runnable(session)
-    request.require_sense()
     agent = session.call.agent_id or (goal.agents[0] if len(goal.agents) == 1 else session.scope().agent())
     session = session.child(agent_id=agent)
     session.operation, session.request = run_once, request
     driver = Driver(session, goal.goal_id, agent, request)
+    request.require_sense(hostless=not request.has_host and driver.preview().action == "sign_off")
     if session.call.dry_run:
         found = driver.preview()
         return {"changed": False, **untaken(found, agent), "dry_run": True, "would_change": found.runs}

@@ -11,6 +11,7 @@ from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Operation, tidy
 from loopx.model import times
 from loopx.model.record import digest
+from loopx.model.run import Turn
 from loopx.model.values import relative
 from loopx.session import Session
 from loopx.store import work
@@ -103,6 +104,8 @@ class Driver:
 
     def _plan(self, draft: Draft, lost_usd: float = 0.0) -> Plan:
         found = plan(draft, self.repo, self.options, lost_usd)
+        if found.action in answers.INSTRUCTIONS and not self.options.has_host:
+            return found.held("wait", "waiting", "the next turn needs a host")
         unwanted = found.action == "plan" and self.options.no_planning
         return found.held("wait", "waiting", "no todo is open") if unwanted else found
 
@@ -147,11 +150,7 @@ class Driver:
     def _journal(self, draft: Draft, found: Plan, turn_id: str) -> Journal:
         goal, todo, last = found.goal, found.todo, found.previous and found.previous.turn
         kept = self.repo.ref(work.kept(goal.goal_id, todo.todo_id)) if todo else None
-        if found.action == "sign_off" and last and last.get("kept") != kept:  # taken over from another clone
-            found = found._replace(action="deliver")
-        earlier = journal.load(journal.path(self.repo, last["turn_id"], "json")) if last else None
-        told = (last.get("reason") if last else None, earlier.detail if earlier else None)
-        failure = "\n".join(filter(None, told))
+        failure = self._failure(draft, last) if last else None
         resume: object = {"failure": failure or None, "conflicts": []} if failure or kept else None
         request = briefing.host_request(draft, found, self.options.available_capabilities)
         return Journal(
@@ -173,6 +172,16 @@ class Driver:
             request={"turn_id": turn_id, "resume": resume, **request},
             resumed=kept if found.action in ("deliver", "sign_off") else None,
         )
+
+    def _failure(self, draft: Draft, last: Turn) -> str | None:
+        """What the next turn is told of the last."""
+        if last.get("sign_off"):
+            gate = draft.state.gate(self.goal_id, last.get("gate_id", ""))
+            if not gate or gate.status != "rejected":
+                return None
+            return " ".join(filter(None, ("The user rejected this work.", gate.reason, gate.answer)))
+        earlier = journal.load(journal.path(self.repo, last["turn_id"], "json"))
+        return "\n".join(filter(None, (last.get("reason"), earlier.detail if earlier else None)))
 
     def _start(self, turn: Journal) -> Journal:
         """Up to a recorded answer."""
@@ -240,7 +249,7 @@ class Driver:
             raise Refused(
                 error.code, error.message, hint, result_kind="writeback_failed", unfinished=True, **known
             ) from None
-        if result["todo"] and result["todo"]["status"] == "done":
+        if turn.kind == "validated_completion" and result["todo"] and result["todo"]["status"] == "done":
             capture.keep(self.repo, turn, None)
         turn.finish(self.repo)
         return {**result, "detail": turn.detail}

@@ -168,6 +168,9 @@ class Heartbeat:
                 cap = min(cap, found.cap_usd or cap)
                 lane.start(replace(self.once, turn_usd=cap), cap)  # or the turn would choose its own
                 return None
+            if found.action == "sign_off":
+                lane.start(replace(self.once, host=None, host_command=None, host_args=()), 0.0)
+                return None
             found = found.held("wait", "max_usd", "the rest of the run's money does not cover its turn")
         seconds = found.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
         self.next_look = min(self.next_look, time.monotonic() + seconds)

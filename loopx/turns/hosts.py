@@ -31,6 +31,10 @@ EXCUSES = {
     r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key"
     r"|(token|login|session|credentials?) (has |is )?expired|(^|status\D{0,9}|HTTP |Error:? )401\b",
 }
+# A line of a test report is about the project, whatever it mentions.
+TEST_REPORT = re.compile(
+    r"^.*(\b(FAIL(ED)?|not ok|[Aa]ssert\w*|[Ee]xpected)\b|\btests?[_/]|[._](test|spec)\.).*", re.M
+)
 FAULTS = {
     "rate_limit": "The host is rate-limited.",
     "login": "The host is not logged in.",
@@ -110,7 +114,7 @@ class Host:
             fault = "The host was stopped at the turn's cap."
         elif ended.exit_code or self.error or answer.kind == "host_failure":
             last = "" if said or self.options.host else self.reply
-            error = self.error or f"{answer.summary}\n{last}\n{ended.stderr}"
+            error = self.error or TEST_REPORT.sub("", f"{answer.summary}\n{last}\n{ended.stderr}")
             excuse = next(
                 (name for name, words in EXCUSES.items() if re.search(words, error, re.I | re.M)), None
             )

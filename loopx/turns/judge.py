@@ -1,14 +1,22 @@
-"""What a turn comes to: the validators on its captured work, and its landing on the work branch."""
+"""What a turn comes to: the validators on its captured work, and its landing on the work branch.
 
+What lands is the tree that the validators passed and left, with nothing in sight that a fresh checkout lacks.
+"""
+
+import os
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 
+from loopx.boundary.report import printable
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.kernel import completion
+from loopx.model import times
 from loopx.model.values import clip
 from loopx.ops.todo_complete import validate
 from loopx.session import Session
 from loopx.store import work
+from loopx.turns import capture
 from loopx.turns.journal import Journal
 from loopx.turns.landing import WorkBranch
 from loopx.turns.workspace import Workspace, Worktree
@@ -19,6 +27,7 @@ REFUSALS = {
     "validation_failed": "validation_failed",
     "untrusted_command": "validation_failed",
     "merge_conflict": "repair_required",
+    "checkout_conflict": "user_action_required",
     "gate": "user_action_required",
 }
 
@@ -43,8 +52,32 @@ def judge(session: Session, turn: Journal, space: Workspace, tree: Worktree, bra
             error = session.safe(error)
             turn.kind = REFUSALS.get(error.code, "writeback_failed")
             turn.reason, _, output = error.message.partition(" Its output ended:\n")
-            turn.detail, turn.overtaken = output or None, error.code == "merge_conflict"
+            turn.detail = output or None
+            if error.code == "checkout_conflict":
+                answer.question, answer.options = f"{turn.reason} {error.hint}", []
+            elif checks.hidden and error.code == "validation_failed":
+                turn.reason += (
+                    f" It ran without {_named(session, checks.hidden)}, which git ignores and would not land."
+                    " If it is source, take it out of .gitignore; if a tool makes it, leave that to --setup."
+                )
             turn.unstartable = checks.unstartable(error)
+        else:
+            if turn.action == "deliver" and (left := _written(space, turn)):
+                note = f"Git ignores {_named(session, left)}, so that does not land."
+                turn.reason = f"{turn.reason or ''} {note}".strip()
+
+
+def _written(space: Workspace, turn: Journal) -> list[str]:
+    """The strays of this turn."""
+    began, found = times.moment(turn.started_at).timestamp(), []
+    for path in space.strays():
+        with suppress(FileNotFoundError):
+            found += [path] if os.path.getmtime(os.path.join(space.folder, path)) >= began else []
+    return found
+
+
+def _named(session: Session, paths: Sequence[str]) -> str:
+    return clip(session.screen.redact(", ".join(map(printable, paths[:20]))))
 
 
 class _Checks:
@@ -53,6 +86,7 @@ class _Checks:
         self.repo = session.repo
         self.built: dict[str, str | None] = {}  # by tip, the validated commit on it
         self.last: str | None = None  # the validator that was run last
+        self.hidden: list[str] = []  # the strays that it did not see
 
     def run(self) -> None:
         turn = self.turn
@@ -72,11 +106,14 @@ class _Checks:
             elif not turn.changed:
                 raise _failed("No file changed, and no validator is declared.")
             return
-        if self.space is not self.tree:
-            self._run(turn.passed, self.space.folder)
+        in_place = self.space is not self.tree
+        if in_place or not (finishing and turn.work):
+            if turn.action != "validate" and (in_place or finishing):
+                turn.work = self._settled(self.space, turn.work, turn.base)
+                capture.keep(self.repo, turn, turn.work)
+            else:
+                self._validate(self.space, turn.work or turn.tip, turn.passed)
         if not (finishing and turn.work):
-            if self.space is self.tree:
-                self._validate(turn.work or turn.tip, turn.passed)
             if turn.action == "deliver" and not turn.changed:
                 turn.reason = "The validators pass, but no file changed."
             return
@@ -105,9 +142,9 @@ class _Checks:
             return landed
         tip = tip or turn.tip
         if tip not in self.built:
-            self.built[tip] = commit = self._rebased(tip)
-            if self.space is self.tree or tip != turn.tip:
-                self._validate(commit or tip, turn.passed)
+            commit = self._rebased(tip)
+            unchecked = self.space is self.tree or tip != turn.tip
+            self.built[tip] = self._settled(self.tree, commit, tip) if unchecked else commit
         self.session.catch_up()
         self._required()
         return self.built[tip]
@@ -117,31 +154,56 @@ class _Checks:
         if tip == turn.base and turn.action == "deliver":
             return turn.work
         merged = work.merge(self.repo, tip, str(turn.work), base=turn.base)
-        if merged.conflicts:
-            message = f"The work conflicts with what landed first, in {clip(', '.join(merged.conflicts))}."
-            raise Refused("merge_conflict", message, "")
-        if merged.tree == self.repo.resolve(f"{tip}^{{tree}}"):
-            return None
-        return self.branch.commit(merged.tree, turn.message, tip)
+        if not merged.conflicts:
+            return self._commit(merged.tree, tip)
+        files = _named(self.session, merged.conflicts)
+        if self.space is not self.tree:  # a turn in place is given no markers, so no host could repair it
+            raise Refused(
+                "checkout_conflict",
+                f"The work cannot land: your checkout had changes to {files} that the work branch lacks.",
+                "Commit that and run `loopx work update`, or take your own changes out of it. Then approve.",
+            )
+        turn.overtaken = tip != turn.base
+        raise Refused("merge_conflict", f"The work conflicts with what landed first, in {files}.", "")
 
-    def _validate(self, commit: str, commands: Sequence[str]) -> None:
-        self.tree.ensure(commit)
-        self.tree.show(commit)
-        self._run(commands, self.tree.folder)
+    def _commit(self, tree: str, parent: str) -> str | None:
+        same = tree == self.repo.resolve(f"{parent}^{{tree}}")
+        return None if same else self.branch.commit(tree, self.turn.message, parent)
 
-    def _run(self, commands: Sequence[str], folder: str) -> None:
-        for command in commands:
-            self.last = command
-            validate(self.session, [command], folder)
+    def _settled(self, space: Workspace, commit: str | None, parent: str) -> str | None:
+        """The commit, validated. What the validators rewrite joins it, and they run once more on that."""
+        for _ in range(2 if self.turn.passed else 0):
+            given = commit or parent
+            before = str(self.repo.resolve(f"{given}^{{tree}}")) if space is self.tree else space.snapshot()
+            self._validate(space, given, self.turn.passed)
+            if (after := space.refreshed(before)) == before:
+                break
+            paths, offenders = capture.inspect(self.session, self.turn, space, before, after)
+            if offenders:
+                raise _failed(f"A validator rewrote files. {capture.complaint(self.session, offenders)}")
+            capture.flag(self.session, self.turn, paths)
+            commit = self._commit(space.without(given, after, paths), parent)
+        return commit
+
+    def _validate(self, space: Workspace, commit: str, commands: Sequence[str]) -> None:
+        """The user's checkout is validated as it is."""
+        with (
+            self.tree.showing_only(commit) if space is self.tree else nullcontext(list[str]()) as self.hidden
+        ):
+            for command in commands:
+                self.last = command
+                validate(self.session, [command], space.folder)
 
     def unstartable(self, error: LoopxError) -> str | None:
         """The validator that could not be started, unless that goes another way without the work."""
-        if not (self.last and re.search(r"` exited 12[67]\.$", str(self.turn.reason))):
+        if not (self.last and re.search(r"` exited 12[67]\.", str(self.turn.reason))):
+            return None
+        if any(path in self.last for path in self.hidden):
             return None
         if not self.turn.work:
             return self.last
         try:
-            self._validate(self.turn.base, [self.last])
+            self._validate(self.tree, self.turn.base, [self.last])
         except LoopxError as before:
             # Earlier lines may hold timings. The last is the shell's complaint.
             now, then = (each.message.splitlines()[-1] for each in (error, self.session.safe(before)))

@@ -5,9 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import fields
 from typing import IO, Any
 
+from loopx import shell
 from loopx.git import Repo
 from loopx.kernel.operation import spelling
 from loopx.turns.options import Once
@@ -18,6 +20,7 @@ class Lane:
         self.repo, self.goal_id, self.agent = repo, goal_id, agent
         self.process: subprocess.Popen[bytes] | None = None
         self.output: IO[bytes] | None = None
+        self.tied = ExitStack()  # ends the turn if the run dies, even by SIGKILL
         self.cap_usd = 0.0
         self.title: str | None = None  # of the todo, once the turn has leased one
         self.began = 0.0
@@ -36,13 +39,14 @@ class Lane:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+        self.tied.enter_context(shell.watched(self.process))
         self.cap_usd, self.title, self.began = cap_usd, None, time.monotonic()
 
     def finished(self) -> tuple[int, dict[str, Any]] | None:
         """The exit code and the response of a turn that has just ended."""
         if not (self.process and self.output) or (code := self.process.poll()) is None:
             return None
-        with self.output as output:
+        with self.tied, self.output as output:
             output.seek(0)
             printed = output.read()
         self.process, self.output, self.cap_usd = None, None, 0.0

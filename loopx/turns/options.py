@@ -36,8 +36,12 @@ class Hosting(Planning):
     in_place: bool = option("Work in this checkout, not in a worktree. For one agent.", default=False)
     share_work: bool = option("Fetch and push the work branch through the declared remote.", default=False)
 
-    def require_sense(self) -> None:
-        if not (self.host or self.host_command):
+    @property
+    def has_host(self) -> bool:
+        return bool(self.host or self.host_command)
+
+    def require_sense(self, hostless: bool = False) -> None:
+        if not (self.has_host or hostless):
             hint = "Add one, such as --host claude, or your own with --host-command CMD."
             raise UsageError("invalid_usage", "A turn needs a host.", hint)
         if self.host and self.host_command:

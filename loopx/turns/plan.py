@@ -22,11 +22,10 @@ from loopx.ops.should_run import ShouldRun, should_run
 from loopx.store import trust, work
 from loopx.store.branch import checkouts
 from loopx.turns.options import DEFAULT_CAP_USD, Hosting, Planning
-from loopx.views.decision import Decision
+from loopx.views.decision import Decision, signed_off, turns_on
 
 PLANNING = "planning"  # the lease of a turn that has no todo
 STRIKES = 3
-SEARCHED_RUNS = 500
 VALIDATING = timedelta(minutes=45)
 HOST_ROUTES = ("ready_for_host", "repair_required", "replan_required")
 IDLE_ROUTES = {
@@ -73,21 +72,29 @@ def plan(draft: Draft, repo: Repo, options: Planning, lost_usd: float = 0.0) -> 
     _clear_dead_turns(draft, goal)
     decision = _ask(draft, goal, options)
     found = Plan("wait", decision["state"], "wait", decision["reason"], goal, decision)
-    if not decision["should_run"]:
+    if landing := _signed_off(draft, repo, found, options):
+        found = landing
+    elif decision["should_run"]:
+        card = decision["selected_todo"]
+        found = _routed(draft, found._replace(todo=card and draft.state.todo(goal.goal_id, card["todo_id"])))
+    else:
         return found._replace(route=IDLE_ROUTES.get(found.state, "contract_error"))
-    card = decision["selected_todo"]
-    found = _routed(draft, found._replace(todo=card and draft.state.todo(goal.goal_id, card["todo_id"])))
     planner = draft.state.leases(goal.goal_id).get(PLANNING)
     if found.action == "plan" and planner and planner.live(draft.lease_time):
         return found.held("wait", "waiting", f"{planner.owner} is planning the next todos")
     if obstacle := _obstacle(repo, found):
         return found.held("blocked", "unready", obstacle)
-    if found.action in ("probe", "validate"):
+    if found.action in ("probe", "validate", "sign_off"):
         return found
     free = ledger.free_usd(decision["quota"])
     cap = cap_within(draft, goal, options, None if free is None else free - lost_usd)
     if cap is None:
-        return found.held("wait", "throttled", f"the ${free:g} that is left does not cover a turn")
+        left = max((free or 0) - lost_usd, 0)
+        reason = (
+            f"the ${left:,.2f} that is left does not cover a turn; wait for the window to move on, raise "
+            "`loopx goal configure --quota-usd`, or give a --turn-usd that fits"
+        )
+        return found.held("wait", "throttled", reason)
     return found._replace(cap_usd=cap)
 
 
@@ -109,6 +116,14 @@ def reserve(draft: Draft, found: Plan, options: Hosting, turn_id: str, lost_usd:
     """Take the lease that holds the turn's slot and money until it is written back."""
     ttl = times.span(options.timeout) + VALIDATING
     slots, usd = int(found.action not in ("look", "probe")), found.cap_usd + lost_usd
+    if found.todo and found.action == "sign_off" and (held := ownership.lease_on(draft, found.todo)):
+        # Granting a lease anew would be refused once the money is used, and this turn needs none.
+        ownership.assign(draft, found.todo, draft.agent())
+        ours = {"owner": draft.agent(), "clone": draft.actor.clone, "version": held.version + 1}
+        until = times.stamp(draft.now + ttl)
+        draft.update(held, **ours, released=False, expires_at=until, reserved_slots=slots, turn_key=turn_id)
+        draft.say(f"Lease {found.todo.todo_id} to {draft.agent()}: {found.todo.title}", found.goal.goal_id)
+        return
     if found.todo:
         wanted = leases.Acquire(
             todo_id=found.todo.todo_id,
@@ -181,31 +196,38 @@ def _ask(draft: Draft, goal: Goal, options: Planning) -> Decision:
     return decision
 
 
+def _signed_off(scope: Scope, repo: Repo, found: Plan, options: Planning) -> Plan | None:
+    """Approved work lands first. That calls no host, so it takes a slot and no money."""
+    if found.state not in ("eligible", "throttled") or ledger.free_slots(found.decision["quota"]) < 1:
+        return None
+    facts, agent = Eligibility(scope, found.goal, options.available_capabilities), scope.actor.agent_id
+    for todo in facts.lane(agent):
+        if todo.rulings and not facts.work_hold(todo, agent):
+            run, turn = next(turns_on(scope, todo), (None, None))
+            here = repo.ref(work.kept(todo.goal_id, todo.todo_id))  # or it was discarded, or is elsewhere
+            if turn and signed_off(todo, turn) and turn.get("kept") == here:
+                reason = f"{todo.todo_id} was signed off"
+                return Plan(
+                    "ready_for_host", "eligible", "sign_off", reason, found.goal, found.decision, todo, run
+                )
+    return None
+
+
 def _routed(scope: Scope, found: Plan) -> Plan:
     todo, action = found.todo, ACTIONS[found.decision["effective_action"]]
     if todo is None:
         return found._replace(route="replan_required", action=action)
-    last = _last_turn(scope, todo)
+    last = next((run for run, _ in turns_on(scope, todo)), None)
     found = found._replace(route="ready_for_host", action=action, previous=last)
     if action == "look" and todo.probe:
         return found._replace(action="probe")
     if last is None or last.turn is None:
         return found
-    approved = {ruling["gate_id"] for ruling in todo.rulings if ruling["decision"] == "approved"}
-    if last.turn.get("sign_off") and last.turn.get("gate_id") in approved:
-        return found._replace(action="sign_off", reason=f"{todo.todo_id} was signed off")
     failed = last.turn.get("strikes") and last.classification not in ("wait", "validated_progress")
     if failed or last.classification == "repair_required":
         route = "replan_required" if last.classification == "replan_required" else "repair_required"
         return found._replace(route=route, reason=last.turn.get("reason") or last.summary or found.reason)
     return found
-
-
-def _last_turn(scope: Scope, todo: Todo) -> Run | None:
-    if ownership.lease_on(scope, todo) is None:  # every turn leaves one
-        return None
-    recent = islice(scope.state.runs(todo.goal_id), SEARCHED_RUNS)
-    return next((run for run in recent if run.turn and run.todo_id == todo.todo_id), None)
 
 
 def _obstacle(repo: Repo, found: Plan) -> str | None:

@@ -19,6 +19,8 @@ from loopx.turns import driver, hosts, plan
 from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Once, Running
 
+BASH_ONLY = ("source", "declare", "typeset", "shopt", "pushd", "let", "mapfile")
+
 
 class Ready(TypedDict):
     checks: dict[str, str]  # what was found to be in order, by name
@@ -67,6 +69,10 @@ def _startable(repo: Repo, goal_id: str, command: str, options: Running) -> Iter
     lead = f"The validator `{clip(command, 80)}`"
     faults = []
     if "/" not in command.split()[0] and (program := hosts.missing(command, repo.root)):
+        if program in BASH_ONLY:
+            cure = "write `.` for it" if program == "source" else "put it in `bash -c '...'`"
+            message = f"{lead} uses bash's {program}, and validators run under sh."
+            raise Refused("validator_unstartable", message, f"Nothing was spent. To go on, {cure}.")
         faults.append(f"{lead} needs {program}, which is not on PATH.")
     at_root = re.split(r"\bcd ", command)[0]
     for path in dict.fromkeys(found["path"] for each in hosts.SCRIPTS for found in each.finditer(at_root)):

@@ -1,8 +1,9 @@
 """A turn's write-back: its todo, any question, its run and its spend, decided as one commit."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -21,10 +22,12 @@ from loopx.model.todo import Lease, Todo
 from loopx.model.values import clip
 from loopx.turns.journal import Journal
 from loopx.turns.plan import PLANNING, STRIKES
+from loopx.views.decision import turns_on
 
 VALIDATED = ("validated_progress", "validated_completion")
 PLAN_SCOPE = "direction:action:next-todos"  # covers no todo, so the gate holds only the planning
 SIGN_OFF_WAIT = timedelta(days=30)
+MOST_EXCUSES = 15  # more than one run sits out, so a real limit ends the run and blames no todo
 
 
 class TurnResult(TypedDict):
@@ -85,6 +88,9 @@ class _Writeback:
         if lease and lease.turn_key == turn.turn_id and ownership.is_ours(draft, lease):
             self.lease = ownership.end_lease(draft, lease)
         if self.kind == "writeback_failed":
+            with suppress(LoopxError):  # the todo or its goal may be gone
+                if self.lease and turn.todo_id and self.todo.status == "open":
+                    self._strike()
             return
         if turn.receipts:
             from loopx.capabilities.children import keep_reports
@@ -153,18 +159,29 @@ class _Writeback:
             self._ask(answer.question or answer.summary, answer.options)
         elif self.kind == "replan_required" and added:
             draft.update(self.todo, depends_on=(*self.todo.depends_on, *added))
-        elif answer.excuse or turn.overtaken:
+        elif turn.overtaken or self._excused():
             self.strikes = turn.strikes
         elif not (turn.kind in VALIDATED and (turn.changed or turn.action != "deliver")):
-            self.strikes = turn.strikes + 1
-            if self.strikes == STRIKES:
-                self._ask(
-                    f'"{clip(turn.title)}" failed or stalled {STRIKES} turns in a row. Approve to try again, '
-                    f"with advice in --answer, or reject to leave it. The last turn: {self.kind}. "
-                    f"{self.reason or answer.summary}"
-                )
+            self._strike()
         if not (turn.was_claimed or turn.work):  # kept work is in this clone, so its todo stays here
             ownership.assign(draft, self.todo, None)
+
+    def _excused(self) -> bool:
+        """An excuse is read from the host's words, and may be misread, so it does not hold for ever."""
+        if self.answer.excuse in (None, "interrupted"):
+            return bool(self.answer.excuse)
+        earlier = islice(turns_on(self.draft, self.todo), MOST_EXCUSES)
+        return sum(facts.get("reason") == self.reason for _, facts in earlier) < MOST_EXCUSES
+
+    def _strike(self) -> None:
+        turn = self.turn
+        self.strikes = turn.strikes + 1
+        if self.strikes == STRIKES:
+            self._ask(
+                f'"{clip(turn.title)}" failed or stalled {STRIKES} turns in a row. Approve to try again, '
+                f"with advice in --answer, or reject to leave it. The last turn: {self.kind}. "
+                f"{self.reason or self.answer.summary}"
+            )
 
     def _ask_to_sign_off(self) -> None:
         """The work is only in this clone. A lease belongs to one clone, so no other pays for it again."""

@@ -15,8 +15,8 @@ from loopx.session import Session
 from loopx.store import trust, work
 from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Running
-from loopx.turns.plan import SEARCHED_RUNS
 from loopx.turns.workspace import Workspace, Worktree
+from loopx.views.decision import SEARCHED_RUNS
 
 FIRST_SYNC_SECONDS = 1.0
 LONGEST_SYNC_SECONDS = 60.0

@@ -21,7 +21,7 @@ from loopx.session import Session
 from loopx.store import transport, work
 from loopx.turns import landing
 from loopx.turns.landing import WorkBranch
-from loopx.turns.plan import SEARCHED_RUNS
+from loopx.views.decision import SEARCHED_RUNS
 
 SEARCHED_COMMITS = 200
 SHOWN_FILES = 10
@@ -43,7 +43,9 @@ class Landed(TypedDict):
 
 class Unfinished(TypedDict):
     todo_id: str
+    status: str | None  # the todo's; no turn goes on with a closed one
     commit: str
+    ref: str
 
 
 class Shown(Counted):
@@ -53,6 +55,7 @@ class Shown(Counted):
     deleted: bool  # with unmerged work, which `tip` still has
     base: str
     behind_count: int
+    update_first: bool  # `base` has a part of it as other commits, which a merge would clash with
     commits: list[Landed]
     fetched_count: int  # commits that only the remote's copy has, as last fetched
     elsewhere_count: int  # commits that the state records, and this clone does not have
@@ -75,7 +78,7 @@ def show(session: Session, request: Show) -> Shown:
     fetched = repo.ref(transport.tracking_ref(_remote(repo), work.ref(goal.goal_id)))
     theirs = {each["commit"] for each in _landed(session, goal, fetched, base)} if fetched else set()
     prefix = work.kept(goal.goal_id, "")
-    kept = ((ref.removeprefix(prefix), oid) for ref, oid in repo.refs(prefix).items())
+    kept = {ref.removeprefix(prefix): ref for ref in repo.refs(prefix)}
     return {
         "revision": scope.state.revision,
         "branch": work.branch(goal.goal_id),
@@ -83,15 +86,21 @@ def show(session: Session, request: Show) -> Shown:
         "deleted": bool(tip and not repo.ref(work.ref(goal.goal_id))),
         "base": base,
         "behind_count": int(repo.git("rev-list", "--count", base, f"^{tip}", "--")) if tip else 0,
+        "update_first": bool(tip and landed and _squashed(repo, tip, base)),
         "commits": list(request.cut(landed)),
         **request.counted(len(landed)),
         "fetched_count": len(theirs - {each["commit"] for each in landed}),
         "elsewhere_count": _elsewhere(session, goal, base),
         "uncommitted": _uncommitted(repo, tip) if tip and landed else [],
         "unfinished": [
-            {"todo_id": todo_id, "commit": oid}
-            for todo_id, oid in kept
-            if scope.state.status_of(goal.goal_id, todo_id) in ("open", "blocked", "deferred")
+            {
+                "todo_id": todo_id,
+                "status": scope.state.status_of(goal.goal_id, todo_id),
+                "commit": oid,
+                "ref": ref,
+            }
+            for todo_id, ref in kept.items()
+            if (oid := work.unlanded(repo, goal.goal_id, todo_id))
         ],
     }
 
@@ -204,7 +213,7 @@ def pull_request(session: Session, request: Open) -> Opened:
     name, ref, base = work.branch(goal.goal_id), work.ref(goal.goal_id), _base(repo, request)
     if not (tip := work.tip(repo, goal.goal_id)) or not (landed := _landed(session, goal, tip, base)):
         raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
-    if (squashed := _merged_up_to(repo, tip, base)) and not repo.is_ancestor(base, tip):
+    if squashed := _squashed(repo, tip, base):
         message = f"{base} has the work up to {squashed[:10]} as other commits, so the diff would repeat it."
         raise Refused("update_first", message, "Run `loopx work update`, then this again.")
     remotes = repo.git("remote").split()
@@ -235,6 +244,11 @@ def _base(repo: Repo, request: Based) -> str:
         return name
     message = f"There is no branch {request.base} of code." if request.base else "There is no main branch."
     raise Refused("branch_not_found", message, "Name one with --base.")
+
+
+def _squashed(repo: Repo, tip: str, base: str) -> str | None:
+    """The same as `_merged_up_to`, until `work update` has told git of it."""
+    return None if repo.is_ancestor(base, tip) else _merged_up_to(repo, tip, base)
 
 
 def _merged_up_to(repo: Repo, tip: str, base: str) -> str | None:

@@ -1,5 +1,6 @@
 """The packet that an agent reads before each turn: the verdict, and what to do about it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from itertools import islice, takewhile
@@ -8,16 +9,20 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
-from loopx.kernel import ledger
+from loopx.kernel import ledger, ownership
 from loopx.kernel.answers import unannounced
 from loopx.kernel.cards import TodoCard, todo_card
 from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.scope import Scope
 from loopx.kernel.verdict import RECENT_RUNS, Verdict, verdict
 from loopx.model import times
 from loopx.model.record import digest
+from loopx.model.run import Run, Turn
+from loopx.model.todo import Todo
 from loopx.model.values import clip, compact, map_text
 
 MOST_BYTES = 1970  # of JSON, which leaves room in 2 KB for `ok` and `revision`
+SEARCHED_RUNS = 500
 QUESTION_CLIPS = (300, 160, 80, 40)
 # The first and the longest wait, in minutes.
 BACKOFF = {
@@ -186,13 +191,40 @@ def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[
     return shown
 
 
+def turns_on(scope: Scope, todo: Todo) -> Iterator[tuple[Run, Turn]]:
+    """The driver's turns on a todo, newest first."""
+    if ownership.lease_on(scope, todo):  # every turn leaves one
+        recent = islice(scope.state.runs(todo.goal_id), SEARCHED_RUNS)
+        yield from ((run, run.turn) for run in recent if run.turn and run.todo_id == todo.todo_id)
+
+
+def signed_off(todo: Todo, turn: Turn) -> bool:
+    approved = {ruling["gate_id"] for ruling in todo.rulings if ruling["decision"] == "approved"}
+    return bool(turn.get("sign_off")) and turn.get("gate_id") in approved
+
+
+def left_unlanded(scope: Scope, todo: Todo) -> Turn | None:
+    """The turn that has ended and kept work on the todo, for as long as its agent has the claim."""
+    lease = ownership.lease_on(scope, todo)
+    ended = (
+        lease and lease.owner == todo.claimed_by and (lease.released if lease.turn_key else lease.isolated)
+    )
+    _, last = next(turns_on(scope, todo), (None, None)) if ended else (None, None)
+    return last if last and last.get("kept") else None
+
+
+def landing_step(todo: Todo, turn: Turn | None) -> str:
+    return "turn run-once" if turn and signed_off(todo, turn) else "turn run-once --host HOST"
+
+
 def _interaction(facts: Eligibility, agent: str | None, found: Verdict) -> Interaction:
     """A person can be asked while the agent carries on, so the channels are set apart."""
     waited_for = found.hold and found.hold.ref
     gates = sorted((g for g in facts.gates if g.status == "open"), key=lambda g: g.gate_id != waited_for)
     asking = bool(gates) or found.state in ("operator_gate", "blocked_health", "focus_wait")
     asking = asking and found.state != "terminal"
-    primary, commands = _next_steps(facts, agent, found)
+    kept = left_unlanded(facts.scope, found.selected) if found.selected else None
+    primary, commands = _next_steps(facts, agent, found, kept)
     return {
         "mode": "operator_wait" if asking and not found.should_run else MODES[found.action],
         "user_channel": {
@@ -209,13 +241,15 @@ def _interaction(facts: Eligibility, agent: str | None, found: Verdict) -> Inter
         "cli_channel": {
             "next_cli_actions": commands,
             "spend_allowed_now": False,
-            "spend_after_validation": MODES[found.action] == "bounded_delivery",
+            "spend_after_validation": MODES[found.action] == "bounded_delivery" and not kept,
         },
         "agent_context": None,
     }
 
 
-def _next_steps(facts: Eligibility, agent: str | None, found: Verdict) -> tuple[str, list[str]]:
+def _next_steps(
+    facts: Eligibility, agent: str | None, found: Verdict, kept: Turn | None
+) -> tuple[str, list[str]]:
     """Only ids go into these lines, and an id is safe in a shell."""
     todo = found.todo.todo_id if found.todo else ""
     claim = [f"todo claim {todo}"] if found.todo and not found.todo.claimed_by else []
@@ -232,6 +266,9 @@ def _next_steps(facts: Eligibility, agent: str | None, found: Verdict) -> tuple[
         "wait": ("Do nothing; ask again after the scheduler's interval.", []),
         "stop": ("Stop the loop.", []),
     }[found.action]
+    if found.todo and kept:
+        primary = "An earlier turn's work is kept, and only a turn lands it."
+        commands = [landing_step(found.todo, kept)]
     goal = f" --goal-id {facts.goal.goal_id}" if len(facts.state.goal_ids()) > 1 else ""
     return primary, [f"loopx {command}{goal} --agent-id {agent or 'AGENT'}" for command in commands]
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from loopx import shell
 from tests.turns.support import GOOD, OWN_FILE, commit, route, turn
 
 
@@ -13,6 +14,13 @@ def test_a_validator_whose_program_is_missing_is_refused(goal, hosts):
     goal.ok("goal", "configure", "--validate", "pytets -q")
     assert "pytets" in goal.fails(*check(hosts))["message"]
     assert "pytets" in goal.ok(*check(hosts, "--setup", "true"))["warnings"][0]
+
+
+def test_a_validator_in_bash_is_told_that_it_runs_under_sh(goal, hosts):
+    if not shell.run("command -v source", ".", 10).exit_code:
+        pytest.skip("sh is bash here")
+    goal.ok("goal", "configure", "--validate", "source ./env.sh && true")
+    assert "validators run under sh" in goal.fails(*check(hosts))["message"]
 
 
 def test_a_validators_script_has_to_be_committed_or_left_to_the_work(goal, hosts):

@@ -99,7 +99,12 @@ def ran(result: Result) -> Iterator[str]:
 def work(result: Result) -> Iterator[str]:
     branch, fetched, elsewhere = result["branch"], result["fetched_count"], result["elsewhere_count"]
     if result["tip"] is None:
-        yield f"This clone has no {branch}." if fetched or elsewhere else f"No work waits on {branch}."
+        if fetched or elsewhere:
+            yield f"This clone has no {branch}."
+        else:
+            yield (
+                f"Nothing has landed on {branch}." if result["unfinished"] else f"No work waits on {branch}."
+            )
     else:
         waiting = count(result["matched_count"], "commit") if result["matched_count"] else "nothing"
         yield f"{paint(result['branch'], 'bold')} has {waiting} that {result['base']} lacks."
@@ -117,7 +122,7 @@ def work(result: Result) -> Iterator[str]:
         )
         if flagged := [*dict.fromkeys(path for each in result["commits"] for path in each["flagged"])]:
             yield f"{paint('Review:', 'yellow')} tests or build files were edited: {', '.join(flagged)}"
-        if result["behind_count"]:
+        if result["behind_count"] and not result["update_first"]:
             yield f"It lacks {count(result['behind_count'], 'commit')} of {result['base']}: loopx work update"
         if result["deleted"]:
             yield "The branch was deleted; `loopx work update` or the next turn brings it back."
@@ -125,6 +130,9 @@ def work(result: Result) -> Iterator[str]:
             files = ", ".join(result["uncommitted"])
             yield f"Your checkout has changes to its files, as after --in-place. Commit {files} first."
             yield f"Then take any rest with `git merge {branch}`."
+        elif result["update_first"]:
+            yield f"{result['base']} has its earlier work as other commits, so run `loopx work update` first."
+            yield f"Then take it with `git merge {branch}`, or `loopx work pr`."
         elif result["matched_count"]:
             yield f"Take it with `git merge {branch}`, or `loopx work pr`."
     if fetched:
@@ -134,6 +142,10 @@ def work(result: Result) -> Iterator[str]:
         yield "then here: git fetch && loopx work update"
     for each in result["unfinished"]:
         yield f"Unfinished work on {paint(each['todo_id'], 'cyan')}: git show {each['commit'][:10]}"
+        if each["status"] not in ("open", "blocked", "deferred"):
+            yield f"  The todo is {each['status'] or 'gone'}, so no turn will land it."
+            yield f"  To take it: git cherry-pick {each['commit'][:10]}"
+            yield f"  To discard it: git update-ref -d {each['ref']}"
 
 
 @renders("work update")
