@@ -88,3 +88,15 @@ def clone_id(repo: Repo) -> str:
 def declared_remote(repo: Repo) -> str | None:
     """The one remote that may receive state."""
     return read_text(clone_path(repo, "remote")) or None
+
+
+def declared_addresses(repo: Repo) -> list[str]:
+    """Where that remote fetched from and pushed to when it was declared. The name alone can be repointed."""
+    return (read_text(clone_path(repo, "remote-address")) or "").splitlines()
+
+
+def address(url: str) -> str:
+    """The place that a URL names, whoever logs in there."""
+    import re
+
+    return re.sub(r"(?<=://)[^/]*@", "", url.removeprefix("file://"))

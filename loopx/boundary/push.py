@@ -64,8 +64,12 @@ def check_push(
     url: str,
     updates: Sequence[Update],
     allowed_in_state: Callable[[], Collection[str]],
+    shared_state: Callable[[], list[str]],
 ) -> Scan:
-    """Refuse state that is bound for an undeclared remote, and scan what the remote does not have yet."""
+    """Refuse state that is bound for an undeclared remote, and scan what the remote does not have yet.
+
+    `shared_state` is called if the push carries state. It gives what the remote really has of it, or refuses.
+    """
     policy = Policy.load(objects.repo)
     for update in updates:
         # The branch being pushed need not be the one checked out, and brings its own exceptions.
@@ -73,35 +77,36 @@ def check_push(
             policy.read(found[2], f"{FILE} in {update.ref}")
     published = [update.old for update in updates if update.old and objects.get(update.old)]
     published += _tracked_by(objects.repo, remote, url, updates)
-    if not _is_declared(objects.repo, remote, url):
-        _refuse_state(objects, updates, published)
+    if what := _state_in(objects, updates, published):
+        _require_declared(objects.repo, remote, url, what)
+        published += shared_state()
     scan = Scan(objects, policy, allowed_in_state)
     scan_updates(scan, updates, published)
     return scan
 
 
-def _refuse_state(objects: Objects, updates: Sequence[Update], published: Sequence[str]) -> None:
+def _state_in(objects: Objects, updates: Sequence[Update], published: Sequence[str]) -> str | None:
     tips = {update.ref: update.new for update in updates if update.new}
     refs = [ref for ref, tip in tips.items() if ref.startswith(STATE_PREFIXES) or is_state(objects, tip)]
     buried = (oid for oid in new_commits(objects, tips.values(), published) if is_state(objects, oid))
-    what = ", ".join(refs) or next((f"commit {oid[:12]}" for oid in buried), None)
-    if what:
-        declared = local.declared_remote(objects.repo)
-        where = f"only to the remote '{declared}'" if declared else "nowhere, as no remote is declared for it"
-        raise Refused(
-            "undeclared_remote",
-            f"This push would publish LoopX state ({what}), which may go {where}.",
-            "Push your code branches by name. To share state, run `loopx remote set NAME` and `loopx sync`.",
-        )
+    return ", ".join(refs) or next((f"commit {oid[:12]}" for oid in buried), None)
+
+
+def _require_declared(repo: Repo, remote: str, url: str, what: str) -> None:
+    declared = local.declared_remote(repo)
+    if declared and [local.address(url)] == local.declared_addresses(repo)[1:]:
+        return
+    where = f"only to the remote '{declared}'" if declared else "nowhere, as no remote is declared for it"
+    share = "To share state, run `loopx remote set NAME` and `loopx sync`."
+    if remote == declared:
+        where += " at the URL that it had when it was declared"
+        share = f"If the state may go to {local.address(url)}, run `loopx remote set {declared}` again."
+    message = f"This push would publish LoopX state ({what}), which may go {where}."
+    raise Refused("undeclared_remote", message, f"Push your code branches by name. {share}")
 
 
 def _urls(repo: Repo, remote: str, *options: str) -> list[str]:
     return repo.run("remote", "get-url", *options, "--", remote, check=False).stdout.decode().splitlines()
-
-
-def _is_declared(repo: Repo, remote: str, url: str) -> bool:
-    declared = local.declared_remote(repo)
-    return declared is not None and (remote == declared or url in _urls(repo, declared, "--push", "--all"))
 
 
 def _tracked_by(repo: Repo, remote: str, url: str, updates: Sequence[Update]) -> list[str]:
@@ -111,7 +116,8 @@ def _tracked_by(repo: Repo, remote: str, url: str, updates: Sequence[Update]) ->
     if not push_urls or (len(push_urls) > 1 and [url] != _urls(repo, remote)):
         return []
     prefix = f"refs/remotes/{remote}/"
-    tracking = repo.refs(prefix)
+    # Those of the state outlive a purge, and a change of URL.
+    tracking = {ref: oid for ref, oid in repo.refs(prefix).items() if not ref.startswith(f"{prefix}loopx/")}
     tracking.pop(f"{prefix}HEAD", None)
     for update in updates:
         branch = update.ref.removeprefix("refs/heads/")

@@ -7,8 +7,8 @@ import sys
 
 from loopx.boundary import sources
 from loopx.boundary.policy import FILE, Policy
-from loopx.boundary.push import STATE_PREFIXES, Update, check_push, scan_updates
-from loopx.boundary.scan import Scan
+from loopx.boundary.push import STATE_PREFIXES, Update, check_push, new_commits, scan_updates
+from loopx.boundary.scan import Scan, is_state
 from loopx.errors import Refused, UsageError
 from loopx.git import STATE_BRANCH, STATE_REF
 from loopx.githooks import state
@@ -26,11 +26,46 @@ def pre_push(objects: Objects, args: list[str]) -> list[Finding]:
         updates = [Update(ref, old, new) for _, new, ref, old in _rows(4)]
     else:
         raise UsageError("usage", "pre-push takes the remote's name and URL.", "Pass on git's arguments.")
-    scan = check_push(objects, args[0], args[1], updates, lambda: state.allowed(objects, _tips(updates)))
+    name, url = args
+    scan = check_push(
+        objects,
+        name,
+        url,
+        updates,
+        lambda: state.allowed(objects, _tips(updates)),
+        lambda: _shared_state(objects, url, updates),
+    )
     # `loopx sync` pushes state, and says what is waiting in its own way.
     if not scan.findings and any(not update.ref.startswith(STATE_PREFIXES) for update in updates):
         state.mention_gates(objects)
     return scan.findings
+
+
+def _shared_state(objects: Objects, url: str, updates: list[Update]) -> list[str]:
+    """The remote's tip of the state, if the push brings back no history that the remote has dropped.
+
+    It is fetched, since git names only the refs that it will move. Ancestry decides, not the scanner:
+    what a person purged may be nothing that this clone's rules would find.
+    """
+    from loopx.store import remote, transport
+
+    scratch = f"refs/loopx/asked-{os.getpid()}"
+    tip = transport.fetch(objects.repo, url, STATE_REF, into=scratch)
+    objects.git("update-ref", "-d", scratch)
+    shared, last = [tip] if tip else [], remote.seen(objects.repo).revision
+    tips = [update.new for update in updates if update.new]
+    dropped = set(new_commits(objects, [last], shared)) if last and objects.get(last) else set()
+    if tip:
+        roots = objects.git("rev-list", "--max-parents=0", "--stdin", stdin=[*tips, f"^{tip}"]).split()
+        purge = [update.new for update in updates if update.ref == STATE_REF]  # one commit, with no history
+        dropped |= {root for root in roots if root not in purge and is_state(objects, root)}
+    if dropped and not dropped.isdisjoint(new_commits(objects, tips, shared)):
+        raise Refused(
+            "remote_rewritten",
+            f"This push holds history that the remote's {STATE_BRANCH} lacks: it may have been purged.",
+            "Push your code branches by name, and run `loopx sync`, which says how to go on.",
+        )
+    return shared
 
 
 def _from_framework(objects: Objects) -> tuple[list[str], list[Update]]:
@@ -69,7 +104,8 @@ def _check_state_push(objects: Objects, old: str | None, new: str | None) -> Non
         raise Refused(
             "state_rewritten",
             f"This push would delete or rewrite {STATE_BRANCH}, and lose writes that others rely on.",
-            "Run `loopx sync`, which merges. To undo a change, use `loopx rollback plan`.",
+            "Run `loopx sync`, which merges. To undo a change, use `loopx rollback plan`. A leak is purged "
+            "on the server itself, not by a push: see 'Purging a pushed leak' in docs/sharing.md.",
         )
     state.validate(objects, sources.between(objects, old, new))
     if old:
@@ -78,7 +114,7 @@ def _check_state_push(objects: Objects, old: str | None, new: str | None) -> Non
 
         store = Store(objects.repo)
         before, after = (store.snapshot(each, keep=False) for each in (old, new))
-        for found, _ in audit.violations(before, after, additions=False):
+        for found, _ in audit.violations(before, after):
             raise Refused(found.rule, found.message, "Undo it with `git revert`, and use a loopx command.")
 
 

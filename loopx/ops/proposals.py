@@ -102,15 +102,16 @@ def trial(session: Session, found: Proposal, state: str) -> Trial:
     fork = merge.common_base(store, found.tip, state, NOBODY).revision
     if fork == found.tip:  # merged with its ancestry: it began where its own commits do
         own = ("-1", "--first-parent", "--invert-grep", "-F", f"--grep=Loopx-Proposal: {found.name}")
-        fork = store.repo.git("rev-list", *own, found.tip, "--")
+        shown = store.repo.git("log", *own, "--no-show-signature", "--format=%H %P%n%s", found.tip, "--")
+        ids, _, subject = shown.partition("\n")
+        fork = ids[-40:] if subject == proposals.UPDATED.format(found.name) else ids[:40]
     return Trial(store.snapshot(fork or state, keep=False), found.tip)
 
 
 def card(session: Session, found: Proposal, tried: Trial) -> ProposalCard:
     shape = "--format=%ct%n%(trailers:key=Loopx-Actor,valueonly)%an"
-    seconds, who, *_ = session.repo.git("log", "-1", "--no-show-signature", shape, found.tip, "--").split(
-        "\n"
-    )
+    last = ("log", "-1", "--first-parent", "--no-merges", "--no-show-signature", shape, found.tip, "--")
+    seconds, who, *_ = session.repo.git(*last).split("\n")
     entries = views.entries(tried.changes)
     clashes = [f"clashes with the state in {len(tried.conflicts)} field(s)"] if tried.conflicts else []
     return {
@@ -256,9 +257,8 @@ def reject(session: Session, request: Previewed) -> Closed:
     """Close a proposal without merging it. An agent may withdraw one that is all its own."""
     state = str(session.store.current().revision)
     found = proposals.find(session.store, state, request.name)
-    shape = "--format=%(trailers:key=Loopx-Actor,valueonly,separator=%x20)"
-    log = ("log", "--no-merges", "--no-show-signature", shape, found.tip, f"^{state}", "--")
-    if {*session.repo.git(*log).split("\n")} != {session.call.agent_id}:
+    author = proposals.sole_author(session.repo, found.tip, state)
+    if not author or author != session.call.agent_id:
         session.actor.require_operator("reject another's proposal")
     _require_not(found, "merged")
     shown: ProposalCard = {**card(session, found, trial(session, found, state)), "status": "rejected"}
@@ -283,7 +283,7 @@ def _close(session: Session, found: Proposal, status: Status) -> list[str]:
         proposals.close(session.repo, found, status)
         if found.there:
             with Link(session.store, lambda: session.identity) as link:
-                proposal_remote.withdraw(link, found)
+                proposal_remote.withdraw(link, found.name, found.there)
     except LoopxError as error:
         if status == "rejected" and session.repo.ref(proposals.OPEN + found.name):
             raise
@@ -303,7 +303,7 @@ class Submitted(TypedDict):
 
 @runs("proposal submit")
 def submit(session: Session, request: Previewed) -> Submitted:
-    """Push a proposal to the declared remote, and open its pull request."""
+    """Push a proposal to the declared remote, and open its pull request or bring that up to date."""
     from loopx.store import proposal_remote
     from loopx.store.sync import Link
     from loopx.views import proposal_text
@@ -323,6 +323,7 @@ def submit(session: Session, request: Previewed) -> Submitted:
         tried = trial(session, found, shared)
         require_mergeable(found, tried)
         if not request.dry_run:
+            found = proposals.refreshed(store, found, tried, session.identity)
             proposal_remote.publish(link, found, shared)
     shown = card(session, found if request.dry_run else found._replace(there=found.tip), tried)
     title, body = proposal_text.pull_request(found.name, views.entries(tried.changes), shown["needs_review"])

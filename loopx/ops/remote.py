@@ -1,6 +1,5 @@
 """`remote set`, `show` and `unset`, and `sync`."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -50,10 +49,8 @@ def show(session: Session, request: Nothing) -> Shown:
         readers = "The state stays on this machine."
         unset: Any = dict.fromkeys(("remote", "url", "ahead_count", "last_synced_at"))
         return {**unset, "readers": readers, "revision": revision}  # type: ignore[typeddict-item]
-    urls = [
-        re.sub(r"(?<=://)[^/\s]+@", "", url) for url in remote.urls(session.repo, shared["remote"], "--push")
-    ]
-    url = Screen(session.repo).scanner.redact(urls[0]) if urls else None
+    declared = local.declared_addresses(session.repo)
+    url = Screen(session.repo).scanner.redact(declared[-1]) if declared else None
     readers = (
         f"Everyone who can read {shared['remote']} can read every goal, todo, question and run, with their "
         "history. If that repository is public, so is the state."
@@ -69,8 +66,8 @@ def declare(session: Session, request: RemoteName) -> Declared:
     """
     session.actor.require_operator("choose where the state goes")
     store, repo, name = session.store, session.repo, request.name
-    warnings, changed = _vet(repo, name), local.declared_remote(repo) != name
-    remote.declare(repo, name)
+    warnings = _vet(repo, name)
+    changed = remote.declare(repo, name)
     with Link(store, lambda: session.identity) as link:
         try:
             if (theirs := link.fetch()) and remote.seen(repo).revision is None:
@@ -99,11 +96,11 @@ def _vet(repo: Repo, name: str) -> list[str]:
         known = f"This repository has: {', '.join(names)}." if names else "This repository has none."
         hint = f"{known} Add one with `git remote add NAME URL`, and give its name."
         raise Refused("remote_not_found", f"There is no git remote named {name}.", hint)
-    urls = remote.urls(repo, name, "--push")
+    source, *urls = remote.addresses(repo, name) or [""]
     if len(urls) != 1:
         message = f"{name} pushes to {len(urls)} addresses, and a claim needs one place that decides it."
         raise Refused("remote_ambiguous", message, "Add a remote with one URL, and declare that.")
-    split = urls != remote.urls(repo, name)[:1]
+    split = urls != [source]
     return [f"{name} fetches from one URL and pushes to another. They must be one repository."] * split
 
 
@@ -160,9 +157,10 @@ def _exchange(session: Session, request: Sync) -> dict[str, Any]:
             link.require_whole(ours, found)
         else:
             if request.redact:
-                from loopx.store.sync_redact import redact
+                from loopx.store.sync_redact import redact, redact_proposals
 
                 extra["backup"] = redact(link)
+                extra["redacted_proposals"] = [*map(session.screen.redact, redact_proposals(link))]
             ours = link.ours()
             found = link.exchange().found
             extra.update(_proposals(session, link))
@@ -170,7 +168,8 @@ def _exchange(session: Session, request: Sync) -> dict[str, Any]:
     pulled, pushed = remote.count(store, found, before), remote.count(store, ours, found)
     if before and after != before:
         extra["warnings"] = [*extra.get("warnings", ()), *_flaws(session, before, after)]
-    changed = not request.dry_run and (after != before or after != found)
+    proposed = any(extra.get(f"{how}_proposals") for how in ("fetched", "closed", "redacted"))
+    changed = not request.dry_run and (after != before or after != found or proposed)
     counts = {"pulled_count": pulled, "pushed_count": pushed}
     return {"changed": changed, "revision": after, "remote": link.name, **counts, **extra}
 
@@ -190,31 +189,37 @@ def _proposals(session: Session, link: Link) -> dict[str, Any]:
     from loopx.store import proposal_remote
 
     try:
-        return {"closed_proposals": {each.name: each.status for each in proposal_remote.fetch(link)}}
+        fetched, closed = proposal_remote.fetch(link)
     except (LoopxError, OSError) as error:
         why = error.message if isinstance(error, LoopxError) else f"{error.strerror}."
         warning = f"The state is synced, but the proposals are not. {why}"
-        return {"closed_proposals": {}, "warnings": [session.screen.redact(warning)]}
+        return {"fetched_proposals": [], "closed_proposals": {}, "warnings": [session.screen.redact(warning)]}
+    return {
+        "fetched_proposals": [session.screen.redact(each.name) for each in fetched],
+        "closed_proposals": {session.screen.redact(each.name): each.status for each in closed},
+    }
 
 
 def _everywhere(session: Session, request: Sync) -> dict[str, Any]:
     """One project's trouble does not stop the others. The exit code is the gravest of theirs."""
     rows: list[dict[str, Any]] = []
     failures: list[tuple[str, LoopxError]] = []
-    for name, entry in ((name, each) for name, clones in registry.projects().items() for each in clones):
+    for entry, clones in ((each, group) for group in registry.projects().values() for each in group):
+        name, clone = entry.name, registry.label(entry, clones)
+        which = {"project": name, "clone": clone}
         try:
             if (repo := entry.find()) is None:
-                hint = f"Drop it with `loopx registry remove {name}`."
+                hint = f"Drop it with `loopx registry remove {'FOLDER' if clone else name}`."
                 raise Refused("project_not_found", "Its folder has moved or is gone.", hint)
             if not local.declared_remote(repo):
-                rows.append({"project": name, "ok": True, "remote": None})
+                rows.append({**which, "ok": True, "remote": None})
                 continue
             child = Session(replace(session.call, project=entry.folder), confined=session.confined)
             child.progress = session.progress
-            rows.append({"project": name, **child.run(sync, replace(request, all=False))})
+            rows.append({**which, **child.run(sync, replace(request, all=False))})
         except LoopxError as error:
-            failures.append((name, error))
-            rows.append({"project": name, **error.payload()})
+            failures.append((f"{name} ({clone})" if clone else name, error))
+            rows.append({**which, **error.payload()})
     found = ({"project": row["project"], **each} for row in rows for each in row.pop("conflicts", ()))
     clashes = list({(each["project"], each["conflict_id"]): each for each in found}.values())
     result = {"changed": any(row.get("changed") for row in rows), "projects": rows, "conflicts": clashes}

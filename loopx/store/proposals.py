@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from loopx import local
 from loopx.errors import Refused
 from loopx.git import Repo
-from loopx.kernel.changes import changed_records
+from loopx.kernel.changes import changed_records, record_key
+from loopx.kernel.tree import changed_paths
 from loopx.store import commits, merge, remote
 from loopx.store.branch import checkouts
 from loopx.store.commits import DURABLE, Identity
@@ -17,6 +18,7 @@ from loopx.store.trial import NOBODY, Trial
 
 BRANCHES = "loopx/proposals/"
 OPEN = f"refs/heads/{BRANCHES}"
+UPDATED = "Bring proposal {} up to date"
 Status = Literal["open", "merged", "rejected"]
 CLOSED: dict[Status, str] = {"merged": "refs/loopx/merged/", "rejected": "refs/loopx/rejected/"}
 
@@ -26,7 +28,7 @@ class Proposal(NamedTuple):
     tip: str
     status: Status
     here: str | None = None  # this clone's branch
-    there: str | None = None  # the remote's, as last fetched
+    there: str | None = None  # the remote's, as last fetched, unless that is another proposal of this name
 
 
 def lock(repo: Repo) -> local.Lock:
@@ -58,6 +60,7 @@ def listed(store: Store, state: str, only: str | None = None) -> list[Proposal]:
         if not mine and name in found and store.repo.is_ancestor(str(other), found[name].tip):
             continue  # it was closed here, and the remote has not heard yet
         tip = mine if mine and not (other and store.repo.is_ancestor(mine, other)) else str(other)
+        other = other if other and store.repo.is_ancestor(other, tip) else None
         found[name] = Proposal(name, tip, "merged" if is_merged(store, tip, state) else "open", mine, other)
     return sorted(found.values())
 
@@ -91,6 +94,15 @@ def is_merged(store: Store, tip: str, state: str) -> bool:
     return merged
 
 
+def sole_author(repo: Repo, tip: str, state: str) -> str | None:
+    """Who made every write of a proposal, if one actor did."""
+    shape = "--format=%(trailers:key=Loopx-Actor,valueonly,separator=%x20)"
+    actors = {
+        *repo.git("log", "--no-merges", "--no-show-signature", shape, tip, f"^{state}", "--").split("\n")
+    }
+    return actors.pop() if len(actors) == 1 else None
+
+
 def shared_tip(store: Store) -> str:
     """What others have too. With no remote, or before the first sync, that is this clone's state."""
     tip = str(store.current().revision)
@@ -105,8 +117,20 @@ def start(store: Store, name: str, who: Callable[[], Identity]) -> Snapshot:
         return store.snapshot(shared)
     tip = found.tip
     if not store.repo.is_ancestor(shared, tip) and not Trial(store.snapshot(shared), tip).conflicts:
-        tip = merge.commit(store, shared, tip, who(), f"Bring proposal {name} up to date")
+        tip = merge.commit(store, shared, tip, who(), UPDATED.format(name))
     return store.snapshot(tip, keep=False)
+
+
+def refreshed(store: Store, found: Proposal, tried: Trial, who: Identity) -> Proposal:
+    """With the state merged in if both have changed a record, since a forge merges by line and may clash."""
+    sides = tried.base, store.snapshot(found.tip, keep=False)
+    theirs, ours = ({record_key(path) for path in changed_paths(tried.fork, side)} for side in sides)
+    if ours.isdisjoint(theirs):
+        return found
+    tip = merge.commit(store, str(tried.base.revision), found.tip, who, UPDATED.format(found.name))
+    with lock(store.repo):
+        move(store.repo, found.name, [f"update {OPEN}{found.name} {tip} {found.here or '0' * 40}"])
+    return found._replace(tip=tip, here=tip)
 
 
 def propose(store: Store, name: str, attempt: Attempt, who: Callable[[], Identity], dry_run: bool) -> Outcome:
@@ -117,7 +141,7 @@ def propose(store: Store, name: str, attempt: Attempt, who: Callable[[], Identit
         before = store.repo.ref(OPEN + name)
         outcome = _decide(store, name, attempt, who)
         if outcome.changed:
-            _move(store.repo, name, [f"update {OPEN}{name} {outcome.revision} {before or '0' * 40}"])
+            move(store.repo, name, [f"update {OPEN}{name} {outcome.revision} {before or '0' * 40}"])
         return outcome
 
 
@@ -143,14 +167,14 @@ def close(repo: Repo, found: Proposal, status: Status) -> None:
     with lock(repo):
         # A write that came after the review was not reviewed, and so keeps the proposal open.
         if repo.ref(OPEN + found.name) == found.here:
-            _move(repo, found.name, [*orders, *([f"delete {OPEN}{found.name}"] if found.here else [])])
+            move(repo, found.name, [*orders, *([f"delete {OPEN}{found.name}"] if found.here else [])])
 
 
 def in_use(repo: Repo, found: Proposal) -> bool:
     return bool(checkouts(repo, OPEN + found.name))
 
 
-def _move(repo: Repo, name: str, orders: list[str]) -> None:
+def move(repo: Repo, name: str, orders: list[str]) -> None:
     if checkouts(repo, OPEN + name):
         hint = "Run `git switch --detach` there, then try again."
         raise Refused("branch_checked_out", f"{BRANCHES}{name} is checked out in a work tree.", hint)

@@ -92,6 +92,20 @@ def add(repo: Repo, project_id: str, name: str | None = None) -> tuple[str, bool
     return next(each.name for each in after if each.folder == folder), before != after
 
 
+def follow(repo: Repo, project_id: str) -> None:
+    """A listed clone takes another id when its history joins one that was started elsewhere."""
+    listed = (each for clones in projects().values() for each in clones)
+    if any(each.folder == home(repo) and each.project_id != project_id for each in listed):
+        add(repo, project_id)
+
+
+def label(entry: Entry, clones: list[Entry]) -> str | None:
+    """The shortest end of a clone's path that tells it from the others. None for an only clone."""
+    others, parts = [each.folder for each in clones if each != entry], entry.folder.split("/")
+    ends = ("/".join(parts[-n:]) for n in range(1, len(parts) + 1) if others)
+    return next((end for end in ends if not any(each.endswith(f"/{end}") for each in others)), None)
+
+
 def _free_name(folder: str, taken: set[str]) -> str:
     """The folder's name, in characters that need no quoting in a shell."""
     base = re.sub(r"[^\w.]+", "-", os.path.basename(folder).removesuffix(".git")).strip("-.") or "project"

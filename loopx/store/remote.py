@@ -1,6 +1,7 @@
 """What this clone remembers of its declared remote. Nothing here uses the network."""
 
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ from typing_extensions import TypedDict
 from loopx import local
 from loopx.errors import Unavailable
 from loopx.git import Repo, read_text
-from loopx.model.record import digest
 from loopx.store.store import Store
 
 
@@ -35,31 +35,36 @@ def remember(repo: Repo, found: Seen) -> None:
     local.write(local.clone_path(repo, "remote-seen"), " ".join(word or "-" for word in found))
 
 
-def urls(repo: Repo, name: str, *options: str) -> list[str]:
-    listed = repo.run("remote", "get-url", "--all", *options, "--", name, check=False)
-    return os.fsdecode(listed.stdout).splitlines()
+def addresses(repo: Repo, name: str) -> list[str]:
+    """Where git fetches from, then each place that it pushes to, after its `insteadOf` rules."""
+    found = re.findall(rf"(?m)^{re.escape(name)}\t(.*) \((?:fetch|push)\)", repo.git("remote", "-v"))
+    return [local.address(url) for url in found]
 
 
-def declare(repo: Repo, name: str) -> None:
-    """What we saw at another address says nothing of this one. A URL may hold a password, hence a digest."""
-    address = digest(urls(repo, name, "--push"))
-    if read_text(local.clone_path(repo, "remote-address")) != address:
+def declare(repo: Repo, name: str) -> bool:
+    """Returns whether that is news. What we saw at another address says nothing of this one."""
+    found, before = addresses(repo, name), local.declared_addresses(repo)
+    changed = found != before or name != local.declared_remote(repo)
+    if found != before:
         remember(repo, Seen())
-        local.write(local.clone_path(repo, "remote-address"), address)
+        for ref in repo.refs(f"refs/remotes/{name}/loopx/proposals/") if before else ():
+            repo.git("update-ref", "-d", ref)  # or their absence there would read as a rejection
+        local.write(local.clone_path(repo, "remote-address"), "\n".join(found))
     local.write(local.clone_path(repo, "remote"), name)
+    return changed
 
 
 def require_same_address(repo: Repo, name: str) -> None:
-    """A push URL added since, say for a public mirror, was never chosen for the state.
-
-    A remote that moved as a whole is fine: the fetch has shown that it holds the history we knew.
-    """
-    found = urls(repo, name, "--push")
-    if digest(found) != read_text(local.clone_path(repo, "remote-address")) and found != urls(repo, name)[:1]:
+    """A URL that was changed or added since, say for a public mirror, was never chosen for the state."""
+    if not (found := addresses(repo, name)):
+        hint = "Nothing was lost. Run `loopx remote set NAME` with its new name, or `loopx remote unset`."
+        raise Unavailable("remote_unreachable", f"Git no longer has a remote named {name}.", hint)
+    if found != local.declared_addresses(repo):
         raise Unavailable(
             "remote_changed",
-            f"Nothing was pushed: {name} has a push URL that it lacked when it was declared.",
-            f"If the state may go there, run `loopx remote set {name}` again; else declare another remote.",
+            f"Nothing was shared: {name} has a URL that it lacked when it was declared.",
+            f"See `git remote -v`. If the state may go there, run `loopx remote set {name}` again; "
+            "else put the URL back, or declare another remote.",
         )
 
 

@@ -15,7 +15,7 @@ from loopx import local
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git import STATE_BRANCH, STATE_REF, Repo
 from loopx.model import times
-from loopx.store import remote, transport
+from loopx.store import registry, remote, transport
 from loopx.store.commits import Identity
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store, fault
@@ -50,6 +50,7 @@ class Link(local.Lock):
         if name is None:
             hint = "Choose who may read it with `loopx remote set NAME`; `git remote -v` lists the names."
             raise Refused("no_remote", "No remote is declared for the state.", hint)
+        remote.require_same_address(store.repo, name)
         self.store, self.repo, self.name, self.who = store, store.repo, name, who
         self.restoring = False  # push our history even if the remote has dropped some of it
 
@@ -70,7 +71,7 @@ class Link(local.Lock):
                 return Exchanged(self._landed(outcome, ours, head, theirs), theirs, theirs)
             if head != theirs:
                 self.require_clean(str(head), theirs)
-            pushed = transport.push(self.repo, self.name, candidate, STATE_REF)
+            pushed = self.push(candidate, STATE_REF)
             if pushed.status == "accepted":
                 return Exchanged(self._landed(outcome, ours, candidate, candidate), theirs, candidate)
             if pushed.status == "raced":
@@ -92,6 +93,9 @@ class Link(local.Lock):
         """Bring in what the remote has, and push nothing."""
         theirs = self.fetch()
         self._land(*self._merged(theirs), theirs)
+
+    def push(self, revision: str, ref: str) -> transport.Pushed:
+        return transport.push(self.repo, self.name, revision, ref, checked=True)
 
     def fetch(self) -> str | None:
         theirs = transport.fetch(self.repo, self.name, STATE_REF)
@@ -189,6 +193,8 @@ class Link(local.Lock):
 
         if head:
             transact(self.store, catch_up)
+            with suppress(LoopxError, OSError):  # the inboxes report a list that cannot be read
+                registry.follow(self.repo, self.store.current().project().project_id)
         remote.remember(self.repo, remote.Seen(shared, times.stamp(datetime.now(UTC))))
 
     def _landed(self, outcome: Outcome, ours: str | None, head: str | None, shared: str | None) -> Outcome:

@@ -4,10 +4,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from loopx.errors import Refused, Unavailable
-from loopx.kernel.tree import object_at
+from loopx.kernel.tree import changed_paths, object_at
 from loopx.model import times
 from loopx.model.record import Document, Unreadable
-from loopx.store import codec, commits, merge, remote
+from loopx.store import codec, commits, merge, proposals, remote
 from loopx.store.branch import Branch
 from loopx.store.commits import DURABLE, File
 from loopx.store.merge_text import Version, restate
@@ -34,11 +34,9 @@ def redact(link: Link) -> str | None:
             return None
         mine, shared = store.snapshot(ours), store.snapshot(theirs)
         merged = merge.merge(_base(link, ours, theirs, restarted), mine, shared)
-        files = {path: file and _cleaned(mine.screen, path, file) for path, file in merged.files.items()}
-        files = {path: file for path, file in files.items() if file or object_at(shared, path)}
-        trailers = {"Operation": "sync", "Actor": mine.screen.redact(link.who().name)}
-        text = commits.message("Carry over unpushed writes, redacted", trailers)
-        clean = commits.write(shared, files, text, link.who()) if files else str(theirs)
+        clean = _commit(
+            link, shared, mine.screen, merged.files, "unpushed writes", {"Actor": link.who().name}
+        )
         link.require_clean(clean, theirs)
         now = datetime.now(UTC)
         backup = f"{BACKUPS}/{now:%Y%m%d-%H%M%S}-{ours[:7]}"
@@ -47,6 +45,58 @@ def redact(link: Link) -> str | None:
             raise Unavailable("busy", "The branch moved while it was being redacted.", "Run this again.")
         remote.remember(link.repo, remote.Seen(theirs, times.stamp(now)))
     return backup
+
+
+def redact_proposals(link: Link) -> list[str]:
+    """The same for this clone's proposals, once the state is done. Returns the names of those carried over.
+
+    Where each began is read from the backups, so a run that was cut short can be repeated.
+    """
+    repo, state, carried = link.repo, link.ours(), []
+    if state is None:
+        return []
+    histories = [state, *reversed(repo.refs(f"{BACKUPS}/[0-9]*").values())]
+    for prefix in (proposals.OPEN, *proposals.CLOSED.values()):
+        for name, tip in proposals.named(repo, prefix).items():
+            fork = repo.run("merge-base", tip, *histories, check=False).stdout.decode().strip()
+            home = next((each for each in histories if fork and repo.is_ancestor(fork, each)), None)
+            is_open = home and prefix == proposals.OPEN and not proposals.is_merged(link.store, tip, home)
+            if home is None or (home == state and (not is_open or _is_clean(link, tip, fork))):
+                continue
+            orders = [f"update {BACKUPS}/proposal-{tip[:12]} {tip}", f"delete {prefix}{name} {tip}"]
+            if is_open:
+                clean = _proposed_again(link, name, tip, fork, fork if home == state else state)
+                orders[1] = f"update {prefix}{name} {clean} {tip}"
+                carried.append(name)
+            with proposals.lock(repo):
+                proposals.move(repo, name, orders)
+    return carried
+
+
+def _proposed_again(link: Link, name: str, tip: str, fork: str, onto: str) -> str:
+    """What a proposal changed since `fork`, as one commit. In a clash it goes on proposing its own value."""
+    base, mine, shared = (link.store.snapshot(each, keep=False) for each in (fork, tip, onto))
+    merged = merge.merge(base, shared, mine)
+    contents = {path: mine.content(path) for path in changed_paths(shared, mine) if path not in merged.files}
+    contents |= {path: file and file.content for path, file in merged.files.items()}
+    clashes = {each.path for each in merged.conflicts}
+    files = {
+        path: None if content is None else File(content)
+        for path, content in contents.items()
+        if path not in clashes and content != shared.content(path)
+    }
+    actor = proposals.sole_author(link.repo, tip, fork) or link.who().name
+    return _commit(link, shared, shared.screen, files, f"proposal {name}", {"Actor": actor, "Proposal": name})
+
+
+def _commit(
+    link: Link, onto: Snapshot, screen: Screen, files: dict[str, File | None], what: str, said: dict[str, str]
+) -> str:
+    files = {path: file and _cleaned(screen, path, file) for path, file in files.items()}
+    files = {path: file for path, file in files.items() if file or object_at(onto, path)}
+    trailers = {"Operation": "sync", **{key: screen.redact(value) for key, value in said.items()}}
+    text = commits.message(f"Carry over {what}, redacted", trailers, screen.redact)
+    return commits.write(onto, files, text, link.who()) if files else str(onto.revision)
 
 
 def _is_clean(link: Link, head: str, theirs: str | None) -> bool:

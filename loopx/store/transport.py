@@ -64,18 +64,16 @@ def fetch(repo: Repo, remote: str, ref: str, *options: str, into: str | None = N
         ):
             break
         _outwait(os.path.join(repo.common_dir, f"{into}.lock"))
-    if remote not in repo.git("remote").split():
-        hint = "Nothing was lost. Run `loopx remote set NAME` with its new name, or `loopx remote unset`."
-        raise Unavailable("remote_unreachable", f"Git no longer has a remote named {remote}.", hint)
-    raise unreachable(remote, ran.said)
+    raise unreachable(local.address(remote), ran.said)
 
 
-def push(repo: Repo, remote: str, revision: str, ref: str) -> Pushed:
+def push(repo: Repo, remote: str, revision: str, ref: str, checked: bool = False) -> Pushed:
     """Fast-forward the remote's `ref` to `revision`. The caller has scanned what this publishes.
 
     Pre-push hooks are left out: they are written for code, and may run a test suite for each claim.
+    `checked` says that the caller has just compared the remote's address with the declared one.
     """
-    if remote == local.declared_remote(repo):
+    if not checked and remote == local.declared_remote(repo):
         require_same_address(repo, remote)
     command = ["-c", f"remote.{remote}.mirror=false", "push", "--porcelain", "--progress", "--no-verify"]
     command += ["--no-follow-tags", "--recurse-submodules=no"]

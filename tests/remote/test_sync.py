@@ -79,6 +79,9 @@ def test_two_separate_inits_join(repo, tmp_path):
     assert titles(one) == ["For a", "For b"] and one.ok("goal", "show")["goal"]["agents"] == ["a", "b"]
     assert tree(one) == tree(two)
     one.ok("check")
+    assert [len(each["folders"]) for each in one.ok("registry", "list")["projects"]] == [2]
+    one.ok("gate", "open", "Go?"), sync(two)
+    assert len(one.ok("global-gates")["gates"]) == 1
 
 
 def test_init_works_offline_and_says_that_it_could_not_ask(repo, tmp_path):
@@ -142,13 +145,14 @@ def test_sync_leaves_the_checkout_alone_and_keeps_one_of_the_state_in_step(pair,
 @pytest.mark.parametrize("how", ["insteadOf", "ssh"])
 def test_sync_works_whenever_git_fetch_does(team, tmp_path, monkeypatch, how):
     one = team.first
-    team.use(f"stub.invalid:{team.bare.path}")
+    one.git("remote", "set-url", "origin", f"stub.invalid:{team.bare.path}")
     if how == "ssh":
         executable(tmp_path / "bin/ssh", 'for last; do :; done; exec sh -c "$last"')
         monkeypatch.setenv("GIT_SSH_COMMAND", str(tmp_path / "bin/ssh"))
         monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "ssh")
     else:
         one.git("config", "url.file://.insteadOf", "stub.invalid:")
+    one.ok("remote", "set", "origin")
     one.add("Through")
     one.ok("sync")
     assert team.bare.tip == one.tip
@@ -277,16 +281,10 @@ def test_sync_all_goes_on_past_a_project_that_fails(team, pair, goal, tmp_path):
     ran = Project(tmp_path).run("--format", "json", "sync", "--all")
     rows = [(row["project"], row["ok"], row.get("pushed_count")) for row in ran.json["projects"]]
     assert ran.code == 4 and rows == [("first", False, None), ("first", True, 1), ("project", True, None)]
-    assert team.bare.tip == two.tip and "no declared remote" in goal.run("sync", "--all").out
-
-
-def test_a_push_url_added_later_gets_no_state(team, tmp_path):
-    one, mirror = team.first, team.first.clone(tmp_path / "mirror.git", "--bare", "--single-branch")
-    for url in (team.url, mirror.path):
-        one.git("remote", "set-url", "--add", "--push", "origin", url)
-    one.add("Private")
-    assert one.fails("sync", code=4)["code"] == "remote_changed"
-    assert "loopx" not in mirror.git("for-each-ref")
+    assert [row["clone"] for row in ran.json["projects"]] == ["first", "second", None]
+    ran = goal.run("sync", "--all")
+    assert team.bare.tip == two.tip and "no declared remote" in ran.out
+    assert "first (second)" in ran.out and "first (first): " in ran.err
 
 
 def test_a_broken_project_file_stays_out_and_its_repair_gets_through(pair):

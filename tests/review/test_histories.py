@@ -44,7 +44,9 @@ def test_a_merge_that_ends_a_lease(tmp_path):
     todo = team.first.add("Work", "--claimed-by", "a")
     sync(team.first)
     other = team.join("other")
+    other.ok("remote", "unset")
     other.ok("todo", "update", todo, "--claimed-by", "b")
+    other.ok("remote", "set", "origin")
     team.first.ok("task-lease", "acquire", todo, "--agent-id", "a")
     base = team.first.tip
     assert not sync(other, team.first)["conflicts"]

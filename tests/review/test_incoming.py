@@ -122,7 +122,7 @@ def test_a_ref_in_the_way_of_the_tracking_ref_is_named(tmp_path):
 
 def test_an_offline_write_that_changes_nothing_claims_no_save(tmp_path):
     team = Team(tmp_path)
-    team.use(str(tmp_path / "gone"))
+    team.bare.path.rename(tmp_path / "gone")
     assert ["Saved here" in team.first.ok("goal", "pause")["warnings"][0] for _ in range(2)] == [True, False]
 
 

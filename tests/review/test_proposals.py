@@ -1,3 +1,7 @@
+import re
+
+import pytest
+
 from tests.forge_api import github  # noqa: F401
 from tests.remote.support import Team, sync
 from tests.review.test_review import MORE, at_work, statuses, tamper
@@ -107,3 +111,55 @@ def test_sync_succeeds_when_only_the_proposals_cannot_be_fetched(tmp_path):
     other.add("Shared all the same")
     assert "proposals are not" in other.ok("sync")["warnings"][0]
     assert team.bare.tip == other.tip
+
+
+@pytest.mark.parametrize("verb", ["reject", "accept"])
+@pytest.mark.parametrize("tried_to_submit", [False, True])
+def test_closing_a_proposal_leaves_anothers_of_the_same_name(tmp_path, verb, tried_to_submit):
+    team = Team(tmp_path)
+    first, other = team.first, team.join("other")
+    theirs = first.ok(*MORE, "--propose", "p")["revision"]
+    first.ok("proposal", "submit", "p")
+    other.ok("goal", "configure", "--quota-slots", 11, "--agent-id", "b", "--propose", "p")
+    if tried_to_submit:
+        assert other.fails("proposal", "submit", "p", code=3)["code"] == "proposal_exists"
+    else:
+        sync(other)
+    other.ok("proposal", verb, "p", *(["--agent-id", "b"] if verb == "reject" else []))
+    assert team.bare.git("rev-parse", "loopx/proposals/p") == theirs
+    assert sync(first)["closed_proposals"] == {} and statuses(first) == statuses(other) == {"p": "open"}
+
+
+def test_sync_names_a_proposal_that_came_in_once(tmp_path):
+    team = Team(tmp_path)
+    other = team.join("other")
+    team.first.ok(*MORE, "--propose", "p")
+    team.first.ok("proposal", "submit", "p")
+    said = other.run("sync").out
+    assert "Proposal p came in" in said and "Nothing changed" not in said
+    assert not sync(other)["changed"] and not sync(team.first)["changed"]
+
+
+@pytest.mark.parametrize("method", ["--no-ff", "--squash"])
+def test_submitting_again_makes_the_branch_one_that_git_can_merge(tmp_path, method):
+    team = Team(tmp_path)
+    first = team.first
+    todo = first.add("Work")
+    sync(first)
+    first.ok("todo", "update", todo, "--priority", "P0", "--agent-id", "a", "--propose", "p")
+    before = first.ok("proposal", "submit", "p")["proposal"]
+    first.ok("todo", "update", todo, "--note", "hi")
+    with first.by_hand() as folder:  # so that the two differ in `updated_at`, however fast they came
+        path = folder / first.file_of(todo)
+        path.write_text(
+            re.sub(r"(?m)^updated_at: .*", "updated_at: '2099-01-01T00:00:00Z'", path.read_text())
+        )
+    sync(first)
+    assert [first.ok("proposal", "submit", "p")["changed"] for _ in range(2)] == [True, False]
+    forge = team.clone("forge", "-b", "loopx/state")
+    forge.git("merge", method, "--no-commit", "origin/loopx/proposals/p")
+    forge.git("commit", "-m", "Merge the pull request")
+    forge.git("push")
+    assert sync(first)["closed_proposals"] == {"p": "merged"} and first.show(todo)["priority"] == "P0"
+    [after] = first.ok("proposal", "list", "--all")["proposals"]
+    assert (after["summary"], after["proposed_by"]) == (before["summary"], "a")

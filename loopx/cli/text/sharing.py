@@ -21,7 +21,7 @@ def standing(sharing: Result) -> str:
 @renders("remote show", "remote set", "remote unset", on_failure=True)
 def remote(result: Result) -> Iterator[str]:
     if result.get("remote"):
-        yield f"State goes to {paint(result['remote'], 'bold')} ({result['url'] or 'gone from git'})."
+        yield f"State goes to {paint(result['remote'], 'bold')} ({result['url']})."
         yield result["readers"]
         yield from hooks(result)
         yield standing(result)
@@ -36,19 +36,33 @@ def remote(result: Result) -> Iterator[str]:
 @renders("sync", on_failure=True)
 def sync(result: Result) -> Iterator[str]:
     if "projects" in result:
-        yield from table((paint(row["project"], "bold"), _moved(row)) for row in result["projects"])
+        yield from table(
+            (_which(row), " ".join([_moved(row), *_proposals(row)])) for row in result["projects"]
+        )
         if not result["projects"]:
             yield "No project is listed. `loopx init` lists one."
     elif "remote" in result:
         if result.get("backup"):
             yield f"The old history is kept in this clone, as {result['backup']}."
         yield _moved(result)
-        for name, status in result.get("closed_proposals", {}).items():
-            yield f"Proposal {name} was {status}."
+        yield from _proposals(result)
     yield from _findings(result)
     for conflict in result.get("conflicts", ()):
         yield ""
         yield from _conflict(conflict)
+
+
+def _which(row: Result) -> str:
+    return paint(row["project"], "bold") + (f" ({row['clone']})" if row["clone"] else "")
+
+
+def _proposals(result: Result) -> Iterator[str]:
+    for name in result.get("redacted_proposals", ()):
+        yield f"Proposal {name} was carried over without its old history."
+    for name in result.get("fetched_proposals", ()):
+        yield f"Proposal {name} came in for review."
+    for name, status in result.get("closed_proposals", {}).items():
+        yield f"Proposal {name} was {status}."
 
 
 def _moved(result: Result) -> str:
