@@ -1,6 +1,7 @@
 """Reading a goal's work branch: where it is, what it holds, and how trees merge. Nothing moves a ref."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from loopx import git
@@ -40,8 +41,10 @@ def unlanded(repo: Repo, goal_id: str, todo_id: str) -> str | None:
     """A todo's kept work, unless the user has taken it into what later work builds on."""
     if not (commit := repo.ref(kept(goal_id, todo_id))) or not (onto := base(repo, goal_id)):
         return commit
-    taken = merge(repo, onto, commit, base=f"{commit}^") == (repo.resolve(f"{onto}^{{tree}}"), [])
-    return None if taken else commit
+    with suppress(Unavailable):  # merging writes objects, and a read has to work in a read-only .git
+        if merge(repo, onto, commit, base=f"{commit}^") == (repo.resolve(f"{onto}^{{tree}}"), []):
+            return None
+    return commit
 
 
 def base(repo: Repo, goal_id: str) -> str | None:
