@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopx import local
+from loopx.store import remote
 from tests.hooks.support import HOST_URL, TOKEN, Clone
 
 
@@ -14,8 +14,9 @@ def work(work):
 
 @pytest.fixture
 def private(work):
-    local.write(local.clone_path(work.repo, "remote"), "private")
-    return work.remote("private")
+    server = work.remote("private")
+    remote.declare(work.repo, "private")
+    return server
 
 
 def check_out(work):
@@ -30,9 +31,9 @@ def test_init_installs_the_hooks(plain):
 
 def test_state_reaches_only_the_declared_remote(work, origin, private):
     upstream = work.remote("upstream")
-    for remote in ("origin", "upstream", origin.path):
+    for name in ("origin", "upstream", origin.path):
         for shape in ("--all", "--mirror", "loopx/state"):
-            assert "only to the remote 'private'" in work.stopped("push", remote, shape)
+            assert "only to the remote 'private'" in work.stopped("push", name, shape)
     assert (origin.refs(), upstream.refs()) == (["refs/heads/main"], [])
     work.git("push", "private", "--mirror")
     work.loopx.add("More")

@@ -44,6 +44,8 @@ class Team:
     def use(self, url):
         self.url = url
         self.first.git("remote", "set-url", "origin", url)
+        self.first.ok("remote", "set", "origin")
+        self.first.ok("sync")
 
     def hook(self, name, script):
         executable(self.bare.path / "hooks" / name, script)
