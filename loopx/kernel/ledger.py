@@ -30,10 +30,15 @@ def entries(tree: Tree, folder: str) -> list[Entry]:
 
 
 def since(state: State, goal_id: str, start: str) -> list[Entry]:
-    """The ledger after `start`, oldest first. A voided entry has no slots, and keeps its money."""
+    """The ledger after `start`, oldest first. A voided entry has no slots, and keeps its money.
+
+    A spend counts by its own time, whichever folder a person left it in, and once if it was copied.
+    """
     top = f"goals/{goal_id}/spend"
-    days = [day for day in sorted(state.tree.listing(top)[1]) if day >= start[:10]]
-    found = [entry for day in days for entry in state.tree.memo(f"{top}/{day}", entries) if entry[0] > start]
+    folders = {f"{top}/{day}" for day in state.tree.listing(top)[1] if day >= start[:10]}
+    folders |= {path.rpartition("/")[0] for _, path in state.strays(goal_id) if path.startswith(f"{top}/")}
+    recent = {entry for folder in folders for entry in state.tree.memo(folder, entries) if entry[0] > start}
+    found = sorted(recent, key=lambda entry: entry[:5])
     voided = {entry[5] for entry in found}
     return [(e[0], e[1], 0, e[3], e[4], e[5]) if e[1] in voided else e for e in found]
 

@@ -6,8 +6,9 @@ from loopx.kernel import review
 from loopx.kernel.changes import Change
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at, record_at
-from loopx.model.gate import Gate
+from loopx.model.gate import Gate, gate_path
 from loopx.model.goal import Goal
+from loopx.model.layout import stem
 from loopx.model.project import Project, Receipt
 from loopx.model.record import Record, Unreadable
 from loopx.model.run import Run, Spend
@@ -40,15 +41,19 @@ def judge(old: State, new: State, change: Change, now: str, by: Author | None = 
     before, after, path = change.before, change.after, change.path
     if isinstance(after, Unreadable):
         return Violation("unreadable_record", path, f"Cannot read {after}.")
+    if before is None and after and (first := _twin(new, after)):
+        return Violation("duplicate_id", path, f"{path} is a second file for the record in {first}.")
+    if after is None and before and _twin(new, before):
+        return None
+    gone = "deleted"
+    if before and after and after.found_at not in (None, before.path) and not isinstance(after, Todo | Gate):
+        # Only todos and gates are looked for by id wherever they are.
+        gone, after, change = f"moved to {path}", None, Change(path := before.path, before, None)
     if isinstance(before, Run | Spend) and (after is None or (change.fields() and not before.leaks)):
-        what = f"{'erased' if after is None else 'rewritten'}, and runs and spends are append-only"
+        what = f"{gone if after is None else 'rewritten'}, and runs and spends are append-only"
         return Violation("history_changed", path, f"{path} is {what}.")
-    if (
-        after is None
-        and isinstance(before, Project | Goal | Todo | Gate | Receipt)
-        and not _was_a_copy(new, before)
-    ):
-        return Violation("record_dropped", path, f"{path} is deleted, where loopx would close or keep it.")
+    if after is None and isinstance(before, Project | Goal | Todo | Gate | Receipt):
+        return Violation("record_dropped", path, f"{path} is {gone}, where loopx would close or keep it.")
     if stolen := _stolen(old, new, change, now, by):
         return Violation("lease_stolen", path, f"{stolen.owner}'s live lease on {stolen.todo_id} is taken.")
     if by is None and _reverses(change):
@@ -60,11 +65,13 @@ def judge(old: State, new: State, change: Change, now: str, by: Author | None = 
     return None
 
 
-def _was_a_copy(new: State, gone: Record) -> bool:
-    """Removing a second file for one id loses no record."""
-    if not isinstance(gone, Todo):
-        return False
-    return any(object_at(new.tree, todo_path(gone.goal_id, gone.todo_id, closed)) for closed in (False, True))
+def _twin(state: State, record: Record) -> str | None:
+    """Another file for the same id, in a place where loopx would keep it."""
+    homes = [record.home()]
+    if isinstance(record, Todo | Gate):
+        place = todo_path if isinstance(record, Todo) else gate_path
+        homes = [place(record.goal_id, stem(record.path), closed) for closed in (False, True)]
+    return next((path for path in homes if path != record.path and object_at(state.tree, path)), None)
 
 
 def _reverses(change: Change) -> bool:

@@ -101,9 +101,8 @@ def void(draft: Draft, request: Void) -> Spent:
     goal = draft.goal_holding(request.spend_id, "spend")
     for time, spend_id, slots, *_ in reversed(ledger.in_window(draft.state, goal, draft.now)):
         if slots and spend_id.startswith(request.spend_id or ""):
-            found = draft.state.get(
-                Spend(goal_id=goal.goal_id, spend_id=spend_id, created_at=time).path, Spend
-            )
+            home = Spend(goal_id=goal.goal_id, spend_id=spend_id, created_at=time).path
+            found = draft.state.get(dict(draft.state.strays(goal.goal_id)).get(spend_id, home), Spend)
             if not (found and found.agent_id and found.agent_id == draft.actor.agent_id):
                 if draft.actor.agent_id and not request.spend_id:
                     continue

@@ -22,15 +22,13 @@ from loopx.store.store import Store
 Found = tuple[Violation, list[str]]  # with each path that the record has had
 
 
-def violations(old: Snapshot, new: Snapshot, additions: bool = True) -> Iterator[Found]:
+def violations(old: Snapshot, new: Snapshot) -> Iterator[Found]:
     """What `new` did to its ancestor `old` that no legal steps explain.
 
     The two ends are compared first, so commits are read only for a record that looks wrong.
     """
     now, before, after = times.stamp(datetime.now(UTC)), State(old), State(new)
     for paths in changed_records(old, new):
-        if not additions and not any(object_at(old, path) for path in paths):
-            continue
         made = change(old, new, paths)
         if isinstance(made.before, Unreadable):  # or breaking a file first would excuse any change to it
             made = made._replace(before=_last_readable(old, paths) or made.before)
@@ -103,14 +101,14 @@ def hold(store: Store, since: str, theirs: str, who: Identity) -> str:
     """`theirs`, or a commit on it that puts back each wronged record and keeps the change as a conflict."""
     old, new = store.snapshot(since, keep=False), store.snapshot(theirs)
     files: dict[str, File | None] = {}
-    for found, paths in violations(old, new, additions=False):
+    for found, paths in violations(old, new):
         if found.rule == "unreadable_record":  # every reader already holds what it might guard
             continue
         was, came = ({p: side.content(p) for p in paths if object_at(side, p)} for side in (old, new))
         files.update({path: File(was[path] or b"") if path in was else None for path in paths})
         values = (next(iter(side.values()), None) for side in (was, came))
         ours, other = (json.dumps(map_text(as_value(each), old.screen.redact)) for each in values)
-        path, kind = next(iter(was)), layout.kind_of(found.path)
+        path, kind = next(iter(was or came)), layout.kind_of(found.path)
         of_todo = kind is not None and kind.ID == "todo_id"
         conflict = Conflict(
             conflict_id=digest(path, ours, other, size=12),
