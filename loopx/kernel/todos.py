@@ -1,6 +1,7 @@
 """Adding and editing todos."""
 
 from collections.abc import Container
+from itertools import pairwise
 from typing import Any
 
 from loopx.errors import Refused, UsageError
@@ -181,7 +182,19 @@ def require_no_cycle(draft: Draft, todo: Todo, kind: str = "dependency") -> None
         return (found.superseded_by,) if found.superseded_by else waits_for(found)
 
     if cycle := next((each for each in cycles([todo.todo_id], edges) if todo.todo_id in each), None):
-        raise Refused("cycle", f"That would make a {kind} cycle: {' -> '.join(cycle)}.", "Drop one link.")
+        stored = ((draft.base.todo(todo.goal_id, source), target) for source, target in pairwise(cycle))
+        ways = (_unlinking(source, target, kind) for source, target in stored if source)
+        hint = next(filter(None, ways), "Leave this link out.")
+        raise Refused("cycle", f"That would make a {kind} cycle: {' -> '.join(cycle)}.", hint)
+
+
+def _unlinking(todo: Todo, target: str, kind: str) -> str | None:
+    """How to drop the todo's link to `target`, if it has one."""
+    links = {"parent": todo.parent == target}
+    if kind != "parent":
+        links = {f"depends_on={target}": target in todo.depends_on, "resume_when": target in waits_for(todo)}
+    hint = f"Drop a link first: loopx todo update {todo.todo_id} --goal-id {todo.goal_id} --unset "
+    return next((hint + field for field, linked in links.items() if linked), None)
 
 
 def lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:

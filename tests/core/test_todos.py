@@ -251,3 +251,14 @@ def test_evidence_given_after_completion_is_not_dropped_in_silence(goal):
     goal.ok("todo", "complete", todo, "--evidence", "first")
     assert "warnings" not in goal.ok("todo", "complete", todo, "--evidence", "first")
     assert "--note" in goal.ok("todo", "complete", todo, "--evidence", "second")["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("flag", "form"), [("--depends-on", "{}"), ("--parent", "{}"), ("--resume-when", "todo_done:{}")]
+)
+def test_a_cycle_is_refused_with_a_command_that_clears_the_way(goal, flag, form):
+    first = goal.add("First")
+    second = goal.add("Second", flag, form.format(first))
+    link = ("todo", "update", first, flag, form.format(second))
+    goal.ok(*goal.fails(*link)["hint"].partition(": loopx ")[2].split())
+    goal.ok(*link)
