@@ -55,6 +55,10 @@ def host_marker() -> str | None:
     return next((name for name in HOST_MARKERS if os.environ.get(name)), None)
 
 
+class _Contested(Exception):
+    """An ordinary write turned out to take a claim."""
+
+
 class Session:
     """One call by one actor. A long-lived door passes the same `store` to each of its sessions.
 
@@ -203,7 +207,11 @@ class Session:
         else:
             actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
             unguarded = not founding and self.store.tip().branch is None
-            outcome = self._land(attempt)
+            try:
+                outcome = self._land(attempt)
+            except _Contested:
+                self.operation = replace(self.operation, one_winner=True)
+                return self.transact(decide, founding=founding)
             if unguarded and outcome.changed:
                 outcome.result["warnings"] = [*outcome.result.get("warnings", ()), NO_HOOKS]
             if actor.operator and not self.host and not self.confined:
@@ -256,6 +264,8 @@ class Session:
         draft = Draft(self._scope(state, actor, self.clock()), seed, base.screen.roots, bool(call.propose))
         result = dict(decide(draft))
         review.govern(draft)
+        if not (self.operation.one_winner or call.propose or call.dry_run) and review.takes_claim(draft):
+            raise _Contested
         if call.if_revision:
             transact.require_unchanged(base, draft, call.if_revision)
         if key and draft.changes:

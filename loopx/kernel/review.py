@@ -55,6 +55,12 @@ def live(change: Change) -> str | None:
     return LIVE_KINDS.get(kind.__name__) if kind else None
 
 
+def takes_claim(draft: Draft) -> bool:
+    """Whether the draft gives an agent a todo that another clone may know, and so may have claimed."""
+    todos = [path for path, new in draft.changes.items() if isinstance(new, Todo) and new.claimed_by]
+    return any(change.before and live(change) for change in _drafted(draft, todos))
+
+
 def govern(draft: Draft) -> None:
     """Refuse what the actor may only propose, or what a proposal may not hold."""
     if draft.proposing:

@@ -163,7 +163,7 @@ def test_waiting_for_a_todo_that_one_replaces_elsewhere_is_a_cycle_too(pair):
 
 def test_of_two_claims_the_shared_one_stands_and_goes_on(pair):
     one, two, todo = pair
-    two.ok("todo", "update", todo, "--claimed-by", "b")
+    edit(two, two.file_of(todo), lambda text: text + "claimed_by: b\n")
     one.ok("task-lease", "acquire", todo, "--agent-id", "a")
     assert two.fails("todo", "claim", todo, "--agent-id", "b", code=3)
     (clash,) = sync(two)["conflicts"]

@@ -35,8 +35,8 @@ def test_a_won_claim_publishes_pending_writes_and_a_lost_one_leaves_no_trace(tea
 
 
 def test_a_claim_that_was_only_assigned_offline_is_published_before_it_is_confirmed(team, pair):
-    one, _, todo = pair
-    one.ok("todo", "update", todo, "--claimed-by", "a")
+    one, _, _ = pair
+    todo = one.add("Mine", "--claimed-by", "a")
     one.ok("todo", "claim", todo, "--agent-id", "a")
     assert holder(team, todo) == "a"
 
@@ -46,7 +46,7 @@ def test_offline_only_one_winner_writes_fail(team, pair, tmp_path):
     gate = one.ok("gate", "open", "Go?", "--blocks-agent", "b")
     assert gate["pushed"] and team.bare.tip == one.tip
     one.ok("task-lease", "acquire", todo, "--agent-id", "a")
-    one.git("remote", "set-url", "origin", tmp_path / "gone")
+    team.bare.path.rename(tmp_path / "gone")
     before = one.tip
     for command in ("todo claim", "todo release", "todo complete", "task-lease renew"):
         assert one.fails(*command.split(), todo, "--agent-id", "a", code=4)["code"] == "remote_unreachable"
@@ -55,7 +55,7 @@ def test_offline_only_one_winner_writes_fail(team, pair, tmp_path):
     one.add("Offline")
     paused = one.ok("goal", "pause")
     assert paused["pushed"] is False and "other machines go on" in paused["warnings"][0]
-    one.git("remote", "set-url", "origin", team.url)
+    (tmp_path / "gone").rename(team.bare.path)
     one.ok("sync")
     assert two.fails("todo", "claim", two.add("Next"), "--agent-id", "a")["code"] == "paused"
 
@@ -185,6 +185,7 @@ def interrupted(team, one, two, interrupt, command):
 def test_cutting_the_connection_at_each_step_loses_nothing(team, server, pair, command, lasting):
     one, two, _ = pair
     two.git("remote", "set-url", "origin", team.bare.path)
+    two.ok("remote", "set", "origin")
     step, reached = 0, True
     while reached:
         for when in ("before", "after") if FULL else ("after",):
