@@ -134,8 +134,7 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
         )
         if lost := todos.lost_guard(goal, old, new):
             draft.require_operator(f"replace a todo by one that loosens its {lost}")
-        if new.claimed_by in new.excluded_agents or not new.claimed_by:
-            new = ownership.assign(draft, new, None if heir in new.excluded_agents else heir)
+        new = ownership.hand_on(draft, heir, new)
     else:
         new = todos.create(draft, goal, title=request.next or old.title)
         copied = {name: getattr(old, name) for name in (*todos.TodoFields.__dataclass_fields__, "rulings")}

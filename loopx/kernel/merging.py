@@ -38,6 +38,7 @@ class Clash(NamedTuple):
     ours_with: Mapping[str, Any] | None = None
     theirs_with: Mapping[str, Any] | None = None
     cause: str | None = None
+    goes_on: bool = False  # the work is not held, whatever the field
 
 
 def merge_records(base: Record | None, ours: Record, theirs: Record) -> tuple[Record, list[Clash]]:

@@ -55,6 +55,13 @@ def assign(draft: Draft, todo: Todo, agent: str | None) -> Todo:
     return draft.update(todo, claimed_by=agent, claimed_at=agent and draft.time)
 
 
+def hand_on(draft: Draft, claimer: str | None, heir: Todo) -> Todo:
+    """Give a superseded todo's claim to its replacement, unless that has an owner who may do it."""
+    if heir.closed or (heir.claimed_by and heir.claimed_by not in heir.excluded_agents):
+        return heir
+    return assign(draft, heir, None if claimer in heir.excluded_agents else claimer)
+
+
 def add_note(draft: Draft, todo: Todo, text: str) -> Todo:
     return draft.update(todo, notes=(*todo.notes, Note(text=text, by=draft.actor.name, at=draft.time)))
 

@@ -1,31 +1,44 @@
 """What two sound states break only together. One rule settles it: what was shared first stands."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from loopx.errors import Refused
 from loopx.kernel.graph import cycles
-from loopx.kernel.merging import Clash
+from loopx.kernel.merging import WITH_STATUS, Clash
 from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
-from loopx.model.todo import Lease, Todo, todo_path, waits_for
+from loopx.model import layout
+from loopx.model.todo import Todo, todo_path, waits_for
+
+
+class Sides(NamedTuple):
+    base: State
+    ours: State
+    shared: State
+    merged: State  # the caller makes each repair here before it asks for the next
+    by_agent: Callable[[Todo], bool]  # whether it was an agent that closed or parked it on our side
 
 
 class Repair(NamedTuple):
     path: str
     values: dict[str, Any] | None  # None removes the record
-    clash: Clash | None = None
+    clashes: Sequence[Clash] = ()
 
 
-def repairs(merged: State, shared: State, touched: Iterable[tuple[str, str]]) -> Iterator[Repair]:
-    """`touched` are the goal and id of each todo that differs between the two, or whose lease does."""
+def repairs(sides: Sides, touched: Iterable[tuple[str, str]]) -> Iterator[Repair]:
+    """`touched` are the goal and id of each todo that our side changed, or whose lease it did."""
     by_goal: dict[str, list[str]] = {}
     for goal_id, todo_id in sorted(touched):
         by_goal.setdefault(goal_id, []).append(todo_id)
     for goal_id, ids in by_goal.items():
-        yield from _leases(merged, goal_id, ids)
-        yield from _cycles(merged, shared, goal_id, ids)
+        for rule in (_trespasses, _replacements, _leases, _cycles):
+            for repair in rule(sides, goal_id, [*ids]):
+                if (todo_id := layout.stem(repair.path)) not in ids:
+                    ids.append(todo_id)
+                yield repair
 
 
 def _todo(state: State, goal_id: str, todo_id: str) -> Todo | None:
@@ -33,11 +46,51 @@ def _todo(state: State, goal_id: str, todo_id: str) -> Todo | None:
     return next((each for each in found if isinstance(each, Todo)), None)
 
 
-def _leases(merged: State, goal_id: str, ids: list[str]) -> Iterator[Repair]:
+def _trespasses(sides: Sides, goal_id: str, ids: list[str]) -> Iterator[Repair]:
+    """An agent that had seen another's lease could not have closed or parked its todo."""
+    leases, seen = sides.merged.leases(goal_id), sides.base.leases(goal_id)
+    for lease in (leases[each] for each in ids if each in leases and leases[each] != seen.get(each)):
+        todo, leased = (_todo(each, goal_id, lease.todo_id) for each in (sides.merged, sides.shared))
+        if todo and leased and not lease.released and leased.status == "open" != todo.status:
+            if not sides.by_agent(todo):
+                continue
+            names = (*WITH_STATUS[Todo], "resume_when", "waiting_since")
+            ours, theirs = ({name: getattr(each, name) for name in names} for each in (todo, leased))
+            cause = f"It is leased to {lease.owner}, who goes on"
+            clash = Clash("status", todo.status, "open", "theirs", ours, theirs, cause, goes_on=True)
+            yield Repair(todo.path, {"status": "open", **theirs}, [clash])
+
+
+def _replacements(sides: Sides, goal_id: str, ids: list[str]) -> Iterator[Repair]:
+    """What one side did to a todo that the other superseded reaches the replacement."""
+    for base in filter(None, (_todo(sides.base, goal_id, each) for each in ids)):
+        ours, shared, merged = (_todo(each, goal_id, base.todo_id) for each in sides[1:4])
+        if not (ours and shared and merged):
+            continue
+        for replaced, other in ((shared, ours), (ours, shared)):
+            fresh = replaced.superseded_by not in (None, base.superseded_by, other.superseded_by)
+            if fresh and (heir := _heir(sides.merged, replaced)):
+                from loopx.kernel.succession import catch_up
+
+                yield Repair(heir.path, *catch_up(heir, base, replaced, other, merged, replaced is shared))
+
+
+def _heir(state: State, todo: Todo) -> Todo | None:
+    """The last in a line of replacements."""
+    seen = {todo.todo_id}
+    with suppress(Refused):  # an unreadable todo is offered to nobody
+        while todo.superseded_by not in seen and (found := state.todo(todo.goal_id, str(todo.superseded_by))):
+            if not found.superseded_by:
+                return found
+            seen.add((todo := found).todo_id)
+    return None
+
+
+def _leases(sides: Sides, goal_id: str, ids: list[str]) -> Iterator[Repair]:
     """A lease lasts only while its owner has the claim on open work."""
-    leases: dict[str, Lease] = merged.leases(goal_id)
+    leases = sides.merged.leases(goal_id)
     for lease in (leases[each] for each in ids if each in leases):
-        todo = _todo(merged, goal_id, lease.todo_id)
+        todo = _todo(sides.merged, goal_id, lease.todo_id)
         if todo and todo.closed:
             yield Repair(lease.path, None)
         elif todo and not lease.released and (todo.status != "open" or todo.claimed_by != lease.owner):
@@ -45,12 +98,12 @@ def _leases(merged: State, goal_id: str, ids: list[str]) -> Iterator[Repair]:
             yield Repair(lease.path, ended)
 
 
-def _cycles(merged: State, shared: State, goal_id: str, ids: list[str]) -> Iterator[Repair]:
+def _cycles(sides: Sides, goal_id: str, ids: list[str]) -> Iterator[Repair]:
     """Each cycle loses a link that was not shared yet, and a conflict keeps that link."""
-    cut: dict[str, Todo] = {}
+    shared = sides.shared
 
     def now(todo_id: str) -> Todo | None:
-        return cut.get(todo_id) or _todo(merged, goal_id, todo_id)
+        return _todo(sides.merged, goal_id, todo_id)
 
     def weakest(cycle: list[str], kind: str) -> tuple[Todo, str] | None:
         """A closed todo's link to its replacement is a fact, so then a shared link has to give way."""
@@ -69,10 +122,8 @@ def _cycles(merged: State, shared: State, goal_id: str, ids: list[str]) -> Itera
             todo, target = link
             field, without = _without(todo, kind, target, _todo(shared, goal_id, todo.todo_id))
             cause = f"Together the two sides make a {kind} cycle: {' -> '.join(cycle)}"
-            yield Repair(
-                todo.path, {field: without}, Clash(field, getattr(todo, field), without, cause=cause)
-            )
-            cut[todo.todo_id] = replace(todo, **{field: without})
+            clash = Clash(field, getattr(todo, field), without, cause=cause)
+            yield Repair(todo.path, {field: without}, [clash])
 
 
 def _links(todo: Todo | None, kind: str) -> tuple[str, ...]:

@@ -4,6 +4,7 @@
 """
 
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ from loopx.model.conflict import WHOLE_FILE, Conflict
 from loopx.model.record import Document, Record, Unreadable, digest
 from loopx.model.todo import Lease, Todo, todo_path
 from loopx.model.values import map_text
-from loopx.store import codec, commits
+from loopx.store import audit, codec, commits
 from loopx.store.commits import File, Identity
 from loopx.store.merge_text import Version, as_value, merge_lines, merge_remarks, restate
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
+
+STOPPING = ("todo cancel", "todo block", "todo defer", "todo supersede")
 
 
 class Merged(NamedTuple):
@@ -58,6 +61,18 @@ def _changes(base: Snapshot, side: Snapshot) -> dict[str, set[str]]:
     return found
 
 
+class _Unredacted(Overlay):
+    """A side as it is stored, since a repair copies values from one record to another."""
+
+    base: Snapshot
+
+    def records(self, folder: str) -> Mapping[str, Record]:
+        found = self.base.records(folder)
+        masked = {name: each.path for name, each in found.items() if each.leaks}
+        plain = {name: codec.decode(path, self.base.content(path) or b"") for name, path in masked.items()}
+        return self._merged(found, plain) if plain else found
+
+
 class _Merge:
     def __init__(self, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> None:
         self.base, self.ours, self.theirs = self.sides = base, ours, theirs
@@ -65,8 +80,8 @@ class _Merge:
         self.conflicts: list[Conflict] = []
 
     def run(self) -> Merged:
-        theirs = _changes(self.base, self.theirs)
-        for key, paths in _changes(self.base, self.ours).items():
+        ours, theirs = (_changes(self.base, side) for side in (self.ours, self.theirs))
+        for key, paths in ours.items():
             every = sorted(paths | theirs.get(key, set()))
             if key not in theirs:
                 self._copy(every)
@@ -75,7 +90,7 @@ class _Merge:
                     self._both([path]) if path in theirs[key] else self._copy([path])
             else:
                 self._both(every)
-        self._settle()
+        self._settle(path for paths in ours.values() for path in paths)
         return Merged(self.files, self.conflicts)
 
     def _copy(self, paths: list[str]) -> None:
@@ -138,22 +153,35 @@ class _Merge:
         if theirs is None or (theirs.path, theirs.content) != (path, content):
             self.files[path] = File(content)
 
-    def _settle(self) -> None:
-        overlay, touched = Overlay(self.theirs), set()
+    def _settle(self, changed: Iterable[str]) -> None:
+        merged = Overlay(_Unredacted(self.theirs))
+        touched = [path for path in changed if layout.kind_of(path) in (Todo, Lease)]
         for path, file in self.files.items():
             if layout.kind_of(path) in (Todo, Lease):
-                overlay.set(path, file and (file.record or codec.decode(path, file.content)))
-                touched.add((str(layout.goal_of(path)), layout.stem(path)))
-        shared = State(self.theirs)
-        for path, values, clash in settling.repairs(State(overlay, stored=self.theirs), shared, touched):
-            file = self.files.pop(path, None)
-            content = file.content if file else self.theirs.content(path) or b""
-            if values is not None and (record := codec.decode(path, content)):
-                self.files[path] = File(restate(Version(path, content, record), replace(record, **values)))
-            elif object_at(self.theirs, path):
-                self.files[path] = None
-            if clash:
+                known = file and file.record and not file.record.leaks and file.record
+                merged.set(path, file and (known or codec.decode(path, file.content)))
+        base, ours, theirs = (State(_Unredacted(side), stored=side) for side in self.sides)
+        sides = settling.Sides(base, ours, theirs, State(merged, stored=self.theirs), self._by_agent)
+        ids = {(str(layout.goal_of(path)), layout.stem(path)) for path in touched}
+        for path, values, clashes in settling.repairs(sides, ids):
+            old = record_at(merged, path)
+            if old and values != {}:
+                file = self.files.pop(path, None)
+                content = file.content if file else self.theirs.content(path) or b""
+                merged.set(path, None)
+                if object_at(self.theirs, path):
+                    self.files[path] = None
+                if values:
+                    new = replace(old, **values, found_at=None)
+                    self.files[new.path] = File(restate(Version(path, content, old), new))
+                    merged.set(path := new.path, new)
+            for clash in clashes:
                 self._conflict(path, clash)
+
+    def _by_agent(self, todo: Todo) -> bool:
+        paths = [todo_path(todo.goal_id, todo.todo_id, closed) for closed in (False, True)]
+        steps = audit.history(self.ours.store, self.base.revision, str(self.ours.revision), paths)
+        return next((by.agent for _, _, by in steps if by and by.operation in STOPPING), False)
 
     def _whole_file(
         self, path: str, ours: bytes | None, theirs: bytes | None, ours_stands: bool = False
@@ -188,7 +216,7 @@ class _Merge:
                 theirs_with=theirs_with if clash.theirs_with else None,
                 stands=clash.stands,
                 cause=clash.cause,
-                holds_work=clash.field in HOLDS_WORK.get(kind, ()),
+                holds_work=clash.field in HOLDS_WORK.get(kind, ()) and not clash.goes_on,
             )
         )
 
