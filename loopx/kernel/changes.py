@@ -43,4 +43,5 @@ def change(old: Tree, new: Tree, paths: list[str]) -> Change:
     before, after = (
         next(filter(None, (record_at(tree, path) for path in paths)), None) for tree in (old, new)
     )
-    return Change(after.path if after else paths[0], before, after)
+    found = after or before
+    return Change(found.path if found else paths[0], before, after)

@@ -240,12 +240,7 @@ class Eligibility:
         """The id and status of a todo, or of whatever replaced it."""
         if todo_id in self._open:
             return todo_id, self._open[todo_id]
-        goal_id, seen = self.goal.goal_id, set()
-        while (status := self.state.status_of(goal_id, todo_id)) == "cancelled" and todo_id not in seen:
-            seen.add(todo_id)
-            old = self.state.todo(goal_id, todo_id)
-            todo_id = (old and old.superseded_by) or todo_id
-        return todo_id, status
+        return self.state.outcome(self.goal.goal_id, todo_id)
 
     def resumable(self, todo: Todo) -> bool:
         kind, _, subject = (todo.resume_when or "").partition(":")

@@ -111,6 +111,15 @@ class State:
             return status
         return next((each.status for each in self._strays(Todo, goal_id) if each.todo_id == todo_id), None)
 
+    def outcome(self, goal_id: str, todo_id: str) -> tuple[str, str | None]:
+        """The id and status of a todo, or of whatever replaced it."""
+        seen = set()
+        while (status := self.status_of(goal_id, todo_id)) == "cancelled" and todo_id not in seen:
+            seen.add(todo_id)
+            old = self.todo(goal_id, todo_id)
+            todo_id = (old and old.superseded_by) or todo_id
+        return todo_id, status
+
     def commit_of(self, goal_id: str, todo_id: str) -> str | None:
         """The commit that holds a closed todo's work, if a turn landed it."""
         return self.tree.memo(f"goals/{goal_id}/archive/{shard(todo_id)}", commits).get(todo_id)
@@ -122,15 +131,20 @@ class State:
     def gates(self, goal_id: str) -> list[Gate]:
         """The gates that hold work, oldest first.
 
-        An approved gate whose work was reworded since is open again, for that work alone. This is
-        derived, so it also follows an edit made with plain git.
+        A gate on a superseded todo holds its replacement. An approved gate whose work was reworded since
+        is open again, for that work alone. Both are derived, so they also follow a merge or an edit made
+        with plain git.
         """
         stored = [*walk(self.tree, f"goals/{goal_id}/gates", Gate), *self._strays(Gate, goal_id, "archive")]
-        holding = {gate.gate_id: gate for gate in stored if gate.holding}
+        holding = {gate.gate_id: self._following(gate) for gate in stored if gate.holding}
         for gate_id, todo_id in self.census(goal_id)["reworded"]:
             gate = holding.get(gate_id) or self._asked_again(goal_id, gate_id)
             holding[gate_id] = replace(gate, blocks=tuple(dict.fromkeys((*gate.blocks, todo_id))))
         return sorted(holding.values(), key=lambda gate: (gate.created_at or "~", gate.gate_id))
+
+    def _following(self, gate: Gate) -> Gate:
+        blocks = tuple(dict.fromkeys(self.outcome(gate.goal_id, each)[0] for each in gate.blocks))
+        return gate if blocks == gate.blocks else replace(gate, blocks=blocks)
 
     def _asked_again(self, goal_id: str, gate_id: str) -> Gate:
         old = record_at(self.tree, gate_path(goal_id, gate_id, True))

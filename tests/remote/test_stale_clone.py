@@ -110,3 +110,35 @@ def test_an_update_that_takes_a_claim_has_one_winner(team, pair, tmp_path):
     two.fails(*take, code=4)
     mine = two.add("New", "--claimed-by", "b")
     supersede(two, mine, "--agent-id", "b")
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_gate_opened_elsewhere_holds_the_replacement(pair, decision):
+    one, two, todo = pair
+    gate = ask(one, todo)
+    new = supersede(two, todo, "--agent-id", "b")
+    assert offered(two, "b") is None
+    one.ok("gate", decision, gate)
+    assert offered(two, "b") == (new if decision == "approve" else None)
+
+
+@pytest.mark.parametrize("how", ["accept", "squash"])
+def test_a_gate_opened_during_review_holds_the_replacement(goal, how):
+    todo = goal.add("Work")
+    new = supersede(goal, todo, "--propose", "p")
+    ask(goal, todo)
+    if how == "accept":
+        goal.ok("proposal", "accept", "p")
+    else:
+        with goal.by_hand() as files:
+            goal.git("-C", files, "merge", "--squash", "loopx/proposals/p")
+    assert goal.fails("todo", "claim", new, "--agent-id", "a")["code"] == "gate"
+
+
+def test_a_reopened_gate_holds_the_replacement(goal):
+    todo = goal.add("Work")
+    gate = ask(goal, todo)
+    goal.ok("gate", "approve", gate)
+    new = goal.ok("todo", "supersede", todo)["successor"]["todo_id"]
+    goal.ok("gate", "reopen", gate)
+    assert goal.fails("todo", "claim", new, "--agent-id", "a")["code"] == "gate"

@@ -45,7 +45,7 @@ def test_a_merge_that_ends_a_lease(tmp_path):
     sync(team.first)
     other = team.join("other")
     other.ok("remote", "unset")
-    other.ok("todo", "update", todo, "--claimed-by", "b")
+    other.ok("todo", "update", todo, "--unset", "claimed_by")
     other.ok("remote", "set", "origin")
     team.first.ok("task-lease", "acquire", todo, "--agent-id", "a")
     base = team.first.tip

@@ -135,7 +135,8 @@ def _heading(conflict: Result) -> Iterator[str]:
 
 def _what(conflict: Result) -> str:
     field = "text" if conflict["field"] == "file" else conflict["field"]
-    return f"{field} of {conflict['todo_id'] or conflict['path']}"
+    lease = "the lease on " if conflict["path"].split("/")[2:3] == ["leases"] else ""
+    return f"{field} of {lease}{conflict['todo_id'] or conflict['path']}"
 
 
 def _origin(conflict: Result, side: str) -> str:
