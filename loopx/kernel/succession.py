@@ -30,7 +30,8 @@ def catch_up(
         return values, clashes
     if merged.claimed_by != replaced.claimed_by and heir.claimed_by in (None, replaced.claimed_by):
         values.update(claimed_by=merged.claimed_by, claimed_at=merged.claimed_at)
-    if merged.superseded_by != replaced.superseded_by or (other.closed and not other.superseded_by):
+    ended = other.closed and (other.status, other.closed_at) != (base.status, base.closed_at)
+    if merged.superseded_by != replaced.superseded_by or (ended and not other.superseded_by):
         fate = f"replaced by {other.superseded_by}" if other.superseded_by else other.status
         cause = f"It replaces {base.todo_id}, which in another clone is {fate}"
         kept = values.get("status", heir.status)

@@ -39,6 +39,14 @@ def test_random_commands_in_two_clones(tmp_path, seed):
         legal(team.first, base)
 
 
+def test_reopening_and_then_superseding_clashes_with_nothing(goal):
+    goal.ok("todo", "cancel", todo := goal.add("Work"))
+    base = goal.tip
+    goal.ok("todo", "reopen", todo)
+    goal.ok("todo", "supersede", todo, "--next", "Again")
+    legal(goal, base)
+
+
 def test_a_merge_that_ends_a_lease(tmp_path):
     team = Team(tmp_path)
     todo = team.first.add("Work", "--claimed-by", "a")
