@@ -99,4 +99,4 @@ def address(url: str) -> str:
     """The place that a URL names, whoever logs in there."""
     import re
 
-    return re.sub(r"(?<=://)[^/]*@", "", url.removeprefix("file://"))
+    return re.sub(r"(?<=://)[^/]*@", "", url.removeprefix("file://").rstrip("/"))

@@ -121,11 +121,11 @@ def _run(repo: Repo, *args: str) -> _Ran:
     patience = _patience()
     env = {"SSH_ASKPASS_REQUIRE": "never", **repo.env()}
     env.update(GIT_TERMINAL_PROMPT="0", GCM_INTERACTIVE="never", LC_ALL="C", LANGUAGE="C")
-    pipe = subprocess.PIPE
+    pipe, (main, name) = subprocess.PIPE, os.path.split(repo.common_dir)
     # In a session of its own, ssh has no terminal to ask on, and a time-out can end all that git started.
     with subprocess.Popen(
         ["git", *args],
-        cwd=repo.root,
+        cwd=main if name == ".git" else repo.root,  # a relative URL starts at the main checkout
         env=env,
         stdin=subprocess.DEVNULL,
         stdout=pipe,

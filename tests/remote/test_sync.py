@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -312,3 +313,13 @@ def test_a_first_write_in_a_clone_without_hooks_says_so_once(pair, team, tmp_pat
     clone = team.bare.clone(tmp_path / "fresh")
     assert "loopx init" in clone.ok("todo", "add", "x")["warnings"][0]
     assert not clone.ok("todo", "add", "y").get("warnings")
+
+
+def test_a_relative_url_works_from_any_worktree_and_a_final_slash_changes_nothing(pair, team, tmp_path):
+    one = pair[0]
+    one.git("remote", "set-url", "origin", url := os.path.relpath(team.bare.path, one.path))
+    one.ok("remote", "set", "origin")
+    one.git("remote", "set-url", "origin", f"{url}/")
+    one.git("worktree", "add", "--detach", deep := tmp_path / "far/away/tree", "loopx/state")
+    Project(deep).add("From afar")
+    assert Project(deep).ok("sync")["pushed_count"] == 1
