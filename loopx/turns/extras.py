@@ -18,10 +18,11 @@ from loopx.git import read_text
 # Never an agent's work, even if the project does not ignore it.
 INSTALLED = re.compile(r"node_modules|\.?venv|site-packages|[._].*cache_*|.*\.(egg|dist)-info")
 INSTALLED_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".git")
-# No agent's work either, where the project ignores it.
+# No agent's work either, where the project ignores it. A compiler's record of what it has built is left out:
+# with its output hidden and that in sight, the validator's build would skip the work.
 BUILT = re.compile(
-    rf"{INSTALLED.pattern}|\..*|caches?|vendor|deps|Pods|bower_components|_?build|cmake-build-.*|dist|target"
-    r"|out|bin|obj|coverage|htmlcov|.*\.(o|a|so|dylib|class|jar|wasm|py[co]|tsbuildinfo|log|lock)"
+    rf"{INSTALLED.pattern}|\.(?!tsbuildinfo).*|caches?|vendor|deps|Pods|bower_components|_?build|dist|target"
+    r"|cmake-build-.*|out|bin|obj|coverage|htmlcov|.*\.(o|a|so|dylib|class|jar|wasm|py[co]|log|lock)"
 )
 
 
@@ -92,6 +93,13 @@ class Extras:
         if (paths := set(ignored)) != self.accepted:
             local.write(os.path.join(self.home, "accepted"), json.dumps([*paths]))
 
+    def strays(self, ignored: Iterable[str]) -> list[str]:
+        """Those that a host may have written by hand: no program, and not beside a tool's output."""
+        accepted = self.accepted
+        outputs = {os.path.dirname(path) for path in accepted} - {""}
+        others = (path for path in ignored if path not in accepted and os.path.dirname(path) not in outputs)
+        return sorted(path for path in others if not _is_program(os.path.join(self.folder, path)))
+
     def hide(self, strays: Iterable[str]) -> None:
         for path in strays:
             _move(self.folder, self.aside, path)
@@ -103,6 +111,13 @@ class Extras:
                 with suppress(FileExistsError, NotADirectoryError):
                     _move(self.aside, self.folder, path)
         shutil.rmtree(self.aside, ignore_errors=True)
+
+
+def _is_program(path: str) -> bool:
+    if not os.access(path, os.R_OK | os.X_OK):
+        return False
+    with open(path, "rb") as file:
+        return b"\0" in file.read(8000)  # as git tells binary from text
 
 
 def _contents(folder: str) -> list[tuple[str, str]]:

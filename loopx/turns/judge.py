@@ -58,7 +58,7 @@ def judge(session: Session, turn: Journal, space: Workspace, tree: Worktree, bra
             elif checks.hidden and error.code == "validation_failed":
                 turn.reason += (
                     f" It ran without {_named(session, checks.hidden)}, which git ignores and would not land."
-                    " If it is source, take it out of .gitignore; if a tool makes it, leave that to --setup."
+                    " Take source out of .gitignore, and have the validator build the rest."
                 )
             turn.unstartable = checks.unstartable(error)
         else:

@@ -224,7 +224,7 @@ class Worktree(Workspace):
             self.extras.restore({path: kind for path, kind in altered.items() if path not in tracked})
 
     def strays(self) -> list[str]:
-        return sorted({*self.ignored()} - self.extras.accepted)
+        return self.extras.strays(self.ignored())
 
     @contextmanager
     def showing_only(self, commit: str) -> Iterator[list[str]]:

@@ -86,6 +86,21 @@ def test_work_that_needs_an_ignored_source_file_fails_until_it_is_unignored(goal
     assert files(goal) == [".gitignore", "app.py", "lib/u.py"]
 
 
+BUILD = "cmp -s .tsbuildinfo a.src || { mkdir -p lib; cp *.src lib; cp a.src .tsbuildinfo; }"
+
+
+@pytest.mark.parametrize(
+    ("validator", "flags"),
+    [(f"{BUILD}; test -f lib/b.src", ()), ("test -f lib/b.src", ("--setup", BUILD)), ("./app", ())],
+)
+def test_what_the_host_built_does_not_fail_its_work(goal, hosts, validator, flags):
+    commit(goal, ".gitignore", "lib/\n*.tsbuildinfo\napp\n")
+    commit(goal, "a.src", "1\n")
+    goal.add("Build", "--validate", validator)
+    turn(goal, hosts(f"echo 2 > a.src; echo 3 > b.src; {BUILD}; cp /bin/sh app"), *flags)
+    assert files(goal) == ["a.src", "b.src"]
+
+
 def test_what_tools_set_up_and_validators_make_stays_in_sight(goal, hosts):
     commit(goal, ".gitignore", "node_modules/\nenv/\n.cache/\nbuild/\ndata/\nmemo\nnotes.txt\n")
     made = "node_modules/m/i.js env/pyvenv.cfg env/lib/x.py .cache/c build/app"
