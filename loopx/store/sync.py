@@ -22,6 +22,8 @@ from loopx.store.store import RESTORE, Store, fault
 from loopx.store.transact import Attempt, Outcome, transact
 
 CONTENDED_SECONDS = 90
+EAGER_SECONDS = 30
+QUEUED_SECONDS, WRITES_PER_GAP, GAP_SECONDS = 0.05, 30, 1.5
 LONGEST_PAUSE_SECONDS = 8
 FRUITLESS_PUSHES = 3  # in a row, with nobody else moving the branch
 LOOK = "Run `loopx sync`, then look at `loopx log`. A repeat with the same --idempotency-key is safe."
@@ -75,7 +77,10 @@ class Link(local.Lock):
             if pushed.status == "accepted":
                 return Exchanged(self._landed(outcome, ours, candidate, candidate), theirs, candidate)
             if pushed.status == "raced":
-                _pause(losses, time.monotonic() - began)
+                import random
+
+                now = time.monotonic()
+                time.sleep(random.uniform(0, longest_pause(losses, now - began, now - started)))
             elif pushed.status != "refused" and outcome.changed:
                 unanswered.append(outcome)
             before, theirs = theirs, theirs if pushed.status == "refused" else self._look(unanswered)
@@ -247,16 +252,21 @@ def warned(result: dict[str, object], warning: str) -> dict[str, object]:
     return {**result, "warnings": [*(earlier if isinstance(earlier, list) else ()), warning]}
 
 
-def _pause(losses: int, took: float) -> None:
-    """A random wait that grows with each loss, in units of how long a try takes on this link."""
-    import random
+def longest_pause(losses: int, took: float, waited: float) -> float:
+    """It grows with each loss, in units of how long a try takes on this link.
 
-    time.sleep(random.uniform(0, min(took * (1.5**losses - 1), LONGEST_PAUSE_SECONDS)))
+    Whoever has just won does not wait at all, so a writer that has waited long presses, or would starve.
+    """
+    return took if waited > EAGER_SECONDS else min(took * (1.5**losses - 1), LONGEST_PAUSE_SECONDS)
 
 
 def decide(store: Store, attempt: Attempt, who: Callable[[], Identity]) -> Outcome:
     """A write that has one winner across machines."""
-    with Link(store, who) as link:
+    link, asked = Link(store, who), time.monotonic()
+    with link:
+        # Agents that queue here push back to back, sooner than another clone can catch up. So leave gaps.
+        if time.monotonic() - asked > QUEUED_SECONDS and os.urandom(1)[0] < 256 / WRITES_PER_GAP:
+            time.sleep(GAP_SECONDS)
         return link.exchange(attempt).outcome
 
 

@@ -11,6 +11,7 @@ from loopx import catalog
 from loopx.errors import Conflict
 from loopx.kernel.call import Call
 from loopx.session import Session
+from loopx.store.sync import longest_pause
 from tests.remote.support import AGENTS, add_many, executable, sync, titles, todos, tree
 from tests.support import FULL
 
@@ -245,3 +246,8 @@ def test_pausing_what_looks_paused_here_stops_a_goal_resumed_elsewhere(pair):
     two.ok("goal", "resume"), sync(two)
     assert one.ok("goal", "pause")["changed"]
     assert two.fails("todo", "claim", todo, "--agent-id", "a")["code"] == "paused"
+
+
+def test_a_loser_backs_off_at_first_and_presses_once_it_has_waited_long():
+    assert [longest_pause(losses, 0.2, 10) for losses in (1, 2, 20)] == [0.1, 0.25, 8]
+    assert longest_pause(20, 0.2, 31) == 0.2
