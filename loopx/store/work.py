@@ -62,10 +62,15 @@ def tip(repo: Repo, goal_id: str) -> str | None:
         if not own:
             return None
         said = repo.git("rev-list", "--format=%B", str(target), f"^{gone}")
-        quoted = all(oid[:10] in said or f"Loopx-Todo: {todo}" in said for oid, _, todo in own)
+        quoted = all(quotes(said, oid, todo) for oid, _, todo in own)
         if quoted or holds(repo, str(target), own[0][0]):
             return None
     return gone
+
+
+def quotes(messages: str, commit: str, todo_id: str | None) -> bool:
+    """Whether commit messages name a todo's commit, as those of a squash do."""
+    return commit[:10] in messages or f"Loopx-Todo: {todo_id}" in messages
 
 
 def main(repo: Repo, named: str | None = None) -> str | None:

@@ -167,9 +167,8 @@ def _restyle(entry: str, old: Any, new: Any) -> str:
     yaml.width = 1 << 30
     dash = re.search(r"^( *)- ", entry, re.MULTILINE)
     yaml.indent(sequence=len(dash[1]) + 2 if dash else 2, offset=len(dash[1]) if dash else 0)
-    document = yaml.load(
-        entry.replace("\t", " ")
-    )  # libyaml takes a tab for a space, and this loader does not
+    # libyaml takes a tab for a space, and this loader does not.
+    document = yaml.load(entry.replace("\t", " "))
     (key,) = document
     held = document[key]
     if isinstance(held, list) and isinstance(old, tuple) and len(held) == len(old):

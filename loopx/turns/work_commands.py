@@ -114,7 +114,7 @@ def _elsewhere(session: Session, goal: Goal, base: str) -> int:
         return 0
     since = times.moment(made[absent[-1]].created_at) - timedelta(days=1)  # clocks differ
     said = repo.git("rev-list", "--format=%B", f"--since={since.isoformat()}", base, "--")
-    return sum(each[:10] not in said and f"Loopx-Todo: {made[each].todo_id}" not in said for each in absent)
+    return sum(not work.quotes(said, each, made[each].todo_id) for each in absent)
 
 
 def _uncommitted(repo: Repo, tip: str) -> list[str]:
