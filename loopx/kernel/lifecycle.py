@@ -152,7 +152,7 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
     return {"todo": todo_card(old), "successor": todo_card(new)}
 
 
-_INHERITED_LISTS = ("validators", "excluded_agents", "decision_scopes")
+_INHERITED_LISTS = ("acceptance", "validators", "excluded_agents", "decision_scopes")
 
 
 @request

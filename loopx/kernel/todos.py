@@ -29,12 +29,22 @@ from loopx.model.values import (
     Text,
 )
 
-ADDITIVE = ("labels", "links", "depends_on", "excluded_agents", "required_capabilities", "decision_scopes")
+ADDITIVE = (
+    "acceptance",
+    "labels",
+    "links",
+    "depends_on",
+    "excluded_agents",
+    "required_capabilities",
+    "decision_scopes",
+)
 
 
 @request
 class TodoFields:
     description: Text | None = option("What to do, and what done means.", default=None)
+    acceptance: Lines = option("A sentence that is true once it is done.", default=(), flag="--accept")
+    optional: bool | None = option("It holds no parent, and is done only when asked for.", default=None)
     role: Role | None = option("Who must act; an agent unless given.", default=None)
     priority: Priority | None = option("P0 goes first; P1 unless given.", default=None)
     action_kind: Line | None = option("The kind of work, such as review_pr.", default=None)
@@ -87,7 +97,7 @@ class Update(TodoFields, TodoRef):
 def update(draft: Draft, request: Update) -> TodoResult:
     """Change a todo, or append a note.
 
-    Labels, links, dependencies, exclusions, capabilities and decision scopes add to the todo's.
+    Acceptance, labels, links, dependencies, exclusions, capabilities and decision scopes add to the todo's.
     Validators and write scopes replace its own.
     """
     old = todo = draft.todo(request.todo_id)
@@ -119,7 +129,8 @@ def unset(old: Todo | Goal, items: tuple[str, ...], allowed: set[str]) -> dict[s
     for item in items:
         spelt, _, dropped = item.partition("=")
         word = spelt.lstrip("-").replace("-", "_")
-        names = (word, word + "s", word[:-1] + "ies", word[:-1] + "ors")  # label, capability, validate
+        # The option's name will do for the field's: label, capability, validate, accept.
+        names = (word, word + "s", word[:-1] + "ies", word[:-1] + "ors", word + "ance")
         if not (name := next((name for name in names if name in allowed), None)):
             raise UsageError("invalid_value", f"Cannot unset {spelt}.", f"Use {', '.join(sorted(allowed))}.")
         current = values.get(name, getattr(old, name))
@@ -205,5 +216,5 @@ def lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:
         return "role"
     if not all(scopes.contains(old.write_scopes, scope) for scope in new.write_scopes or ("**",)):
         return "write scope"
-    kept = ("excluded_agents", "decision_scopes")
+    kept = ("acceptance", "excluded_agents", "decision_scopes")
     return next((name for name in kept if not {*getattr(old, name)} <= {*getattr(new, name)}), None)

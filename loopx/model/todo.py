@@ -65,6 +65,7 @@ class Todo(Record):
     status: TodoStatus = "open"
     priority: Priority = "P1"
     preempts: Switch = False  # offered before all other work, an agent's own claims included
+    optional: Switch = False  # it holds no parent, and agents take it only when it is asked for
     role: Role = "agent"
     action_kind: Line | None = None
     labels: Lines = ()
@@ -101,6 +102,7 @@ class Todo(Record):
     reopened_at: Time | None = None
     imported: dict[Line, Text] | None = None  # the source's own fields
     description: Text | None = None
+    acceptance: Lines = ()  # sentences that are true once it is done
     notes: Annotated[tuple[Note, ...], MANY] = ()
 
     def home(self) -> str:
@@ -120,13 +122,19 @@ class Todo(Record):
 
     @property
     def wording(self) -> str:
-        return digest(self.title, self.description)
+        """A digest of the words that a decision was given for."""
+        if not self.acceptance:  # stored rulings hold the digest of these two alone
+            return digest(self.title, self.description)
+        return digest(self.title, self.description, self.acceptance)
 
     @property
     def meaning(self) -> int:
         """A checksum of what the todo asks for. Claims, polls and notes leave it alone."""
         asked = self.todo_id, self.title, self.description, self.status, self.priority, self.depends_on
-        return crc32(ascii(asked).encode())
+        checksum = crc32(ascii(asked).encode())
+        if self.acceptance or self.optional:
+            checksum = crc32(ascii((self.acceptance, self.optional)).encode(), checksum)
+        return checksum
 
 
 def waits_for(todo: Todo) -> tuple[str, ...]:

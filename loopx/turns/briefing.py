@@ -42,6 +42,7 @@ def parts(scope: Scope, goal: Goal, todo: Todo | None) -> dict[str, Any]:
         and {
             "title": todo.title,
             "description": todo.description,
+            "acceptance": todo.acceptance,
             "action_kind": todo.action_kind,
             "notes": todo.notes[-SHOWN_NOTES:],
         },

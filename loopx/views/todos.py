@@ -26,7 +26,9 @@ Status = Annotated[Literal["open", "blocked", "deferred", "done", "cancelled", "
 class Filter(Listing, Capable):
     status: Status | None = option("Only this status; unless given, all that is not closed.", default=None)
     ready: bool = option("Only what is runnable and unclaimed.", default=False)
-    search: Line | None = option("Words to find in the id, title, description or notes.", default=None)
+    search: Line | None = option(
+        "Words to find in the id, title, description, acceptance or notes.", default=None
+    )
     labels: Lines = option("Only with this label.", default=(), flag="--label")
     priority: Priority | None = option("Only this priority.", default=None)
     role: Role | None = option("Only for agents, or only for people.", default=None)
@@ -77,7 +79,8 @@ def _candidates(scope: Scope, goal: Goal, request: Filter) -> Iterator[Todo]:
 
 def _matches(todo: Todo, request: Filter) -> bool:
     if request.search:
-        parts = todo.todo_id, todo.title, todo.description or "", *(note["text"] for note in todo.notes)
+        notes = (note["text"] for note in todo.notes)
+        parts = todo.todo_id, todo.title, todo.description or "", *todo.acceptance, *notes
         text = "\n".join(parts).casefold()
         if not all(word in text for word in request.search.casefold().split()):
             return False

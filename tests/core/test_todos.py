@@ -1,6 +1,10 @@
 import time
+from dataclasses import replace
 
 import pytest
+
+from loopx.model.record import digest
+from loopx.model.todo import Todo
 
 
 def titles(result):
@@ -262,3 +266,22 @@ def test_a_cycle_is_refused_with_a_command_that_clears_the_way(goal, flag, form)
     link = ("todo", "update", first, flag, form.format(second))
     goal.ok(*goal.fails(*link)["hint"].partition(": loopx ")[2].split())
     goal.ok(*link)
+
+
+def test_acceptance_is_shown_searched_and_sent_to_the_agent(goal):
+    todo = goal.add("Export", "--accept", "It has a header row.")
+    goal.ok("todo", "update", todo, "--accept", "Commas are quoted.")
+    both = ["It has a header row.", "Commas are quoted."]
+    assert goal.show(todo)["todo"]["acceptance"] == both
+    assert "- Commas are quoted." in goal.run("todo", "show", todo).out
+    assert titles(goal.ok("todo", "list", "--search", "commas")) == ["Export"]
+    assert goal.ok("turn", "plan", "--agent-id", "a")["turn_envelope"]["task"]["acceptance"] == both
+    goal.fails("todo", "update", todo, "--unset", "accept", "--agent-id", "a")
+    goal.ok("todo", "update", todo, "--unset", "accept")
+    assert goal.show(todo)["todo"]["acceptance"] == []
+
+
+def test_acceptance_is_part_of_the_wording_only_where_there_is_some():
+    plain = Todo(goal_id="g", todo_id="t", title="Export", description="As CSV")
+    assert plain.wording == digest("Export", "As CSV")
+    assert replace(plain, acceptance=("It has a header row.",)).wording != plain.wording

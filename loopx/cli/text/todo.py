@@ -60,6 +60,7 @@ def shown(result: Result) -> Iterator[str]:
         "role",
         "claimed_by",
         "description",
+        "acceptance",
         "notes",
         "rulings",
     )
@@ -74,6 +75,10 @@ def shown(result: Result) -> Iterator[str]:
     yield from fields(details, above, "  ")
     if todo["description"]:
         yield from ("", *block(todo["description"]))
+    if todo["acceptance"]:
+        yield from ("", "  Acceptance:")
+        for sentence in todo["acceptance"]:
+            yield from block(f"- {sentence}")
     for note in todo["notes"]:
         yield from (
             "",
