@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from loopx import local
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git import Repo, read_text
+from loopx.host_markers import host_marker
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation, tidy
 from loopx.model.values import label, map_text, relative
@@ -32,27 +33,10 @@ if TYPE_CHECKING:
 
     Decide = Callable[[Draft], Mapping[str, Any]]
 
-# What agent hosts set for their child processes. They catch accidents; they prove nothing.
-HOST_MARKERS = (
-    "LOOPX_TURN",
-    "AI_AGENT",
-    "PI_CODING_AGENT",
-    "OPENCODE",
-    "CLAUDECODE",
-    "CLAUDE_CODE_CHILD_SESSION",
-    "CODEX_THREAD_ID",
-    "CODEX_CI",
-    "CODEX_SANDBOX",
-    "CODEX_SANDBOX_NETWORK_DISABLED",
-)
 CLOCK_SKEW = timedelta(minutes=2)
 NO_HOOKS = (
     "Run `loopx init` in this clone: until then no hook keeps `git push --all` from publishing the state."
 )
-
-
-def host_marker() -> str | None:
-    return next((name for name in HOST_MARKERS if os.environ.get(name)), None)
 
 
 class _Contested(Exception):

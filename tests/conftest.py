@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from loopx.session import HOST_MARKERS
+from loopx.host_markers import HOST_MARKERS
 from tests.support import Project
 
 

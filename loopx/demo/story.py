@@ -11,7 +11,7 @@ from typing import Any
 
 from loopx.demo import agent
 from loopx.errors import Unavailable
-from loopx.session import HOST_MARKERS
+from loopx.host_markers import HOST_MARKERS
 
 GOAL = "textkit"
 AGENTS = ("agent-1", "agent-2", "agent-3")

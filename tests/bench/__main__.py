@@ -14,7 +14,7 @@ import time
 from functools import cache, partial
 from pathlib import Path
 
-from loopx.session import HOST_MARKERS
+from loopx.host_markers import HOST_MARKERS
 from tests.bench import fixtures, remote_claims, turn_cost
 from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
