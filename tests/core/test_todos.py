@@ -272,13 +272,13 @@ def test_acceptance_is_shown_searched_and_sent_to_the_agent(goal):
     todo = goal.add("Export", "--accept", "It has a header row.")
     goal.ok("todo", "update", todo, "--accept", "Commas are quoted.")
     both = ["It has a header row.", "Commas are quoted."]
-    assert goal.show(todo)["todo"]["acceptance"] == both
+    assert goal.show(todo)["acceptance"] == both
     assert "- Commas are quoted." in goal.run("todo", "show", todo).out
     assert titles(goal.ok("todo", "list", "--search", "commas")) == ["Export"]
     assert goal.ok("turn", "plan", "--agent-id", "a")["turn_envelope"]["task"]["acceptance"] == both
     goal.fails("todo", "update", todo, "--unset", "accept", "--agent-id", "a")
     goal.ok("todo", "update", todo, "--unset", "accept")
-    assert goal.show(todo)["todo"]["acceptance"] == []
+    assert goal.show(todo)["acceptance"] == []
 
 
 def test_acceptance_is_part_of_the_wording_only_where_there_is_some():
