@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 
@@ -100,3 +101,21 @@ def address(url: str) -> str:
     import re
 
     return re.sub(r"(?<=://)[^/]*@", "", url.removeprefix("file://").rstrip("/"))
+
+
+def explain(error: OSError) -> Unavailable:
+    """A failure of this machine, such as a full disk, with what to do about it."""
+    what = f"{error.strerror or error}" + (
+        f" ({os.path.basename(error.filename)})" if isinstance(error.filename, str) else ""
+    )
+    if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        return Unavailable(
+            "read_only",
+            f"A file could not be opened: {what}. State is written under .git, which must be writable.",
+            "In a sandbox such as Codex's, use the MCP server (`loopx mcp`), allow the loopx command by a "
+            "rule, or add the result of `git rev-parse --git-common-dir` to the writable roots.",
+        )
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return Unavailable(
+        "disk_full" if full else "system_error", f"{what}.", "Nothing was lost. Fix that and try again."
+    )

@@ -5,16 +5,15 @@ The store and the records load on first use, since a scan needs neither.
 
 from __future__ import annotations
 
-import errno
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from loopx import local
-from loopx.errors import LoopxError, Refused, Unavailable
+from loopx.errors import LoopxError, Refused
 from loopx.git import Repo, read_text
 from loopx.host_markers import host_marker
 from loopx.kernel.call import Call
@@ -91,7 +90,7 @@ class Session:
             self.call, self.operation, self.request = tidy(self.call), operation, tidy(request)
             return {"ok": True, **self._dispatch()}
         except OSError as error:
-            raise self.safe(_explain(error)) from None
+            raise self.safe(local.explain(error)) from None
         except LoopxError as error:
             raise self.safe(error) from None
         finally:
@@ -169,10 +168,11 @@ class Session:
 
         return Screen(self.repo).redact(text)
 
-    def transact(self, decide: Decide, *, founding: bool = False) -> dict[str, Any]:
+    def transact(self, decide: Decide, *, founding: bool = False, publish: bool = False) -> dict[str, Any]:
         """Commit what `decide` drafts, honouring the common options. It may be called more than once.
 
         With `founding`, the state is not checked first: there may be none, or it may be under repair.
+        `publish` pushes the write whatever it changes, for a caller whose next step is on the remote.
         """
         from loopx.store import trust
 
@@ -192,7 +192,7 @@ class Session:
             actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
             unguarded = not founding and self.store.tip().branch is None
             try:
-                outcome = self._land(attempt)
+                outcome = self._land(attempt, founding, publish)
             except _Contested:
                 self.operation = replace(self.operation, one_winner=True)
                 return self.transact(decide, founding=founding)
@@ -202,18 +202,24 @@ class Session:
                 trust.accept(self.repo, outcome.authored)
         return _response(outcome)
 
-    def _land(self, attempt: Attempt) -> Outcome:
-        """With a remote, a one-winner write is decided there, and one that stops work is pushed at once."""
+    def _land(self, attempt: Attempt, founding: bool, publish: bool) -> Outcome:
+        """With a remote, a one-winner write is decided there, and an urgent one is pushed at once."""
         from loopx.store.transact import transact
 
-        urgent = self.operation.one_winner or self.operation.stops_work
-        if not urgent or not local.declared_remote(self.repo):
+        if not local.declared_remote(self.repo):
             return transact(self.store, attempt)
-        from loopx.store import sync
-
         if self.operation.one_winner:
-            return sync.decide(self.store, attempt, lambda: self.identity)
-        return sync.announce(self.store, attempt, lambda: self.identity, self._redact)
+            from loopx.store.sync import decide
+
+            return decide(self.store, attempt, lambda: self.identity)
+        outcome = transact(self.store, attempt)
+        # A write that changes nothing here may be needed there: a goal that we see paused may have resumed.
+        unconfirmed = not outcome.changed and not founding
+        if not (outcome.urgent or unconfirmed or publish):
+            return outcome
+        from loopx.store.sync import announce
+
+        return announce(self.store, outcome, attempt, lambda: self.identity, self._redact)
 
     def catch_up(self) -> None:
         """Bring in what the declared remote has, if there is one, and push nothing."""
@@ -271,9 +277,17 @@ class Session:
             "As-Operator": "true" if actor.operator and actor.as_operator else None,
         }
         text = commits.message(draft.subject or self.operation.name, trailers, base.screen.scanner.redact)
+        revision = commits.write(base, files, text, self.identity)
         return transact.Outcome(
-            commits.write(base, files, text, self.identity), True, result, draft.refusal, authored
+            revision, True, result, draft.refusal, authored, self._is_urgent(draft, files)
         )
+
+    def _is_urgent(self, draft: Draft, paths: Iterable[str]) -> bool:
+        if self.operation.one_winner or not local.declared_remote(self.repo):
+            return False
+        from loopx.kernel.urgency import is_urgent
+
+        return is_urgent(draft, paths)
 
     @cached_property
     def _request_digest(self) -> str:
@@ -323,20 +337,3 @@ def _response(outcome: Outcome) -> dict[str, Any]:
     if refusal := outcome.refusal:
         raise type(refusal)(refusal.code, refusal.message, refusal.hint, **response)
     return response
-
-
-def _explain(error: OSError) -> Unavailable:
-    what = f"{error.strerror or error}" + (
-        f" ({os.path.basename(error.filename)})" if isinstance(error.filename, str) else ""
-    )
-    if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
-        return Unavailable(
-            "read_only",
-            f"A file could not be opened: {what}. State is written under .git, which must be writable.",
-            "In a sandbox such as Codex's, use the MCP server (`loopx mcp`), allow the loopx command by a "
-            "rule, or add the result of `git rev-parse --git-common-dir` to the writable roots.",
-        )
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return Unavailable(
-        "disk_full" if full else "system_error", f"{what}.", "Nothing was lost. Fix that and try again."
-    )

@@ -44,7 +44,7 @@ def _failed(_: Poll, result: dict[str, Any]) -> int:
     return int(any(each["error"] for each in result["capabilities"]))
 
 
-@runs("capability run", "write", stops_work=True, exit_code=_failed)
+@runs("capability run", "write", exit_code=_failed)
 def poll(session: Session, request: Poll) -> dict[str, Any]:
     """Look at the outside world now, and commit what follows. One that fails stops no other."""
     if replayed := session.replay():

@@ -45,7 +45,7 @@ class Ask:
     options: Lines = option("A choice to offer.", default=(), flag="--option")
 
 
-@writes("gate open", stops_work=True, proposable=True)
+@writes("gate open", proposable=True)
 def ask(draft: Draft, request: Ask) -> GateResult:
     """Ask a person. With no scope given, the gate holds the whole goal."""
     return open_gate(draft, request, draft.new_id("gate"))

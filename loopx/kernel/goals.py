@@ -107,7 +107,7 @@ class Configure(GoalFields, GoalRef):
     unset: Lines = option("Reset a field, or with FIELD=VALUE drop one item of a list.", default=())
 
 
-@writes("goal configure", stops_work=True, proposable=True)
+@writes("goal configure", proposable=True)
 def configure(draft: Draft, request: Configure) -> GoalResult:
     """Change a goal's limits. A list that you give replaces the goal's."""
     goal = draft.goal(request.goal)
@@ -146,7 +146,7 @@ def _move(draft: Draft, request: Transition, verb: str, status: str) -> GoalResu
     return goal_result(goal)
 
 
-@writes("goal pause", stops_work=True, proposable=True)
+@writes("goal pause", proposable=True)
 def pause(draft: Draft, request: Transition) -> GoalResult:
     """Stop offering the goal's work."""
     return _move(draft, request, "pause", "paused")
@@ -158,7 +158,7 @@ def resume(draft: Draft, request: Transition) -> GoalResult:
     return _move(draft, request, "resume", "active")
 
 
-@writes("goal complete", stops_work=True, proposable=True)
+@writes("goal complete", proposable=True)
 def complete(draft: Draft, request: Transition) -> GoalResult:
     """Declare the goal reached. With work still open, say why with --reason."""
     result = _move(draft, request, "complete", "completed")
@@ -168,7 +168,7 @@ def complete(draft: Draft, request: Transition) -> GoalResult:
     return result
 
 
-@writes("goal archive", stops_work=True, proposable=True)
+@writes("goal archive", proposable=True)
 def archive(draft: Draft, request: Transition) -> GoalResult:
     """Put a goal away. Its records stay, and lists leave it out."""
     return _move(draft, request, "archive", "archived")

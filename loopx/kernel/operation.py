@@ -71,7 +71,6 @@ class Operation(Generic[C, Q, R]):
     access: Access  # which common options it takes; "local" is for what is not about one revision
     pure: bool
     one_winner: bool = False  # with a remote, it is decided there
-    stops_work: bool = False  # with a remote, it is pushed at once
     proposable: bool = False  # it takes --propose
     exit_code: Callable[[Any, Any], int] | None = None  # of a success, from request and result
 

@@ -36,7 +36,7 @@ def add_agents(draft: Draft, request: Roster) -> Agents:
     return {"goal_id": goal.goal_id, "agents": list(goal.agents)}
 
 
-@writes("agent remove", stops_work=True, proposable=True)
+@writes("agent remove", proposable=True)
 def remove_agents(draft: Draft, request: Roster) -> Agents:
     """Remove agents, and release what they had claimed."""
     goal = draft.goal()

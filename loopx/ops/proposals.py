@@ -188,7 +188,7 @@ def _difference(revision: str, entries: list[views.Entry], request: Listing) -> 
     }
 
 
-@runs("proposal accept", "write", stops_work=True)
+@runs("proposal accept", "write")
 def accept(session: Session, request: Accept) -> Closed:
     """Merge a proposal into the state, as one commit. Its commands still need `loopx trust`."""
     session.actor.require_operator("accept a proposal")
@@ -208,7 +208,7 @@ def accept(session: Session, request: Accept) -> Closed:
             _take(draft, found, Trial(store.snapshot(draft.base.revision), found.tip))
         return {"proposal": shown}
 
-    result: Any = session.transact(decide)
+    result: Any = session.transact(decide, publish=True)
     if session.call.dry_run or result.get("replayed"):
         return result  # type: ignore[no-any-return]
     # Until the remote has the write, the pull request may be the only way to get it there.

@@ -9,17 +9,22 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from loopx import local
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git import STATE_BRANCH, STATE_REF, Repo
+from loopx.kernel.state import State
 from loopx.model import times
+from loopx.model.values import clip
 from loopx.store import registry, remote, transport
 from loopx.store.commits import Identity
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store, fault
 from loopx.store.transact import Attempt, Outcome, transact
+
+if TYPE_CHECKING:
+    from loopx.model.conflict import Conflict
 
 CONTENDED_SECONDS = 90
 EAGER_SECONDS = 30
@@ -55,6 +60,7 @@ class Link(local.Lock):
         remote.require_same_address(store.repo, name)
         self.store, self.repo, self.name, self.who = store, store.repo, name, who
         self.restoring = False  # push our history even if the remote has dropped some of it
+        self.acknowledged: str | None = None  # set while a write is being announced: the revision before it
 
     def exchange(self, attempt: Attempt = nothing) -> Exchanged:
         """Publish the pending writes, and with them `attempt`, decided on the merged state."""
@@ -271,21 +277,55 @@ def decide(store: Store, attempt: Attempt, who: Callable[[], Identity]) -> Outco
 
 
 def announce(
-    store: Store, attempt: Attempt, who: Callable[[], Identity], redact: Callable[[str], str]
+    store: Store,
+    outcome: Outcome,
+    attempt: Attempt,
+    who: Callable[[], Identity],
+    redact: Callable[[str], str],
 ) -> Outcome:
-    """A write that stops work: made here first, then pushed, with a warning if that failed.
+    """Push a write that was just made here. The result warns if that failed, or if the merge clashed.
 
-    One that changed nothing is decided again, since another clone may have resumed what we saw paused.
+    One that changed nothing is decided again, on what the remote has.
     """
-    outcome = transact(store, attempt)
+    known = {each.conflict_id for each in State(store.snapshot(outcome.revision)).conflicts()}
+    refusals: list[LoopxError] = []
+
+    def again(base: Snapshot) -> Outcome:
+        try:
+            return attempt(base)
+        except LoopxError as refusal:
+            refusals.append(refusal)
+            raise
+
     try:
-        pushed = decide(store, nothing if outcome.changed else attempt, who)
-    except LoopxError as error:
+        with Link(store, who) as link:
+            if outcome.changed:
+                link.acknowledged = f"{outcome.revision}^"
+                link.exchange()
+            else:
+                outcome = link.exchange(again).outcome
+        result = {**outcome.result, "pushed": True}
+    except (LoopxError, OSError) as error:
+        if error in refusals:
+            raise
+        cause = error if isinstance(error, LoopxError) else local.explain(error)
         done = "Saved here, but other machines go on" if outcome.changed else "Other machines may differ"
-        warning = f"{done} until `loopx sync` succeeds. {error.message}"
-        return outcome._replace(result=warned({**outcome.result, "pushed": False}, redact(warning)))
-    outcome = outcome if outcome.changed else pushed
-    return outcome._replace(result={**outcome.result, "pushed": True})
+        warning = f"{done} until `loopx sync` succeeds. {cause.message}"
+        result = warned({**outcome.result, "pushed": False}, redact(warning))
+    conflicts = State(store.snapshot(store.tip().revision)).conflicts()
+    new = [each for each in conflicts if each.conflict_id not in known]
+    if new:
+        result = warned(result, redact(_clash_warning(new)))
+    return outcome._replace(result=result)
+
+
+def _clash_warning(conflicts: "list[Conflict]") -> str:
+    first = conflicts[0]
+    standing = clip(getattr(first, first.stands), 60)
+    return (
+        f"Merging with the other clones' writes found {len(conflicts)} conflict(s). For now the "
+        f"{first.field} of {first.todo_id or first.location} is {standing}. See `loopx conflict list`."
+    )
 
 
 def look_for_state(repo: Repo) -> list[str]:

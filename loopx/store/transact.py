@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     result: dict[str, Any]
     refusal: LoopxError | None = None  # to raise once the commit is safe
     authored: frozenset[str] = frozenset()
+    urgent: bool = False  # other clones must hear of it at once
 
 
 Attempt = Callable[[Snapshot], Outcome]

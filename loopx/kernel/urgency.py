@@ -1,0 +1,50 @@
+"""Which writes other clones must hear of at once, judged by what they change."""
+
+from collections.abc import Iterable
+
+from loopx.kernel.changes import change, record_key
+from loopx.kernel.draft import Draft
+from loopx.kernel.state import State
+from loopx.model.gate import Gate
+from loopx.model.record import Record
+from loopx.model.run import Spend
+from loopx.model.todo import Lease, Todo
+
+# Any field that is not named here counts, so a new one is safe until someone decides that it can wait.
+FIELDS_THAT_CAN_WAIT = {
+    "labels",
+    "links",
+    "imported",
+    "next_due_at",
+    "result_hash",
+    "result_changed_at",
+    "unchanged_polls",
+    "observed_at",
+}
+
+
+def is_urgent(draft: Draft, paths: Iterable[str]) -> bool:
+    """Whether the draft's changes to these files stop, change or tighten work that already exists."""
+    records: dict[str, list[str]] = {}
+    for path in paths:
+        records.setdefault(record_key(path), []).append(path)
+    for files in records.values():
+        made = change(draft.base.tree, draft.state.tree, files)
+        if made.before is None:
+            urgent = made.after is not None and _holds_other_work(draft.base, made.after)
+        elif type(made.before) is not type(made.after):  # removed, or an unreadable file repaired
+            urgent = True
+        else:
+            urgent = bool(made.fields().keys() - FIELDS_THAT_CAN_WAIT)
+        if urgent:
+            return True
+    return False
+
+
+def _holds_other_work(base: State, new: Record) -> bool:
+    if not isinstance(new, Todo | Gate | Lease | Spend) or new.goal_id not in base.goal_ids():
+        return False
+    if not isinstance(new, Todo):
+        return True
+    has_existing_parent = new.parent is not None and base.status_of(new.goal_id, new.parent) is not None
+    return has_existing_parent or new.preempts
