@@ -23,15 +23,16 @@ if [ ! -x "$theirs" ] || [ -n "$LOOPX_HOOK_PROBE" ]; then
     ours "$@"
 fi
 
-# Theirs goes first, since it may change what is staged, or the message.
 case $name in
 pre-push | pre-receive)
     # Input can be read only once. The dot keeps its last newline.
     input=$(cat && echo .) || exit
-    printf %s "${input%.}" | "$theirs" "$@" || exit
-    printf %s "${input%.}" | ours "$@"
+    # Ours goes first, since theirs may publish: Git LFS uploads content from its pre-push hook.
+    printf %s "${input%.}" | ours "$@" || exit
+    printf %s "${input%.}" | "$theirs" "$@"
     ;;
 *)
+    # Theirs goes first, since it may change what is staged, or the message.
     "$theirs" "$@" || exit
     ours "$@"
     ;;

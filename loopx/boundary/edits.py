@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
+from loopx.boundary.rules.shapes import KUBERNETES_SECRET
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loopx.boundary.engine import Match
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 MARGIN = 1024
 STEP = 256
 MOST_KEPT = 32 << 20
+# The exception to the margin: a Kubernetes Secret's values can be any distance from its `kind`.
+_SECRET_ANCHORS = [anchor.encode() for anchor in KUBERNETES_SECRET.anchors]
 
 
 def marks(matches: list[Match], data: bytes) -> list[Mark]:
@@ -58,6 +62,8 @@ class CleanVersions:
         """The only part of `data` that can hold a finding: the edited lines and a margin."""
         clean = self._by_path.get(path)
         if clean is None or b"\0" in data:
+            return data
+        if b"Secret" in data and any(anchor in data for anchor in _SECRET_ANCHORS):
             return data
         old, most = memoryview(clean), min(len(clean), len(data))
         head = tail = 0

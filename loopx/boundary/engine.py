@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
     from loopx.boundary.rules import Span
 
-_ANCHORED = [*tokens.RULES, *shapes.RULES, *logins.RULES, *labels.RULES, *places.RULES, *transcripts.RULES]
+_ANCHORED = [
+    *tokens.RULES,
+    *shapes.RULES,
+    *logins.RULES,
+    *labels.RULES,
+    shapes.KUBERNETES_SECRET,
+    *places.RULES,
+    *transcripts.RULES,
+]
 RULES = shapes.OUTLINED + _ANCHORED
 MARKERS = {
     "credential": b"[redacted credential]",
@@ -141,8 +149,12 @@ class Scanner:
             )
         return matches
 
-    def _spans(self, data: bytes) -> Iterator[Span]:
-        yield from _BUILT_IN.spans(data)
+    def _spans(self, data: bytes, decode: bool = True) -> Iterator[Span]:
+        for start, end, rule in _BUILT_IN.spans(data):
+            if rule is not shapes.KUBERNETES_SECRET:
+                yield start, end, rule
+            elif decode:
+                yield from self._encoded_spans(data, start, end)
         yield from _OUTLINED.spans(data)
         if self._terms:
             from loopx.boundary.rules.words import stands_alone
@@ -154,6 +166,20 @@ class Scanner:
                     continue
                 if not (_in_marker(data, start) or _in_marker(data, end - 1)):
                     yield start, end, rule
+
+    def _encoded_spans(self, data: bytes, start: int, end: int) -> Iterator[Span]:
+        """The values of a Kubernetes Secret that are private once decoded."""
+        from loopx.boundary.rules import kubernetes
+
+        for key, value, (left, right) in kubernetes.entries(data, start, end):
+            # The key goes in front because it may be the label that makes the value a password.
+            spans = self._spans(key + b'="' + value + b'"', decode=False)
+            rules = [rule for _, reach, rule in islice(spans, MOST_MATCHES) if reach > len(key)]
+            has_credential = any(rule.category == "credential" for rule in rules)
+            if has_credential or kubernetes.is_generated(key, value, data[left:right]):
+                yield left, right, shapes.KUBERNETES_SECRET
+            elif rules:
+                yield left, right, rules[0]
 
     def _digest(self, category: str, value: bytes) -> str:
         if category == "private_term":

@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Sequence
 
+    from loopx.boundary import lfs
     from loopx.boundary.edits import Mark
     from loopx.boundary.engine import Match
     from loopx.boundary.objects import Objects
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 MESSAGE = "(commit message)"
 TAG_MESSAGE = "(tag message)"
 REF_NAME = "(ref name)"
+_LARGEST_LFS_POINTER = 1024
+_COMPRESSED = (b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\0", b"PK\3\4")  # how gzip, bzip2, xz and zip start
 
 
 class Finding:
@@ -71,6 +74,8 @@ class Scan:
         self._state_exceptions: Collection[str] | None = None
         self._marks: dict[str, list[Mark]] = {}
         self._clean: CleanVersions | None = None
+        self._lfs: lfs.Store | None = None
+        self.requires_lfs_content = True
         self.progress: Callable[[str], None] = lambda _: None
         self.findings: list[Finding] = []
         self.file_count = self.byte_count = self.commit_count = self.excused_count = 0
@@ -161,7 +166,9 @@ class Scan:
         for commit, kept in work:
             self.text(MESSAGE, commit.message, commit.id)
             for change in kept:
-                data = next(contents) if change.blob else b""
+                data = b""
+                if change.blob:
+                    data = self._changed_content(commit, change, next(contents))
                 matches = self._count(change.path, data)
                 if change.blob:
                     self._marks[change.blob] = marks(matches, data)
@@ -174,6 +181,38 @@ class Scan:
                     self._report(matches, change.path, data, commit.id, state)
         next(contents, None)
 
+    def _changed_content(self, commit: Commit, change: Change, stored: bytes) -> bytes:
+        content = self._content(change.path, stored)
+        if content is not None:
+            return content
+        # A file that was only renamed publishes no new content.
+        if not any(change.blob in other.before for other in commit.changes):
+            self._refuse_missing(change.path, commit.id)
+        return stored
+
+    def _content(self, path: str, stored: bytes) -> bytes | None:
+        """What a reader of the file gets: fetched from Git LFS and unpacked. None if LFS lacks it here."""
+        content: bytes | None = stored
+        if len(stored) < _LARGEST_LFS_POINTER and b"oid sha256:" in stored and self._objects:
+            from loopx.boundary import lfs
+
+            self._lfs = self._lfs or lfs.Store(self._objects)
+            content = self._lfs.content(path, stored)
+        if content and content.startswith(_COMPRESSED):
+            from loopx.boundary import archives
+
+            return archives.unpack(path, content)
+        return content
+
+    def _refuse_missing(self, path: str, commit: str | None) -> None:
+        """Fail the scan if the path's pointer stands for real LFS content."""
+        from loopx.boundary import lfs
+
+        assert self._lfs
+        is_outside = os.path.isabs(path) or path.startswith("../")
+        if self.requires_lfs_content and not is_outside and self._lfs.tracks(path, commit):
+            raise lfs.NotDownloaded(path)
+
     def _unskipped(self, commit: Commit) -> list[Change]:
         """The policy's globs are about code, so they never hide state."""
         kept = [change for change in commit.changes if not self.policy.skips(change.path)]
@@ -185,11 +224,17 @@ class Scan:
         origins = [c for c in self._unskipped(commit) if c.deleted] if change.added else [change]
         blobs = [(blob, origin.path) for origin in origins for blob in origin.before]
         unread = [pair for pair in blobs if pair[0] not in self._marks]
-        for data, (blob, _) in zip(self.objects.contents(unread), unread, strict=True):
+        for stored, (blob, path) in zip(self.objects.contents(unread), unread, strict=True):
+            # An earlier version that was never downloaded excuses nothing.
+            data = self._content(path, stored) or b""
             self._marks[blob] = marks(self.scanner.scan(data), data)
         return [mark for blob, _ in blobs for mark in self._marks[blob]]
 
-    def _file(self, path: str, data: bytes, state: bool) -> None:
+    def _file(self, path: str, stored: bytes, state: bool) -> None:
+        data = self._content(path, stored)
+        if data is None:
+            self._refuse_missing(path, None)
+            data = stored
         if matches := self.scanner.scan_path(path) + self._count(path, data):
             self._report(matches, path, data, None, state)
 
@@ -207,6 +252,8 @@ class Scan:
         return matches
 
     def _report(self, matches: list[Match], path: str, data: bytes, commit: str | None, state: bool) -> None:
+        from loopx.boundary.harmless import is_harmless
+
         # A file of code that happens to be called "state" must not borrow the state branch's exceptions.
         key_path = STATE if state else f"./{path}" if path == STATE else path
         marked = set() if state else _marked_lines(data)
@@ -215,6 +262,10 @@ class Scan:
             self._state_exceptions = self._allowed_in_state()
         for match in matches:
             if state and match.category == "private_file":
+                continue
+            # A match on line 0 is in the file's name, so its offsets do not index the data.
+            in_name = match.line == 0 and match.category != "private_file"
+            if not state and not in_name and is_harmless(match, path, data):
                 continue
             key = fingerprint(match, key_path)
             if (

@@ -90,6 +90,8 @@ def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
         if update.new and (found := objects.get(f"{update.new}:{FILE}")):
             Policy().read(found[2], FILE)
     scan = Scan(objects, policy, lambda: state.allowed(objects, _tips(updates)))
+    # LFS content goes to its own server, before this hook runs, and so is seldom here to be read.
+    scan.requires_lfs_content = False
     scan_updates(scan, updates, objects.git("for-each-ref", "--format=%(objectname)").split())
     if not scan.findings:
         for update in updates:

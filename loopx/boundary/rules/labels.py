@@ -13,6 +13,7 @@ from loopx.boundary.rules.values import (
     is_passphrase,
     is_password,
     is_random,
+    is_sealed,
     is_secret,
     run_before,
     word_set,
@@ -33,7 +34,7 @@ _SECRET_KEYS = word_set(
     "ai openai azure llm mistral cohere ark qwen doubao datadog algolia amap maps speech deepl"
 )
 # With one of these anywhere in its name, a label holds something published, made up or already protected.
-_HARMLESS = word_set(
+NOT_PRIVATE = word_set(
     "public pub publishable anon example sample fake dummy mock devstore hashed encrypted existing"
 )
 # Straight before "key" or "token", these make it an identifier.
@@ -43,7 +44,7 @@ _IDENTIFIERS = word_set("""
     sort hash host ssh
 """)
 # After a label, these make it the name of something about the secret.
-_ABOUT = word_set(
+ABOUT_A_SECRET = word_set(
     "id ids name file path dir url uri arn ref hash sha digest fingerprint prefix type header address oid"
 )
 _NAMES_OF_SECRETS = b"Key _key _KEY Token token TOKEN ecret ECRET assword ASSWORD".split()
@@ -91,10 +92,10 @@ def _label(found: Found) -> tuple[bytes, list[str]]:
 
 
 def _labels_something_else(found: Found, name: bytes, label: list[str]) -> bool:
-    if not _HARMLESS.isdisjoint(label):
+    if not NOT_PRIVATE.isdisjoint(label):
         return True
     link = found.string[found.start() : found.start(1)]
-    return (b"_" in link and not _ABOUT.isdisjoint(words(link))) or _in_resource_name(found, name)
+    return (b"_" in link and not ABOUT_A_SECRET.isdisjoint(words(link))) or _in_resource_name(found, name)
 
 
 def _is_labelled_secret(found: Found) -> bool:
@@ -107,6 +108,8 @@ def _is_labelled_secret(found: Found) -> bool:
     if label[-2:] == ["client", "token"] or (label[-1:] != ["secret"] and _IDENTIFIERS & set(label[-2:])):
         return False
     if not is_secret(value) or _is_path(value) or found.string.startswith(b'..."', found.end()):
+        return False
+    if is_sealed(found.string, found.start(1)):
         return False
     if value.startswith(b"0x") and len(value) == 42:  # A token's address on a blockchain.
         return False
@@ -159,6 +162,8 @@ def _is_labelled_password(found: Found) -> bool:
         plausible = is_passphrase(value) if literal else len(value) >= 12 and is_random(value)
     if not plausible or not is_password(value) or _is_code(value, data[end : end + 1], link):
         return False
+    if is_sealed(data, start):
+        return False
     if link.endswith(b" ") and not assigned and _is_adjective(value):
         return False
     name, label = _label(found)
@@ -173,6 +178,17 @@ def _is_labelled_password(found: Found) -> bool:
     if b"," in link and (_in_prose(found) or _is_name(value)):  # The next item of a list.
         return False
     return not _labels_something_else(found, name, label)
+
+
+def _passphrase_span(found: Found) -> tuple[int, int]:
+    from loopx.boundary.rules import passphrases
+
+    return found.start(1), found.start(1) + passphrases.length(found)
+
+
+def _is_labelled_passphrase(found: Found) -> bool:
+    start, end = _passphrase_span(found)
+    return start < end and NOT_PRIVATE.isdisjoint(_label(found)[1])
 
 
 def _is_adjective(value: bytes) -> bool:
@@ -221,5 +237,11 @@ RULES = [
         rf"(?:(?i:key|token|secret|credentials?)|_PAT|_AUTH|(?<![A-Za-z])SK|_sk|auth|密钥|秘钥|令牌|凭证|金鑰)"
         rf"{_LINK}(?:base64:|hex:)?({TOKEN})(?![\w(\[])",
         'api_key = "<a32>"', _is_labelled_secret,
+    ),
+    Rule(
+        "labelled-passphrase", "credential", _cases("password passphrase passwd"),
+        r"(?i:pass(?:word|phrase|wd))[\"'*]{0,2}(?: ?[:=]\*{0,2}| is:?(?= )) {0,8}[\"'`]?"
+        r"([A-Za-z]\w{0,20}+(?: \w{1,20}+){2,23}+)(?![(\[=_-]|\.\w)",
+        "password: <>correct horse battery staple", _is_labelled_passphrase, widen=_passphrase_span,
     ),
 ]  # fmt: skip

@@ -24,7 +24,25 @@ _NOBODY = frozenset(
     details components views assets images static api contact privacy error news welcome
     """.split()
 )
-_NOBODY_IN_CHINESE = tuple(word.encode() for word in ("用户", "你的", "您的", "我的", "使用者", "某"))
+_NOBODY_IN_CHINESE = tuple(
+    word.encode()
+    for word in (
+        "用户",
+        "你的",
+        "您的",
+        "我的",
+        "使用者",
+        "某",
+        "目录",
+        "目錄",
+        "文件",
+        "路径",
+        "分区",
+        "下",
+        "中的",
+        "里",
+    )
+)
 _FILE_ENDINGS = tuple(
     b".html .htm .js .jsx .ts .tsx .vue .css .py .php .json .md .txt "
     b".png .jpg .svg .xml .jar .key .pem .aspx .cshtml".split()
@@ -40,10 +58,11 @@ _ROUTE_MARKS = tuple(
     )
 )
 _SLASH = r"(?:\\{0,4}/|\\{1,8}|%2[Ff]|%5[Cc])"
-# A name in another script is taken whole only when a slash ends it, since Chinese prose has no spaces.
+# Chinese prose has no spaces, so with no slash after it, a name in such a script is at most four characters.
 _USER = (
     rf"(?:(?:\w[\w.@~-]{{0,40}}+ (?=[A-Z]))??[\w\x80-\xff][\w.@~\x80-\xff-]{{0,40}}+(?={_SLASH})"
-    r"|\w(?:[\w.@-]{0,40}\w)?)"
+    r"|\w(?:[\w.@-]{0,40}\w)?"
+    rf"|(?:(?:[\xc3-\xdf][\x80-\xbf]|\w){{2,32}}+|(?:[\xe4-\xed][\x80-\xbf]{{2}}){{2,4}}+)(?![\w\xe4-\xed]))"
 )
 
 
@@ -80,6 +99,12 @@ _WELL_KNOWN = (
     b"100.100.100.200", b"[fd00:ec2::254]", b"[fd00:ec2::23]", b"10.0.2.2", b"172.17.0.1", b".0.0",
 )  # fmt: skip
 _STAND_INS = frozenset(b"example foo bar test host hostname myhost localhost your my domain xxx".split())
+_TOP_LEVEL_DOMAINS = frozenset(
+    b"com net org io co ai dev cloud tech cn de uk fr jp us eu arpa consul localdomain intra".split()
+)
+_SOURCE_ENDINGS = tuple(
+    b".java .kt .scala .cs .go .rs .rb .c .h .cpp .sh .yaml .yml .toml .conf .log".split()
+)
 _BYTE = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
 _PRIVATE_ADDRESS = (
     rf"(?:10\.{_BYTE}|192\.168|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))"
@@ -108,6 +133,19 @@ def _is_internal(found: Found) -> bool:
         or _STAND_INS.issuperset(labels[:-1] or labels)
     )
     return not stand_in and not host.endswith(_WELL_KNOWN)
+
+
+def _is_internal_service(found: Found) -> bool:
+    """Whether `NAME:NUMBER` is a host and a port. Stack traces and grep write a place in code that way."""
+    name, port = found[1].lower(), found[2]
+    last_label = name.rpartition(b".")[2]
+    if last_label == b"local":  # as in `.env.local:12`
+        plausible = len(port) >= 4
+    elif b".corp." in b"." + name:
+        plausible = not name.endswith((*_FILE_ENDINGS, *_SOURCE_ENDINGS))
+    else:
+        plausible = last_label in _TOP_LEVEL_DOMAINS
+    return plausible and _is_internal(found)
 
 
 RULES = [
@@ -143,6 +181,15 @@ RULES = [
         "internal-service", "private_host",
         [".internal:", ".corp:", ".lan:", ".intranet:", ".cluster.local:"],
         _HOST + r":\d{2,5}(?![\w.:]\w)", "<l7>.prod.internal:5432", _is_internal, ALNUM + b".-",
+    ),
+    Rule(
+        "internal-host", "private_host",
+        ["corp.", "CORP.", ".internal.", "intranet.", ".intra.", ".intra:", ".local:", ".localdomain:",
+         ".ts.net:", ".consul:", ".home.arpa:"],
+        r"(?<![\w.-])(?i:((?:[a-z0-9][a-z0-9-]{0,62}+\.){0,8}?"
+        r"(?:(?:corp|internal|intranet|intra)(?:\.[a-z0-9-]{2,63}+){1,4}"
+        r"|(?<=\.)(?:intra|local|localdomain|ts\.net|consul|home\.arpa)))):(\d{2,5})(?!\w|[.:]\d)",
+        "<l7>.corp.<>acme.com:8443", _is_internal_service, ALNUM + b".-",
     ),
     Rule(
         "internal-address", "private_host", ["10.", "172.", "192.168."],

@@ -150,6 +150,26 @@ RULES = [
 ]
 # fmt: on
 
+
+def _manifest(found: Found) -> tuple[int, int]:
+    """The YAML document around the match, or all of the data if it has no separators."""
+    data = found.string
+    end = data.find(b"\n---", found.end())
+    if end < 0:
+        end = len(data)
+    return data.rfind(b"\n---", 0, found.start()) + 1, end
+
+
+# This rule finds the manifest. The engine then decodes its values, and reports those that are private.
+KUBERNETES_SECRET = Rule(
+    "kubernetes-secret",
+    "credential",
+    [f"kind{link}Secret" for link in (": ", ': "', ": '", '": "', '":"', '\\":\\"', "': '")],
+    r"""kind[\\"': ]{2,5}Secret\b""",
+    "kind: <>Secret\ndata:\n  session: <b42>A=",
+    widen=_manifest,
+)
+
 # Keys with no literal part at all are anchored on their outline, in which every hex digit reads as 0.
 OUTLINE = bytes.maketrans(_HEX, b"0" * len(_HEX))
 OUTLINED = [

@@ -104,7 +104,11 @@ def is_password(value: bytes) -> bool:
     if not _STAND_INS.isdisjoint(found):
         return False
     # Common words make a stand-in, unless they were dressed up to pass a site's rules.
-    return not _COMMON.issuperset(found) or (len(value) > 9 and bool(value.translate(None, NAME)))
+    if not _COMMON.issuperset(found):
+        return True
+    has_symbol = bool(value.translate(None, NAME))
+    ends_in_year = value[-4:].isdigit() and value[-4:-2] in (b"19", b"20")
+    return (len(value) > 9 and has_symbol) or (value[:1].isupper() and ends_in_year)
 
 
 def is_passphrase(value: bytes) -> bool:
@@ -117,6 +121,20 @@ def is_passphrase(value: bytes) -> bool:
         and value.replace(b"-", b"").isalpha()
         and _COMMON.isdisjoint(words(value))
     )
+
+
+def is_sealed(data: bytes, start: int) -> bool:
+    """Whether the value at `start` is the ciphertext of a Kubernetes SealedSecret.
+
+    That is base64 for the size of an RSA block in two bytes, the block, and at least a 16-byte tag.
+    """
+    if not data.startswith((b"Ag", b"AQ", b"AY"), start):
+        return False
+    text = data[start : start + 720]
+    encoded = text[: len(text) - len(text.lstrip(ALNUM + b"+/"))]
+    sealed = decoded(encoded)
+    block_size = int.from_bytes(sealed[:2], "big")
+    return block_size in (256, 384, 512) and len(sealed) >= 2 + block_size + 16
 
 
 def is_jwt(value: bytes) -> bool:
