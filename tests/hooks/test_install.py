@@ -54,7 +54,9 @@ def test_existing_hooks_run_once_get_their_input_and_can_still_block(plain, log)
     assert install.status(plain.repo)["hooks"][0]["chained"] and log.read_text() == ""
     assert plain.attempt("commit", "--allow-empty", "-m", "Empty").returncode == 1
     plain.remote("origin")
-    head = plain.plant("a.txt", TOKEN)
+    head = plain.git("rev-parse", "HEAD")
+    plain.git("push", "origin", "main")
+    plain.plant("a.txt", TOKEN)
     plain.stopped("push", "origin", "main")
     assert log.read_text() == f"commit\norigin\nrefs/heads/main {head} refs/heads/main {'0' * 40}\n"
 
@@ -182,7 +184,7 @@ def test_husky_keeps_running_and_may_regenerate_its_folder(plain, log, husky_fir
     assert plain.git("status", "--porcelain") == ""
     assert_guarded(plain)
     assert_push_guarded(plain)
-    assert log.read_text().count("refs/heads/topic ") == 2
+    assert log.read_text().count("refs/heads/") == 2  # the one push that was let through
     install.uninstall(plain.repo)
     assert plain.git("config", "--get-all", "core.hooksPath") == ".husky/_"
 
