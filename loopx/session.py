@@ -241,7 +241,7 @@ class Session:
         return outcome and _response(outcome)
 
     def _attempt(self, base: Snapshot, decide: Decide, actor: Actor, founding: bool) -> Outcome:
-        from loopx.kernel import review
+        from loopx.kernel import parents, review
         from loopx.kernel.draft import Draft
         from loopx.kernel.state import State
         from loopx.store import commits, receipts, transact
@@ -253,6 +253,7 @@ class Session:
         seed = f"key {key}" if key else self._seed
         draft = Draft(self._scope(state, actor, self.clock()), seed, base.screen.roots, bool(call.propose))
         result = dict(decide(draft))
+        parents.follow_children(draft)
         review.govern(draft)
         if not (self.operation.one_winner or call.propose or call.dry_run) and review.takes_claim(draft):
             raise _Contested

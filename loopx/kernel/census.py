@@ -19,12 +19,26 @@ class Census(TypedDict):
     leaks: list[tuple[str, Leak]]
     strays: list[tuple[str, str]]  # id and path of records that are not at home
     reworded: list[tuple[str, str]]  # gate and todo, where an approval no longer stands
+    parents: list[str]  # the ids that open todos give as their parent
+    closing_parent_count: int  # open todos that will close with their children
+    optional_count: int  # of open todos
     meaning: int  # the sum of the todos' checksums
     latest: dict[str, str]  # when a todo was last "added", "changed" or "closed_out"
 
 
 def census(tree: Tree, folder: str) -> Census:
-    total = Census(counts={}, unreadable=[], leaks=[], strays=[], reworded=[], meaning=0, latest={})
+    total = Census(
+        counts={},
+        unreadable=[],
+        leaks=[],
+        strays=[],
+        reworded=[],
+        parents=[],
+        closing_parent_count=0,
+        optional_count=0,
+        meaning=0,
+        latest={},
+    )
     for _, found in sorted(tree.records(folder).items()):
         _count(total, found)
     for name in sorted(tree.listing(folder)[1]):
@@ -37,7 +51,11 @@ def census(tree: Tree, folder: str) -> Census:
         total["leaks"] += part["leaks"]
         total["strays"] += part["strays"]
         total["reworded"] += part["reworded"]
+        total["parents"] += part["parents"]
+        total["closing_parent_count"] += part["closing_parent_count"]
+        total["optional_count"] += part["optional_count"]
         total["meaning"] += part["meaning"]
+    total["parents"] = list(dict.fromkeys(total["parents"]))
     return total
 
 
@@ -53,6 +71,11 @@ def _count(total: Census, found: Record) -> None:
     elif isinstance(found, Todo):
         total["counts"][found.status] = total["counts"].get(found.status, 0) + 1
         total["meaning"] += found.meaning
+        if not found.closed:
+            total["closing_parent_count"] += bool(found.closes_with_children)
+            total["optional_count"] += found.optional
+            if found.parent:
+                total["parents"].append(found.parent)
         _note(total, "added", found.reopened_at or found.created_at)
         _note(total, "changed", found.updated_at or found.created_at)
         _note(total, "closed_out", found.closed_at if found.no_follow_up else None)

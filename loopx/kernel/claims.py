@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing_extensions import TypedDict
 
 from loopx.errors import Conflict, UsageError
-from loopx.kernel import ownership
+from loopx.kernel import ownership, parents
 from loopx.kernel.cards import TodoCard, TodoResult, todo_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility, is_stale
@@ -39,6 +39,7 @@ def claim(draft: Draft, request: Claim) -> Claimed:
     if request.todo_id:
         todo = draft.todo(request.todo_id)
     else:
+        parents.close_finished(draft, draft.goal().goal_id)  # a merge or the clock may have freed one
         answer = verdict(Eligibility(draft, draft.goal(), request.available_capabilities), agent)
         if answer.selected is None:
             return {"todo": None, "reason": answer.reason}
@@ -55,7 +56,11 @@ def take(draft: Draft, todo: Todo, capabilities: Collection[str] = ()) -> Todo:
     lease = ownership.lease_on(draft, todo)
     lapsed = lease is not None and not lease.released and lease.owner == todo.claimed_by
     facts = Eligibility(draft, draft.goal(todo.goal_id), capabilities)
-    if hold := facts.hold(replace(todo, claimed_by=None) if lapsed else todo, agent):
+    wanted = todo
+    if lapsed or todo.claimed_by is None:
+        wanted = replace(todo, claimed_by=agent)  # which is also how an optional todo is asked for
+    hold = facts.hold(wanted, agent)
+    if hold:
         raise hold.error(todo)
     draft.say(f"Claim {todo.todo_id}: {todo.title}", todo.goal_id)
     return ownership.assign(draft, todo, agent)

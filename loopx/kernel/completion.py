@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import NotRequired
 
 from loopx.errors import Conflict, Refused, UsageError
-from loopx.kernel import ownership, todos
+from loopx.kernel import ownership, parents, todos
 from loopx.kernel.cards import TodoCard, TodoResult, todo_card
 from loopx.kernel.draft import Draft
-from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.eligibility import HINTS, Eligibility, Hold
 from loopx.kernel.operation import option, request
 from loopx.kernel.requests import TodoRef
 from loopx.kernel.scope import Scope
@@ -63,9 +63,34 @@ def completable(scope: Scope, request: Complete) -> tuple[Todo, tuple[str, ...]]
         facts = Eligibility(scope, goal, todo.required_capabilities)
         broken = facts.goal_hold if facts.goal_hold and facts.goal_hold.code == "blocked_health" else None
         hold = broken or facts.gate_hold(todo, agent) or facts.work_hold(todo, agent)
-        if hold and hold.code not in ("monitor", "lease_overlap"):
+        if hold and hold.code not in ("monitor", "lease_overlap", "children"):
             raise hold.error(todo)
+    # A turn's work is paid for, so it is recorded, and the todo then waits for its children.
+    in_turn = lease is not None and lease.turn_key is not None and ownership.is_ours(scope, lease)
+    waiting = _children_hold(scope, todo)
+    if waiting and not in_turn:
+        raise Refused("children", f"Cannot complete {todo.todo_id}: {waiting.reason}.", HINTS["children"])
     return todo, ownership.validators(goal, todo)
+
+
+def _children_hold(scope: Scope, todo: Todo) -> Hold | None:
+    if todo.todo_id not in scope.state.census(todo.goal_id)["parents"]:
+        return None
+    return Eligibility(scope, scope.goal(todo.goal_id)).children_hold(todo)
+
+
+def _wait_for_children(draft: Draft, todo: Todo, evidence: str | None, hold: Hold) -> Completed:
+    """The todo's own work is finished. Once its children are too, it needs only its validators."""
+    todo = ownership.assign(draft, todo, None)
+    todo = draft.update(todo, awaiting_validation=True, evidence=evidence or todo.evidence)
+    draft.say(f"Await the children of {todo.todo_id}: {todo.title}", todo.goal_id)
+    return {
+        "todo": todo_card(todo),
+        "successor": None,
+        "validated_by": [],
+        "awaiting_validation": True,
+        "warnings": [f"{todo.todo_id} stays open: {hold.reason}."],
+    }
 
 
 def complete(
@@ -78,6 +103,9 @@ def complete(
         if not {*required} <= {*passed}:
             message = f"The validators of {todo.todo_id} changed while they ran."
             raise Conflict("validators_changed", message, "Run the same command again.")
+        waiting = _children_hold(draft, todo)
+        if waiting:
+            return _wait_for_children(draft, _keep_follow_up(draft, todo, request), request.evidence, waiting)
         if request.next:
             successor = todos.create(
                 draft,
@@ -99,6 +127,7 @@ def complete(
             no_follow_up=request.no_follow_up,
             successors=(*todo.successors, successor.todo_id) if successor else todo.successors,
         )
+        parents.follow_children(draft)  # now, so that a run in the same commit sees the parents closed
     elif request.next:
         earlier = (draft.state.todo(todo.goal_id, each) for each in todo.successors)
         successor = next((each for each in earlier if each and each.title == request.next), None)
@@ -124,7 +153,22 @@ def await_validation(draft: Draft, request: Complete) -> Completed:
     if not required:
         return complete(draft, request, ())
     todo = draft.update(todo, awaiting_validation=True, evidence=request.evidence or todo.evidence)
-    if request.next:
-        todo = ownership.add_note(draft, todo, f"Once validated, follow with: {request.next}")
+    todo = _keep_follow_up(draft, todo, request)
     draft.say(f"Await validation of {todo.todo_id}: {todo.title}", todo.goal_id)
     return {"todo": todo_card(todo), "successor": None, "validated_by": [], "awaiting_validation": True}
+
+
+def _keep_follow_up(draft: Draft, todo: Todo, request: Complete) -> Todo:
+    """Note what should follow a todo that cannot close yet, for whoever closes it."""
+    if request.no_follow_up:
+        return ownership.add_note(draft, todo, "Once validated, complete it with --no-follow-up.")
+    if not request.next:
+        return todo
+    lines = [f"Once validated, follow with: {request.next}"]
+    if request.next_claimed_by:
+        lines.append(f"Claimed by: {request.next_claimed_by}")
+    if request.next_excluded_agents:
+        lines.append(f"Excluded agents: {', '.join(request.next_excluded_agents)}")
+    if request.next_action_kind:
+        lines.append(f"Action kind: {request.next_action_kind}")
+    return ownership.add_note(draft, todo, "\n".join(lines))

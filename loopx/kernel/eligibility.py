@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from loopx.errors import Conflict, LoopxError, Refused
 from loopx.kernel import ledger
+from loopx.kernel.family import Family, last_landed
 from loopx.kernel.scope import Scope
 from loopx.model import layout, scopes, times
 from loopx.model.gate import Gate
@@ -19,6 +20,7 @@ HINTS = {
     "paused": "An operator can run `loopx goal resume`, or raise --quota-compute.",
     "blocked_health": "Run `loopx check`.",
     "gate": "An operator decides it; see `loopx gate list`.",
+    "children": "Finish, cancel or defer them first. `loopx todo list --parent ID` lists them.",
     "throttled": "Wait for the window to move on, or ask an operator for more quota.",
     "capability": "Add --available-capability if you have it.",
     "conflict": "See `loopx conflict list`.",
@@ -72,7 +74,8 @@ class Eligibility:
             elsewhere = lease.owner == agent and lease.clone not in (None, self.scope.actor.clone)
             if elsewhere and lease.live(self.scope.lease_time):
                 return Hold("claimed", f"it is leased to {agent} in another clone", agent)
-        return self._todo_hold(todo) or self._agent_hold(todo, agent or todo.claimed_by)
+        agent = agent or todo.claimed_by
+        return self._todo_hold(todo) or self._family_hold(todo, agent) or self._agent_hold(todo, agent)
 
     def select(self, agent: str | None) -> Todo | None:
         """What to offer: the agent's own claims, then unclaimed work, and never a peer's claim.
@@ -153,7 +156,59 @@ class Eligibility:
         """The todos that a gate names: by id, by decision scope or through their claimer."""
         return [todo for todo in self.todos if gate.covers(todo) or todo.claimed_by in gate.blocks_agents]
 
-    def _todo_hold(self, todo: Todo) -> Hold | None:
+    @cached_property
+    def family(self) -> Family:
+        return Family(self.unordered, lambda todo_id: self.outcome(todo_id)[0])
+
+    @cached_property
+    def _parent_ids(self) -> set[str]:
+        """From the census, so that asking about a todo with no children loads no other todo."""
+        return set(self.census["parents"])
+
+    @cached_property
+    def unasked(self) -> set[str]:
+        """The ids of the optional work that nobody has asked for."""
+        if not self.census["optional_count"]:
+            return set()
+        return self.family.unasked
+
+    def children_hold(self, todo: Todo) -> Hold | None:
+        """A parent waits for its open children. `Family.awaited` says for which."""
+        if todo.todo_id not in self._parent_ids:
+            return None
+        awaited = self.family.awaited.get(todo.todo_id)
+        if not awaited:
+            return None
+        first = min(awaited, key=lambda child: self.family.todos[child].order)
+        if len(awaited) == 1:
+            return Hold("children", f"it waits for its child {first}", first)
+        return Hold("children", f"it waits for {len(awaited):,} children, first {first}", first)
+
+    def _family_hold(self, todo: Todo, agent: str | None) -> Hold | None:
+        if not todo.claimed_by and todo.todo_id in self.unasked:
+            return Hold("optional", "it is optional, and is done only if someone claims it by its id")
+        hold = self.children_hold(todo)
+        if hold and self._can_delegate(todo, agent):
+            return None
+        return hold
+
+    def _can_delegate(self, parent: Todo, agent: str | None) -> bool:
+        """Whether a turn on the parent could hand one of its parts to a child agent."""
+        if not self.goal.delegates or parent.awaiting_validation:
+            return False
+        domains = set(self.goal.allowed_domains)
+        for child_id in self.family.awaited[parent.todo_id]:
+            child = self.family.todos[child_id]
+            if domains and domains.isdisjoint((child.action_kind, *child.labels)):
+                continue
+            if child.claimed_by not in (None, agent) or child.awaiting_validation:
+                continue
+            if not (self.children_hold(child) or self._todo_hold(child) or self._agent_hold(child, agent)):
+                return True
+        return False
+
+    def waiting_hold(self, todo: Todo) -> Hold | None:
+        """What keeps a todo from being done whoever does it, apart from its children."""
         if todo.status != "open":
             return self._status_hold(todo)
         if todo.role == "user":
@@ -168,6 +223,12 @@ class Eligibility:
             return hold
         if todo.resume_when and not self.resumable(todo):
             return self.dead_hold(todo) or Hold("resume_when", f"it waits for {todo.resume_when}")
+        return None
+
+    def _todo_hold(self, todo: Todo) -> Hold | None:
+        hold = self.waiting_hold(todo)
+        if hold:
+            return hold
         if todo.cadence and todo.next_due_at and todo.next_due_at > self.scope.time:
             return Hold("monitor", f"its next look is due at {todo.next_due_at[:19]}Z")
         if todo.required_capabilities and (lacking := {*todo.required_capabilities} - self.capabilities):
@@ -215,6 +276,7 @@ class Eligibility:
             if status != "done":
                 dead = self.dead_hold(todo) if status in ("cancelled", None) else None
                 return dead or Hold("dependency", f"it waits for {needed}", needed)
+            last = last_landed(self.state, todo.goal_id, last)
             commit = self.state.commit_of(todo.goal_id, last)
             if commit and not self.scope.has_work(todo.goal_id, commit, last):
                 reason = f"it needs commit {commit[:12]} of {last}; `loopx work update` may bring it"

@@ -1,7 +1,7 @@
 """Moving a todo between statuses, and recording a monitor's look."""
 
 from loopx.errors import Refused
-from loopx.kernel import ownership, todos
+from loopx.kernel import ownership, parents, todos
 from loopx.kernel.cards import TodoCard, TodoResult, todo_card
 from loopx.kernel.claims import Explained
 from loopx.kernel.draft import Draft
@@ -72,6 +72,8 @@ def reopen(draft: Draft, request: Explained) -> TodoResult:
     _require_not_rejected(draft, todo)
     if todo.closed:
         todo = ownership.assign(draft, todo, None)
+        if todo.closes_with_children:  # so its children did not cover all of it
+            todo = draft.update(todo, closes_with_children=False, evidence=None, last_landed_part=None)
     ownership.require_owner(draft, todo)
     todo = draft.update(
         todo,
@@ -141,6 +143,7 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
         copied.update(description=request.description or old.description)
         copied.update(claimed_by=heir, claimed_at=heir and old.claimed_at)
         new = draft.update(new, **copied, waiting_since=old.waiting_since)
+    new = parents.move_children(draft, old, new)
     for gate in draft.state.gates(goal.goal_id):
         stored = draft.state.gate(goal.goal_id, gate.gate_id)
         if stored and stored.holding and old.todo_id in stored.blocks:
@@ -148,6 +151,7 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
             draft.update(stored, blocks=tuple(dict.fromkeys(blocks)))
     old = ownership.close(draft, old, "cancelled", reason=request.reason, superseded_by=new.todo_id)
     todos.require_no_cycle(draft, new)
+    todos.require_no_cycle(draft, new, "parent")
     draft.say(f"Supersede {old.todo_id} by {new.todo_id}: {new.title}", goal.goal_id)
     return {"todo": todo_card(old), "successor": todo_card(new)}
 

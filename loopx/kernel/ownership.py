@@ -88,6 +88,7 @@ def close(draft: Draft, todo: Todo, status: str, **values: Any) -> Todo:
         if refusal := turn_refusal(draft, lease):
             raise refusal
         draft.remove(lease)
+    values.setdefault("closes_with_children", None)
     return draft.update(todo, status=status, closed_at=draft.tick(), awaiting_validation=False, **values)
 
 

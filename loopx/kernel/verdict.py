@@ -51,12 +51,14 @@ def verdict(facts: Eligibility, agent: str | None) -> Verdict:
 
 
 def is_finished(facts: Eligibility) -> bool:
-    """Derived, never set: nothing is left, and a completion since the last addition said so."""
+    """Derived, never set: no required work is left, and a completion since the last addition said so."""
     counts, latest = facts.census["counts"], facts.census["latest"]
-    remaining = any(counts.get(status) for status in ("open", "blocked", "deferred"))
+    unclosed = sum(counts.get(status, 0) for status in ("open", "blocked", "deferred"))
     asking = any(gate.status == "open" for gate in facts.gates)
     closed_out = "closed_out" in latest and latest["closed_out"] >= latest.get("added", "")
-    return closed_out and not (remaining or asking or facts.census["unreadable"])
+    if not closed_out or asking or facts.census["unreadable"]:
+        return False
+    return unclosed == len(facts.unasked)
 
 
 def _held(hold: Hold) -> Verdict:
@@ -83,7 +85,8 @@ def _work(facts: Eligibility, agent: str | None) -> Verdict:
         if hold.code == "gate":
             return Verdict("operator_gate", "wait", f"{todo.todo_id}: {hold.reason}", hold=hold)
     if holds:
-        todo, hold = holds[0]
+        # A waiting parent or an optional todo is seldom why the work stands still.
+        todo, hold = min(holds, key=lambda held: held[1].code in ("children", "optional"))
         return Verdict("waiting", "wait", f"nothing is runnable; {todo.todo_id}: {hold.reason}", hold=hold)
     if facts.todos:
         return Verdict("waiting", "wait", "the work that is left belongs to others", hold=Hold("claimed", ""))

@@ -70,6 +70,8 @@ class Todo(Record):
     action_kind: Line | None = None
     labels: Lines = ()
     parent: Name | None = None
+    closes_with_children: Switch | None = None  # see `kernel/parents.py`
+    last_landed_part: Name | None = None  # of a parent that closed so: what its dependents build on
     depends_on: Names = ()
     links: Lines = ()  # `kind:target` relations that hold nothing up
     claimed_by: Name | None = None

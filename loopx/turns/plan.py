@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from loopx.errors import Refused
 from loopx.git import STATE_REF, Repo
-from loopx.kernel import leases, ledger, lifecycle, ownership
+from loopx.kernel import leases, ledger, lifecycle, ownership, parents
 from loopx.kernel.claims import Explained
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
@@ -70,6 +70,7 @@ def plan(draft: Draft, repo: Repo, options: Planning, lost_usd: float = 0.0) -> 
     """
     goal = draft.goal()
     _clear_dead_turns(draft, goal)
+    parents.close_finished(draft, goal.goal_id)
     decision = _ask(draft, goal, options)
     found = Plan("wait", decision["state"], "wait", decision["reason"], goal, decision)
     if landing := _signed_off(draft, repo, found, options):

@@ -180,7 +180,7 @@ def _waits(facts: Eligibility, verdicts: list[Verdict]) -> Iterator[Need]:
         hold = facts.work_hold(todo)
         if (
             hold is None
-            or hold.code in ("dependency", "user_todo")
+            or hold.code in ("dependency", "children", "user_todo")
             or (hold.code == "gate" and hold.ref not in rejected)
         ):
             continue
@@ -190,4 +190,5 @@ def _waits(facts: Eligibility, verdicts: list[Verdict]) -> Iterator[Need]:
         elif todo.resume_when and hold.code in ("resume_when", "deferred"):
             yield Need("waiting", "external_evidence", "watch", action)
         else:
-            yield Need(hold.code, USER, "watch" if hold.code == "deferred" else "action", action, show)
+            severity = "watch" if hold.code in ("deferred", "optional") else "action"
+            yield Need(hold.code, USER, severity, action, show)

@@ -39,6 +39,7 @@ BY_HOLD = {
     "resume_when": "backoff_until_fresh_evidence",
     "claimed": "backoff_until_reassigned",
     "dependency": "backoff_until_reassigned",
+    "children": "backoff_until_reassigned",
     "lease_overlap": "backoff_until_reassigned",
 }
 MODES = {

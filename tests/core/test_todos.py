@@ -137,7 +137,7 @@ def test_cycles_are_refused_with_their_path(goal):
 def test_a_parent_may_wait_on_its_child_and_the_child_stays_ready(goal):
     parent = goal.add("parent")
     child = goal.add("child", "--parent", parent)
-    assert titles(goal.ok("todo", "list", "--ready")) == ["parent", "child"]
+    assert titles(goal.ok("todo", "list", "--ready")) == ["child"]
     goal.ok("todo", "update", parent, "--depends-on", child)
     assert titles(goal.ok("todo", "list", "--ready")) == ["child"]
 
