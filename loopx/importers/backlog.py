@@ -7,8 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopx.errors import Refused
-from loopx.importers import files
-from loopx.importers.cargo import Cargo, Data, Item, Source, many, table, take, word, words
+from loopx.importers import acceptance, files
+from loopx.importers.parsed import ParsedGoal, ParsedTodo, Source
+from loopx.importers.untyped import (
+    Data,
+    as_fields,
+    as_keyword,
+    as_list,
+    as_text,
+    take,
+)
 from loopx.store import codec, yamltext
 from loopx.store.yamltext import BadText
 
@@ -43,27 +51,27 @@ def read(reader: files.Reader, path: str) -> Source:
     tasks, milestones = [], {}
     for page in _pages(reader, root, source):
         if {*page.folders[:2]} & {"milestones"}:
-            milestones[word(page.data.get("id"))] = words(page.data.get("title"))
-            source.warn("A milestone is no todo; its tasks link to its title", words(page.data.get("id")))
-        elif not words(page.data.get("id")).strip() or not words(page.data.get("title")).strip():
+            milestones[as_keyword(page.data.get("id"))] = as_text(page.data.get("title"))
+            source.warn("A milestone is no todo; its tasks link to its title", as_text(page.data.get("id")))
+        elif not as_text(page.data.get("id")).strip() or not as_text(page.data.get("title")).strip():
             source.skip("for want of an id or a title", page.path)
         else:
             tasks.append(page)
     known: dict[tuple[int, ...], list[tuple[str, Page]]] = {}
     for page in tasks:
-        prefix, number = _identity(words(page.data["id"]))
+        prefix, number = _identity(as_text(page.data["id"]))
         known.setdefault(number, []).append((prefix, page))
     items = [_item(page, config, known, milestones) for page in tasks]
-    named = words(config.get("project_name")).strip()
-    source.cargoes.append(
-        Cargo(items, goal={"objective": f"Work through the backlog of {named}."} if named else {})
+    named = as_text(config.get("project_name")).strip()
+    source.goals.append(
+        ParsedGoal(items, goal={"objective": f"Work through the backlog of {named}."} if named else {})
     )
     return source
 
 
 def _locate(reader: files.Reader, path: Path) -> tuple[Path, Data]:
     config = _config(reader, path / "backlog.config.yml")
-    for root in (path / (words(config.get("backlog_directory")) or "backlog"), path / ".backlog", path):
+    for root in (path / (as_text(config.get("backlog_directory")) or "backlog"), path / ".backlog", path):
         if any((root / folder).is_dir() for folder in FOLDERS):
             return root, config or _config(reader, root / "config.yml") or _config(
                 reader, root / "config.yaml"
@@ -120,11 +128,11 @@ def _yaml(text: str) -> Data:
     first = None
     for _ in range(MOST_REPAIRS):
         try:
-            return table(yamltext.parse("\n".join(lines))[0])
+            return as_fields(yamltext.parse("\n".join(lines))[0])
         except BadText as error:
             first = first or error
             at = min(error.line or 1, len(lines)) - 1
-            match = _VALUE.fullmatch(lines[at].rstrip()) if str(error).startswith("invalid YAML") else None
+            match = _VALUE.fullmatch(lines[at].rstrip()) if isinstance(error, yamltext.BadSyntax) else None
             if not match or _UNCLEAR.match(match[2]):
                 break
             listed = match[2][0] + match[2][-1] == "[]"
@@ -154,30 +162,31 @@ def _target(spelt: str, page: Page, known: dict[tuple[int, ...], list[tuple[str,
 
 def _item(
     page: Page, config: Data, known: dict[tuple[int, ...], list[tuple[str, Page]]], milestones: dict[str, str]
-) -> Item:
+) -> ParsedTodo:
     data = dict(page.data)
     edges = [
         (kind, _target(spelt, page, known))
         for kind, key in (("parent", "parent_task_id"), ("parent", "parent"), ("depends_on", "dependencies"))
         for spelt in _listed(data.pop(key, None))
     ]
-    if milestone := words(data.pop("milestone", None)).strip():
-        edges.append(("milestone", milestones.get(word(milestone)) or milestone))
+    if milestone := as_text(data.pop("milestone", None)).strip():
+        edges.append(("milestone", milestones.get(as_keyword(milestone)) or milestone))
     values = take(data, labels="labels", action_kind="type", created_by="reporter")
     values |= take(data, created_at="created_date", updated_at="updated_date", closed_at="completed_date")
     priority = data.pop("priority", None)
     status, reason = _status(page, config)
-    values.update(title=words(data.pop("title")), description=page.body, status=status, reason=reason)
-    values["priority"] = PRIORITIES.get(word(priority), priority)
+    values.update(title=as_text(data.pop("title")), description=page.body, status=status, reason=reason)
+    values["acceptance"] = acceptance.in_description(page.body)
+    values["priority"] = PRIORITIES.get(as_keyword(priority), priority)
     if status in ("done", "cancelled"):
         values["closed_at"] = values["closed_at"] or values["updated_at"] or values["created_at"]
-    source_id = words(data.pop("id")).strip()
+    source_id = as_text(data.pop("id")).strip()
     extra = {key: _joined(value) for key, value in data.items()}
-    return Item(source_id, values, {**extra, "folder": "/".join(page.folders)}, page.path, edges)
+    return ParsedTodo(source_id, values, {**extra, "folder": "/".join(page.folders)}, page.path, edges)
 
 
 def _listed(value: object) -> list[str]:
-    return [each for listed in many(value) for each in many(words(listed).split(","))]
+    return [each for listed in as_list(value) for each in as_list(as_text(listed).split(","))]
 
 
 def _joined(value: object) -> object:
@@ -190,9 +199,13 @@ def _joined(value: object) -> object:
 
 def _status(page: Page, config: Data) -> tuple[str, str | None]:
     """The folder has the last word on whether a task is live. The last configured status means done."""
-    spelt = words(page.data.get("status"))
-    status = word(spelt)
-    statuses = [word(each) for each in _listed(config.get("statuses"))] or ["to_do", "in_progress", "done"]
+    spelt = as_text(page.data.get("status"))
+    status = as_keyword(spelt)
+    statuses = [as_keyword(each) for each in _listed(config.get("statuses"))] or [
+        "to_do",
+        "in_progress",
+        "done",
+    ]
     if status in WITHDRAWN:
         return "cancelled", f"Its status in Backlog.md was {spelt}."
     if status in ("done", statuses[-1]) or page.folders[0] == "completed":
@@ -201,6 +214,14 @@ def _status(page: Page, config: Data) -> tuple[str, str | None]:
         return "cancelled", "It was archived in Backlog.md."
     if page.folders[0] == "drafts" or status == "draft":
         return "deferred", "It was a draft in Backlog.md."
-    if status in ("", "to_do", "todo", "open", "ready", statuses[0], word(config.get("default_status"))):
+    if status in (
+        "",
+        "to_do",
+        "todo",
+        "open",
+        "ready",
+        statuses[0],
+        as_keyword(config.get("default_status")),
+    ):
         return "open", None
     return "blocked", f"Its status in Backlog.md was {spelt}. Reopen it if nobody is on it."

@@ -1,239 +1,223 @@
-"""`todo add --from`: many todos in one commit, from JSON Lines or a Markdown checklist."""
+"""`todo add --from`: add the tasks of a file in one commit."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import fields
-from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any
 
 from loopx.errors import Conflict, LoopxError, Refused, UsageError
-from loopx.importers import checklist, files
-from loopx.importers.cargo import many, table
+from loopx.importers import files, formats
 from loopx.importers.files import located
-from loopx.importers.graph import circular, stored_ids
+from loopx.importers.formats.task import Task, TaskFile
+from loopx.importers.graph import new_cycles, stored_ids
+from loopx.importers.untyped import Data
 from loopx.kernel import todos
 from loopx.kernel.cards import todo_card
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import Listing, spelling
+from loopx.kernel.operation import Listing
 from loopx.model.goal import Goal
-from loopx.model.project import FORMAT
-from loopx.model.todo import Todo
+from loopx.model.todo import CLOSED, Todo
 from loopx.model.values import clip
 from loopx.session import Session
 from loopx.store import codec
-from loopx.store.yamltext import BadText, field_name
+from loopx.store.screen import Screen
+from loopx.store.yamltext import BadText
 
-EXPORTED = "exported"  # the key that marks a line of `loopx export`; its value is the state format
-# What only a gate's decision or a completion sets, and so an agent may not simply declare.
-EARNED = ("rulings", "no_follow_up", "awaiting_validation")
-_JSON = re.compile(r"\s*(?:(?:\[\s*)?\{|\[\]\s*\Z)")
-_FLAGS = {field_name(spelling(each).lstrip("-")): each.name for each in fields(todos.TodoFields)}
-_FIELDS = [name for name in Todo.__dataclass_fields__ if name not in ("found_at", "leaks")]
-SPELLINGS = {
-    **_FLAGS,
-    **{name.removesuffix("s"): name for name in _FIELDS if name not in ("status", "notes")},
-    **{name: name for name in (*_FIELDS, EXPORTED)},
-    "id": "todo_id",
-    "dependencies": "depends_on",
-}
+# Only a gate's decision or a completion sets these, so an agent may not simply declare them.
+OPERATOR_FIELDS = ("rulings", "no_follow_up", "awaiting_validation")
 
 
-class Entry(NamedTuple):
-    line: int
-    values: dict[str, Any]  # the tidy value of each field that was given
-    exported: bool = False
-    under: int | None = None  # the line of its parent, in a checklist
-
-
-def add_batch(session: Session, source: str, defaults: dict[str, Any]) -> dict[str, Any]:
-    """Add every todo in the file, or none. `defaults` fill what a line leaves out."""
+def add_batch(session: Session, path: str, named_format: str | None, defaults: Data) -> dict[str, Any]:
+    """Add every todo in the file, or none. `defaults` fill what a task leaves out."""
     reader = files.Reader(session)
-    warnings: list[str] = []
-    with located(source):
-        text = reader.text(source)
-        entries = list(_from_json(text) if _JSON.match(text) else _from_checklist(source, text, warnings))
+    with located(path):
+        found = formats.read(path, reader.text(path), named_format)
     reader.seal()
-    if defaults and any(entry.exported for entry in entries):
+    if defaults and any(task.exported for task in found.tasks):
         message = "Exported todos come back as they were, so they take no defaults."
         raise UsageError("invalid_usage", message, "Leave out every option but --from and --goal-id.")
-    if not entries:
-        warnings.append(f"{files.place(source)} holds no todo.")
-    added: dict[int, Todo] = {}
+    _redact_kept_text(session.screen, found)
+    file_warnings = [*reader.warnings, *found.warnings(path)]
+    if not found.tasks:
+        file_warnings.append(f"{files.place(path)} holds no todo.")
+    added: dict[Task, Todo] = {}
 
     def decide(draft: Draft) -> dict[str, Any]:
         added.clear()
-        notes = list(warnings)
-        for goal, own in _by_goal(draft, source, entries, defaults):
-            added.update(_add(draft, goal, source, own, defaults, notes))
+        warnings = list(file_warnings)
+        for goal, tasks in _by_goal(draft, path, found.tasks, defaults):
+            batch = _GoalBatch(draft, goal, path, defaults)
+            added.update(batch.add(tasks))
+            warnings += batch.warnings
         goal_ids = {todo.goal_id for todo in added.values()}
         draft.say(f"Add {len(added):,} todo{'s' * (len(added) != 1)}")
-        draft.about = goal_ids.pop() if len(goal_ids) == 1 else None
+        draft.about = None
+        if len(goal_ids) == 1:
+            draft.about = goal_ids.pop()
         listing = Listing()
+        in_order = [added[task] for task in found.tasks if task in added]
         return {
-            "todos": [todo_card(added[line]) for line in listing.cut(sorted(added))],
+            "todos": [todo_card(todo) for todo in listing.cut(in_order)],
             **listing.counted(len(added)),
             "added_count": len(added),
-            "warnings": [session.screen.redact(each) for each in notes],
+            "warnings": [session.screen.redact(each.encode(errors="replace").decode()) for each in warnings],
         }
 
     try:
         return session.transact(decide)
     except LoopxError as error:
         if error.code == "boundary_violation":  # the store names the field, and only we know the line
-            for index, todo in added.items():
-                with located(source, entries[index].line):
+            for task, todo in added.items():
+                with located(path, task.line):
                     session.screen.admit(todo, codec.encode(todo), None)
         raise
 
 
-def _from_json(text: str) -> Iterator[Entry]:
-    for line, found in files.json_objects(text):
-        listed = (
-            found.get("todos") if "ok" in found or len(found) == 1 else None
-        )  # what `--format json` prints
-        if found.get("truncated") is True:
-            raise BadText("this list was cut short; use `loopx export`", line)
-        for raw in listed if isinstance(listed, list) else [found]:
-            if not isinstance(raw, dict):
-                raise BadText("expected a JSON object", line)
-            yield _entry(line, raw)
+def _redact_kept_text(screen: Screen, found: TaskFile) -> None:
+    """A private address in a column that nobody asked for is no reason to refuse a whole export."""
+    kept = "\n".join(f"{key}: {value}" for task in found.tasks for key, value in task.kept.items())
+    if not kept or not screen.findings(kept.encode(errors="replace")):
+        return
+    for task in found.tasks:
+        masked = screen.mask(task.kept, screen.redact)
+        if masked != task.kept:
+            task.kept = masked
+            found.warn("private text under `imported` is redacted, from these lines", task.line)
 
 
-def _from_checklist(source: str, text: str, warnings: list[str]) -> Iterator[Entry]:
-    items, outside = checklist.parse(text)
-    if text.strip() and not items:
-        cause = 'expected lines such as {"title": "Fix it"}, or a checklist of lines such as `- [ ] Fix it`'
-        raise BadText(cause, text[: len(text) - len(text.lstrip())].count("\n") + 1)
-    heading = checklist.HEADING.match
-    if loose := [str(line) for line, block in outside.items() if not heading(block) or "[ ]" in block]:
-        lines = clip(", ".join(loose), 1000)
-        warnings.append(f"{files.place(source)}, line {lines}: left out, as part of no `- [ ]` item.")
-    for item in items:
-        if item.mark not in checklist.MARKS:
-            raise BadText(f"[{item.mark}] is not one of [ ], [x] and [-]", item.line)
-        priority, title = checklist.split_priority(item.text)
-        raw = {"title": title, "priority": priority, "description": item.body}
-        entry = _entry(item.line, {**raw, "status": checklist.MARKS[item.mark]})
-        yield entry._replace(under=item.parent.line if item.parent else None)
-
-
-def _entry(line: int, raw: dict[str, Any]) -> Entry:
-    values: dict[str, Any] = {}
-    for key, value in raw.items():
-        if not (name := SPELLINGS.get(key) or SPELLINGS.get(field_name(key.lstrip("-")))):
-            near = get_close_matches(field_name(key[:60]), _FIELDS, 1)
-            raise BadText(
-                f"{key[:60]!r} is not a field of a todo" + (f"; try {near[0]}" if near else ""), line
-            )
-        if name in values:
-            raise BadText(f"{name} appears twice, in two spellings", line)
-        if files.is_set(value):
-            values[name] = value
-    exported = values.pop(EXPORTED, None)
-    if exported is not None and exported not in range(1, FORMAT + 1):
-        raise BadText("exported by a newer loopx; upgrade this one", line)
-    if "notes" in values:
-        values["notes"] = [table(each) or {"text": each} for each in many(values["notes"])]
-    try:
-        todo = codec.validate(Todo, {"goal_id": "unset", "todo_id": "unset", **values})
-    except BadText as error:
-        raise BadText(clip(str(error), 300), line) from None
-    for key in files.unknown_keys(values, todo.values()):
-        raise BadText(f"{key[:60]!r} is not a field of a todo", line)
-    return Entry(line, {name: getattr(todo, name) for name in values}, exported is not None)
-
-
-def _by_goal(
-    draft: Draft, source: str, entries: list[Entry], defaults: dict[str, Any]
-) -> Iterator[tuple[Goal, dict[int, Entry]]]:
-    """`--goal-id` wins over a line's own goal. An export of one goal may move to a goal of another name."""
-    groups: dict[str | None, dict[int, Entry]] = {}
-    for index, entry in enumerate(entries):
-        groups.setdefault(draft.goal_id or entry.values.get("goal_id"), {})[index] = entry
+def _by_goal(draft: Draft, path: str, tasks: list[Task], defaults: Data) -> Iterator[tuple[Goal, list[Task]]]:
+    """Group the tasks by goal. `--goal-id` wins over a task's own goal."""
+    groups: dict[str | None, list[Task]] = {}
+    for task in tasks:
+        outermost = task
+        for _ in range(files.MAX_DEPTH):
+            if "goal_id" in outermost.values or outermost.parent is None:
+                break
+            outermost = outermost.parent
+        groups.setdefault(draft.goal_id or outermost.values.get("goal_id"), []).append(task)
+    related = defaults.get("parent") or next(iter(defaults.get("depends_on", ())), None)
     for goal_id, own in groups.items():
-        first = next(iter(own.values()))
-        if first.exported and len(groups) == 1 and goal_id not in draft.state.goal_ids():
-            goal_id = None
-        if not goal_id and (
-            related := defaults.get("parent") or next(iter(defaults.get("depends_on", ())), None)
-        ):
+        if own[0].exported and len(groups) == 1 and goal_id not in draft.state.goal_ids():
+            goal_id = None  # an export of one goal may move to a goal of another name
+        if related and not goal_id:
             goal_id = draft.todo(related).goal_id
-        with located(source, first.line):
+        with located(path, own[0].line):
             goal = draft.goal(goal_id)
         todos.require_taking_work(goal)
         yield goal, own
 
 
-def _add(
-    draft: Draft,
-    goal: Goal,
-    source: str,
-    entries: dict[int, Entry],
-    defaults: dict[str, Any],
-    notes: list[str],
-) -> dict[int, Todo]:
-    """One goal's entries, by their place in the file."""
-    ids = _ids(draft, goal, source, entries)
-    if left := len(entries) - len(ids):
-        notes.append(f"{left:,} exported todo(s) are in goal {goal.goal_id} already, and stay as they are.")
-    by_line = {entries[index].line: todo_id for index, todo_id in ids.items()}
-    among = set(ids.values())
-    added = {}
-    for index, todo_id in ids.items():
-        entry = entries[index]
-        values = {**defaults, **entry.values, "todo_id": todo_id}
+class _GoalBatch:
+    """Drafts the tasks that go into one goal."""
+
+    def __init__(self, draft: Draft, goal: Goal, path: str, defaults: Data) -> None:
+        self.draft = draft
+        self.goal = goal
+        self.path = path
+        self.defaults = defaults
+        self.warnings: list[str] = []
+        self.stored: dict[str, str] = {}  # the goal's ids, by their lower case
+        self.ids: dict[Task, str] = {}  # of the tasks that are to be added
+        self.new_ids: set[str] = set()
+        self.missing: list[str] = []  # relatives that a tracker's export refers to and does not hold
+
+    def add(self, tasks: list[Task]) -> dict[Task, Todo]:
+        self._assign_ids(tasks)
+        added = {}
+        for task in self.ids:
+            with located(self.path, task.line):
+                added[task] = self._draft_todo(task)
+        for kind, cycle in new_cycles(self.draft.base, self.goal.goal_id, added.values()):
+            members = set(cycle)
+            line = max(task.line for task, todo_id in self.ids.items() if todo_id in members)
+            with located(self.path, line):
+                message = f"That would make a {kind} cycle: {clip(' -> '.join(cycle))}."
+                raise Refused("cycle", message, "Drop one link.")
+        self._warn(len(tasks) - len(added), list(added.values()))
+        return added
+
+    def _assign_ids(self, tasks: list[Task]) -> None:
+        """Ids that differ only in case are the same id, as they are the same file on some systems."""
+        if any("todo_id" in task.values or task.from_tracker for task in tasks):
+            self.stored = stored_ids(self.draft.base, self.goal.goal_id)
+        lines: dict[str, int] = {}
+        for task in tasks:
+            todo_id = task.values.get("todo_id") or self.draft.new_id("todo")
+            key = todo_id.lower()
+            with located(self.path, task.line):
+                if key in lines:
+                    raise BadText(f"the id {todo_id} is also on line {lines[key]}")
+                lines[key] = task.line
+                if key not in self.stored:
+                    self.ids[task] = todo_id
+                elif not task.exported:
+                    message = f"There is a todo {todo_id} already."
+                    raise Conflict("already_exists", message, "Give it another id.")
+        self.new_ids = set(self.ids.values())
+
+    def _draft_todo(self, task: Task) -> Todo:
+        values = {**self.defaults, **task.values, "todo_id": self.ids[task]}
         values.pop("goal_id", None)
-        if entry.under:
-            values["parent"] = by_line[entry.under]
-        with located(source, entry.line):
-            if earned := next((name for name in EARNED if values.get(name)), None):
-                draft.require_operator(f"add a todo with {earned} set")
-            added[index] = (
-                _restore(draft, goal, values) if entry.exported else _create(draft, goal, values, among)
+        if task.kept:
+            values["imported"] = {**task.kept, **values.get("imported", {})}
+        if task.from_tracker:
+            self._link_missing_relatives(task, values)
+        if task.parent:
+            values["parent"] = self._id_of(task.parent)
+        if task.after:
+            values["depends_on"] = (*values.get("depends_on", ()), *map(self._id_of, task.after))
+        for name in OPERATOR_FIELDS:
+            if values.get(name):
+                self.draft.require_operator(f"add a todo with {name} set")
+        if task.exported:
+            # It comes back exactly as it was, and brings no trust for its commands.
+            todo = Todo(goal_id=self.goal.goal_id, **values)
+            self.draft.put_file(codec.encode(todo), todo)
+            return todo
+        if values.get("status") in CLOSED:
+            values.setdefault("closed_at", self.draft.time)
+        todo = todos.create(self.draft, self.goal, self.new_ids, **values)
+        self.draft.authored.update(todo.commands())
+        return todo
+
+    def _id_of(self, task: Task) -> str:
+        if task not in self.ids:
+            raise BadText(f"it refers to the task on line {task.line}, which is not added to this goal")
+        return self.ids[task]
+
+    def _link_missing_relatives(self, task: Task, values: Data) -> None:
+        """An export is often filtered. A parent or blocker that it lacks becomes a link."""
+
+        def is_missing(todo_id: str) -> bool:
+            return todo_id not in self.new_ids and todo_id.lower() not in self.stored
+
+        links = []
+        if "parent" in task.values and is_missing(values["parent"]):
+            links.append(f"parent:{values.pop('parent')}")
+        for blocker in filter(is_missing, task.values.get("depends_on", ())):
+            links.append(f"depends_on:{blocker}")
+            values["depends_on"] = tuple(each for each in values["depends_on"] if each != blocker)
+            if values.get("status", "open") == "open":
+                reason = (
+                    f"It is blocked by {blocker}, which was not in the file. Reopen it once that is done."
+                )
+                values.update(status="blocked", reason=reason)
+        if links:
+            values["links"] = (*values.get("links", ()), *links)
+            self.missing += [f"{values['todo_id']} -> {link}" for link in links]
+
+    def _warn(self, existing: int, added: list[Todo]) -> None:
+        goal_id = self.goal.goal_id
+        if existing:
+            self.warnings.append(
+                f"{existing:,} exported todo(s) are in goal {goal_id} already, and stay as they are."
             )
-    for kind, cycle in circular(draft.base, goal.goal_id, added.values()):
-        line = max(entries[index].line for index, todo_id in ids.items() if todo_id in cycle)
-        with located(source, line):
-            raise Refused(
-                "cycle", f"That would make a {kind} cycle: {clip(' -> '.join(cycle))}.", "Drop one link."
+        if self.missing:
+            names = clip(", ".join(self.missing), 2000)
+            self.warnings.append(
+                f"These are not in the file, and are kept as links. A missing blocker blocks: {names}."
             )
-    claimers = {todo.claimed_by for todo in added.values() if todo.claimed_by and not todo.closed}
-    if strangers := " ".join(sorted(claimers - {*goal.agents})):
-        notes.append(
-            f"Some claims are by unregistered agents: loopx agent add {strangers} --goal-id {goal.goal_id}"
-        )
-    return added
-
-
-def _ids(draft: Draft, goal: Goal, source: str, entries: dict[int, Entry]) -> dict[int, str]:
-    """The id of each entry that is to be added. Case does not tell ids apart, as it may not files."""
-    named = any("todo_id" in entry.values for entry in entries.values())
-    stored = stored_ids(draft.base, goal.goal_id) if named else {}
-    ids: dict[int, str] = {}
-    seen: dict[str, int] = {}
-    for index, entry in entries.items():
-        todo_id = entry.values.get("todo_id") or draft.new_id("todo")
-        with located(source, entry.line):
-            if (key := todo_id.lower()) in seen:
-                raise BadText(f"the id {todo_id} is also on line {seen[key]}")
-            seen[key] = entry.line
-            if key not in stored:
-                ids[index] = todo_id
-            elif not entry.exported:
-                raise Conflict("already_exists", f"There is a todo {todo_id} already.", "Give it another id.")
-    return ids
-
-
-def _create(draft: Draft, goal: Goal, values: dict[str, Any], among: set[str]) -> Todo:
-    if values.get("status") in ("done", "cancelled"):
-        values.setdefault("closed_at", draft.time)
-    todo = todos.create(draft, goal, among, **values)
-    draft.authored.update(todo.commands())
-    return todo
-
-
-def _restore(draft: Draft, goal: Goal, values: dict[str, Any]) -> Todo:
-    """An exported todo comes back exactly as it was, and brings no trust for its commands."""
-    todo = Todo(goal_id=goal.goal_id, **values)
-    draft.put_file(codec.encode(todo), todo)
-    return todo
+        claimers = {todo.claimed_by for todo in added if todo.claimed_by and not todo.closed}
+        unregistered = " ".join(sorted(claimers - set(self.goal.agents)))
+        if unregistered:
+            self.warnings.append(
+                f"Some claims are by unregistered agents: loopx agent add {unregistered} --goal-id {goal_id}"
+            )

@@ -12,11 +12,21 @@ from typing import Any
 
 from loopx.errors import LoopxError, Refused
 from loopx.session import Session
-from loopx.store import codec
-from loopx.store.yamltext import MAX_DEPTH, BadText, field_name
+from loopx.store import yamltext
+from loopx.store.yamltext import BadText
 
 MAX_BYTES = 256 << 20
 MAX_RECORDS = 500_000
+MAX_DEPTH = yamltext.MAX_DEPTH
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+WINDOWS_CODE_PAGES = (
+    *(f"cp{number}" for number in range(1250, 1258)),
+    "cp874",
+    "cp932",
+    "cp949",
+    "gb18030",
+    "big5",
+)
 FIX = "Nothing was written. Correct the input and try again."
 # Between objects: the punctuation of a list, and the byte-order marks that `cat` leaves mid-file.
 _GAP = re.compile(r"[\s\ufeff,\[\]]*")
@@ -32,6 +42,7 @@ class Reader:
             raise Refused("confined", message, "Run this command in a shell.")
         self._session = session
         self._digest = hashlib.sha256()
+        self.warnings: list[str] = []
 
     def text(self, path: str, most: int = MAX_BYTES) -> str:
         """A file, or stdin for `-`. It raises `BadText`, so call it within `located`."""
@@ -44,7 +55,29 @@ class Reader:
         except OSError as error:
             raise BadText(f"cannot be read ({error.strerror})") from None
         self.saw(content)
-        return codec.text_of(content, most).replace("\r", "\n")
+        if len(content) > most:
+            raise BadText(f"larger than the limit of {most >> 20} MB")
+        return self._decode(path, content).replace("\r\n", "\n").replace("\r", "\n")
+
+    def _decode(self, path: str, content: bytes) -> str:
+        import chardet
+
+        encodings = (*UNICODE, *WINDOWS_CODE_PAGES)
+        detected = chardet.detect(
+            content, max_bytes=len(content) + 1, include_encodings=encodings, compat_names=False
+        )
+        encoding = detected["encoding"]
+        if encoding is None:
+            raise BadText("not a text file; save a workbook as CSV, and anything else as UTF-8")
+        try:
+            text = content.decode(encoding)
+        except UnicodeError:
+            raise BadText("its encoding is mixed or damaged; save it as UTF-8") from None
+        if encoding not in UNICODE and not text.isascii():
+            self.warnings.append(
+                f"{place(path)} is not UTF-8, and was read as {encoding}. If that is wrong, save it as UTF-8."
+            )
+        return text
 
     def saw(self, content: bytes) -> None:
         self._digest.update(content)
@@ -99,7 +132,7 @@ def json_objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
             if text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH and _deep(found):
                 raise RecursionError
         except RecursionError:
-            raise BadText(f"nested deeper than the limit of {MAX_DEPTH}", line) from None
+            raise too_deep(line) from None
         except json.JSONDecodeError as error:
             raise _broken(text, start, error.pos, f"invalid JSON: {error.msg.removesuffix(' at')}") from None
         except ValueError as error:
@@ -123,6 +156,10 @@ def too_many() -> BadText:
     return BadText(f"more than the limit of {MAX_RECORDS:,} records; split it")
 
 
+def too_deep(line: int) -> BadText:
+    return BadText(f"nested deeper than the limit of {MAX_DEPTH}", line)
+
+
 def _deep(value: Any, depth: int = 0) -> bool:
     if not isinstance(value, dict | list):
         return False
@@ -140,21 +177,3 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise ValueError(f"the key {twice[:60]!r} appears twice")
     return found
-
-
-def unknown_keys(given: object, read: object) -> Iterator[str]:
-    """The keys, at any depth, that validation passed over in making `read` of `given`."""
-    if isinstance(read, tuple):
-        for pair in zip(given if isinstance(given, list) else [given], read, strict=False):
-            yield from unknown_keys(*pair)
-    elif isinstance(given, dict) and isinstance(read, dict):
-        for key, value in given.items():
-            if (name := key if key in read else field_name(key)) in read:
-                yield from (f"{key}.{inner}" for inner in unknown_keys(value, read[name]))
-            elif is_set(value):
-                yield key
-
-
-def is_set(value: object) -> bool:
-    """A null, an empty text and an empty list all say that a field was left out."""
-    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], (), {})

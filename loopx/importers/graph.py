@@ -22,7 +22,7 @@ def stored_ids(state: State, goal_id: str) -> dict[str, str]:
     return {each.lower(): each for each in ids}
 
 
-def circular(state: State, goal_id: str, arriving: Iterable[Todo]) -> Iterator[tuple[str, list[str]]]:
+def new_cycles(state: State, goal_id: str, arriving: Iterable[Todo]) -> Iterator[tuple[str, list[str]]]:
     """Each cycle that the arriving todos would be part of, with its kind: dependency or parent."""
     new = {todo.todo_id: todo for todo in arriving}
 

@@ -8,10 +8,14 @@ from datetime import timedelta
 from itertools import count
 
 from loopx.errors import Refused
-from loopx.importers import mend
-from loopx.importers.cargo import Data, Item, Source, words
-from loopx.importers.files import is_set
-from loopx.importers.graph import circular, stored_ids
+from loopx.importers import repair
+from loopx.importers.graph import new_cycles, stored_ids
+from loopx.importers.parsed import ParsedTodo, Source
+from loopx.importers.untyped import (
+    Data,
+    as_text,
+    is_set,
+)
 from loopx.kernel.draft import Draft
 from loopx.model import times
 from loopx.model.record import digest
@@ -27,17 +31,19 @@ SEVERAL = ("depends_on", "successors")
 class Linker:
     """One goal's arrivals. An item that an earlier import brought is left as it is now."""
 
-    def __init__(self, draft: Draft, screen: Screen, source: Source, goal_id: str, items: list[Item]) -> None:
+    def __init__(
+        self, draft: Draft, screen: Screen, source: Source, goal_id: str, items: list[ParsedTodo]
+    ) -> None:
         self.state, self.source, self.goal_id = draft.base, source, goal_id
         self.stored = stored_ids(draft.base, goal_id)
         self.ids: dict[str, str] = {}  # todo ids, by item key
-        self.new: list[Item] = []
+        self.new: list[ParsedTodo] = []
         self._start = times.moment(
             min((_time(item, "updated_at") or draft.time for item in items), default=draft.time)
         )
         self._assign(items, screen)
 
-    def _assign(self, items: list[Item], screen: Screen) -> None:
+    def _assign(self, items: list[ParsedTodo], screen: Screen) -> None:
         private = bool(screen.findings("\n".join(item.source_id for item in items).encode(errors="replace")))
         wanted = [_legal(item.source_id, screen if private else None) for item in items]
         reserved = {each.lower() for each in wanted}
@@ -62,7 +68,7 @@ class Linker:
                 )
                 self.source.warn(reason, f"{item.source_id} is now {todo_id}")
 
-    def _is_stored(self, item: Item, todo_id: str) -> bool:
+    def _is_stored(self, item: ParsedTodo, todo_id: str) -> bool:
         """Tools reuse ids, so the todo under this one must also share the item's birth or title."""
         todo = self.state.todo(self.goal_id, self.stored[todo_id.lower()])
         if todo is None or (todo.imported or {}).get("source") != self.source.tool:
@@ -79,13 +85,13 @@ class Linker:
         built = {}
         for index, item in enumerate(self.new):
             try:
-                todo = mend.build(Todo, self._values(item, index), self.source, item.source_id)
+                todo = repair.build(Todo, self._values(item, index), self.source, item.source_id)
                 built[todo.todo_id] = todo
             except BadText as error:
                 raise Refused(
                     "invalid_input", f"{item.source_id}: {error}.", "Correct that record."
                 ) from None
-        for kind, cycle in list(circular(self.state, self.goal_id, built.values())):
+        for kind, cycle in list(new_cycles(self.state, self.goal_id, built.values())):
             # The edge that closes the cycle, unless an earlier import's todo holds that one.
             at = max(at for at in range(len(cycle) - 1) if cycle[at] in built)
             built[cycle[at]] = _cut(built[cycle[at]], kind, cycle[at + 1])
@@ -94,10 +100,12 @@ class Linker:
             )
         return list(built.values())
 
-    def _values(self, item: Item, index: int) -> Data:
+    def _values(self, item: ParsedTodo, index: int) -> Data:
         todo_id = self.ids[item.key or item.source_id]
         extra = {
-            clip(key, 200): words(value) for key, value in item.extra.items() if key.strip() and is_set(value)
+            clip(key, 200): as_text(value)
+            for key, value in item.extra.items()
+            if key.strip() and is_set(value)
         }
         if "source" in extra:
             extra["own_source"] = extra.pop("source")
@@ -118,14 +126,14 @@ class Linker:
                 noun = "parent" if kind == "parent" else "blocker"
                 self.source.warn(f"A {noun} is missing or deleted, and kept as a link", f"{todo_id} -> {key}")
                 if kind == "depends_on" and self.source.missing_blocks:
-                    mend.hold(values, f"It depends on {key}, which {self.source.title} could not find.")
-        kind, _, subject = words(values.get("resume_when")).partition(":")
+                    repair.block(values, f"It depends on {key}, which {self.source.title} could not find.")
+        kind, _, subject = as_text(values.get("resume_when")).partition(":")
         if kind in ("todo_done", "monitor_changed"):
             values["resume_when"] = f"{kind}:{self.ids.get(subject, subject)}"
         return values
 
 
-def _time(item: Item, field: str) -> str | None:
+def _time(item: ParsedTodo, field: str) -> str | None:
     with suppress(ValueError):
         return (
             times.stamp(times.moment(item.values[field])) if isinstance(item.values.get(field), str) else None
@@ -151,5 +159,5 @@ def _cut(todo: Todo, kind: str, target: str) -> Todo:
         "resume_when": None if todo.resume_when == f"todo_done:{target}" else todo.resume_when,
         "links": (*todo.links, f"depends_on:{target}"),
     }
-    mend.hold(values, f"It and {target} waited for each other.")
+    repair.block(values, f"It and {target} waited for each other.")
     return replace(todo, **values)

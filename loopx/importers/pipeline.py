@@ -8,9 +8,12 @@ from typing_extensions import TypedDict
 
 from loopx import assets
 from loopx.errors import Refused
-from loopx.importers import mend
-from loopx.importers.cargo import Cargo, Data, Source
+from loopx.importers import repair
 from loopx.importers.linking import Linker
+from loopx.importers.parsed import ParsedGoal, Source
+from loopx.importers.untyped import (
+    Data,
+)
 from loopx.kernel import goals, todos
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
@@ -50,18 +53,18 @@ class Import:
     def __init__(self, draft: Draft, screen: Screen, source: Source) -> None:
         self.draft, self.screen = draft, screen
         self.source = copy(source)  # after a lost race, the next attempt starts from the reader's notes
-        self.source.notes = {reason: list(names) for reason, names in source.notes.items()}
+        self.source.warnings = {reason: list(names) for reason, names in source.warnings.items()}
         self.imported = self.existing = self.redacted = 0
 
     def run(self, limit: int) -> Report:
         """`limit` is how many records each warning names; 0 for all."""
-        reports = [self._unload(cargo) for cargo in self.source.cargoes]
+        reports = [self._import_goal(parsed) for parsed in self.source.goals]
         about = reports[0]["goal_id"] if len(reports) == 1 else None
         self.draft.say(f"Import {self.imported:,} todos from {self.source.title}", about)
-        for name in self.source.unplaced:
+        for name in self.source.unused_fields:
             self.source.warn("These fields have no place here, and stay behind", name)
         warnings = []
-        for reason, names in self.source.notes.items():
+        for reason, names in self.source.warnings.items():
             more = (
                 f", and {len(names) - limit:,} more (--limit 0 names all)" if 0 < limit < len(names) else ""
             )
@@ -77,18 +80,18 @@ class Import:
             "warnings": warnings,
         }
 
-    def _unload(self, cargo: Cargo) -> GoalReport:
-        goal, created = self._goal(cargo)
-        linker = Linker(self.draft, self.screen, self.source, goal.goal_id, cargo.items)
+    def _import_goal(self, parsed: ParsedGoal) -> GoalReport:
+        goal, created = self._goal(parsed)
+        linker = Linker(self.draft, self.screen, self.source, goal.goal_id, parsed.items)
         new = {todo.todo_id: self._put(todo) for todo in linker.todos()}
         added: Counter[str] = Counter(todo.status for todo in new.values())
         self.imported += len(new)
-        self.existing += len(cargo.items) - len(new)
+        self.existing += len(parsed.items) - len(new)
         if new and not created:
             todos.require_taking_work(goal)
-            for agent in (each for each in cargo.goal.get("agents", ()) if each not in goal.agents):
+            for agent in (each for each in parsed.goal.get("agents", ()) if each not in goal.agents):
                 self.source.warn(f"Not registered with {goal.goal_id} here; see `loopx agent add`", agent)
-        for kind, values in cargo.records:
+        for kind, values in parsed.records:
             record = self._record(kind, {**values, "goal_id": goal.goal_id}, linker.ids)
             if record and self._is_new(record):
                 if not created:
@@ -104,24 +107,24 @@ class Import:
             "ready_count": sum(not facts.hold(todo) for todo in facts.lane(None)),
         }
 
-    def _goal(self, cargo: Cargo) -> tuple[Goal, bool]:
+    def _goal(self, parsed: ParsedGoal) -> tuple[Goal, bool]:
         """The goal that was named, or else the only one. It is made if there is none."""
         draft, known = self.draft, self.draft.state.goal_ids()
-        goal_id = cargo.goal_id or draft.goal_id
+        goal_id = parsed.goal_id or draft.goal_id
         if (known and not goal_id) or goal_id in known:
             return draft.goal(goal_id), False
         goal_id = goal_id or self.source.tool
         if taken := next((each for each in known if each.lower() == goal_id.lower()), None):
             return draft.goal(taken), False
-        values = {"objective": f"Work through the backlog imported from {self.source.title}.", **cargo.goal}
+        values = {"objective": f"Work through the backlog imported from {self.source.title}.", **parsed.goal}
         try:
-            goal = mend.build(
+            goal = repair.build(
                 Goal, {"created_at": draft.time, **values, "goal_id": goal_id}, self.source, goal_id
             )
         except BadText as error:
             raise Refused("invalid_input", f"Goal {goal_id}: {error}.", "Correct it in the source.") from None
         goal = self._put(goal)
-        text = cargo.document or goals.first_document(goal, assets.text("templates/STATE.md"))
+        text = parsed.document or goals.first_document(goal, assets.text("templates/STATE.md"))
         self._put(Document(location=f"goals/{goal_id}/STATE.md", text=text))
         return goal, True
 
@@ -132,7 +135,7 @@ class Import:
         if "blocks" in values:
             values["blocks"] = [ids.get(each, each) for each in values["blocks"]]
         try:
-            return mend.build(kind, values, self.source, name)
+            return repair.build(kind, values, self.source, name)
         except BadText as error:
             if kind is Gate:  # without it, held work would run
                 raise Refused("invalid_input", f"{name}: {error}.", "Correct it in the source.") from None
@@ -160,7 +163,7 @@ class Import:
 
     def _put(self, record: T) -> T:
         """Commands that arrive this way are nobody's own, so they stay untrusted."""
-        record, content, private = mend.screened(self.screen, record)
+        record, content, private = repair.redacted(self.screen, record)
         if private:
             self.redacted += 1
             name = layout.stem(record.path) if record.ID else record.path

@@ -6,10 +6,13 @@ from typing import Any, cast
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
-from loopx.importers.batch import EXPORTED
-from loopx.importers.cargo import Source
-from loopx.importers.files import Reader, unknown_keys
+from loopx.importers.files import Reader
+from loopx.importers.formats.fields import EXPORTED
+from loopx.importers.parsed import Source
 from loopx.importers.pipeline import Import
+from loopx.importers.untyped import (
+    unknown_keys,
+)
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Nothing, argument, option, reads, request, runs
 from loopx.kernel.scope import Scope
@@ -79,9 +82,11 @@ def _import(session: Session, request: Importing, read: Callable[[Reader], Sourc
     reader.seal()
 
     def decide(draft: Draft) -> dict[str, Any]:
-        session.progress(f"Importing {sum(len(cargo.items) for cargo in source.cargoes):,} records")
+        session.progress(f"Importing {sum(len(parsed.items) for parsed in source.goals):,} records")
         setup.found(session, draft)
-        return dict(Import(draft, session.screen, source).run(request.limit))
+        report = Import(draft, session.screen, source).run(request.limit)
+        report["warnings"] += map(session.screen.redact, reader.warnings)
+        return dict(report)
 
     return setup.setup(session, decide, hooks=first_time and not request.no_hooks)
 

@@ -1,24 +1,27 @@
 """`todo add`: one todo from the request, or many from a file."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from loopx.errors import UsageError
 from loopx.kernel import todos
 from loopx.kernel.cards import TodoResult, todo_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import argument, given, option, request, runs
-from loopx.model.values import FilePath, Line
+from loopx.model.values import WORD, FilePath, Line
 from loopx.session import Session
+
+FileFormat = Annotated[Literal["csv", "json", "markdown", "yaml"], WORD]
 
 
 @request
 class Add(todos.TodoFields):
     title: Line | None = argument("What is to be done, in a line.", default=None)
     source: FilePath | None = option(
-        "Add many, in order, from JSON Lines or a Markdown checklist; - is stdin.",
+        "Add many, in order, from a list, CSV, JSON or YAML; - is stdin.",
         default=None,
         flag="--from",
     )
+    from_format: FileFormat | None = option("The file's format, if its extension does not say.", default=None)
 
 
 @runs("todo add", "write", proposable=True)
@@ -28,15 +31,20 @@ def add(session: Session, request: Add) -> dict[str, Any]:
         raise UsageError(
             "invalid_usage", "Give a title or --from FILE, and not both.", 'Try: loopx todo add "Fix it"'
         )
-    values = given(request, without=("source",))
+    if request.from_format and not request.source:
+        raise UsageError("invalid_usage", "--from-format needs --from FILE.", "Give both, or neither.")
+    values = given(request, without=("source", "from_format"))
     if request.source:
         from loopx.importers.batch import add_batch
 
-        return add_batch(session, request.source, values)
+        return add_batch(session, request.source, request.from_format, values)
 
     def decide(draft: Draft) -> TodoResult:
         related = request.parent or next(iter(request.depends_on), None)
-        goal = draft.goal(draft.todo(related).goal_id if related else None)
+        goal_id = None
+        if related:
+            goal_id = draft.todo(related).goal_id
+        goal = draft.goal(goal_id)
         return {"todo": todo_card(todos.create(draft, goal, **values))}
 
     return session.transact(decide)

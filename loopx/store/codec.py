@@ -86,7 +86,8 @@ def validate(kind: Any, data: object, lines: dict[str, int] | None = None) -> An
         first = error.errors(include_url=False)[0]
         field = ".".join(map(str, first["loc"]))
         cause = "is missing" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
-        raise BadText(f"{field}: {cause}", (lines or {}).get(field.partition(".")[0])) from None
+        top = field.partition(".")[0]
+        raise BadText(f"{field}: {cause}", (lines or {}).get(top), top) from None
 
 
 @cache

@@ -25,9 +25,14 @@ _TYPED = re.compile(
 
 
 class BadText(ValueError):
-    def __init__(self, cause: str, line: int | None = None) -> None:
+    def __init__(self, cause: str, line: int | None = None, field: str | None = None) -> None:
         super().__init__(cause)
         self.line = line
+        self.field = field  # the top-level field whose value is invalid
+
+
+class BadSyntax(BadText):
+    """The text is not YAML at all."""
 
 
 class Entry(NamedTuple):
@@ -65,7 +70,7 @@ def _parse(parser: Any) -> tuple[dict[str, Any], dict[str, Entry]]:
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
-        raise BadText(f"invalid YAML: {cause}", mark and mark.line + 1) from None
+        raise BadSyntax(f"invalid YAML: {cause}", mark and mark.line + 1) from None
     if not isinstance(data, dict):
         raise BadText("expected lines of `key: value`", 1)
     return data, entries

@@ -84,15 +84,26 @@ def test_a_checklist_gives_parents_priorities_states_and_descriptions(goal, writ
         ("[Read this](https://example.com)", "P1", "open", None),
     ]
     assert todos[0]["description"] == "Before Friday.\n\n- a remark"
-    assert "plan.md, line 3, 13, 14, 16, 19: left out" in result["warnings"][0]
+    assert result["warnings"][0].endswith("left out: 3, 13, 14, 16, 19.")
 
 
 @pytest.mark.parametrize(
     "second",
-    ["• [ ] b", "> - [ ] b", "> > 1. [ ] b", "[ ] b", "– [ ] b", "\ufeff- [ ] b", "-\xa0[\xa0]\xa0b"],
+    [
+        "• [ ] b",
+        "> - [ ] b",
+        "> > 1. [ ] b",
+        "[ ] b",
+        "– [ ] b",
+        "\ufeff- [ ] b",
+        "-\xa0[\xa0]\xa0b",
+        "☐ b",
+        "a. [ ] b",
+        "- \\[ \\] b",
+    ],
 )
 def test_a_box_is_an_item_whatever_its_bullet(goal, write, second):
-    assert goal.ok("todo", "add", "--from", write(f"- [ ] a\n{second}\n"))["warnings"] == []
+    assert goal.ok("todo", "add", "--from", write(f"- [ ] a\n{second}\n", "plan.md"))["warnings"] == []
     assert [(t["title"], goal.show(t["todo_id"])["parent"]) for t in listed(goal)] == [
         ("a", None),
         ("b", None),
@@ -100,20 +111,18 @@ def test_a_box_is_an_item_whatever_its_bullet(goal, write, second):
 
 
 def test_wrapped_lines_and_code_stay_with_their_item(goal, write):
-    text = "- [ ] a long title\nwrapped here\n- [ ] b\n  Some\nwords\n  ```\nmake\n  ```\n"
-    assert goal.ok("todo", "add", "--from", write(text))["warnings"] == []
+    text = "- [ ] a long title\nwrapped here\n- [ ] b\n  Some\nwords\n  ```\n  make\n  ```\n"
+    assert goal.ok("todo", "add", "--from", write(text, "plan.md"))["warnings"] == []
     first, second = listed(goal)
     assert first["title"] == "a long title wrapped here"
     assert goal.show(second["todo_id"])["description"].split() == ["Some", "words", "```", "make", "```"]
 
 
-@pytest.mark.parametrize(
-    "second", ["☐ b", "a. [ ] b", "## [ ] b", "#bug b", "- \\[ \\] b", "> b", "| [ ] | b |", "2. b", "**b**"]
-)
+@pytest.mark.parametrize("second", ["## [ ] b", "> b", "2. b", "**b**", "- b"])
 def test_a_line_that_is_in_no_item_is_named(goal, write, second):
     result = goal.ok("todo", "add", "--from", write(f"- [ ] a\n{second}\n", "plan.md"))
     assert [todo["title"] for todo in result["todos"]] == ["a"]
-    assert result["warnings"] == ["plan.md, line 2: left out, as part of no `- [ ]` item."]
+    assert result["warnings"] == ["plan.md: these lines are part of no task, and are left out: 2."]
 
 
 def test_notes_are_read_as_people_write_them(goal, write):
@@ -141,18 +150,12 @@ def test_broken_json_is_named_where_it_breaks(goal, write, text, words):
     [
         ('{"title": "B"', "invalid_input", 1, "invalid JSON"),
         ('{"titel": "B"}', "invalid_input", 1, "try title"),
-        (
-            '{"title": "B", "notes": {"text": "x", "who": "y"}}',
-            "invalid_input",
-            1,
-            "'notes.who' is not a field",
-        ),
-        ('{"title": "B", "todos": [{"title": "C"}]}', "invalid_input", 1, "'todos' is not a field"),
+        ('{"title": "B", "depend_on": "first"}', "invalid_input", 1, "try depends_on"),
         ('{"title": ' + "9" * 5000 + "}", "invalid_input", 1, "title: longer than the limit"),
         ('{"priority": "P1"}', "invalid_input", 1, "title: is missing"),
         ('{"title": "B", "title": "C"}', "invalid_input", 1, "twice"),
         ('{"title": "B", "label": "x", "labels": "y"}', "invalid_input", 1, "two spellings"),
-        ('{"title": "B", "priority": "urgent"}', "invalid_input", 1, "not a priority"),
+        ('{"title": "B", "priority": "soonish"}', "invalid_input", 1, "not a priority"),
         ('{"title": "B", "id": "../up"}', "invalid_input", 1, "not an id"),
         ('{"title": "B", "id": "FIRST"}', "invalid_input", 1, "also on line 1"),
         ('{"title": "B", "exported": 99}', "invalid_input", 1, "newer loopx"),
@@ -197,7 +200,7 @@ CLEAN = '{"title": "no", "priority": "P2"}\n{"title": "1.10", "priority": "P2"}\
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(goal, write, saved):
-    goal.ok("todo", "add", "--from", write(saved))
+    goal.ok("todo", "add", "--from", write(saved, "todos"))
     todos = [goal.show(card["todo_id"]) for card in listed(goal)]
     assert [(t["title"], t["priority"], t["parent"]) for t in todos] == [
         ("no", "P2", None),
@@ -209,9 +212,10 @@ def test_a_file_that_cannot_be_used_says_why(goal, write, tmp_path, monkeypatch)
     def cause(path):
         return goal.fails("todo", "add", "--from", path)["message"]
 
-    assert "UTF-8" in cause(write(CLEAN.encode("utf-16")))
-    assert "checklist" in cause(write("title,priority\nA,P1\n"))
-    assert "line 2: this block is never closed" in cause(write("- [ ] A\n```\n- [ ] B\n"))
+    assert "save a workbook as CSV" in cause(write(b"PK\x03\x04\x14\x00" + bytes(range(256)), "plan.xlsx"))
+    assert "--from-format csv" in cause(write("title,priority\nA,P1\n", "todos"))
+    assert "--from-format yaml" in cause(write("- title: A\n", "todos"))
+    assert "line 2: this block is never closed" in cause(write("- [ ] A\n```\n- [ ] B\n", "plan.md"))
     assert "No such file" in cause(tmp_path / "absent")
     monkeypatch.setattr(files, "MAX_RECORDS", 1)
     assert "limit of 1 records" in cause(write(CLEAN))

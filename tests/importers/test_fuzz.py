@@ -199,14 +199,18 @@ def test_any_tree_written_as_a_checklist_reads_back():
                 + "\n" * rng.randint(0, 1)
             )
             trail.append(str(number))
-        assert [item.parent and item.parent.text for item in checklist.parse("\n".join(lines))[0]] == parents
+        assert [
+            item.parent and item.parent.text for item in checklist.parse("\n".join(lines)).items
+        ] == parents
 
 
 def test_every_line_of_a_damaged_checklist_is_in_one_item_or_outside():
     rng = random.Random(7)
     for _ in range(500 * ROUNDS):
         with suppress(BadText):
-            items, outside = checklist.parse(text := damaged(rng, CHECKLIST))
+            text = damaged(rng, CHECKLIST).replace("\r", "\n")
+            outline = checklist.parse(text)
+            items, outside = outline.items, outline.outside
             seen = [line for item in items for line in item.lines]
             seen += [line + at for line, block in outside.items() for at in range(block.count("\n") + 1)]
             assert len(seen) == len(set(seen))
@@ -285,7 +289,7 @@ def original(rng, write):
 
 INPUTS = {
     "batch": lambda rng, write: ("todo", "add", "--from", write(reshaped(rng, BATCH))),
-    "checklist": lambda rng, write: ("todo", "add", "--from", write(damaged(rng, CHECKLIST))),
+    "checklist": lambda rng, write: ("todo", "add", "--from", write(damaged(rng, CHECKLIST), "plan.md")),
     "beads": lambda rng, write: ("import", "beads", write(reshaped(rng, BEADS))),
     "backlog": lambda rng, write: (
         "import",

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
 from loopx.importers import files
-from loopx.importers.cargo import Data, Source, many, table, take, word, words
+from loopx.importers.parsed import Source
+from loopx.importers.untyped import (
+    Data,
+    as_fields,
+    as_keyword,
+    as_list,
+    as_text,
+    take,
+)
 from loopx.kernel.gates import PAST, RESULTING_ACTION
 from loopx.model.gate import Gate
 from loopx.model.record import Record, digest
@@ -32,7 +40,7 @@ def document(reader: files.Reader, path: Path) -> Data:
 def _lines(reader: files.Reader, path: Path) -> list[tuple[int, Data]]:
     with files.located(str(path)):
         text = reader.text(str(path)) if path.is_file() else ""
-        return [(line, table(each)) for line, each in files.json_objects(text)]
+        return [(line, as_fields(each)) for line, each in files.json_objects(text)]
 
 
 def in_order_of_adding(reader: files.Reader, source: Source, folder: Path, rows: list[Data]) -> list[Data]:
@@ -43,8 +51,8 @@ def in_order_of_adding(reader: files.Reader, source: Source, folder: Path, rows:
             "The event log stays behind; `loopx log` starts at the import",
             f"{folder.name}: {len(events):,} lines",
         )
-    first = {words(event.get("todo_id")): at for at, (_, event) in reversed(list(enumerate(events)))}
-    return sorted(rows, key=lambda row: first.get(words(row.get("todo_id")), len(events)))
+    first = {as_text(event.get("todo_id")): at for at, (_, event) in reversed(list(enumerate(events)))}
+    return sorted(rows, key=lambda row: first.get(as_text(row.get("todo_id")), len(events)))
 
 
 def records(reader: files.Reader, source: Source, folder: Path) -> Iterator[tuple[type[Record], Data]]:
@@ -57,7 +65,7 @@ def records(reader: files.Reader, source: Source, folder: Path) -> Iterator[tupl
     reports = set(unlisted)
     for line, entry in _lines(reader, folder / "runs/index.jsonl"):
         where = f"{folder.name}/runs/index.jsonl, line {line}"
-        name = PureWindowsPath(words(entry.get("json_path"))).name  # it splits at either slash
+        name = PureWindowsPath(as_text(entry.get("json_path"))).name  # it splits at either slash
         key = digest(entry.get("generated_at"), name or entry.get("classification"), size=12)
         if key not in runs:
             unlisted.discard(name)
@@ -66,17 +74,17 @@ def records(reader: files.Reader, source: Source, folder: Path) -> Iterator[tupl
             data = {**entry, **(document(reader, folder / "runs" / name) if name in reports else {})}
             runs[key] = _run(f"run-{key}", data)
             if spend := _spend(f"spend-{key}", data, runs[key], spends):
-                source.leave("spend", table(data.get("quota_event")), *SPEND_USED)
+                source.note_unused("spend", as_fields(data.get("quota_event")), *SPEND_USED)
                 yield Spend, spend
-            elif word(runs[key]["classification"]) == "quota_slot_voided":
+            elif as_keyword(runs[key]["classification"]) == "quota_slot_voided":
                 source.skip("as the spend that it voids was not found", where)
             if gate := _decision(data, runs[key]):
                 gates[gate["gate_id"]] = gate  # the last decision under a name stands
             elif data.get("operator_gate"):
                 source.skip("as an operator gate has no name or no known decision", where)
-            source.leave("run", data, *USED)
-        if reward := table(entry.get("human_reward")):
-            source.leave("reward", reward, "recorded_at", "lesson", *Reward.__annotations__)
+            source.note_unused("run", data, *USED)
+        if reward := as_fields(entry.get("human_reward")):
+            source.note_unused("reward", reward, "recorded_at", "lesson", *Reward.__annotations__)
             same[key] += 1
             yield Run, _reward(f"run-{digest(key, same[key], size=12)}", reward, runs[key])
     for name in sorted(unlisted):
@@ -86,23 +94,23 @@ def records(reader: files.Reader, source: Source, folder: Path) -> Iterator[tupl
 
 
 def _run(run_id: str, data: Data) -> Data:
-    reasons = (table(data.get(key)).get("reason_summary") for key in ("operator_gate", "quota_event"))
-    risks = (f"Risk: {words(each)}" for each in many(data.pop("residual_risks", None)))
+    reasons = (as_fields(data.get(key)).get("reason_summary") for key in ("operator_gate", "quota_event"))
+    risks = (f"Risk: {as_text(each)}" for each in as_list(data.pop("residual_risks", None)))
     summary = (data.pop("summary", None), *reasons, data.pop("health_check", None), *risks)
     return {
         "run_id": run_id,
         "actor": data.get("agent_id"),
         "delivery_outcome": data.pop("delivery_outcome")
-        if word(data.get("delivery_outcome")) in OUTCOMES
+        if as_keyword(data.get("delivery_outcome")) in OUTCOMES
         else None,
-        "summary": "\n".join(map(words, many(summary))),
+        "summary": "\n".join(map(as_text, as_list(summary))),
         **take(data, created_at="generated_at", classification="classification", agent_id="agent_id"),
         **take(data, todo_id="todo_id", next_action="recommended_action"),
     }
 
 
 def _reward(run_id: str, reward: Data, judged: Data) -> Data:
-    lesson = {f"lesson_{key}": value for key, value in table(reward.get("lesson")).items()}
+    lesson = {f"lesson_{key}": value for key, value in as_fields(reward.get("lesson")).items()}
     given = {
         key: value for key, value in {**lesson, **reward}.items() if value and key in Reward.__annotations__
     }
@@ -116,21 +124,21 @@ def _reward(run_id: str, reward: Data, judged: Data) -> Data:
 
 
 def _spend(spend_id: str, data: Data, run: Data, spends: dict[str, list[str]]) -> Data | None:
-    event, kind = table(data.get("quota_event")), word(run["classification"])
+    event, kind = as_fields(data.get("quota_event")), as_keyword(run["classification"])
     values = {key: run[key] for key in ("created_at", "actor", "agent_id", "todo_id", "run_id")}
     values.update(spend_id=spend_id, reason=event.get("reason_summary"))
     if kind == "quota_slot_spent":
-        spends.setdefault(words(run["created_at"]), []).append(spend_id)
+        spends.setdefault(as_text(run["created_at"]), []).append(spend_id)
         return {**values, "slots": event.get("slots", 1)}
-    if kind == "quota_slot_voided" and (voided := spends.get(words(event.get("voided_run_generated_at")))):
+    if kind == "quota_slot_voided" and (voided := spends.get(as_text(event.get("voided_run_generated_at")))):
         return {**values, "voids": voided.pop()}
     return None
 
 
 def _decision(data: Data, run: Data) -> Data | None:
     """The named gate that a run decided. The run gets its resume contract."""
-    decided, old = table(data.get("operator_gate")), table(data.get("operator_gate_resume_contract"))
-    name, decision = words(decided.get("gate")), word(decided.get("decision"))
+    decided, old = as_fields(data.get("operator_gate")), as_fields(data.get("operator_gate_resume_contract"))
+    name, decision = as_text(decided.get("gate")), as_keyword(decided.get("decision"))
     if not name or decision not in PAST:
         return None
     question = decided.get("operator_question") or f"Allow {name}?"

@@ -13,8 +13,16 @@ from typing import Any
 
 from loopx.errors import Refused
 from loopx.importers import files
-from loopx.importers.cargo import Cargo, Data, Source, many, table, take, word, words
 from loopx.importers.original import history, work
+from loopx.importers.parsed import ParsedGoal, Source
+from loopx.importers.untyped import (
+    Data,
+    as_fields,
+    as_keyword,
+    as_list,
+    as_text,
+    take,
+)
 from loopx.model.values import Amount, Name, map_text, relative
 from loopx.store import codec
 from loopx.store.yamltext import BadText
@@ -33,9 +41,9 @@ def read(reader: files.Reader, path: str, runtime_root: str | None, goal_id: str
         raise Refused("invalid_input", message, "Name the project in which the original LoopX ran.")
     project = found.parent.parent if found.parent.name == ".loopx" else found.parent
     registry = history.document(reader, found)
-    entries = {words(table(each).get("id")): table(each) for each in many(registry.get("goals"))}
+    entries = {as_text(as_fields(each).get("id")): as_fields(each) for each in as_list(registry.get("goals"))}
     with files.located(str(found)):
-        if not entries or len(entries) < len(many(registry.get("goals"))):
+        if not entries or len(entries) < len(as_list(registry.get("goals"))):
             raise BadText("expected a list of goals, each with an id of its own")
         for own_id in entries:
             codec.validate(Name, own_id)
@@ -48,15 +56,15 @@ def read(reader: files.Reader, path: str, runtime_root: str | None, goal_id: str
         reason = "The runtime folder was not found; pass --runtime-root to import the runs, spends and leases"
         source.warn(reason, ", ".join(entries))
     for own_id in [goal_id] if goal_id in entries else entries:
-        cargo = _cargo(reader, source, project, runtime, entries[own_id])
-        cargo.goal_id = goal_id or own_id
-        source.cargoes.append(cargo)
+        parsed = _read_goal(reader, source, project, runtime, entries[own_id])
+        parsed.goal_id = goal_id or own_id
+        source.goals.append(parsed)
     return source
 
 
 def _runtime(registry: Data, project: Path, given: str | None) -> Path | None:
     """The stored path is the old machine's, so the same place under this home is tried too."""
-    stored = words(registry.get("common_runtime_root"))
+    stored = as_text(registry.get("common_runtime_root"))
     if given:
         places = [Path(given) / folder for folder in ("", *RUNTIME_FOLDERS)]
     elif stored:
@@ -71,11 +79,13 @@ def _runtime(registry: Data, project: Path, given: str | None) -> Path | None:
     return found
 
 
-def _cargo(reader: files.Reader, source: Source, project: Path, runtime: Path | None, entry: Data) -> Cargo:
-    goal_id, repo = words(entry["id"]), words(entry.get("repo")).rstrip("/")
+def _read_goal(
+    reader: files.Reader, source: Source, project: Path, runtime: Path | None, entry: Data
+) -> ParsedGoal:
+    goal_id, repo = as_text(entry["id"]), as_text(entry.get("repo")).rstrip("/")
     roots = (repo,) if repo.startswith("/") else ()
     portable = partial(map_text, change=partial(relative, roots=roots))
-    state_file = project / portable(words(entry.get("state_file")))
+    state_file = project / portable(as_text(entry.get("state_file")))
     page = work.Page({}, "", [])
     if os.path.isfile(state_file) and state_file.resolve().is_relative_to(project):
         with files.located(str(state_file)):
@@ -83,35 +93,38 @@ def _cargo(reader: files.Reader, source: Source, project: Path, runtime: Path | 
             page = work.page(text, source, f"{goal_id}/{state_file.name}")
     else:
         source.skip("as the goal's state file is not in the project", goal_id)
-    cargo = Cargo([], goal=portable(_goal(entry, page, source)), document=portable(page.rest))
+    parsed = ParsedGoal([], goal=portable(_goal(entry, page, source)), document=portable(page.rest))
     rows, leases = page.rows, []
     if runtime:
         folder = runtime / "goals" / goal_id
         if not folder.is_dir():
             source.warn("The runtime folder has no runs of this goal; check --runtime-root", goal_id)
         if (head := _head(reader, source, runtime, goal_id)) is not None:
-            rows, leases = [table(each) for each in many(head.get("todos"))], many(head.get("leases"))
-            stored = {words(row.get("todo_id")) for row in rows}
+            rows, leases = (
+                [as_fields(each) for each in as_list(head.get("todos"))],
+                as_list(head.get("leases")),
+            )
+            stored = {as_text(row.get("todo_id")) for row in rows}
             for row in (row for row in page.rows if row.get("todo_id") not in stored):
                 source.skip("as it is in the Markdown copy but not in the goal's store", row["text"])
         else:
             leases = [history.document(reader, each) for each in sorted(folder.glob("task-leases/*.json"))]
         rows = history.in_order_of_adding(reader, source, folder, rows)
         rows = [{**row, **_validator(reader, folder, row)} for row in rows]
-        cargo.records += [
+        parsed.records += [
             (kind, portable(values)) for kind, values in history.records(reader, source, folder)
         ]
     for row in rows:  # `./check.sh` is a program, where `check.sh` is not
         for key in row.keys() & {"validation_command", "validation_command_argv"}:
             row[key] = map_text(row[key], partial(relative, roots=roots, prefix="./"))
-    work.load(cargo, source, portable(rows), [table(each) for each in leases])
-    return cargo
+    work.load(parsed, source, portable(rows), [as_fields(each) for each in leases])
+    return parsed
 
 
 def _validator(reader: files.Reader, folder: Path, row: Data) -> Data:
     """LoopX 2 keeps a todo's validator apart from it."""
-    path = folder / "todo-validation-declarations" / f"{Path(words(row.get('todo_id'))).name}.json"
-    return table(history.document(reader, path).get("declaration")) if os.path.isfile(path) else {}
+    path = folder / "todo-validation-declarations" / f"{Path(as_text(row.get('todo_id'))).name}.json"
+    return as_fields(history.document(reader, path).get("declaration")) if os.path.isfile(path) else {}
 
 
 def _head(reader: files.Reader, source: Source, runtime: Path, goal_id: str) -> Data | None:
@@ -130,7 +143,7 @@ def _head(reader: files.Reader, source: Source, runtime: Path, goal_id: str) -> 
             reader.saw(text.encode())
             return next(files.json_objects(text), (0, None))[1]
     if provider == "file" and plain.is_file():
-        return table(history.document(reader, plain).get("head"))
+        return as_fields(history.document(reader, plain).get("head"))
     if provider:
         source.warn("The goal's store was not found, so its todos come from the Markdown copy", goal_id)
     return None
@@ -152,11 +165,11 @@ def _projection(database: Path) -> str:
 def _goal(entry: Data, page: work.Page, source: Source) -> Data:
     entry = dict(entry)
     peers, spawn, adapter = (
-        table(entry.pop(key, None)) for key in ("coordination", "spawn_policy", "adapter")
+        as_fields(entry.pop(key, None)) for key in ("coordination", "spawn_policy", "adapter")
     )
-    status = word(entry.get("status")) or "active"
+    status = as_keyword(entry.get("status")) or "active"
     running = status.startswith(("active", "connected", "planned"))
-    agents = (table(each).get("id", each) for each in many(peers.pop("registered_agents", None)))
+    agents = (as_fields(each).get("id", each) for each in as_list(peers.pop("registered_agents", None)))
     goal = {
         "objective": page.front.get("objective")
         or entry.get("objective")
@@ -164,18 +177,20 @@ def _goal(entry: Data, page: work.Page, source: Source) -> Data:
         or entry["id"],
         "status": "active" if running else STATUSES.get(status, "paused"),
         "reason": None if running else f"Its status in LoopX was {status}.",
-        "agents": list(dict.fromkeys(map(words, agents))),
+        "agents": list(dict.fromkeys(map(as_text, agents))),
         "authority": _authority(entry, source),
-        "orchestration": "multi_subagent" if word(spawn.pop("mode", None)) == "multi_subagent" else None,
+        "orchestration": "multi_subagent"
+        if as_keyword(spawn.pop("mode", None)) == "multi_subagent"
+        else None,
         **take(peers, write_scopes="write_scope"),
         **take(entry, guards="guards", next_probe="next_probe"),
         **take(adapter, adapter_kind="kind", adapter_status="status"),
         **take(
             spawn, spawn_allowed="allowed", max_children="max_children", allowed_domains="allowed_domains"
         ),
-        **_quota(table(entry.pop("quota", None)), source),
+        **_quota(as_fields(entry.pop("quota", None)), source),
     }
-    source.leave("goal", {**page.front, **entry, **peers, **spawn, **adapter}, *USED)
+    source.note_unused("goal", {**page.front, **entry, **peers, **spawn, **adapter}, *USED)
     return goal
 
 
@@ -187,7 +202,7 @@ def _quota(given: Data, source: Source) -> Data:
         numbers = codec.validate(
             dict[str, Amount], {key: quota.get(key, usual) for key, usual in numbers.items()}
         )
-    source.leave("quota", quota, *numbers)
+    source.note_unused("quota", quota, *numbers)
     compute, hours = numbers["compute"], numbers["window_hours"]
     slots = hours * 60 / (numbers["slot_minutes"] or 1)
     if "allowed_slots" in quota and compute:
@@ -196,11 +211,11 @@ def _quota(given: Data, source: Source) -> Data:
 
 
 def _authority(entry: Data, source: Source) -> list[Data]:
-    topics = table(entry.get("authority_registry")).get("topic_authority")
+    topics = as_fields(entry.get("authority_registry")).get("topic_authority")
     topics = topics if isinstance(topics, dict) else {}
     found = []
-    for rank, each in enumerate(many(entry.pop("authority_sources", None)), 1):
-        data = table(each) or {"path": each}
+    for rank, each in enumerate(as_list(entry.pop("authority_sources", None)), 1):
+        data = as_fields(each) or {"path": each}
         ref = data.pop("path", None) or data.pop("source_ref", None) or data.pop("url", None)
         source_id = data.pop("id", None) or ref or f"source-{rank}"
         values: dict[str, Any] = {
@@ -209,12 +224,12 @@ def _authority(entry: Data, source: Source) -> list[Data]:
             "source_kind": data.pop("source_kind", None) or data.pop("kind", None),
             "topic": ", ".join(topic for topic, owner in topics.items() if owner == source_id),
             "ref": ref,
-            "freshness": word(data.get("freshness")) in ("current", "stale") and data.pop("freshness"),
+            "freshness": as_keyword(data.get("freshness")) in ("current", "stale") and data.pop("freshness"),
             **take(
                 data, role="role", boundary="boundary", revision="revision", conflict_rule="conflict_rule"
             ),
             **take(data, ref_sha256="source_ref_sha256"),
         }
-        source.leave("authority", data, "schema_version")
+        source.note_unused("authority", data, "schema_version")
         found.append({key: value for key, value in values.items() if value})
     return found

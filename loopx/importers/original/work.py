@@ -5,8 +5,17 @@ import shlex
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from loopx.importers import checklist, files, mend
-from loopx.importers.cargo import Cargo, Data, Item, Source, many, table, take, word, words, yes
+from loopx.importers import checklist, files, repair
+from loopx.importers.parsed import ParsedGoal, ParsedTodo, Source
+from loopx.importers.untyped import (
+    Data,
+    as_fields,
+    as_keyword,
+    as_list,
+    as_text,
+    is_yes,
+    take,
+)
 from loopx.model.gate import Gate
 from loopx.model.record import digest
 from loopx.model.todo import STATUSES, Lease
@@ -23,6 +32,7 @@ BOOKKEEPING = re.compile("schema_version|done|archive_state|title|last_actor_age
 KINDS = ("advancement_task", "continuous_monitor", "blocker", "user_action")  # that other fields show
 _OPENS = r"(?i)(?<!`)<![-–—]+\s*loopx:\s*(?:todo\s+)?(?=[\w-]+=)"  # an editor may have joined the hyphens
 _TAG, _WHOLE_TAG = re.compile(_OPENS), re.compile(_OPENS + r"((?:(?!<!--).)*?)-->")
+_HEADING = re.compile(r"(#{1,6})(?!\S)(.*)")
 _REGION = re.compile(r"<!--\s*loopx:todo-[^<>]*-->")
 _ORPHAN = "a loopx:todo comment has no `- [ ]` line of its own; restore that line, or delete the comment"
 
@@ -42,10 +52,12 @@ def page(text: str, source: Source, name: str) -> Page:
         head, body = codec.front_matter(text)
         text = "\n" * (text.count("\n") - body.count("\n")) + body
         try:
-            front = table(yamltext.parse(head)[0])
+            front = as_fields(yamltext.parse(head)[0])
         except BadText as error:  # the original does not read it as YAML, and the registry can stand in
             source.warn("Front matter could not be read", f"{name}, line {(error.line or 0) + 1}: {error}")
-    items, outside = checklist.parse(text, _TAG)
+    outline = checklist.parse(text)
+    _attach_comments(outline)
+    items, outside = outline.items, outline.outside
     rows: list[Data] = []
     taken: set[int] = set()
     sections: list[tuple[int, str | None]] = []  # the level and role of each heading that is open
@@ -59,7 +71,7 @@ def page(text: str, source: Source, name: str) -> Page:
             else:
                 rows.append(_row(item, role, source, where))
                 taken.update(item.lines)
-        elif heading := checklist.HEADING.match(block):
+        elif heading := _HEADING.match(block):
             level, own = len(heading[1]), _role(heading[2])
             sections = [each for each in sections if 1 < each[0] < level]  # the title opens no section
             sections.append((level, sections[-1][1] if sections and own is None else own))
@@ -75,6 +87,23 @@ def page(text: str, source: Source, name: str) -> Page:
     return Page(front, rest.strip("\n") + "\n" if rest.strip() else "", rows)
 
 
+def _attach_comments(outline: checklist.Outline) -> None:
+    """A todo's comment belongs to the item above it, even where an editor has removed its indent."""
+    items = {item.line: item for item in outline.items}
+    above = None
+    for line in sorted({*items, *outline.outside}):
+        if line in items:
+            above = items[line]
+        elif above and (
+            _TAG.match(outline.outside[line]) or above.body.rfind("<!--") > above.body.rfind("-->")
+        ):
+            comment = outline.outside.pop(line)
+            above.body += f"\n{comment}"
+            above.lines += range(line, line + comment.count("\n") + 1)
+        else:
+            above = None
+
+
 def _role(heading: str) -> str | None:
     return next((role for role, marks in SECTIONS.items() if any(m in heading.lower() for m in marks)), None)
 
@@ -88,57 +117,59 @@ def _row(item: checklist.Item, role: str | None, source: Source, where: str) -> 
     pairs = [each.split("=", 1) for tag in tags for each in re.split(r" (?=[\w-]+=)", tag)]
     if len({value.strip() for key, value in pairs if key == "todo_id"}) > 1:
         raise BadText(_ORPHAN, item.lines[-1])
-    row = table({key: unquote(value.strip(" \"'")) for key, value in pairs})
+    row = as_fields({key: unquote(value.strip(" \"'")) for key, value in pairs})
     box = checklist.MARKS.get(item.mark, f"[{item.mark}]")
-    if word(row.setdefault("status", box)).replace("blocked", "open") != box:
+    if as_keyword(row.setdefault("status", box)).replace("blocked", "open") != box:
         source.warn("A box and its comment's status differ; as in LoopX, the comment wins", where)
-    role = role or ("user" if word(row.get("task_class")).startswith("user") else "agent")
+    role = role or ("user" if as_keyword(row.get("task_class")).startswith("user") else "agent")
     return {"role": role, **row, "text": text}
 
 
-def load(cargo: Cargo, source: Source, rows: list[Data], leases: list[Data]) -> None:
-    """Add the rows to the cargo: a `user_gate` as a gate, and the others as todos."""
+def load(parsed: ParsedGoal, source: Source, rows: list[Data], leases: list[Data]) -> None:
+    """Add the rows to the parsed: a `user_gate` as a gate, and the others as todos."""
     gates: dict[str, Data] = {}
     for row in rows:
-        priority, title = checklist.split_priority(words(row.pop("text", None) or row.get("title")))
-        todo_id = words(row.pop("todo_id", None)).strip() or f"todo_{digest(row.get('role'), title, size=12)}"
+        priority, title = checklist.split_priority(as_text(row.pop("text", None) or row.get("title")))
+        todo_id = (
+            as_text(row.pop("todo_id", None)).strip() or f"todo_{digest(row.get('role'), title, size=12)}"
+        )
         row["priority"] = row.get("priority") or priority
         if not title.strip():
             source.skip("for want of a title", todo_id)
-        elif word(row.get("task_class")) == "user_gate":
+        elif as_keyword(row.get("task_class")) == "user_gate":
             if todo_id in gates:
                 source.warn("A duplicate id got a suffix", f"{todo_id} is now {todo_id}-{len(gates)}")
                 todo_id += f"-{len(gates)}"
             gates[todo_id] = _gate(todo_id, title, row)
-            source.leave("gate", _extra(row), "role", "task_class")
+            source.note_unused("gate", _extra(row), "role", "task_class")
         else:
-            cargo.items.append(_item(todo_id, title, row))
-    items: dict[str, Item] = {}
-    for index, item in enumerate(cargo.items):
+            parsed.items.append(_item(todo_id, title, row))
+    items: dict[str, ParsedTodo] = {}
+    for index, item in enumerate(parsed.items):
         item.key = f"{item.source_id}\n{index}" if item.source_id in items else item.source_id
         items[item.key] = item
-        if gate := gates.get(words(item.values["resume_when"]).removeprefix("todo_done:")):
+        if gate := gates.get(as_text(item.values["resume_when"]).removeprefix("todo_done:")):
             item.extra["resume_when"] = item.values.pop("resume_when")
             if gate["blocks"] or gate["blocks_agents"] or gate["decision_scopes"] or gate["status"] != "open":
                 gate["blocks"].append(item.key)
-    cargo.records += [(Gate, gate) for gate in gates.values()]
+    parsed.records += [(Gate, gate) for gate in gates.values()]
     for lease in leases:
-        _lease(cargo, source, items.get(words(lease.get("todo_id"))), lease)
+        _lease(parsed, source, items.get(as_text(lease.get("todo_id"))), lease)
 
 
 def _listed(value: object) -> list[str]:
     """Markdown joins a list with commas. The store spells a decision scope as an object."""
-    parts = many(value.split(",") if isinstance(value, str) else value)
+    parts = as_list(value.split(",") if isinstance(value, str) else value)
     spelt = (
-        ":".join(words(each.get(key)) for key in ("kind", "granularity", "scope_key"))
+        ":".join(as_text(each.get(key)) for key in ("kind", "granularity", "scope_key"))
         if isinstance(each, dict)
-        else words(each)
+        else as_text(each)
         for each in parts
     )
     return [each.strip() for each in spelt]
 
 
-def _item(todo_id: str, title: str, row: Data) -> Item:
+def _item(todo_id: str, title: str, row: Data) -> ParsedTodo:
     values = take(row, role="role", priority="priority", action_kind="action_kind", claimed_by="claimed_by")
     values |= take(
         row, reason="reason", evidence="evidence", resume_when="resume_when", created_by="created_by"
@@ -152,20 +183,20 @@ def _item(todo_id: str, title: str, row: Data) -> Item:
         row, required_capabilities="required_capabilities", decision_scopes="required_decision_scopes"
     )
     values |= {key: _listed(value) for key, value in lists.items()}
-    values.update(title=title, no_follow_up=yes(row.pop("no_followup", None)), validators=_validators(row))
+    values.update(title=title, no_follow_up=is_yes(row.pop("no_followup", None)), validators=_validators(row))
     values["notes"] = [
-        {"text": words(note)} for key in ("note", "handoff_note") if (note := row.pop(key, None))
+        {"text": as_text(note)} for key in ("note", "handoff_note") if (note := row.pop(key, None))
     ]
     values["claimed_at"] = values["claimed_by"] and values["updated_at"]
     values["waiting_since"] = values["resume_when"] and values["updated_at"]
-    status, kind = word(row.pop("status", None)) or "open", word(row.get("task_class"))
+    status, kind = as_keyword(row.pop("status", None)) or "open", as_keyword(row.get("task_class"))
     values["status"] = "cancelled" if row.get("superseded_by") else status if status in STATUSES else "open"
     if status not in STATUSES:
-        mend.hold(values, f"Its status in LoopX was {status}.")
+        repair.block(values, f"Its status in LoopX was {status}.")
     if kind == "blocker":
-        mend.hold(values, values["reason"] or "It records an obstacle, and is not itself work.")
-    if yes(row.get("completion_validation_required")) and not values["validators"]:
-        mend.hold(values, "It had a validator in LoopX, which was not found. Add one, then reopen it.")
+        repair.block(values, values["reason"] or "It records an obstacle, and is not itself work.")
+    if is_yes(row.get("completion_validation_required")) and not values["validators"]:
+        repair.block(values, "It had a validator in LoopX, which was not found. Add one, then reopen it.")
     if kind == "continuous_monitor":
         values["cadence"] = values["cadence"] or "1d"
     edges = take(
@@ -174,7 +205,7 @@ def _item(todo_id: str, title: str, row: Data) -> Item:
     if kind in KINDS:
         del row["task_class"]
     links = [(kind, to) for kind, value in edges.items() for to in _listed(value)]
-    return Item(todo_id, values, _extra(row), edges=links)
+    return ParsedTodo(todo_id, values, _extra(row), edges=links)
 
 
 def _extra(row: Data) -> Data:
@@ -189,23 +220,26 @@ def _validators(row: Data) -> list[str]:
         except BadText:
             row.update(completion_validation_required=True, validation_command_argv=argv)
             argv = None
-    return many([words(row.pop("validation_command", None)), shlex.join(map(words, many(argv)))])
+    return as_list([as_text(row.pop("validation_command", None)), shlex.join(map(as_text, as_list(argv)))])
 
 
 def _gate(gate_id: str, question: str, row: Data) -> Data:
-    status, outcome = word(row.pop("status", None)), word(row.pop("decision_outcome", None)) or "approve"
+    status, outcome = (
+        as_keyword(row.pop("status", None)),
+        as_keyword(row.pop("decision_outcome", None)) or "approve",
+    )
     scopes = {
         "blocks": "unblocks_todo_id",
         "blocks_agents": "blocks_agent",
         "decision_scopes": "decision_scope",
     }
-    everybody = yes(row.pop("global_gate", None))
+    everybody = is_yes(row.pop("global_gate", None))
     gate: Data = {
         ours: [] if everybody else _listed(row.pop(theirs, None)) for ours, theirs in scopes.items()
     }
     gate.update(gate_id=gate_id, question=question, status="open")
     gate |= take(row, created_at="updated_at", asked_by="created_by")
-    gate["reason"] = "\n".join(map(words, many([row.pop("reason", None), row.pop("note", None)])))
+    gate["reason"] = "\n".join(map(as_text, as_list([row.pop("reason", None), row.pop("note", None)])))
     if status == "deferred":
         gate["decision"] = "defer"
     elif status == "done":
@@ -220,16 +254,16 @@ def _gate(gate_id: str, question: str, row: Data) -> Data:
     return gate
 
 
-def _lease(cargo: Cargo, source: Source, item: Item | None, lease: Data) -> None:
+def _lease(parsed: ParsedGoal, source: Source, item: ParsedTodo | None, lease: Data) -> None:
     if item is None or item.values["status"] in ("done", "cancelled"):
-        source.warn("A lease ended with its todo or gate, and needs no record", words(lease.get("todo_id")))
+        source.warn("A lease ended with its todo or gate, and needs no record", as_text(lease.get("todo_id")))
         return
-    released = word(lease.get("status")) not in ("", "active")
+    released = as_keyword(lease.get("status")) not in ("", "active")
     values = take(
         lease, owner="owner", acquired_at="acquired_at", expires_at="expires_at", write_scopes="write_scopes"
     )
     values.update(todo_id=item.key, version=lease.get("version") or 1, released=released)
-    source.leave("lease", lease, "schema_version", "goal_id", "todo_id", "status", "version")
-    cargo.records.append((Lease, values))
+    source.note_unused("lease", lease, "schema_version", "goal_id", "todo_id", "status", "version")
+    parsed.records.append((Lease, values))
     if not released and not item.values["claimed_by"]:  # here a lease always comes with the claim
         item.values.update(claimed_by=values["owner"], claimed_at=values["acquired_at"])
