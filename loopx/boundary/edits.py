@@ -10,41 +10,46 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loopx.boundary.engine import Match
 
-    Mark = tuple[int, str]
+    Occurrence = tuple[int, str]  # a hash of the value, and the excerpt around it
 
 # A rule reads its own line, and less than this much of the lines around it.
 MARGIN = 1024
-STEP = 256
-MOST_KEPT = 32 << 20
+STEP = 256  # Versions are compared to within this many bytes.
+MOST_KEPT = 32 << 20  # bytes of clean versions held in memory
 # The exception to the margin: a Kubernetes Secret's values can be any distance from its `kind`.
 _SECRET_ANCHORS = [anchor.encode() for anchor in KUBERNETES_SECRET.anchors]
 
 
-def marks(matches: list[Match], data: bytes) -> list[Mark]:
-    """Each finding's value and surroundings. Its digest would not do: a password's is short on purpose."""
+def occurrences(matches: list[Match], data: bytes) -> list[Occurrence]:
+    """Each finding's value and surroundings. A password's digest is too short to tell values apart."""
     return [(hash(data[match.start : match.end]), match.excerpt) for match in matches]
 
 
-def brought(matches: list[Match], now: list[Mark], earlier: list[Mark]) -> list[Match]:
-    """The occurrences of each value beyond those it had. Of several, those in new surroundings are new."""
-    unchanged, spare = Counter(earlier), Counter(value for value, _ in earlier)
+def new_matches(matches: list[Match], current: list[Occurrence], earlier: list[Occurrence]) -> list[Match]:
+    """The matches that the earlier versions do not account for. `current` holds one occurrence a match.
+
+    If a value occurs more often than it did, the occurrences whose surroundings changed are the new ones.
+    """
+    unchanged = Counter(earlier)
+    unclaimed = Counter(value for value, _ in earlier)
     moved = []
-    for match, mark in zip(matches, now, strict=True):
-        if unchanged[mark]:
-            unchanged[mark] -= 1
-            spare[mark[0]] -= 1
+    for match, occurrence in zip(matches, current, strict=True):
+        value = occurrence[0]
+        if unchanged[occurrence]:
+            unchanged[occurrence] -= 1
+            unclaimed[value] -= 1
         else:
-            moved.append((match, mark[0]))
+            moved.append((match, value))
     new = []
     for match, value in moved:
-        spare[value] -= 1
-        if spare[value] < 0:
+        unclaimed[value] -= 1
+        if unclaimed[value] < 0:
             new.append(match)
     return new
 
 
 class CleanVersions:
-    """The last version of each file in which nothing was found: a shortcut through long histories."""
+    """The last version of each file that had no findings, so that a history scan can read only the edits."""
 
     def __init__(self) -> None:
         self._by_path: dict[str, bytes] = {}
@@ -65,18 +70,38 @@ class CleanVersions:
             return data
         if b"Secret" in data and any(anchor in data for anchor in _SECRET_ANCHORS):
             return data
-        old, most = memoryview(clean), min(len(clean), len(data))
-        head = tail = 0
-        step = 1 << most.bit_length()
-        while (step := step // 2) >= STEP:
-            if head + step <= most and data.startswith(old[head : head + step], head):
-                head += step
-        step = 1 << (most - head).bit_length()
-        while (step := step // 2) >= STEP:
-            piece = old[len(old) - tail - step : len(old) - tail]
-            if head + tail + step <= most and data.endswith(piece, 0, len(data) - tail):
-                tail += step
-        start = data.rfind(b"\n", 0, max(0, data.rfind(b"\n", 0, head) - MARGIN)) + 1
-        line_end = data.find(b"\n", len(data) - tail)
-        end = data.find(b"\n", line_end + MARGIN) if line_end >= 0 else -1
-        return data[start : end + 1 or None]
+        most = min(len(clean), len(data))
+        head = _common_prefix(memoryview(clean), data, most)
+        tail = _common_suffix(memoryview(clean), data, most - head)
+        edit_start = data.rfind(b"\n", 0, head)
+        start = data.rfind(b"\n", 0, max(0, edit_start - MARGIN)) + 1
+        edit_end = data.find(b"\n", len(data) - tail)
+        if edit_end < 0:
+            return data[start:]
+        end = data.find(b"\n", edit_end + MARGIN)
+        if end < 0:
+            return data[start:]
+        return data[start : end + 1]
+
+
+def _common_prefix(old: memoryview, new: bytes, most: int) -> int:
+    """How many bytes both start with, up to `most`, by binary search."""
+    length = 0
+    step = (1 << most.bit_length()) // 2
+    while step >= STEP:
+        if length + step <= most and new.startswith(old[length : length + step], length):
+            length += step
+        step //= 2
+    return length
+
+
+def _common_suffix(old: memoryview, new: bytes, most: int) -> int:
+    """How many bytes both end with, up to `most`, by binary search."""
+    length = 0
+    step = (1 << most.bit_length()) // 2
+    while step >= STEP:
+        piece = old[len(old) - length - step : len(old) - length]
+        if length + step <= most and new.endswith(piece, 0, len(new) - length):
+            length += step
+        step //= 2
+    return length

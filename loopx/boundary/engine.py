@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from loopx.boundary.rules import Span
 
+    Mask = tuple[int, int, bytes]  # a start, an end, and the marker that is shown instead
+
 _ANCHORED = [
     *tokens.RULES,
     *shapes.RULES,
@@ -32,12 +34,12 @@ MARKERS = {
     "transcript": b"[redacted transcript]",
 }
 MOST_MATCHES = 100_000
-CONTEXT = 32
-GUESSABLE = 24
+EXCERPT_CONTEXT = 32  # bytes shown on each side of a finding
+GUESSABLE_LENGTH = 24  # A shorter credential could be found by trying guesses against its digest.
 STATE = "state"  # The path in the fingerprint of a finding in state, since records move.
 
 _BYTE_ORDER = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
-_CONTINUATION = bytes(range(0x80, 0xC0))
+_UTF8_CONTINUATION = bytes(range(0x80, 0xC0))
 _BUILT_IN = Index(_ANCHORED)
 _OUTLINED = Index(shapes.OUTLINED, shapes.OUTLINE)
 _RANK = {rule: rank for rank, rule in enumerate(RULES)}
@@ -68,8 +70,13 @@ def fingerprint(match: Match, path: str) -> str:
 
     Its prefix says where the exception belongs: in this clone, on the state branch, or in the policy file.
     """
-    kind = "term-" if match.category == "private_term" else "state-" if path == STATE else ""
-    return kind + _hash(_encode(f"{match.rule}\0{path}\0{match.digest}"))
+    if match.category == "private_term":
+        prefix = "term-"
+    elif path == STATE:
+        prefix = "state-"
+    else:
+        prefix = ""
+    return prefix + _hash(_encode(f"{match.rule}\0{path}\0{match.digest}"))
 
 
 class Scanner:
@@ -79,7 +86,8 @@ class Scanner:
         self._globs = private_globs
         self._terms = None
         self._salt = b""
-        if terms := [term.strip() for term in terms if term.strip()]:
+        terms = [term.strip() for term in terms if term.strip()]
+        if terms:
             from loopx.boundary.rules.words import term_rule
 
             self._terms = Index(map(term_rule, terms))
@@ -87,27 +95,31 @@ class Scanner:
     def scan(self, data: bytes) -> list[Match]:
         """Findings in a file's content, in order, with byte offsets."""
         matches = self._scan(data)
-        start, codec = _wide_part(data)
+        start, codec = _find_utf16(data)
         if codec:
             text = data[start:].decode(codec, "replace")
-            wide = _move(self.scan_text(text), lambda left, right: len(text[left:right].encode(codec)), start)
+            in_utf16 = self.scan_text(text)
+            _convert_offsets(in_utf16, lambda left, right: len(text[left:right].encode(codec)), start)
             lines_before = data.count(b"\n", 0, start)
-            for match in wide:
+            for match in in_utf16:
                 match.line += lines_before
-            matches = sorted(matches + wide, key=lambda match: match.start)
+            matches = sorted(matches + in_utf16, key=lambda match: match.start)
         return matches
 
     def scan_text(self, text: str) -> list[Match]:
         """Findings in order, with offsets that index `text`."""
         data = _encode(text)
-        return _move(self._scan(data), lambda start, end: len(data[start:end].translate(None, _CONTINUATION)))
+        matches = self._scan(data)
+        _convert_offsets(matches, lambda start, end: len(data[start:end].translate(None, _UTF8_CONTINUATION)))
+        return matches
 
     def scan_path(self, path: str) -> list[Match]:
         """Findings in a file's name. They are on line 0."""
         from loopx.boundary.rules.files import private_by
 
         matches = [m for m in self.scan_text(path) if m.category in ("private_term", "credential")]
-        if rule := private_by(path, self._globs):
+        rule = private_by(path, self._globs)
+        if rule:
             matches.insert(0, Match(rule, "private_file", 0, len(path), 0, "", self.redact(path)))
         for match in matches:
             match.line = 0
@@ -116,31 +128,39 @@ class Scanner:
     def redact(self, text: str, keep: Callable[[Match], bool] | None = None) -> str:
         """The text with a marker in place of each finding that `keep` does not accept."""
         # A marker changes its neighbours' surroundings, which can bring another finding to light.
-        while matches := [m for m in self.scan_text(text) if keep is None or not keep(m)]:
+        while True:
+            matches = [match for match in self.scan_text(text) if keep is None or not keep(match)]
+            if not matches:
+                return text
             parts, at = [], 0
             for match in matches:
                 if match.start >= at:
                     parts += [text[at : match.start], MARKERS[match.category].decode()]
                 at = max(at, match.end)
             text = "".join(parts) + text[at:]
-        return text
 
     def _scan(self, data: bytes) -> list[Match]:
         spans = list(islice(self._spans(data), MOST_MATCHES + 1))
         if not spans:
             return []
         overflow = len(spans) > MOST_MATCHES
-        spans = _distinct(spans)
+        spans = _merge_overlaps(spans)
         masks = _masks(spans)
-        matches, line, counted, mask = [], 1, 0, 0
+        matches = []
+        line = 1
+        counted = 0  # the offset up to which lines have been counted
+        mask = 0  # the index of the mask that covers the current span
         for start, end, rule in spans:
             line += data.count(b"\n", counted, start)
             counted = start
             while masks[mask][1] <= start:
                 mask += 1
             digest = self._digest(rule.category, data[start:end])
-            # Past the limit, a neighbour may have gone unseen and so unmasked.
-            excerpt = masks[mask][2].decode() if overflow else _excerpt(data, masks, mask)
+            if overflow:
+                # Past the limit, a neighbouring secret may not have been found, so no context is shown.
+                excerpt = masks[mask][2].decode()
+            else:
+                excerpt = _excerpt(data, masks, mask)
             matches.append(Match(rule.name, rule.category, start, end, line, digest, excerpt))
         if overflow:
             note = f"more than {MOST_MATCHES:,} findings; the rest are not listed"
@@ -189,11 +209,13 @@ class Scanner:
             return _hash(self._salt + _encode(value.decode().casefold()))
         # Exceptions for passwords are shared, so no salt can guard them. With one byte of digest, one guess
         # in 256 fits by chance, and a changed password still loses its exception 255 times in 256.
-        return _hash(value)[:2] if category == "credential" and len(value) < GUESSABLE else _hash(value)
+        if category == "credential" and len(value) < GUESSABLE_LENGTH:
+            return _hash(value)[:2]
+        return _hash(value)
 
 
-def _distinct(spans: Iterable[Span]) -> list[Span]:
-    """Spans in order. Of those that overlap within a category, the earliest rule names the whole."""
+def _merge_overlaps(spans: Iterable[Span]) -> list[Span]:
+    """Sort the spans, and join those of one category that overlap. The rule listed first names the result."""
     kept: list[Span] = []
     last: dict[str, int] = {}
     for start, end, rule in sorted(spans, key=lambda span: span[0]):
@@ -207,8 +229,9 @@ def _distinct(spans: Iterable[Span]) -> list[Span]:
     return kept
 
 
-def _masks(spans: Iterable[Span]) -> list[tuple[int, int, bytes]]:
-    masks: list[tuple[int, int, bytes]] = []
+def _masks(spans: Iterable[Span]) -> list[Mask]:
+    """The stretches to hide. Overlapping spans share one marker, whatever their categories."""
+    masks: list[Mask] = []
     for start, end, rule in spans:
         if masks and start < masks[-1][1]:
             masks[-1] = masks[-1][0], max(end, masks[-1][1]), masks[-1][2]
@@ -217,49 +240,64 @@ def _masks(spans: Iterable[Span]) -> list[tuple[int, int, bytes]]:
     return masks
 
 
-def _excerpt(data: bytes, masks: Sequence[tuple[int, int, bytes]], at: int) -> str:
+def _excerpt(data: bytes, masks: Sequence[Mask], at: int) -> str:
     """A marker with a little of its line on each side, stopping short of the next finding."""
     start, end, marker = masks[at]
-    left = max(start - CONTEXT, masks[at - 1][1] if at else 0)
-    right = min(end + CONTEXT, masks[at + 1][0] if at + 1 < len(masks) else len(data))
-    before, after = data[left:start].rpartition(b"\n")[2], data[end:right].partition(b"\n")[0]
-    shown = (_without_noise(before) + marker + _without_noise(after)).decode(errors="ignore")
+    left = max(start - EXCERPT_CONTEXT, 0)
+    if at > 0:
+        left = max(left, masks[at - 1][1])
+    right = end + EXCERPT_CONTEXT
+    if at + 1 < len(masks):
+        right = min(right, masks[at + 1][0])
+    before = data[left:start].rpartition(b"\n")[2]
+    after = data[end:right].partition(b"\n")[0]
+    shown = (_hide_generated(before) + marker + _hide_generated(after)).decode(errors="ignore")
     if not shown.isprintable():
         shown = "".join(char if char.isprintable() else " " for char in shown)
     return shown.strip()
 
 
-def _without_noise(context: bytes) -> bytes:
-    """Secrets travel in pairs, and no rule may know the second, so nothing that looks generated is shown."""
-    return re.sub(rb"[\w+!@#$%^&*~-]{6,}", lambda run: b"..." if is_random(run[0]) else run[0], context)
+def _hide_generated(context: bytes) -> bytes:
+    """Hide whatever looks generated. A key often stands beside its secret, which no rule may know."""
+
+    def hide(run: re.Match[bytes]) -> bytes:
+        if is_random(run[0]):
+            return b"..."
+        return run[0]
+
+    return re.sub(rb"[\w+!@#$%^&*~-]{6,}", hide, context)
 
 
 def _in_marker(data: bytes, at: int) -> bool:
-    """Redacted text must scan clean even for someone whose private term is a word of the marker."""
+    """Whether the offset is inside a redaction marker. A private term may be one of a marker's words."""
     opening = data.rfind(b"[", max(0, at - 24), at + 1)
     return opening >= 0 and any(
         data.startswith(m, opening) and at < opening + len(m) for m in MARKERS.values()
     )
 
 
-def _wide_part(data: bytes) -> tuple[int, str]:
-    """Where UTF-16 starts, and its codec. PowerShell's `>>` appends it, unmarked, to any file."""
-    if codec := _BYTE_ORDER.get(data[:2]):
+def _find_utf16(data: bytes) -> tuple[int, str]:
+    """Where UTF-16 text starts, and its codec. The codec is empty if there is none."""
+    codec = _BYTE_ORDER.get(data[:2])
+    if codec:
         return 0, codec
+    # PowerShell's `>>` appends UTF-16 to any file, with no byte order mark, so the end of the file decides.
     tail = data[-16:]
-    if tail.count(0) == 8 and not (any(tail[::2]) and any(tail[1::2])):
-        return (0, "utf-16-be") if data[0] == 0 else (data.index(0) - 1, "utf-16-le")
-    return 0, ""
+    every_other_byte_is_zero = tail.count(0) == 8 and not (any(tail[::2]) and any(tail[1::2]))
+    if not every_other_byte_is_zero:
+        return 0, ""
+    if data[0] == 0:
+        return 0, "utf-16-be"
+    return data.index(0) - 1, "utf-16-le"
 
 
-def _move(matches: list[Match], width: Callable[[int, int], int], new: int = 0) -> list[Match]:
-    """Change the unit of offsets, given the new width of any old stretch."""
-    old = 0
+def _convert_offsets(matches: list[Match], width: Callable[[int, int], int], base: int = 0) -> None:
+    """Convert offsets between bytes and characters. `width` measures an old range in the new unit."""
+    old, new = 0, base
     for match in matches:
         new += width(old, match.start)
         old = match.start
         match.start, match.end = new, new + width(old, match.end)
-    return matches
 
 
 def _encode(text: str) -> bytes:

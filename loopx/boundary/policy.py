@@ -25,7 +25,7 @@ FORMS = "`allow FINGERPRINT REASON`, `relax CATEGORY|RULE [GLOB]`, `skip GLOB` o
 
 
 class Policy:
-    """It only ever adds to the built-in rules or turns one off by name."""
+    """The directives in force. They add to the built-in rules, or turn one off by name."""
 
     def __init__(self) -> None:
         self.allowed: set[str] = set()
@@ -38,12 +38,13 @@ class Policy:
         """The work tree's policy and the clone's own."""
         policy = cls()
         if repo:
-            policy.read(_bytes(tracked_path(repo)), FILE)
-            policy.read(_bytes(local_path(repo)), "loopx/boundary in the git folder", shared=False)
+            policy.read(_read_or_empty(tracked_path(repo)), FILE)
+            policy.read(_read_or_empty(local_path(repo)), "loopx/boundary in the git folder", shared=False)
         return policy
 
     def read(self, data: bytes, name: str, shared: bool = True) -> None:
-        for number, line in enumerate(_text(data, name).splitlines(), 1):
+        """Add a policy file's directives. A `shared` file is one that other people can read."""
+        for number, line in enumerate(_decode(data, name).splitlines(), 1):
             words = line.split(None, 1)
             if words and not words[0].startswith("#"):
                 problem = self._add(words[0].lower(), "".join(words[1:]).strip(), shared)
@@ -52,13 +53,17 @@ class Policy:
                     raise Unavailable("invalid_policy", message, f"Write {FORMS}.")
 
     def _add(self, directive: str, rest: str, shared: bool) -> str | None:
-        """Take in one line, or say what is wrong with it."""
+        """Add one directive. Returns what is wrong with it, if anything."""
         if directive not in ("allow", "relax", "skip", "private"):
             return "unknown directive"
         if not rest or rest.startswith("#"):
             return f"`{directive}` needs a value"
         first, *more = rest.split(None, 1)
-        glob = "" if directive == "allow" else _glob("".join(more) if directive == "relax" else rest)
+        glob: str | None = ""
+        if directive == "relax":
+            glob = _parse_glob("".join(more))
+        elif directive != "allow":
+            glob = _parse_glob(rest)
         if glob is None:
             return "write one glob a line, with forward slashes, and in quotes if it has a space or a comma"
         if directive == "skip":
@@ -87,10 +92,12 @@ class Policy:
         )
 
 
-def _glob(text: str) -> str | None:
-    """Without its quotes or comment. What would match nothing is None: a guard must not fail open."""
+def _parse_glob(text: str) -> str | None:
+    """The glob without its quotes or comment. None if it is malformed, and so would match nothing."""
     found = re.fullmatch(r"""(?:(["'])([^\\]+?)\1|([^\s"'\\,#][^\s\\,]*))?(?:(?:^|\s+)#.*)?""", text)
-    return found and (found[2] or found[3] or "")
+    if found is None:
+        return None
+    return found[2] or found[3] or ""
 
 
 def is_fingerprint(text: str) -> bool:
@@ -108,24 +115,28 @@ def local_path(repo: Repo) -> str:
 
 def allow(repo: Repo, key: str, reason: str, dry_run: bool = False) -> bool:
     """Record an exception, in the clone if it is for a private term. False if it was there already."""
-    private = key.startswith("term-")
-    path = local_path(repo) if private else tracked_path(repo)
+    if key.startswith("term-"):
+        path, mode = local_path(repo), 0o600
+    else:
+        path, mode = tracked_path(repo), 0o644
     with local.Lock(local.clone_path(repo, "boundary.lock")):
         if key in Policy.load(repo).allowed:
             return False
-        text = _text(_bytes(path), FILE) or HEADER
+        text = _decode(_read_or_empty(path), FILE) or HEADER
         lines = text.splitlines()
         entry = f"allow {key} {' '.join(reason.split())}"
         # In sorted order, two branches seldom add at the same place.
         later = (at for at, line in enumerate(lines) if line.startswith("allow ") and line > entry)
         lines.insert(next(later, len(lines)), entry)
         if not dry_run:
-            newline = "\r\n" if "\r\n" in text else "\n"
-            local.write(path, newline.join(lines) + newline, 0o600 if private else 0o644)
+            newline = "\n"
+            if "\r\n" in text:
+                newline = "\r\n"
+            local.write(path, newline.join(lines) + newline, mode)
     return True
 
 
-def _bytes(path: str) -> bytes:
+def _read_or_empty(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             return file.read()
@@ -133,7 +144,7 @@ def _bytes(path: str) -> bytes:
         return b""
 
 
-def _text(data: bytes, name: str) -> str:
+def _decode(data: bytes, name: str) -> str:
     try:
         return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:

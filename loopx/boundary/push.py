@@ -25,8 +25,15 @@ class Update:
 
     def __init__(self, ref: str, old: str, new: str) -> None:
         self.ref = ref
-        self.old = old if old.strip("0") else None
-        self.new = new if new.strip("0") else None
+        self.old = _id_or_none(old)
+        self.new = _id_or_none(new)
+
+
+def _id_or_none(oid: str) -> str | None:
+    """Git writes an absent id as all zeros."""
+    if oid.strip("0"):
+        return oid
+    return None
 
 
 def scan_unpushed(repo: Repo, tip: str, published: Iterable[str], allowed: Collection[str]) -> list[Finding]:
@@ -41,7 +48,8 @@ def scan_unpushed(repo: Repo, tip: str, published: Iterable[str], allowed: Colle
 
 
 def new_commits(objects: Objects, tips: Iterable[str], published: Iterable[str]) -> list[str]:
-    """Oldest first. Ids go by stdin, since a mirror push can name more than a command line holds."""
+    """The commits that `tips` reach and `published` do not, oldest first."""
+    # Ids go by stdin, since a mirror push can name more than a command line holds.
     lines = [*tips, *(f"^{oid}" for oid in published)]
     return objects.git("rev-list", "--reverse", "--stdin", stdin=lines).split()
 
@@ -68,17 +76,21 @@ def check_push(
 ) -> Scan:
     """Refuse state that is bound for an undeclared remote, and scan what the remote does not have yet.
 
-    `shared_state` is called if the push carries state. It gives what the remote really has of it, or refuses.
+    `shared_state` is called if the push carries state. It returns the remote's state tip, or raises.
     """
     policy = Policy.load(objects.repo)
     for update in updates:
+        if not update.new:
+            continue
         # The branch being pushed need not be the one checked out, and brings its own exceptions.
-        if update.new and (found := objects.get(f"{update.new}:{FILE}")):
+        found = objects.get(f"{update.new}:{FILE}")
+        if found:
             policy.read(found[2], f"{FILE} in {update.ref}")
     published = [update.old for update in updates if update.old and objects.get(update.old)]
     published += _tracked_by(objects.repo, remote, url, updates)
-    if what := _state_in(objects, updates, published):
-        _require_declared(objects.repo, remote, url, what)
+    state_source = _state_in(objects, updates, published)
+    if state_source:
+        _require_declared(objects.repo, remote, url, state_source)
         published += shared_state()
     scan = Scan(objects, policy, allowed_in_state)
     scan_updates(scan, updates, published)
@@ -86,17 +98,26 @@ def check_push(
 
 
 def _state_in(objects: Objects, updates: Sequence[Update], published: Sequence[str]) -> str | None:
+    """Name the refs, or else the first commit, by which the push carries state."""
     tips = {update.ref: update.new for update in updates if update.new}
     refs = [ref for ref, tip in tips.items() if ref.startswith(STATE_PREFIXES) or is_state(objects, tip)]
-    buried = (oid for oid in new_commits(objects, tips.values(), published) if is_state(objects, oid))
-    return ", ".join(refs) or next((f"commit {oid[:12]}" for oid in buried), None)
+    commits = new_commits(objects, tips.values(), published)
+    if refs:
+        return ", ".join(refs)
+    for oid in commits:
+        if is_state(objects, oid):
+            return f"commit {oid[:12]}"
+    return None
 
 
 def _require_declared(repo: Repo, remote: str, url: str, what: str) -> None:
     declared = local.declared_remote(repo)
     if declared and [local.address(url)] == local.declared_addresses(repo)[1:]:
         return
-    where = f"only to the remote '{declared}'" if declared else "nowhere, as no remote is declared for it"
+    if declared:
+        where = f"only to the remote '{declared}'"
+    else:
+        where = "nowhere, as no remote is declared for it"
     share = "To share state, run `loopx remote set NAME` and `loopx sync`."
     if remote == declared:
         where += " at the URL that it had when it was declared"
@@ -116,7 +137,7 @@ def _tracked_by(repo: Repo, remote: str, url: str, updates: Sequence[Update]) ->
     if not push_urls or (len(push_urls) > 1 and [url] != _urls(repo, remote)):
         return []
     prefix = f"refs/remotes/{remote}/"
-    # Those of the state outlive a purge, and a change of URL.
+    # The state's tracking refs are not trusted, because they survive a purge and a change of URL.
     tracking = {ref: oid for ref, oid in repo.refs(prefix).items() if not ref.startswith(f"{prefix}loopx/")}
     tracking.pop(f"{prefix}HEAD", None)
     for update in updates:

@@ -47,15 +47,19 @@ def lines(findings: Sequence[Row], limit: int | None = None) -> list[str]:
     for finding in findings:
         alike.setdefault((finding["fingerprint"], finding["path"], finding["commit"]), []).append(finding)
     for finding, *repeats in list(alike.values())[:limit]:
-        place = finding["path"] + (f":{finding['line']}" if finding["line"] else "")
-        commit = f" in {finding['commit'][:10]}" if finding["commit"] else ""
-        out.append(f"{place}{commit}: {finding['category']} ({finding['rule']}) {finding['fingerprint']}")
+        place = finding["path"]
+        if finding["line"]:
+            place += f":{finding['line']}"
+        if finding["commit"]:
+            place += f" in {finding['commit'][:10]}"
+        out.append(f"{place}: {finding['category']} ({finding['rule']}) {finding['fingerprint']}")
         if finding["line"] and finding["excerpt"]:
             out.append(f"    {finding['excerpt']}")
         if repeats:
-            more = ", ..." * (len(repeats) > SHOWN_REPEATS)
             places = ", ".join(str(each["line"]) for each in repeats[:SHOWN_REPEATS])
-            out.append(f"    and {len(repeats):,} more like it, at line {places}{more}")
+            if len(repeats) > SHOWN_REPEATS:
+                places += ", ..."
+            out.append(f"    and {len(repeats):,} more like it, at line {places}")
     if limit and len(alike) > limit:
         out.append(f"... and {len(alike) - limit:,} more, which `loopx scan` lists")
     out.append("")
@@ -64,11 +68,12 @@ def lines(findings: Sequence[Row], limit: int | None = None) -> list[str]:
 
 
 def printable(line: str) -> str:
-    """A file's name may hold anything, terminal escapes included."""
+    """Escape unprintable characters, since a file's name may hold terminal escapes."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
 def sarif(findings: Sequence[Row]) -> dict[str, object]:
+    """The findings as a SARIF 2.1.0 log."""
     from loopx import __version__
 
     rules = [
@@ -91,7 +96,9 @@ def sarif(findings: Sequence[Row]) -> dict[str, object]:
 def _result(finding: Row) -> dict[str, object]:
     from urllib.parse import quote
 
-    uri = ("file://" if finding["path"].startswith("/") else "") + quote(finding["path"])
+    uri = quote(finding["path"])
+    if uri.startswith("/"):
+        uri = f"file://{uri}"
     place = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding["line"] or 1}}
     return {
         "ruleId": finding["rule"],

@@ -6,7 +6,7 @@ import os
 import re
 
 from loopx.boundary import sources
-from loopx.boundary.edits import CleanVersions, brought, marks
+from loopx.boundary.edits import CleanVersions, new_matches, occurrences
 from loopx.boundary.engine import STATE, Scanner, fingerprint
 from loopx.boundary.policy import MARKER, Policy
 from loopx.boundary.terms import load_terms
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Sequence
 
     from loopx.boundary import lfs
-    from loopx.boundary.edits import Mark
+    from loopx.boundary.edits import Occurrence
     from loopx.boundary.engine import Match
     from loopx.boundary.objects import Objects
     from loopx.boundary.sources import Change, Commit
@@ -45,9 +45,9 @@ class Finding:
 
 
 def is_state(objects: Objects, revision: str) -> bool:
-    """Whether a commit or tree holds LoopX state. Its content tells, whatever ref it is under.
+    """Whether a commit or tree holds LoopX state. This goes by its content, not by the name of its ref.
 
-    The empty revision is the index.
+    An empty `revision` means the index.
     """
     found = objects.get(f"{revision}:loopx.yaml")
     keys = (rb"(?m)^(\xef\xbb\xbf)?format *:", rb"(?m)^project[_-]id *:")
@@ -55,8 +55,9 @@ def is_state(objects: Objects, revision: str) -> bool:
 
 
 class Scan:
-    """Feed it sources, then read `findings` and the counts. `objects` is None outside a repository.
+    """One scan. Call a method for each source, then read `findings` and the counts.
 
+    `objects` is None outside a repository.
     `allowed_in_state` gives the state branch's exceptions; it is called only if state has a finding.
     """
 
@@ -67,12 +68,14 @@ class Scan:
         allowed_in_state: Callable[[], Collection[str]] = frozenset,
     ) -> None:
         self._objects = objects
-        repo = objects.repo if objects else None
+        repo = None
+        if objects:
+            repo = objects.repo
         self.policy = policy or Policy.load(repo)
         self.scanner = Scanner(load_terms(repo), self.policy.private)
         self._allowed_in_state = allowed_in_state
         self._state_exceptions: Collection[str] | None = None
-        self._marks: dict[str, list[Mark]] = {}
+        self._occurrences: dict[str, list[Occurrence]] = {}
         self._clean: CleanVersions | None = None
         self._lfs: lfs.Store | None = None
         self.requires_lfs_content = True
@@ -86,31 +89,32 @@ class Scan:
         return self._objects
 
     def text(self, label: str, text: str, commit: str | None = None, staged: bool = False) -> None:
-        """A message or name, which `label` stands for in place of a path."""
+        """Scan a message or a name. Its findings give `label` as their path."""
         data = os.fsencode(text)
-        if matches := self.scanner.scan(data):
+        matches = self.scanner.scan(data)
+        if matches:
             state = (staged or commit is not None) and is_state(self.objects, commit or "")
             self._report(matches, label, data, commit, state)
 
     def tree(self) -> None:
-        """The tracked files as they are in the work tree; those absent from it, as git has them."""
+        """Scan the tracked files in the work tree. One that is missing from it is read from the index."""
         repo = self.objects.repo
         if repo.root == repo.git_dir:
-            return self.changes([sources.between(self.objects, None, "HEAD")])
+            self.changes([sources.between(self.objects, None, "HEAD")])
+            return
         state = is_state(self.objects, "")
         for path, blob in sources.tracked(self.objects).items():
             if state or not self.policy.skips(path):
                 data = sources.read_file(os.path.join(repo.root, path), path)
                 if data is None and blob:
                     [data] = self.objects.contents([(blob, path)])
-                self._file(path, data or b"", state)
-        return None
+                self._scan_file(path, data or b"", state)
 
     def paths(self, paths: Iterable[str], follow: bool = True) -> None:
-        """Files and folders. In a folder of the work tree, what git ignores is left out."""
+        """Scan files and folders. In a folder of the work tree, what git ignores is left out."""
         files: dict[str, bool] = {}  # whether each was named, and so is followed if it is a link
         for path in paths:
-            if not (os.path.exists(path) if follow else os.path.lexists(path)):
+            if not os.path.lexists(path) or (follow and not os.path.exists(path)):
                 shown = self.scanner.redact(path)
                 raise Unavailable("no_such_path", f"{shown} does not exist.", "Check the path and try again.")
             if follow and os.path.isdir(path):
@@ -122,15 +126,16 @@ class Scan:
             label = sources.in_repo(self._objects, path) or os.path.normpath(path)
             if label not in seen and not self.policy.skips(label):
                 seen.add(label)
-                if (data := sources.read_file(path, label, named)) is not None:
-                    self._file(label, data, state=False)
+                data = sources.read_file(path, label, named)
+                if data is not None:
+                    self._scan_file(label, data, state=False)
 
     def revisions(self, *revisions: str) -> None:
-        """The commits that `git rev-list` gives for these arguments."""
+        """Scan the commits that `git rev-list` gives for these arguments."""
         self.commits(self.objects.git("rev-list", "--reverse", *revisions, "--").split())
 
     def history(self) -> None:
-        """Everything that a ref reaches, but for the stash and LoopX's private refs."""
+        """Scan everything that a ref reaches, except the stash and LoopX's private refs."""
         self._clean = CleanVersions()
         self.revisions("--exclude=refs/stash", "--exclude=refs/loopx/*", "--all")
         for row in self.objects.git("for-each-ref", "--format=%(objecttype) %(objectname)").splitlines():
@@ -138,7 +143,7 @@ class Scan:
                 self.peel(row.split()[1])
 
     def peel(self, oid: str) -> str | None:
-        """Scan what a ref can name besides commits: tags, a tree, a blob. Returns the end of the chain."""
+        """Scan a tag, tree or blob. Returns the id of what its tags lead to, or None if that is missing."""
         found = self.objects.get(oid)
         if found is None:
             return None
@@ -150,7 +155,7 @@ class Scan:
         if kind == "tree":
             self.changes([sources.between(self.objects, None, oid)])
         elif kind == "blob":
-            self._file(f"(blob {oid[:12]})", content, state=False)
+            self._scan_file(f"(blob {oid[:12]})", content, state=False)
         return oid
 
     def commits(self, ids: Sequence[str]) -> None:
@@ -160,26 +165,34 @@ class Scan:
             self.changes(batch)
 
     def changes(self, commits: Sequence[Commit]) -> None:
-        """Report what each commit brings in: a finding that the file already had is not its doing."""
-        work = [(commit, [c for c in self._unskipped(commit) if not c.deleted]) for commit in commits]
-        contents = self.objects.contents([(c.blob, c.path) for _, kept in work for c in kept if c.blob])
-        for commit, kept in work:
+        """Scan what each commit adds. A finding that a file already had is not reported again."""
+        work = []
+        for commit in commits:
+            work.append((commit, [change for change in self._unskipped(commit) if not change.deleted]))
+        wanted = [(change.blob, change.path) for _, changes in work for change in changes if change.blob]
+        contents = self.objects.contents(wanted)
+        for commit, changes in work:
             self.text(MESSAGE, commit.message, commit.id)
-            for change in kept:
+            for change in changes:
                 data = b""
                 if change.blob:
                     data = self._changed_content(commit, change, next(contents))
-                matches = self._count(change.path, data)
-                if change.blob:
-                    self._marks[change.blob] = marks(matches, data)
-                    if matches:
-                        matches = brought(matches, self._marks[change.blob], self._earlier(commit, change))
-                if change.added:
-                    matches = self.scanner.scan_path(change.path) + matches
-                if matches:
-                    state = is_state(self.objects, commit.id or "")
-                    self._report(matches, change.path, data, commit.id, state)
+                self._scan_change(commit, change, data)
+        # Running the generator to its end lets its git process be used again.
         next(contents, None)
+
+    def _scan_change(self, commit: Commit, change: Change, data: bytes) -> None:
+        matches = self._scan_content(change.path, data)
+        if change.blob:
+            current = occurrences(matches, data)
+            self._occurrences[change.blob] = current
+            if matches:
+                matches = new_matches(matches, current, self._earlier_occurrences(commit, change))
+        if change.added:
+            matches = self.scanner.scan_path(change.path) + matches
+        if matches:
+            state = is_state(self.objects, commit.id or "")
+            self._report(matches, change.path, data, commit.id, state)
 
     def _changed_content(self, commit: Commit, change: Change, stored: bytes) -> bytes:
         content = self._content(change.path, stored)
@@ -214,31 +227,36 @@ class Scan:
             raise lfs.NotDownloaded(path)
 
     def _unskipped(self, commit: Commit) -> list[Change]:
-        """The policy's globs are about code, so they never hide state."""
+        """The commit's changes, without those that the policy skips. Its globs do not apply to state."""
         kept = [change for change in commit.changes if not self.policy.skips(change.path)]
-        hides = len(kept) < len(commit.changes)
-        return commit.changes if hides and is_state(self.objects, commit.id or "") else kept
+        if len(kept) < len(commit.changes) and is_state(self.objects, commit.id or ""):
+            return commit.changes
+        return kept
 
-    def _earlier(self, commit: Commit, change: Change) -> list[Mark]:
+    def _earlier_occurrences(self, commit: Commit, change: Change) -> list[Occurrence]:
         """The findings in a file's earlier versions. A new file may be any of the deleted ones, renamed."""
-        origins = [c for c in self._unskipped(commit) if c.deleted] if change.added else [change]
+        origins = [change]
+        if change.added:
+            origins = [other for other in self._unskipped(commit) if other.deleted]
         blobs = [(blob, origin.path) for origin in origins for blob in origin.before]
-        unread = [pair for pair in blobs if pair[0] not in self._marks]
+        unread = [pair for pair in blobs if pair[0] not in self._occurrences]
         for stored, (blob, path) in zip(self.objects.contents(unread), unread, strict=True):
             # An earlier version that was never downloaded excuses nothing.
             data = self._content(path, stored) or b""
-            self._marks[blob] = marks(self.scanner.scan(data), data)
-        return [mark for blob, _ in blobs for mark in self._marks[blob]]
+            self._occurrences[blob] = occurrences(self.scanner.scan(data), data)
+        return [found for blob, _ in blobs for found in self._occurrences[blob]]
 
-    def _file(self, path: str, stored: bytes, state: bool) -> None:
+    def _scan_file(self, path: str, stored: bytes, state: bool) -> None:
         data = self._content(path, stored)
         if data is None:
             self._refuse_missing(path, None)
             data = stored
-        if matches := self.scanner.scan_path(path) + self._count(path, data):
+        matches = self.scanner.scan_path(path) + self._scan_content(path, data)
+        if matches:
             self._report(matches, path, data, None, state)
 
-    def _count(self, path: str, data: bytes) -> list[Match]:
+    def _scan_content(self, path: str, data: bytes) -> list[Match]:
+        """The findings in a file's content, which is added to the counts."""
         self.file_count += 1
         self.byte_count += len(data)
         if self._clean is None:
@@ -246,17 +264,20 @@ class Scan:
         part = self._clean.edited(path, data)
         matches = self.scanner.scan(part)
         if matches and len(part) < len(data):
+            # Line numbers and offsets must be those of the whole file.
             matches = self.scanner.scan(data)
         if not matches:
             self._clean.keep(path, data)
         return matches
 
     def _report(self, matches: list[Match], path: str, data: bytes, commit: str | None, state: bool) -> None:
+        """Add the matches to the findings, except those that are harmless or excused."""
         from loopx.boundary.harmless import is_harmless
 
-        # A file of code that happens to be called "state" must not borrow the state branch's exceptions.
-        key_path = STATE if state else f"./{path}" if path == STATE else path
-        marked = set() if state else _marked_lines(data)
+        key_path = _fingerprint_path(path, state)
+        marked: set[int] = set()
+        if not state:
+            marked = _marked_lines(data)
         shown = self.scanner.redact(os.fsencode(path).decode(errors="replace"))
         if state and self._state_exceptions is None:
             self._state_exceptions = self._allowed_in_state()
@@ -278,7 +299,17 @@ class Scan:
                 self.findings.append(Finding(match, shown, commit, key))
 
 
+def _fingerprint_path(path: str, state: bool) -> str:
+    if state:
+        return STATE
+    # A file of code that happens to be called "state" must not borrow the state branch's exceptions.
+    if path == STATE:
+        return f"./{path}"
+    return path
+
+
 def _marked_lines(data: bytes) -> set[int]:
+    """The numbers of the lines that hold the inline exception marker."""
     lines, line, counted = set(), 1, 0
     for found in re.finditer(MARKER, data):
         line += data.count(b"\n", counted, found.start())

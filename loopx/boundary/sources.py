@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from loopx.boundary.objects import Objects
 
-ABSENT, SUBMODULE = "000000", "160000"
+ABSENT, SUBMODULE = "000000", "160000"  # file modes
 COMMITS_AT_ONCE = 200
 
 
@@ -47,10 +47,13 @@ class Commit:
 def commits(objects: Objects, ids: Sequence[str]) -> Iterator[list[Commit]]:
     """The commits, in batches. A merge lists the files that differ from all of its parents."""
     options = ("-r", "-c", "-z", "--raw", "--root", "--always", "--no-abbrev", "--encoding=UTF-8")
-    found = _parse(
-        objects.fields("diff-tree", "--stdin", "--format=%H %B", *options, stdin=ids) if ids else ()
-    )
-    while batch := list(islice(found, COMMITS_AT_ONCE)):
+    if not ids:
+        return
+    found = _parse(objects.fields("diff-tree", "--stdin", "--format=%H %B", *options, stdin=ids))
+    while True:
+        batch = list(islice(found, COMMITS_AT_ONCE))
+        if not batch:
+            return
         yield batch
 
 
@@ -62,7 +65,9 @@ def between(objects: Objects, old: str | None, new: str) -> Commit:
 def staged(objects: Objects) -> Commit:
     """What the next commit adds. During a merge, that is what neither side had."""
     merging = (read_text(os.path.join(objects.repo.git_dir, "MERGE_HEAD")) or "").split()
-    head = "HEAD" if objects.get("HEAD") else _empty_tree(objects)
+    head = "HEAD"
+    if not objects.get(head):  # the first commit
+        head = _empty_tree(objects)
     ours, *others = (
         _diff(objects.git("diff-index", "--cached", "-z", "--ita-invisible-in-index", parent, "--"))
         for parent in (head, *merging)
@@ -102,16 +107,29 @@ def _parse(output: Iterable[str]) -> Iterator[Commit]:
 
 
 def _change(row: str, path: str) -> Change:
-    *words, status = row.lstrip(":").split()
-    sides = len(words) // 2
-    *before, blob = [None if words[n] in (ABSENT, SUBMODULE) else words[sides + n] for n in range(sides)]
-    return Change(path, blob, list(filter(None, before)), not status.strip("A"), words[sides - 1] == ABSENT)
+    """Parse `:MODE... ID... STATUS`, which has a mode and an id for each parent, then for the result."""
+    *fields, status = row.lstrip(":").split()
+    sides = len(fields) // 2
+    before = [fields[sides + side] for side in range(sides - 1) if fields[side] not in (ABSENT, SUBMODULE)]
+    mode = fields[sides - 1]
+    blob = None
+    if mode not in (ABSENT, SUBMODULE):
+        blob = fields[-1]
+    # A merge has one status letter for each parent.
+    added = not status.strip("A")
+    return Change(path, blob, before, added, mode == ABSENT)
 
 
 def tracked(objects: Objects) -> dict[str, str | None]:
     """Each path in the index with its blob, which is None for a submodule."""
-    rows = (row.partition("\t") for row in objects.git("ls-files", "--stage", "-z").split("\0") if row)
-    return {path: None if info.startswith(SUBMODULE) else info.split()[1] for info, _, path in rows}
+    blobs: dict[str, str | None] = {}
+    for row in objects.git("ls-files", "--stage", "-z").split("\0")[:-1]:
+        info, _, path = row.partition("\t")
+        if info.startswith(SUBMODULE):
+            blobs[path] = None
+        else:
+            blobs[path] = info.split()[1]
+    return blobs
 
 
 def in_repo(objects: Objects | None, path: str) -> str | None:
@@ -120,13 +138,16 @@ def in_repo(objects: Objects | None, path: str) -> str | None:
         return None
     folder, name = os.path.split(os.path.abspath(path))
     relative = os.path.relpath(os.path.join(os.path.realpath(folder), name), objects.repo.root)
-    return None if relative.partition("/")[0] == ".." else relative
+    if relative.partition("/")[0] == "..":
+        return None
+    return relative
 
 
 def files_under(objects: Objects | None, folder: str) -> list[str]:
     """In the work tree, the files that git tracks or would add. Elsewhere, all of them."""
     listed = []
-    if objects and (inside := in_repo(objects, os.path.realpath(folder))):
+    inside = in_repo(objects, os.path.realpath(folder))
+    if objects and inside:
         names = objects.git(
             "--literal-pathspecs", "ls-files", "-z", "-co", "--exclude-standard", "--", inside
         )
@@ -144,8 +165,12 @@ def _walk(folder: str) -> Iterator[str]:
     except OSError as error:
         raise _unreadable(os.path.basename(folder), error) from None
     for entry in entries:
-        if entry.name != ".git":
-            yield from _walk(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
+        if entry.name == ".git":
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry.path)
+        else:
+            yield entry.path
 
 
 def read_file(path: str, label: str, follow: bool = False) -> bytes | None:
@@ -157,14 +182,18 @@ def read_file(path: str, label: str, follow: bool = False) -> bytes | None:
         if not (follow or stat.S_ISREG(mode)):
             return None
         with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            # A pipe or device has no size to go by.
-            data = b"" if size > LARGEST else file.read(-1 if stat.S_ISREG(mode) else LARGEST + 1)
+            if os.fstat(file.fileno()).st_size > LARGEST:
+                raise TooLarge(label)
+            if stat.S_ISREG(mode):
+                data = file.read()
+            else:
+                # A pipe or device reports no size, and may never end.
+                data = file.read(LARGEST + 1)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise _unreadable(label, error) from None
-    if max(size, len(data)) > LARGEST:
+    if len(data) > LARGEST:
         raise TooLarge(label)
     return data
 

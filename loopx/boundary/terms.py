@@ -14,7 +14,9 @@ LONGEST = 200
 
 def load_terms(repo: Repo | None) -> list[str]:
     """The user's terms, then the clone's."""
-    paths = [_path(None), _path(repo)] if repo else [_path(None)]
+    paths = [_path(None)]
+    if repo:
+        paths.append(_path(repo))
     return list(dict.fromkeys(term for path in paths for term in _parse(read_text(path) or "", path)))
 
 
@@ -31,7 +33,9 @@ def add_term(repo: Repo | None, term: str) -> None:
 
     def add(text: str) -> str:
         known = {line.casefold() for line in _parse(text, path)}
-        return text if term.casefold() in known else f"{text}\n{term}\n".lstrip()
+        if term.casefold() in known:
+            return text
+        return f"{text}\n{term}\n".lstrip()
 
     local.update(path, add)
 
@@ -47,12 +51,15 @@ def salt() -> bytes:
 
 
 def _path(repo: Repo | None) -> str:
-    return local.clone_path(repo, FILE) if repo else local.user_path(FILE)
+    if repo:
+        return local.clone_path(repo, FILE)
+    return local.user_path(FILE)
 
 
 def _parse(text: str, path: str) -> list[str]:
     lines = (" ".join(line.split()) for line in text.removeprefix("\ufeff").splitlines())
     terms = [line for line in lines if line and not line.startswith("#")]
+    # Bytes that are not UTF-8 were decoded to surrogates, and UTF-16 leaves zero bytes.
     if any(char == "\0" or "\udc80" <= char <= "\udcff" for term in terms for char in term):
         raise Unavailable("terms_unreadable", f"{path} is not UTF-8 text.", "Save it as UTF-8 and try again.")
     return terms

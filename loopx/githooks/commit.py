@@ -30,7 +30,7 @@ def pre_commit(objects: Objects, _: list[str]) -> list[Finding]:
 
 
 def files(objects: Objects, paths: list[str]) -> list[Finding]:
-    """For the pre-commit framework, which names the staged files, or under `--all-files` every file."""
+    """Scan the files that the pre-commit framework names: the staged ones, or all under `--all-files`."""
     staged, named = sources.staged(objects), set(paths)
     staged.changes = [change for change in staged.changes if change.deleted or change.path in named]
     scan = Scan(objects)
@@ -45,14 +45,16 @@ def commit_msg(objects: Objects, args: list[str]) -> list[Finding]:
     with open(args[0], "rb") as file:
         text = os.fsdecode(file.read())
     scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects))
+    # Cleaning the message takes git processes, so it waits until there is something to find.
     if scan.scanner.scan(os.fsencode(text)):
         scan.text(MESSAGE, _as_committed(objects.repo, text), staged=True)
     return scan.findings
 
 
 def _as_committed(repo: Repo, text: str) -> str:
-    """Git drops comments and the diff under them only from a message that went through the editor."""
+    """The message as git will store it. Git drops comments and the diff only if an editor was used."""
     cleanup = repo.run("config", "commit.cleanup", check=False).stdout.decode().strip() or "default"
+    # Git sets GIT_EDITOR to `:` for a hook when it opens no editor.
     edited = os.environ.get("GIT_EDITOR") != ":"
     if edited and SCISSORS in text:
         text = text.partition(SCISSORS)[0].rpartition("\n")[0]

@@ -32,7 +32,7 @@ def pre_push(objects: Objects, args: list[str]) -> list[Finding]:
         name,
         url,
         updates,
-        lambda: state.allowed(objects, _tips(updates)),
+        lambda: state.allowed(objects, _state_tips(updates)),
         lambda: _shared_state(objects, url, updates),
     )
     # `loopx sync` pushes state, and says what is waiting in its own way.
@@ -52,9 +52,14 @@ def _shared_state(objects: Objects, url: str, updates: list[Update]) -> list[str
     scratch = f"refs/loopx/asked-{os.getpid()}"
     tip = transport.fetch(objects.repo, url, STATE_REF, into=scratch)
     objects.git("update-ref", "-d", scratch)
-    shared, last = [tip] if tip else [], remote.seen(objects.repo).revision
+    shared = []
+    if tip:
+        shared.append(tip)
+    last_seen = remote.seen(objects.repo).revision
     tips = [update.new for update in updates if update.new]
-    dropped = set(new_commits(objects, [last], shared)) if last and objects.get(last) else set()
+    dropped: set[str] = set()
+    if last_seen and objects.get(last_seen):
+        dropped.update(new_commits(objects, [last_seen], shared))
     if tip:
         roots = objects.git("rev-list", "--max-parents=0", "--stdin", stdin=[*tips, f"^{tip}"]).split()
         purge = [update.new for update in updates if update.ref == STATE_REF]  # one commit, with no history
@@ -69,7 +74,7 @@ def _shared_state(objects: Objects, url: str, updates: list[Update]) -> list[str
 
 
 def _from_framework(objects: Objects) -> tuple[list[str], list[Update]]:
-    """The pre-commit framework keeps git's input to itself, and passes on one ref of the push."""
+    """The hook's arguments and one ref of the push, from the pre-commit framework's environment."""
     name, url, ref, source, old, new = (
         os.environ.get(f"PRE_COMMIT_{key}", "")
         for key in ("REMOTE_NAME", "REMOTE_URL", "REMOTE_BRANCH", "LOCAL_BRANCH", "FROM_REF", "TO_REF")
@@ -83,13 +88,12 @@ def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
     # Exceptions for code come from commits already accepted, so a push cannot loosen its own check.
     policy = Policy.load(objects.repo)
     for accepted in ("HEAD", *(update.old for update in updates if update.old)):
-        if found := objects.get(f"{accepted}:{FILE}"):
-            policy.read(found[2], FILE)
+        _read_policy(objects, accepted, policy)
     for update in updates:
-        # Once accepted, a policy that does not parse would block even the push that mends it.
-        if update.new and (found := objects.get(f"{update.new}:{FILE}")):
-            Policy().read(found[2], FILE)
-    scan = Scan(objects, policy, lambda: state.allowed(objects, _tips(updates)))
+        # Once accepted, a policy that does not parse would block even the push that repairs it.
+        if update.new:
+            _read_policy(objects, update.new, Policy())
+    scan = Scan(objects, policy, lambda: state.allowed(objects, _state_tips(updates)))
     # LFS content goes to its own server, before this hook runs, and so is seldom here to be read.
     scan.requires_lfs_content = False
     scan_updates(scan, updates, objects.git("for-each-ref", "--format=%(objectname)").split())
@@ -98,6 +102,13 @@ def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
             if update.ref == STATE_REF:
                 _check_state_push(objects, update.old, update.new)
     return scan.findings
+
+
+def _read_policy(objects: Objects, revision: str, policy: Policy) -> None:
+    """Add the directives of the revision's policy file, if it has one."""
+    found = objects.get(f"{revision}:{FILE}")
+    if found:
+        policy.read(found[2], FILE)
 
 
 def _check_state_push(objects: Objects, old: str | None, new: str | None) -> None:
@@ -120,12 +131,12 @@ def _check_state_push(objects: Objects, old: str | None, new: str | None) -> Non
             raise Refused(found.rule, found.message, "Undo it with `git revert`, and use a loopx command.")
 
 
-def _tips(updates: list[Update]) -> list[str]:
+def _state_tips(updates: list[Update]) -> list[str]:
     return [update.new for update in updates if update.new and update.ref.startswith(STATE_PREFIXES)]
 
 
 def _rows(width: int) -> list[list[str]]:
-    """Git's input. The first field of a pre-push line is what the user typed, spaces and all."""
+    """The fields of each line of git's input, split from the right because the first may hold spaces."""
     lines = os.fsdecode(sys.stdin.buffer.read()).split("\n")
     rows = [line.rsplit(" ", width - 1) for line in lines if line]
     if any(len(row) != width for row in rows):

@@ -1,7 +1,7 @@
 """`scan`, and the exceptions and terms under `boundary`."""
 
 import os
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 from typing_extensions import TypedDict
@@ -20,7 +20,7 @@ from loopx.session import Session
 
 
 @request
-class What:
+class ScanRequest:
     paths: Annotated[tuple[FilePath, ...], MANY] = argument(
         "Files or folders; by default, the tracked files.", default=(), label="PATH"
     )
@@ -41,7 +41,7 @@ class Scanned(TypedDict):
 
 
 @runs("scan")
-def scan(session: Session, request: What) -> Scanned:
+def scan(session: Session, request: ScanRequest) -> Scanned:
     """Look for credentials, home paths, private hosts and terms, transcripts and private files.
 
     Exits 1 with findings, and 4 if it could not scan. It also takes --format sarif.
@@ -50,11 +50,16 @@ def scan(session: Session, request: What) -> Scanned:
         message = "Paths, --staged, --range, --history and --state do not combine."
         raise UsageError("invalid_usage", message, "Run one scan for each.")
     repo = _repository(session, request)
-    with Objects(repo) if repo else nullcontext() as objects:
+    with ExitStack() as stack:
+        objects = None
+        if repo:
+            objects = stack.enter_context(Objects(repo))
         found = Scan(objects, allowed_in_state=lambda: session.screen.allowed)
         found.progress = session.progress
         revision = _read(session, request, found)
-    shallow = repo and found.commit_count and os.path.exists(os.path.join(repo.common_dir, "shallow"))
+    warnings = []
+    if repo and found.commit_count and os.path.exists(os.path.join(repo.common_dir, "shallow")):
+        warnings.append("This clone is shallow; `git fetch --unshallow` brings the rest.")
     result: Scanned = {
         "revision": revision,
         "findings": [row(finding) for finding in found.findings],
@@ -62,17 +67,19 @@ def scan(session: Session, request: What) -> Scanned:
         "byte_count": found.byte_count,
         "commit_count": found.commit_count,
         "excused_count": found.excused_count,
-        "warnings": ["This clone is shallow; `git fetch --unshallow` brings the rest."] if shallow else [],
+        "warnings": warnings,
     }
-    if count := len(found.findings):
-        raise Refused(
-            "boundary_findings", f"Found {count:,} private item{'s' * (count > 1)}.", ALLOW, **result
-        )
+    count = len(found.findings)
+    if count == 1:
+        raise Refused("boundary_findings", "Found 1 private item.", ALLOW, **result)
+    if count > 1:
+        raise Refused("boundary_findings", f"Found {count:,} private items.", ALLOW, **result)
     return result
 
 
-def _repository(session: Session, request: What) -> Repo | None:
-    if repo := Repo.find(session.folder):
+def _repository(session: Session, request: ScanRequest) -> Repo | None:
+    repo = Repo.find(session.folder)
+    if repo:
         return repo
     if not request.paths:
         hint = "Name what to read, as in `loopx scan .`, or a repository with --project DIR."
@@ -80,8 +87,8 @@ def _repository(session: Session, request: What) -> Repo | None:
     return None
 
 
-def _read(session: Session, request: What, found: Scan) -> str | None:
-    """Returns the revision of the state, if that is what was read."""
+def _read(session: Session, request: ScanRequest, found: Scan) -> str | None:
+    """Scan the source that the request names. Returns the state's revision, if that was the source."""
     if request.paths:
         found.paths(request.paths)
     elif request.staged:
@@ -114,10 +121,15 @@ class TermAdded(TypedDict):
 @runs("boundary add-term")
 def add_term(session: Session, request: Term) -> TermAdded:
     """Add a private term. The list stays on this machine, and no report repeats it."""
-    repo = None if request.user else Repo.find(session.folder)
+    repo = None
+    if not request.user:
+        repo = Repo.find(session.folder)
     before = terms.load_terms(repo)
     terms.add_term(repo, request.term)
-    return {"changed": terms.load_terms(repo) != before, "scope": "clone" if repo else "user"}
+    changed = terms.load_terms(repo) != before
+    if repo:
+        return {"changed": changed, "scope": "clone"}
+    return {"changed": changed, "scope": "user"}
 
 
 def _fingerprint(value: object) -> str:
@@ -143,11 +155,13 @@ def allow(session: Session, request: Allow) -> dict[str, Any]:
     if session.call.propose:
         message = "Only an exception for state can be proposed."
         raise UsageError("invalid_usage", message, "Leave out --propose.")
-    private = key.startswith("term-")
-    if not private and Scanner(terms.load_terms(session.repo)).scan_text(request.reason):
+    kept_in = policy.FILE
+    if key.startswith("term-"):
+        kept_in = "clone"
+    elif Scanner(terms.load_terms(session.repo)).scan_text(request.reason):
         raise Refused("boundary_violation", "The reason holds something private.", "Describe it instead.")
     changed = policy.allow(session.repo, key, request.reason, session.call.dry_run)
-    result = {"revision": None, "fingerprint": key, "kept_in": "clone" if private else policy.FILE}
+    result = {"revision": None, "fingerprint": key, "kept_in": kept_in}
     if session.call.dry_run:
         return {"changed": False, **result, "dry_run": True, "would_change": changed}
     return {"changed": changed, **result}

@@ -1,7 +1,7 @@
 """The public/private boundary, as the store applies it.
 
 A write that would add private text is refused. What is there already, by plain git, is redacted as
-it is decoded, so that no door can show it.
+it is decoded, so that no command or server can show it.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ FIXES = {
 
 
 class Screen:
-    """`allowed` are the fingerprints that the project's operators have let through."""
+    """Checks and redacts state. `allowed` holds the fingerprints that an operator has excused."""
 
     def __init__(self, repo: Repo, allowed: tuple[str, ...] = ()) -> None:
         self.repo = repo
@@ -41,7 +41,7 @@ class Screen:
 
     @cached_property
     def tag(self) -> str:
-        """Differs whenever the screen could judge differently. Made without loading the rules."""
+        """A cache key that changes with the terms and exceptions. Computing it does not load the rules."""
         files = (
             local.user_path("private-terms"),
             *(local.clone_path(self.repo, n) for n in ("private-terms", "boundary")),
@@ -54,7 +54,9 @@ class Screen:
     def roots(self) -> tuple[str, ...]:
         """The project's folders on this machine, innermost first."""
         main, name = os.path.split(self.repo.common_dir)
-        found = {self.repo.root, main if name == ".git" else self.repo.root}
+        found = {self.repo.root}
+        if name == ".git":
+            found.add(main)
         return tuple(sorted((root for root in found if root != "/"), key=len, reverse=True))
 
     @cached_property
@@ -77,15 +79,16 @@ class Screen:
         return self.scanner.redact(relative(text, self.roots), self._excused)
 
     def findings(self, content: bytes, record: Record | None = None) -> list[Match]:
-        """YAML can escape or fold a value, so a file that does is also scanned as decoded."""
+        """The findings in a file that are not excused."""
         matches = self.scanner.scan(content)
+        # YAML's escapes can hide a value, so a file that has any is also scanned as decoded.
         if record and (b"\\" in content or b"''" in content):
             seen = {match.digest for match in matches}
             matches += [m for m in self.scanner.scan_text(_strings(record.written())) if m.digest not in seen]
         return [match for match in matches if not self._excused(match)]
 
     def cleaned(self, record: Record, content: bytes) -> Record:
-        """The record as it may be shown. Links would break, so an id is masked only if it is a secret."""
+        """The record with its findings redacted. Links use ids, so an id is masked only for a credential."""
         if any(match.category == "credential" for match in self.findings(os.fsencode(record.path))):
             cause = "its name holds a credential; revoke that, and rename the file with git"
             return Unreadable(location=self.scanner.redact(record.path), cause=cause)
@@ -97,7 +100,9 @@ class Screen:
             for name, value in record.given().items()
             if name not in (*UNWRITTEN, "location", record.ID)
         }
-        leaks = (Leak(rule=m.rule, category=m.category, line=m.line, fingerprint=_print(m)) for m in matches)
+        leaks = (
+            Leak(rule=m.rule, category=m.category, line=m.line, fingerprint=_fingerprint(m)) for m in matches
+        )
         return replace(record, **shown, leaks=tuple(leaks))
 
     def _masked(self, value: Any, is_id: bool) -> Any:
@@ -107,7 +112,7 @@ class Screen:
         return self.mask(value, lambda text: self.scanner.redact(text, spared))
 
     def mask(self, value: Any, redact: Callable[[str], str]) -> Any:
-        """A field with each text redacted. One can be a secret only by its key, as in `password: ...`."""
+        """Redact every text in a field, including one that only its key marks as secret (`password: ...`)."""
         if isinstance(value, list | tuple):
             return type(value)(self.mask(each, redact) for each in value)
         if not isinstance(value, dict):
@@ -120,33 +125,48 @@ class Screen:
 
     def admit(self, record: Record, content: bytes, before: Record | None) -> None:
         """Refuse what would add a finding. One that the file already had does not stop work."""
-        known = {leak["fingerprint"] for leak in before.leaks} if before else set()
+        known = set()
+        if before:
+            known = {leak["fingerprint"] for leak in before.leaks}
         found = [*self.findings(content, record), *self.findings(record.path.encode())]
-        for match in (match for match in found if _print(match) not in known):
-            fields = record.written().items()
-            holds = (name for name, value in fields if self.findings(f"{name}: {_strings(value)}".encode()))
-            field = next(holds, "the text")
-            raise Refused(
-                "boundary_violation",
-                f"Nothing was written: {field} holds a {match.category.replace('_', ' ')} ({match.rule}).",
-                f"{FIXES.get(match.category, '')} If it is not private, an operator can run: "
-                f"loopx boundary allow {_print(match)} --reason TEXT",
-                field=field,
-                category=match.category,
-                fingerprint=_print(match),
-            )
+        new = [match for match in found if _fingerprint(match) not in known]
+        if not new:
+            return
+        match = new[0]
+        field = self._field_with_finding(record)
+        raise Refused(
+            "boundary_violation",
+            f"Nothing was written: {field} holds a {match.category.replace('_', ' ')} ({match.rule}).",
+            f"{FIXES.get(match.category, '')} If it is not private, an operator can run: "
+            f"loopx boundary allow {_fingerprint(match)} --reason TEXT",
+            field=field,
+            category=match.category,
+            fingerprint=_fingerprint(match),
+        )
+
+    def _field_with_finding(self, record: Record) -> str:
+        for name, value in record.written().items():
+            if self.findings(f"{name}: {_strings(value)}".encode()):
+                return name
+        return "the text"
 
     def _excused(self, match: Match) -> bool:
         return self._policy.excuses(match, "state")
 
 
-def _print(match: Match) -> str:
+def _fingerprint(match: Match) -> str:
     from loopx.boundary.engine import STATE, fingerprint
 
     return fingerprint(match, STATE)
 
 
 def _strings(value: Any) -> str:
+    """Every text in the value, one a line."""
     found: list[str] = []
-    map_text(value, lambda text: found.append(text) or text)  # type: ignore[func-returns-value]
+
+    def collect(text: str) -> str:
+        found.append(text)
+        return text
+
+    map_text(value, collect)
     return "\n".join(found)

@@ -33,7 +33,10 @@ def measure(seeds):
 
 
 if __name__ == "__main__":
-    tried, wrong = measure(range(100, 100 + int(sys.argv[1] if sys.argv[1:] else 10)))
+    seed_count = 10
+    if len(sys.argv) > 1:
+        seed_count = int(sys.argv[1])
+    tried, wrong = measure(range(100, 100 + seed_count))
     for kind, text in wrong:
         print(f"wrong {kind}: {text[:120]!r}")
     for kind, count in tried.items():

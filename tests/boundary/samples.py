@@ -31,7 +31,9 @@ def fill(template, rng):
     def piece(found):
         if found[1]:
             return "".join(rng.choices(ALPHABETS[found[1]], k=int(found[2])))
-        return str(uuid.UUID(int=rng.getrandbits(128), version=4)) if found[0] == "<uuid>" else ""
+        if found[0] == "<uuid>":
+            return str(uuid.UUID(int=rng.getrandbits(128), version=4))
+        return ""
 
     return re.sub(r"<([abBdhlLnpu])(\d+)>|<uuid>|<>", piece, template)
 

@@ -77,7 +77,9 @@ def fill(template, rng):
 
     def part(match):
         name = match[1]
-        return named[name]() if name in named else some(ALPHABETS[name[0]], int(name[1:]))
+        if name in named:
+            return named[name]()
+        return some(ALPHABETS[name[0]], int(name[1:]))
 
     return re.sub(rf"<({'|'.join(named)}|[a-zA-Z]\d+)>", part, template).replace("␤", "\n")
 
@@ -106,10 +108,15 @@ def is_right(case, categories):
 
 def by_scan(project, batch):
     """The cases that `loopx scan` judges wrongly."""
-    paths = {f"{n}/{case.text if case.context == 'name' else 'a.txt'}": case for n, case in enumerate(batch)}
-    for path, case in paths.items():
+    paths = {}
+    for number, case in enumerate(batch):
+        if case.context == "name":
+            path, content = f"{number}/{case.text}", "x"
+        else:
+            path, content = f"{number}/a.txt", case.text
+        paths[path] = case
         (project.path / path).parent.mkdir(parents=True)
-        (project.path / path).write_text("x\n" if case.context == "name" else case.text + "\n", "utf-8")
+        (project.path / path).write_text(content + "\n", "utf-8")
     project.git("add", "-f", ".")
     found = {path: set() for path in paths}
     for finding in project.run("scan", "--format", "json").json["findings"]:

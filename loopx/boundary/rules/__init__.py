@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 CHUNK = 1 << 16
 LONGEST_ANCHOR = 256
-WORTH_A_DFA = 500_000  # Bytes. A DFA searches three times as fast, and takes four times as long to build.
+DFA_THRESHOLD = 500_000  # bytes. A DFA searches three times as fast, and takes four times as long to build.
 # A token starts where no letter or digit precedes it, except as the end of an escape.
 OPENS = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F][0-9A-Fa-f])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 
@@ -24,7 +24,7 @@ class Rule:
     """One kind of finding.
 
     `pattern` is tried wherever one of the literal `anchors` occurs, after stepping left over any bytes
-    in `back`. Group 1 is the private value, unless `widen` gives its extent, and `check` has the final word.
+    in `back`. Group 1 is the private value, unless `widen` gives its extent. `check` can reject a match.
     Every repeat in a pattern is bounded unless the match cannot fail after it, which keeps time linear.
     `example` is a template that the tests fill in: `<a36>` is 36 random letters and digits.
     """
@@ -57,7 +57,7 @@ class Rule:
         return self.pattern
 
     def compile(self) -> re.Pattern[bytes]:
-        """Compiling every rule would take longer than a whole commit hook, so each waits for its anchor."""
+        """Compile the pattern on first use. Compiling every rule would take longer than a commit hook."""
         self.compiled = re.compile(self.source().encode())
         return self.compiled
 
@@ -77,14 +77,14 @@ class Index:
         self.rules = list(by_anchor.values())
         self.anchors = list(by_anchor)
         self.automaton = BytesAhoCorasick(self.anchors, implementation=Implementation.ContiguousNFA)
-        self.read = 0
+        self.bytes_read = 0
 
     def spans(self, data: bytes) -> Iterator[Span]:
         """Every value that a rule finds. Chunks bound the memory that anchor hits take."""
-        if self.read < WORTH_A_DFA <= self.read + len(data):
+        if self.bytes_read < DFA_THRESHOLD <= self.bytes_read + len(data):
             self.automaton = BytesAhoCorasick(self.anchors, implementation=Implementation.DFA)
-        self.read += len(data)
-        done: dict[Rule, int] = {}
+        self.bytes_read += len(data)
+        resume_at: dict[Rule, int] = {}  # the end of each rule's last match
         for base in range(0, len(data), CHUNK):
             chunk = data[base : base + CHUNK + LONGEST_ANCHOR]
             if self.fold:
@@ -92,7 +92,7 @@ class Index:
             for number, offset, _ in self.automaton.find_matches_as_indexes(chunk, overlapping=True):
                 for rule in self.rules[number]:
                     at = base + offset
-                    if at < done.get(rule, 0):
+                    if at < resume_at.get(rule, 0):
                         continue
                     if rule.back:
                         before = data[max(0, at - 128) : at]
@@ -101,8 +101,12 @@ class Index:
                     if found is None:
                         continue
                     if rule.check is None or rule.check(found):
-                        start, done[rule] = rule.widen(found) if rule.widen else found.span(1)
-                        yield start, done[rule], rule
+                        if rule.widen:
+                            start, end = rule.widen(found)
+                        else:
+                            start, end = found.span(1)
+                        resume_at[rule] = end
+                        yield start, end, rule
                     elif found.end() - at > 64:
                         # Trying again at each anchor inside a long rejected value would take quadratic time.
-                        done[rule] = found.end()
+                        resume_at[rule] = found.end()

@@ -49,6 +49,7 @@ ENDINGS = {
         "/.codex/history.jsonl", "/.aider.chat.history.md", "/.aider.input.history",
     ),
 }  # fmt: skip
+# A part of a path, anywhere in it, and the rule that it breaks.
 PARTS = {
     "-firebase-adminsdk-": "login-file",
     "/.claude/projects/": "agent-session-file",
@@ -76,16 +77,24 @@ def private_by(path: str, globs: Sequence[str]) -> str | None:
     path = f"/{path.lower()}"
     name = path.rpartition("/")[2]
     if f"{name}.".startswith((".env.", ".dev.vars.")) or name.endswith(_PRIVATE_ENV):
-        return "env-file" if _SHARED.isdisjoint(name.split(".")) else None
+        if _SHARED.isdisjoint(name.split(".")):
+            return "env-file"
+        return None
     if name in ("secrets.yaml", "secrets.yml", "secrets.json", "secrets.toml"):
-        return "login-file" if _ABOUT_SECRETS.isdisjoint(path.split("/")) else None
+        if _ABOUT_SECRETS.isdisjoint(path.split("/")):
+            return "login-file"
+        return None
     if name.startswith(_SSH_KEYS) and "." not in name.removesuffix(".bak").removesuffix(".old"):
         return "ssh-key-file"
-    if rule := next((rule for part, rule in PARTS.items() if part in path), None):
-        return rule
+    for part, rule in PARTS.items():
+        if part in path:
+            return rule
     if name == "debug.keystore":  # Android's has a published password.
         return None
-    return next((rule for rule, endings in ENDINGS.items() if path.endswith(endings)), None)
+    for rule, endings in ENDINGS.items():
+        if path.endswith(endings):
+            return rule
+    return None
 
 
 def matches_glob(path: str, glob: str) -> bool:
@@ -95,17 +104,33 @@ def matches_glob(path: str, glob: str) -> bool:
 @cache
 def _compile(glob: str) -> re.Pattern[str]:
     """A glob as .gitignore reads it: a slash ties it to the root, and a folder covers all it holds."""
-    from fnmatch import translate
-
     stars = {"": "", "**/": "(?:.*/)??", "**": ".*?", "*": "[^/]*?"}
     runs = re.findall(r"(\*\*/?|\*|^)((?:\[[^\]]+\]|[^*])*)", glob.removeprefix("./").strip("/"))
     body = ""
     for (star, fixed), (following, _) in zip(runs, [*runs[1:], ("", "")], strict=True):
-        # fnmatch ends each pattern with a two-character anchor.
-        pieces = (
-            "[^/]" if each == "?" else translate(each)[:-2] for each in re.findall(r"\[[^\]]+\]|.", fixed)
-        )
-        # Where the next star can take up the rest, the first fit is final. Trying all would take hours.
-        final = following == "**" or star == following == "*"
-        body += f"(?{'>' if final else ':'}{stars[star]}{''.join(pieces)})"
-    return re.compile(f"(?s){'^' if '/' in glob.rstrip('/') else '(?:^|/)'}{body}(?:/|$)")
+        piece = stars[star] + _translate(fixed)
+        # Where the next star can take up the rest, the first fit is final, so the group is atomic.
+        # Backtracking through every fit would take exponential time.
+        if following == "**" or star == following == "*":
+            body += f"(?>{piece})"
+        else:
+            body += f"(?:{piece})"
+    if "/" in glob.rstrip("/"):
+        start = "^"
+    else:
+        start = "(?:^|/)"
+    return re.compile(f"(?s){start}{body}(?:/|$)")
+
+
+def _translate(fixed: str) -> str:
+    """The regular expression for a part of a glob that has no stars."""
+    from fnmatch import translate
+
+    pattern = ""
+    for piece in re.findall(r"\[[^\]]+\]|.", fixed):
+        if piece == "?":
+            pattern += "[^/]"
+        else:
+            # fnmatch ends each pattern with a two-character anchor.
+            pattern += translate(piece)[:-2]
+    return pattern

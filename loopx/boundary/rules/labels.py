@@ -1,4 +1,4 @@
-"""Credentials with no format of their own, known by what stands next to them."""
+"""Credentials that have no format of their own, and are recognised by a label such as `password:`."""
 
 from __future__ import annotations
 
@@ -78,20 +78,27 @@ _LINK = (
 
 
 def _cases(labels: str) -> list[str]:
+    """Each label in lower, title and upper case."""
     return [case for label in labels.split() for case in {label, label.title(), label.upper()}]
 
 
 def _label(found: Found) -> tuple[bytes, list[str]]:
-    """The name that the label ends, and its words. In prose, the word before counts too."""
+    """The whole name that holds the label, such as `DB_PASSWORD`, and its words.
+
+    In prose, the words include the one before the label.
+    """
     data, at = found.string, found.start()
     name = run_before(data, at, NAME)
-    lead = run_before(data, at - 1, LETTERS) if not name and data[at - 1 : at] == b" " else b""
+    word_before = b""
+    if not name and data[at - 1 : at] == b" ":
+        word_before = run_before(data, at - 1, LETTERS)
     own = data[at : found.start(1)]
     name += own[: len(own) - len(own.lstrip(LETTERS))]
-    return name, words(lead + b" " + name.rpartition(b".")[2])
+    return name, words(word_before + b" " + name.rpartition(b".")[2])
 
 
 def _labels_something_else(found: Found, name: bytes, label: list[str]) -> bool:
+    """Whether the label names something public, or something about a secret, such as its id."""
     if not NOT_PRIVATE.isdisjoint(label):
         return True
     link = found.string[found.start() : found.start(1)]
@@ -100,7 +107,7 @@ def _labels_something_else(found: Found, name: bytes, label: list[str]) -> bool:
 
 def _is_labelled_secret(found: Found) -> bool:
     value = found[1]
-    if value.startswith(_NOT_SECRET) or _speaks_of_secrets(value) or not value.strip(DIGITS + b".e+-"):
+    if value.startswith(_NOT_SECRET) or _names_a_secret(value) or not value.strip(DIGITS + b".e+-"):
         return False
     name, label = _label(found)
     if _labels_something_else(found, name, label) or is_jwt(value):
@@ -133,11 +140,13 @@ def _in_resource_name(found: Found, name: bytes) -> bool:
     data, start = found.string, found.start()
     at = start - len(run_before(data, start, NAME))
     link = data[at + len(name) : found.start(1)]
-    separator = b"::" if link.startswith(b'"') else b":"
+    separator = b":"
+    if link.startswith(b'"'):
+        separator = b"::"
     return data.endswith(separator, 0, at) and link.strip(b' "') == b":"
 
 
-def _speaks_of_secrets(value: bytes) -> bool:
+def _names_a_secret(value: bytes) -> bool:
     """Whether the value is the name of a secret or of its type, such as `Ed25519PrivateKey`."""
     return len(value) < 64 and any(map(value.__contains__, _NAMES_OF_SECRETS))
 
@@ -156,10 +165,12 @@ def _is_labelled_password(found: Found) -> bool:
     literal = assigned and (link.endswith((b'"', b"'", b"`")) or link.isupper() or not link.isascii())
     if value.isdigit():
         plausible = literal
-    elif len(value.translate(None, DIGITS)) < len(value):
+    elif len(value.translate(None, DIGITS)) < len(value):  # It has a digit.
         plausible = (assigned or b" is " in link or len(value) >= 8) and not _is_path(value)
+    elif literal:
+        plausible = is_passphrase(value)
     else:
-        plausible = is_passphrase(value) if literal else len(value) >= 12 and is_random(value)
+        plausible = len(value) >= 12 and is_random(value)
     if not plausible or not is_password(value) or _is_code(value, data[end : end + 1], link):
         return False
     if is_sealed(data, start):
@@ -170,10 +181,9 @@ def _is_labelled_password(found: Found) -> bool:
     may_be_a_word = name.lower().endswith(b"pass") and not (name.endswith(b"_PASS") and b"," in link)
     if may_be_a_word and (label[-1] != "pass" or not assigned or _in_prose(found)):
         return False
-    named = (
-        not assigned and b"-" in value and value.islower() and not is_random(value)
-    )  # as kubectl takes one
-    if b"secret" in link.lower() and (b"(" in link or named or _speaks_of_secrets(value)):
+    # As in `kubectl get secret db-login-2`, where the value is a secret's name.
+    named = not assigned and b"-" in value and value.islower() and not is_random(value)
+    if b"secret" in link.lower() and (b"(" in link or named or _names_a_secret(value)):
         return False
     if b"," in link and (_in_prose(found) or _is_name(value)):  # The next item of a list.
         return False
@@ -211,13 +221,14 @@ def _is_code(value: bytes, after: bytes, link: bytes) -> bool:
         return True
     if not link.isascii() or is_random(value.translate(None, DIGITS)):
         return False
-    if len(value.translate(None, b".,;()[]{}<>|")) < len(value):
+    has_punctuation = len(value.translate(None, b".,;()[]{}<>|")) < len(value)
+    if has_punctuation:
         return True
     return (_is_name(value) and not link.isupper()) or (after in (b",", b")") and b"=" in link)
 
 
 def _is_name(value: bytes) -> bool:
-    """Generated passwords have underscores too, but names seldom mix cases around them."""
+    """Whether the value is a snake_case name. A generated password may have underscores, but mixes cases."""
     return b"_" in value and not (is_mixed(value) and is_random(value))
 
 

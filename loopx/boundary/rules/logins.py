@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from loopx.boundary.rules import Found
 
 
-def _in_place(found: Found) -> bool:
+def _holds_password(found: Found) -> bool:
     return is_password(found[1])
 
 
-def _in_url(found: Found) -> bool:
-    user, password = found[0][3:].partition(b":")[0], found[1]
+def _is_url_password(found: Found) -> bool:
+    user = found[0].removeprefix(b"://").partition(b":")[0]
+    password = found[1]
     if b"%" in password:
         from urllib.parse import unquote_to_bytes
 
@@ -36,11 +37,13 @@ def _in_url(found: Found) -> bool:
 
 
 def _is_header_token(found: Found) -> bool:
+    # A Basic login and a JWT each have a rule of their own, which knows their placeholders.
     is_login = b"asic " in found[0] and decoded(found[1]).isascii()
     return not is_login and not is_jwt(found[1]) and is_secret(found[1])
 
 
 def _encodes_login(found: Found) -> bool:
+    """Whether the value is `user:password` in base64. "open sesame" is the example in the Basic auth RFC."""
     user, _, password = decoded(found[1]).partition(b":")
     text = user + password
     readable = text.isascii() and text.decode().isprintable()
@@ -51,16 +54,16 @@ RULES = [
     Rule(
         "url-password", "credential", ["://"],
         r"""://[^\s/:@"'<>]{0,128}+:(?!\d{1,5}[?;,])([^\s/"'<>`]{4,200})@(?=[\w\[$<{])""",
-        "postgres://app:<a16>@db.acme.io/shop", _in_url,
+        "postgres://app:<a16>@db.acme.io/shop", _is_url_password,
     ),
     Rule(
         "dsn-password", "credential", ["@tcp("], r"\w{1,64}:([^\s@]{6,100})@tcp\(",
-        "app:<a14><>@tcp(db:3306)/shop", _in_place, NAME + b":!#%^&*+",
+        "app:<a14><>@tcp(db:3306)/shop", _holds_password, NAME + b":!#%^&*+",
     ),
     Rule(
         "login-pair", "credential", ["auth=(", "auth = (", "BasicAuth("],
         r"""\w{4,9} ?=? ?\(["'][^"']{1,64}["'], ?["']([^\s"']{8,200})["']""",
-        'auth=("ci", "<a14>")', _in_place,
+        'auth=("ci", "<a14>")', _holds_password,
     ),
     Rule(
         "url-token", "credential", ["://"], r"://([\w-]{32,200}+)(?::x-oauth-basic|:)?@(?!\S{0,40}sentry)",
@@ -90,7 +93,7 @@ RULES = [
         "piped-password", "credential", ["--password-stdin", "--with-token", "sudo -S", "passwd --stdin"],
         r"""[^\n]{0,128}?(?:echo(?: -n)?|printf(?: ["']?%s["']?)?) ["']?([^\s"'`|]{6,128}+)["']? ?\|"""
         r"[^\n|]{0,128}?(?:--password-stdin|--with-token|sudo -S|passwd --stdin)",
-        "echo <a14> | docker login -u ci --password-stdin", _in_place, bytes(range(32, 127)),
+        "echo <a14> | docker login -u ci --password-stdin", _holds_password, bytes(range(32, 127)),
     ),
     Rule(
         "command-password", "credential",
@@ -98,6 +101,6 @@ RULES = [
         r"""(?:curl (?:[^\n]{0,300}? )?(?:-u ?|--user[ =])["']?[^\s:]{0,100}:"""
         r"|(?:mysql\w{0,5} (?:[^\n]{0,200}? )?|sshpass[ ])-p|sshpass[ ]-p |redis-cli (?:[^\n]{0,200}? )?-a "
         r"""|docker login (?:[^\n]{0,200}? )?-p |IDENTIFIED BY (?=['"]))["']?([^\s"'`]{6,200})""",
-        "mysql -u app -p<a14> shop", _in_place,
+        "mysql -u app -p<a14> shop", _holds_password,
     ),
 ]  # fmt: skip

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from loopx.boundary.rules import Found
 
 # Folders that name nobody: stand-ins, then those of systems, CI and containers, then common pages of a site.
-_NOBODY = frozenset(
+_GENERIC_NAMES = frozenset(
     b"""
     user users username user_name user-name usr name me you myuser myname myusername my_user my-user
     my_name someone somebody someuser some_user foo bar baz foobar asdf tests httpd x xx xxx xxxx u test
@@ -24,7 +24,7 @@ _NOBODY = frozenset(
     details components views assets images static api contact privacy error news welcome
     """.split()
 )
-_NOBODY_IN_CHINESE = tuple(
+_GENERIC_IN_CHINESE = tuple(
     word.encode()
     for word in (
         "用户",
@@ -52,6 +52,7 @@ _MOUNTS = tuple(
     b"/var /data /nfs /net /usr /export /mnt /Volumes/Data /host_mnt "
     b"//localhost //file /@fs ... -I -L -v".split()
 )
+# After one of these, a path is a route of a web application.
 _ROUTE_MARKS = tuple(
     b"href=|to=|action=|route(|Route(|.get(|.post(|navigate(|redirect(|GET |POST |PUT |PATCH |DELETE ".split(
         b"|"
@@ -67,29 +68,44 @@ _USER = (
 
 
 def _names_someone(found: Found) -> bool:
+    """Whether the folder's name is a person's, and not a placeholder, a service account or a file."""
     name = found[2].lower().rstrip(DIGITS)
-    if name in _NOBODY or name.partition(b" ")[0] in _NOBODY or not name or name.endswith(_FILE_ENDINGS):
+    if (
+        name in _GENERIC_NAMES
+        or name.partition(b" ")[0] in _GENERIC_NAMES
+        or not name
+        or name.endswith(_FILE_ENDINGS)
+    ):
         return False
-    stand_in = name.startswith((b"your", b"__", *_NOBODY_IN_CHINESE)) or b"example" in name
+    stand_in = name.startswith((b"your", b"__", *_GENERIC_IN_CHINESE)) or b"example" in name
     return not stand_in and not (found[2].isupper() and b"_" in name)
 
 
 def _is_home(found: Found) -> bool:
+    """Whether the match is someone's home folder, and not a URL route or the middle of another path."""
     data, start = found.string, found.start(1)
-    path = run_before(data, start, ALNUM + b"/\\._-~$})*@:", 128)
-    before = path.rpartition(b":")[2].replace(b"\\/", b"/").rstrip(b"\\")
-    if b"wsl" not in before.lower():
-        before = before.rpartition(b"\\n")[2].rpartition(b"\\t")[2]
-    if (
-        before.strip(b"/*_@-")
-        and not before.endswith(_MOUNTS)
-        and not data.endswith((b"%3A", b"%3a", b" HD"), 0, start)
-    ):
-        drive = before[-2:-1] == b"/" and before[:-2] in (b"", b"//", b"/mnt", b"///mnt", b"/cygdrive")
-        if not (drive or b"wsl" in before.lower() or (before[:1].isdigit() and before.endswith(b"m"))):
-            return False
+    if not _starts_path(data, start):
+        return False
     lead = data[max(0, start - 16) : start].rstrip(b"\"'`")
     return not lead.endswith(_ROUTE_MARKS) and _names_someone(found)
+
+
+def _starts_path(data: bytes, start: int) -> bool:
+    """Whether nothing comes before `start` in its path, except a drive or a mount point."""
+    path = run_before(data, start, ALNUM + b"/\\._-~$})*@:", 128)
+    before = path.rpartition(b":")[2].replace(b"\\/", b"/").rstrip(b"\\")
+    if b"wsl" in before.lower():
+        return True
+    # An escaped newline or tab ends the text before the path.
+    before = before.rpartition(b"\\n")[2].rpartition(b"\\t")[2]
+    if not before.strip(b"/*_@-") or before.endswith(_MOUNTS):
+        return True
+    # The colon of a drive in a URL, or the volume "Macintosh HD".
+    if data.endswith((b"%3A", b"%3a", b" HD"), 0, start):
+        return True
+    is_drive = before[-2:-1] == b"/" and before[:-2] in (b"", b"//", b"/mnt", b"///mnt", b"/cygdrive")
+    is_colour_code = before[:1].isdigit() and before.endswith(b"m")
+    return is_drive or is_colour_code
 
 
 # These are the same on every machine that has them, so they give nothing away.
@@ -125,6 +141,7 @@ _HOST = rf"(?i:({_PRIVATE_ADDRESS}|{_INTERNAL_NAME}))(?![\w-]|\.\w)"
 
 
 def _is_internal(found: Found) -> bool:
+    """Whether the host is particular to one network, and not a placeholder or a well-known name."""
     host = found[1].lower()
     labels = host.split(b".")
     stand_in = (

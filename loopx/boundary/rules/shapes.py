@@ -25,7 +25,8 @@ _HEX = DIGITS + b"abcdef"
 _URL_SAFE = ALNUM + b"_-"
 
 
-def _signed(found: Found) -> bool:
+def _is_signed_jwt(found: Found) -> bool:
+    """Whether the JWT has a real signature. "John Doe" is the subject of the usual example token."""
     claims = decoded(found[1].split(b".")[1])
     return b'"John Doe"' not in claims and is_secret(found[1].rpartition(b".")[2])
 
@@ -35,7 +36,8 @@ def _has_key_material(found: Found) -> bool:
 
 
 def _is_private_key(found: Found) -> bool:
-    """Manuals abridge a key to its first line. That of a long key, which starts "MII", holds no secret."""
+    """Whether key material follows the header."""
+    # Manuals shorten a key to its first line. In a long key, which starts "MII", that line holds no secret.
     ends = b"END " in found.string[found.end(2) : found.end(2) + 24]
     abridged = ends and found[2].startswith(b"MII") and len(found[2]) <= 76
     return not abridged and _has_key_material(found)
@@ -50,12 +52,12 @@ def _in_web_key(found: Found) -> bool:
     return b"kty" in around and is_secret(found[1])
 
 
-def _names_discord_user(found: Found) -> bool:
+def _is_discord_token(found: Found) -> bool:
     return not is_filler(found[1]) and is_random(found[1][-27:])
 
 
-def _is_issued_by_anyone(found: Found) -> bool:
-    """Ids of objects are mostly in one case, or start with a prefix that says they are public."""
+def _is_prefixed_token(found: Found) -> bool:
+    """Whether the value is a token. Ids have the same form, but are in one case or have a public prefix."""
     return is_mixed(found[2]) and is_secret(found[2]) and not found[1].startswith((b"pk_", b"pub", b"cs_"))
 
 
@@ -67,11 +69,12 @@ def _shape(
     back: bytes = b"",
     check: Callable[[Found], bool] = holds_secret,
 ) -> Rule:
+    """A credential rule. `anchors` are separated by commas."""
     return Rule(name, "credential", anchors.split(","), pattern, example, check, back)
 
 
 def _webhook(name: str, anchors: str, example: str) -> Rule:
-    """Whoever has the address can use it, so its tail is the secret."""
+    """A rule for a webhook URL. Whoever has the URL can use it, so the end of its path is the secret."""
     prefixes = anchors.replace(".", r"\.").replace("?", r"\?").replace(",", "|")
     pattern = rf"(?:{prefixes})([\w/@-]{{20,}})"
     return _shape(name, anchors, pattern, f"https://{anchors.split(',')[0]}{example}")
@@ -102,7 +105,7 @@ RULES = [
     ),
     _shape(
         "jwt", "eyJ", OPENS + r"(?<![\w-]{8}[_-])(eyJ[\w-]{10,8000}+\.[\w-]{10,32000}+\.[\w-]{20,})",
-        "eyJ<u30>.eyJ<u60>.<u43>", check=_signed,
+        "eyJ<u30>.eyJ<u60>.<u43>", check=_is_signed_jwt,
     ),
     _shape(
         "aws-secret-key", "AKIA,ASIA", r"A[KS]IA[A-Z0-9]{16}[\s,:;|/'\"`]{1,8}([A-Za-z0-9+/]{40})(?![\w+/])",
@@ -124,7 +127,7 @@ RULES = [
     _shape(
         "discord-bot-token", ".G,.X,.Y,.Z,MTA,MTE,MTI,MTM,MTQ,MTU,MTY,MTc,MTg,MTk",
         r"\w{0,2}?([MNO][A-Za-z0-9]{22,27}\.[\w-]{6}\.[\w-]{27,})",
-        "MT<a24>.G<u5>.<u38>", ALNUM, _names_discord_user,
+        "MT<a24>.G<u5>.<u38>", ALNUM, _is_discord_token,
     ),
     _shape("sentry-dsn-secret", "@sentry.io", r"[0-9a-f]{32}:([0-9a-f]{32})@", "<h32>:<h32>@sentry.io/1", _HEX + b":"),
     _webhook("slack-webhook", "hooks.slack.com/services/,hooks.slack.com/workflows/,hooks.slack.com/triggers/",
@@ -145,7 +148,7 @@ RULES = [
     _shape(
         "prefixed-token", "_live_,_prod_,_pat_,_oat_,_sk_,_api_,_key_,_tok_,_token_",
         r"[a-z]??" + OPENS + r"([a-z]{2,12}_(?:live|prod|pat|oat|sk|api|key|tok|token)_([A-Za-z0-9]{20,}+)[\w-]*)",
-        "acme_live_<a32>", b"abcdefghijklmnopqrstuvwxyz", _is_issued_by_anyone,
+        "acme_live_<a32>", b"abcdefghijklmnopqrstuvwxyz", _is_prefixed_token,
     ),
 ]
 # fmt: on

@@ -166,11 +166,15 @@ def is_issued(found: Found) -> bool:
     start, end = found.span()
     body = found.string[found.start(2) : min(end, start + 512)]
     # A short body can read like words by chance, and its prefix and length already say much.
-    generated = is_random(body, 0.25) if len(body) <= 16 else is_random(body)
+    if len(body) <= 16:
+        generated = is_random(body, 0.25)
+    else:
+        generated = is_random(body)
     if not generated or is_filler(body):
         return False
     if found.string.endswith((b"sha256=", b"sha384=", b"sha512="), 0, start):
         return False
+    # A long random run before the token, or a plus sign beside it, shows that it is inside base64.
     around = run_before(found.string, start, ALNUM + b"+/_-")
     if b"+" in found.string[max(0, start - 1) : start] + found.string[end : end + 1]:
         return len(around) < 16 and found.string[end : end + 1] != b"+"

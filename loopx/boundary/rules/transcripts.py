@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loopx.boundary.rules import Found
 
+# Parts of patterns: a quote, the link from a key to its string value, and the link from that to the next key.
 _Q = r"""\\{0,3}["']"""  # Python prints a parsed record with single quotes.
 _IS = rf"{_Q}: ?{_Q}"
 _NEXT = rf"{_Q},\s{{0,16}}{_Q}"
@@ -21,7 +22,8 @@ _NEAR = 600
 
 
 def _is_logged(found: Found) -> bool:
-    """Agents write compact JSON, and people do not. A reformatted record is known by its stamps."""
+    """Whether the record comes from a log, and not from code that builds or reads one."""
+    # Agents write compact JSON, and people do not. A reformatted record is known by its ids and times.
     if b": " not in found[0]:
         return found[0].startswith(b'"')
     data, at = found.string, found.start()
@@ -35,21 +37,32 @@ def _is_logged(found: Found) -> bool:
     )
 
 
-def _records(found: Found) -> tuple[int, int]:
+def _records_span(found: Found) -> tuple[int, int]:
     """The record around a match and those that follow it, so that a log is one finding and is masked whole."""
     data, at = found.string, found.start()
     line = data.rfind(b"\n", 0, at) + 1
     opening = re.compile(rb"""\{\\*["']""").search(data, line, at + 1)
-    if opening is None and (brace := data.rfind(b"{\n", max(0, line - _NEAR), line)) >= 0:
-        indent = data[data.rfind(b"\n", 0, brace) + 1 : brace + 1]
-        closing = rb"\n {0,%d}(?:\}|(?=[^\s}]))|\Z" % (len(indent) - len(indent.lstrip()))
-        return brace, _find(closing, data, found.end()).end()
-    return opening.start() if opening else line, _find(
-        rb"""\r?\n(?![ \t>]{0,16}\{\\*["'])|\Z""", data, found.end()
-    ).start()
+    if opening:
+        start = opening.start()
+    else:
+        start = line
+        brace = data.rfind(b"{\n", max(0, line - _NEAR), line)
+        if brace >= 0:
+            return brace, _indented_record_end(data, brace, found.end())
+    # The log goes on for as long as each line starts another record.
+    end = _find(rb"""\r?\n(?![ \t>]{0,16}\{\\*["'])|\Z""", data, found.end()).start()
+    return start, end
 
 
-def _paragraph(found: Found) -> tuple[int, int]:
+def _indented_record_end(data: bytes, brace: int, after: int) -> int:
+    """Where a pretty-printed record ends: at the first line indented no further than its opening brace."""
+    opening_line = data[data.rfind(b"\n", 0, brace) + 1 : brace + 1]
+    indent = len(opening_line) - len(opening_line.lstrip())
+    closing = rb"\n {0,%d}(?:\}|(?=[^\s}]))|\Z" % indent
+    return _find(closing, data, after).end()
+
+
+def _tool_call_span(found: Found) -> tuple[int, int]:
     """A tool call with its indented output."""
     return found.start(), _find(rb"\r?\n(?![ \t])|\Z", found.string, found.end()).start()
 
@@ -64,7 +77,9 @@ def _log(name: str, keys: str, pattern: str, example: str) -> Rule:
     """A record holding one of the JSON strings in `keys`, followed by `pattern`."""
     anchors = [quote + key for key in keys.split() for quote in "\"'"]
     pattern = rf"""["'](?:{"|".join(map(re.escape, keys.split()))}){pattern}"""
-    return Rule(name, "transcript", anchors, pattern, example.replace("'", '"'), _is_logged, widen=_records)
+    return Rule(
+        name, "transcript", anchors, pattern, example.replace("'", '"'), _is_logged, widen=_records_span
+    )
 
 
 RULES = [
@@ -147,11 +162,11 @@ RULES = [
     ),
     Rule(
         "claude-code-screen", "transcript", ["⏺ ", "● "], r"(?:⏺|●) \w[^\n]{1,300}+\n(?:[^\n]{0,300}+\n){0,2}?[ \t>]{0,12}⎿",
-        "⏺ Bash(make test)\n  ⎿  12 passed", widen=_paragraph,
+        "⏺ Bash(make test)\n  ⎿  12 passed", widen=_tool_call_span,
     ),
     Rule(
         "codex-screen", "transcript", ["• Ran ", "• Explored", "• Edited ", "• Called", "OpenAI Codex v"],
         r"• [^\n]{1,300}+\n(?:[ \t]{1,12}│[^\n]{0,300}+\n){0,4}[ \t>]{1,12}└|OpenAI[^\n]{1,60}+\s{1,12}-{8}\s{1,12}workdir:",
-        "• Ran make test\n  └ 12 passed", widen=_paragraph,
+        "• Ran make test\n  └ 12 passed", widen=_tool_call_span,
     ),
 ]  # fmt: skip

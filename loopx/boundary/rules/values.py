@@ -65,6 +65,7 @@ def is_random(value: bytes, share: float = 0.36) -> bool:
     for first, second in zip(value, value[1:], strict=False):  # noqa: RUF007
         if first in ALNUM and second in ALNUM:
             pairs += 1
+            # Lower-case letters start at 97, and `| 32` puts a letter in lower case.
             if first in DIGITS or second in DIGITS or second < 97 <= first:
                 odd += 1
             else:
@@ -73,6 +74,7 @@ def is_random(value: bytes, share: float = 0.36) -> bool:
 
 
 def is_mixed(value: bytes) -> bool:
+    """Whether the value has letters in both cases."""
     return value not in (value.lower(), value.upper())
 
 
@@ -93,6 +95,7 @@ def is_password(value: bytes) -> bool:
         or (value.startswith(b"/") and b"/" in value[1:])
     ):
         return False
+    # These characters start a variable, a placeholder or a path.
     if value[0] in b"$%{<[(*/~\\@." and (value.isupper() or len(value) < 10 or not is_random(value)):
         return False
     if value.isdigit():
@@ -112,7 +115,7 @@ def is_password(value: bytes) -> bool:
 
 
 def is_passphrase(value: bytes) -> bool:
-    """Without a digit, a password is generated, or is a long string of words that do not speak of logins."""
+    """Whether a value with no digit is a password: generated, or many joined words, none about logins."""
     if len(value) >= 10 and is_random(value):
         return True
     return (
@@ -138,7 +141,7 @@ def is_sealed(data: bytes, start: int) -> bool:
 
 
 def is_jwt(value: bytes) -> bool:
-    """A JWT is left to the rule that reads its claims. Manuals show only its header."""
+    """Whether the value is a JWT, or only the header of one, as manuals show it."""
     return value.startswith(b"eyJhbGciOi") or (value.startswith(b"eyJ") and b"." in value)
 
 

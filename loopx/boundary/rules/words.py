@@ -6,13 +6,17 @@ import re
 
 from loopx.boundary.rules import Rule
 
-SHORT = 4
+SHORT = 4  # A term of up to this many characters counts only as a whole word.
 
 
 def term_rule(term: str) -> Rule:
     """Matches the term in any case, with its words joined as in prose, identifiers or URLs."""
-    words = re.split(r"[\s_-]+", term.strip("_- \t")) if term.strip("_- \t") else [term]
+    words = [term]
+    trimmed = term.strip("_- \t")
+    if trimmed:
+        words = re.split(r"[\s_-]+", trimmed)
     letters = [[_spellings(char) for char in _composed(word)] for word in words]
+    # The anchors are every spelling of the term's first letters, as many letters as keeps them few.
     anchors = [""]
     for spellings in letters[0][:16]:
         if len(anchors) * len(spellings) > 64:
@@ -21,10 +25,10 @@ def term_rule(term: str) -> Rule:
     pattern = r"(?:[\s_.+-]|%20){0,16}".join(
         "".join(f"(?:{'|'.join(map(re.escape, spellings))})" for spellings in word) for word in letters
     )
-    short = len(term) <= SHORT and term.isascii()
-    return Rule(
-        "short-private-term" if short else "private-term", "private_term", anchors, f"({pattern})", ""
-    )
+    name = "private-term"
+    if len(term) <= SHORT and term.isascii():
+        name = "short-private-term"
+    return Rule(name, "private_term", anchors, f"({pattern})", "")
 
 
 def stands_alone(data: bytes, start: int, end: int) -> bool:
@@ -53,6 +57,7 @@ def _spellings(char: str) -> list[str]:
         return [char.lower()]
     from unicodedata import normalize
 
+    # The last is the form at the end of a word, which differs for the Greek sigma.
     cases = {char, char.lower(), char.upper(), char.casefold(), f"a{char.upper()}".lower()[1:]}
     forms = cases | {normalize("NFD", case) for case in cases}
     for case in cases:

@@ -1,4 +1,4 @@
-"""Private terms and exceptions."""
+"""The text output of `boundary add-term` and `boundary allow`."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,9 @@ from loopx.cli.style import Result, renders
 
 @renders("boundary add-term")
 def add_term(result: Result) -> Iterator[str]:
-    where = "this clone" if result["scope"] == "clone" else "all of your projects"
+    where = "all of your projects"
+    if result["scope"] == "clone":
+        where = "this clone"
     yield f"The term is private in {where}. `loopx scan` shows where it already appears."
 
 

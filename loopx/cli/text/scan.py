@@ -1,4 +1,4 @@
-"""Findings."""
+"""The text and SARIF output of `scan`."""
 
 import json
 from collections.abc import Iterator
@@ -9,16 +9,27 @@ from loopx.cli.style import Result, count, paint, renders
 
 @renders("scan", on_failure=True)
 def scan(result: Result) -> Iterator[str]:
-    size = result["byte_count"]
-    read = count(result["file_count"], "file version" if result["commit_count"] else "file")
-    read += f" ({size / 1e6:,.1f} MB)" if size >= 100_000 else f" ({count(size, 'byte')})"
-    read += f" in {count(result['commit_count'], 'commit')}" if result["commit_count"] else ""
-    excused = f"; {count(result['excused_count'], 'finding')} excused" if result["excused_count"] else ""
+    summary = _summary(result)
     if result["findings"]:
         yield from report.lines(result["findings"])
-        yield paint(f"Read {read}{excused}.", "dim")
+        yield paint(f"Read {summary}.", "dim")
     else:
-        yield f"{paint('Nothing private', 'green')} in {read}{excused}."
+        yield f"{paint('Nothing private', 'green')} in {summary}."
+
+
+def _summary(result: Result) -> str:
+    """How much was read, and how many findings were excused."""
+    size = count(result["byte_count"], "byte")
+    if result["byte_count"] >= 100_000:
+        size = f"{result['byte_count'] / 1e6:,.1f} MB"
+    if result["commit_count"]:
+        versions = count(result["file_count"], "file version")
+        summary = f"{versions} ({size}) in {count(result['commit_count'], 'commit')}"
+    else:
+        summary = f"{count(result['file_count'], 'file')} ({size})"
+    if result["excused_count"]:
+        summary += f"; {count(result['excused_count'], 'finding')} excused"
+    return summary
 
 
 @renders("scan", format="sarif", on_failure=True)
