@@ -19,7 +19,7 @@ LEFTOVER_SECONDS = 2
 
 @request
 class Doctor:
-    fix: bool = option("Restore lost writes, and remove leftover locks.", default=False)
+    fix: bool = option("Restore lost writes and the git hooks, and remove leftover locks.", default=False)
 
 
 class Finding(TypedDict):
@@ -103,10 +103,20 @@ def _remote(session: Session, fix: bool) -> Result:
 
 
 def _hooks(session: Session, fix: bool) -> Result:
-    from loopx.boundary import install
+    from loopx.githooks.install import installer, record, upkeep
+    from loopx.githooks.install.report import inspect
 
-    warnings = install.status(session.repo)["warnings"]
-    return ("warning", " ".join(warnings)) if warnings else ("ok", "git reaches them")
+    if record.is_turned_off(session.repo):
+        return "warning", upkeep.TURNED_OFF
+    warnings = inspect(session.repo, probe=True)["warnings"]
+    if not warnings:
+        return "ok", "git reaches them"
+    if not fix:
+        return "warning", " ".join([*warnings, "Run `loopx hooks install`."])
+    report = installer.install(session.repo)
+    if report["active"] and report["changed"]:
+        return "fixed", "put them back"
+    return "warning", " ".join(report["warnings"] or warnings)
 
 
 def _trust(session: Session, fix: bool) -> Result:

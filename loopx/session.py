@@ -33,9 +33,6 @@ if TYPE_CHECKING:
     Decide = Callable[[Draft], Mapping[str, Any]]
 
 CLOCK_SKEW = timedelta(minutes=2)
-NO_HOOKS = (
-    "Run `loopx init` in this clone: until then no hook keeps `git push --all` from publishing the state."
-)
 
 
 class _Contested(Exception):
@@ -190,17 +187,24 @@ class Session:
             outcome = attempt(self.base())
         else:
             actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
-            unguarded = not founding and self.store.tip().branch is None
             try:
                 outcome = self._land(attempt, founding, publish)
             except _Contested:
                 self.operation = replace(self.operation, one_winner=True)
                 return self.transact(decide, founding=founding)
-            if unguarded and outcome.changed:
-                outcome.result["warnings"] = [*outcome.result.get("warnings", ()), NO_HOOKS]
             if actor.operator and not self.host and not self.confined:
                 trust.accept(self.repo, outcome.authored)
+        if outcome.changed and not founding:
+            self.keep_hooks(outcome.result)
         return _response(outcome)
+
+    def keep_hooks(self, result: dict[str, Any]) -> None:
+        """After a write, install or repair the git hooks, and add what was done to the result's warnings."""
+        from loopx.githooks.install import upkeep
+
+        notes = upkeep.ensure_installed(self.repo)
+        if notes:
+            result["warnings"] = [*result.get("warnings", ()), *map(self._redact, notes)]
 
     def _land(self, attempt: Attempt, founding: bool, publish: bool) -> Outcome:
         """With a remote, a one-winner write is decided there, and an urgent one is pushed at once."""

@@ -56,6 +56,8 @@ def edit(session: Session, request: Edit) -> dict[str, Any]:
     except LoopxError as error:
         error.hint += f" Your text is kept in .git/{os.path.relpath(scratch, session.repo.common_dir)}."
         raise
+    if result["changed"]:
+        session.keep_hooks(result)
     os.remove(scratch)
     with suppress(OSError):
         os.rmdir(os.path.dirname(scratch))

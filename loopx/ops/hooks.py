@@ -1,9 +1,9 @@
 """`hooks install|uninstall|status`."""
 
-from loopx.boundary import install
-from loopx.boundary.install import Report
 from loopx.errors import Refused
 from loopx.git import Repo
+from loopx.githooks.install import installer
+from loopx.githooks.install.report import Report, inspect
 from loopx.kernel.operation import Nothing, runs
 from loopx.session import Session
 
@@ -14,19 +14,20 @@ def add(session: Session, request: Nothing) -> Report:
 
     Your own hooks keep running. Safe to repeat.
     """
-    return _active(install.install(Repo.require(session.folder)), "Fix that, then run this again.")
+    return _active(installer.install(Repo.require(session.folder)), "Fix that, then run this again.")
 
 
 @runs("hooks uninstall")
 def remove(session: Session, request: Nothing) -> Report:
-    """Remove LoopX's hooks, and put back what was there."""
-    return install.uninstall(Repo.require(session.folder))
+    """Remove LoopX's hooks, and put back what was there. They stay off until `hooks install`."""
+    return installer.uninstall(Repo.require(session.folder))
 
 
 @runs("hooks status")
 def status(session: Session, request: Nothing) -> Report:
     """Show that git reaches LoopX, by calling each hook. Exits 1 if it does not."""
-    return _active(install.status(Repo.require(session.folder)), "Run `loopx hooks install`.")
+    report = inspect(Repo.require(session.folder), probe=True)
+    return _active(report, "Run `loopx hooks install`.")
 
 
 def _active(report: Report, hint: str) -> Report:

@@ -75,7 +75,6 @@ def import_loopx(session: Session, request: FromLoopx) -> dict[str, Any]:
 
 
 def _import(session: Session, request: Importing, read: Callable[[Reader], Source]) -> dict[str, Any]:
-    first_time = session.store.tip().branch is None
     reader = Reader(session)
     session.progress("Reading")
     source = read(reader)
@@ -88,7 +87,7 @@ def _import(session: Session, request: Importing, read: Callable[[Reader], Sourc
         report["warnings"] += map(session.screen.redact, reader.warnings)
         return dict(report)
 
-    return setup.setup(session, decide, hooks=first_time and not request.no_hooks)
+    return setup.setup(session, decide, no_hooks=request.no_hooks)
 
 
 class Export(TypedDict):

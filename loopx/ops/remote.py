@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from loopx import errors, local
 from loopx.errors import LoopxError, Refused, Unavailable, UsageError
 from loopx.git import Repo
+from loopx.githooks.install import upkeep
 from loopx.kernel import conflicts
 from loopx.kernel.operation import Listing, Nothing, argument, option, request, runs
 from loopx.model.values import Line
@@ -82,6 +83,8 @@ def declare(session: Session, request: RemoteName) -> Declared:
         except Refused as error:
             error.details.update(shown, changed=changed)
             raise
+    if request.no_hooks:
+        upkeep.decline(repo)
     hooks = []
     if shown["revision"] and store.tip().branch is None:
         joined = session.child().run(setup.init, setup.Init(no_hooks=request.no_hooks))
@@ -135,6 +138,8 @@ def sync(session: Session, request: Sync) -> dict[str, Any]:
     if request.restore:
         session.actor.require_operator("put back what the remote has dropped")
     result = _exchange(session, request)
+    if not request.dry_run:
+        session.keep_hooks(result)
     found = conflicts.listed(session.store.current(), request)
     if count := found["matched_count"]:
         raise errors.Conflict(

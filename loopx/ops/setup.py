@@ -6,6 +6,7 @@ from typing import Any
 from loopx import assets, local
 from loopx.errors import Refused, UsageError
 from loopx.git import STATE_BRANCH
+from loopx.githooks.install import record, upkeep
 from loopx.kernel import goals
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import option, request, runs
@@ -19,7 +20,7 @@ from loopx.store.store import RESTORE, fault
 
 @request
 class Hooked:
-    no_hooks: bool = option("Do not install the git hooks.", default=False)
+    no_hooks: bool = option("Do not install the git hooks, now or at a later write.", default=False)
 
 
 @request
@@ -34,7 +35,7 @@ def init(session: Session, request: Init) -> dict[str, Any]:
     def decide(draft: Draft) -> dict[str, Any]:
         return {"project_id": found(session, draft).project_id}
 
-    return setup(session, decide, hooks=not request.no_hooks, alone=request.local)
+    return setup(session, decide, no_hooks=request.no_hooks, alone=request.local)
 
 
 @request
@@ -54,8 +55,7 @@ def bootstrap(session: Session, request: Bootstrap) -> dict[str, Any]:
         found(session, draft)
         return goals.create(draft, request, assets.text("templates/STATE.md"))
 
-    first_time = session.store.tip().branch is None
-    return setup(session, decide, hooks=first_time and not request.no_hooks)
+    return setup(session, decide, no_hooks=request.no_hooks)
 
 
 def found(session: Session, draft: Draft) -> Project:
@@ -69,7 +69,7 @@ def found(session: Session, draft: Draft) -> Project:
     return draft.add(Project(format=FORMAT, project_id=draft.new_id("project"), created_at=draft.time))
 
 
-def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) -> dict[str, Any]:
+def setup(session: Session, decide: Any, *, no_hooks: bool, alone: bool = False) -> dict[str, Any]:
     """Commit `decide`, which calls `found`, and do what a clone needs around it."""
     repo, store = session.repo, session.store
     if repo.ref("refs/heads/loopx"):
@@ -101,10 +101,14 @@ def setup(session: Session, decide: Any, *, hooks: bool, alone: bool = False) ->
             warnings.append(
                 f"Before claiming, choose: `loopx remote set {remote}` to share, or `loopx init --local`."
             )
-    if hooks:
-        from loopx.boundary import install
+    if no_hooks:
+        upkeep.decline(repo)
+    elif not record.is_turned_off(repo):
+        from loopx.githooks.install import installer
 
-        report = install.install(repo)
+        report = installer.install(repo)
         warnings += report["warnings"]
         result["installed_hooks"] = [each["name"] for each in report["hooks"] if report["changed"]]
+    elif session.operation.name == "init":
+        warnings.append(upkeep.TURNED_OFF)
     return {**result, "adopted": adopted, "warnings": warnings}

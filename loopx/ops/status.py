@@ -1,5 +1,6 @@
 """`status`."""
 
+from loopx.githooks.install import upkeep
 from loopx.kernel.operation import Listing, option, request, runs
 from loopx.model.values import FilePath
 from loopx.session import Session
@@ -15,6 +16,7 @@ class Ask(Listing):
 class Report(view.Status):
     revision: str | None
     sharing: remote.Sharing | None
+    warnings: list[str]
 
 
 class Saved(Report):
@@ -26,7 +28,16 @@ def status(session: Session, request: Ask) -> Report:
     """Show each goal, who must act next, and whether the state is healthy."""
     scope = session.scope()
     sharing = None if session.call.at else remote.sharing(session.store)
-    report: Report = {"revision": scope.state.revision, **view.status(scope, request), "sharing": sharing}
+    # A clone that has only read the remote's state gets its hooks at its first write.
+    warnings = []
+    if not session.call.at and session.store.tip().branch:
+        warnings = [session.screen.redact(warning) for warning in upkeep.warnings(session.repo)]
+    report: Report = {
+        "revision": scope.state.revision,
+        **view.status(scope, request),
+        "sharing": sharing,
+        "warnings": warnings,
+    }
     if request.html is None:
         return report
     from loopx.ops.status_page import save

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.hooks.support import Clone
+from tests.hooks.support import Clone, git_folder
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +30,34 @@ def origin(work):
     server = work.remote("origin")
     work.git("push", "-q", "--no-verify", "-u", "origin", "main")
     return server
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    path = tmp_path / "log"
+    path.touch()
+    monkeypatch.setenv("LOG", str(path))
+    return path
+
+
+@pytest.fixture
+def use_git(scripts_on_path, tmp_path, monkeypatch):
+    """A function that makes `git` the "old" one, without config-based hooks, or the "new" one."""
+    original = os.environ["PATH"]
+
+    def use(age):
+        monkeypatch.setenv("PATH", original)
+        program = os.path.join(git_folder(config_hooks=age == "new"), "git")
+        folder = tmp_path / f"{age}-git"
+        if not folder.exists():
+            folder.mkdir()
+            (folder / "git").symlink_to(program)
+        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{original}")
+
+    return use
+
+
+@pytest.fixture(params=["old", "new"])
+def each_git(request, use_git):
+    use_git(request.param)
+    return request.param

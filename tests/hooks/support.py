@@ -1,12 +1,18 @@
 """Real repositories for the scan and hook tests, and leaks built at run time."""
 
+import os
 import random
+import shutil
 import string
 import subprocess
+import sys
 from pathlib import Path
 
-from loopx.boundary import install
+import pytest
+
 from loopx.git import Repo
+from loopx.githooks.install import installer
+from loopx.githooks.install.report import inspect
 from tests.support import Project
 
 
@@ -83,9 +89,61 @@ class Clone:
         return server
 
     def guard(self):
-        report = install.install(self.repo)
+        report = installer.install(self.repo)
         assert report["active"], report
         return report
 
+    def hook_status(self):
+        return inspect(self.repo, probe=True)
+
     def refs(self):
         return self.git("for-each-ref", "--format=%(refname)").split()
+
+
+def needs(program):
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    return pytest.mark.skipif(not shutil.which(program, path=path), reason=f"needs {program}")
+
+
+def assert_guarded(clone):
+    """Both the status and real git agree that LoopX is reached."""
+    report = clone.hook_status()
+    assert report["active"] and not report["warnings"], report
+    assert_commit_stopped(clone)
+
+
+def assert_commit_stopped(clone):
+    clone.stage("leak.txt", TOKEN)
+    clone.stopped("commit", "-m", "Leak")
+    clone.git("rm", "-qf", "leak.txt")
+
+
+def assert_push_guarded(clone):
+    """The leak is on a branch that is neither checked out nor first in the push."""
+    clone.remote("origin")
+    clone.git("push", "-u", "origin", "main")
+    clone.git("branch", "topic", clone.git("commit-tree", "HEAD^{tree}", "-pHEAD", "-m", TOKEN))
+    clone.stopped("push", "origin", "main:copy", "topic")
+
+
+def has_config_hooks(program="git"):
+    words = subprocess.run([program, "--version"], capture_output=True, text=True, check=True).stdout.split()
+    major, minor = words[2].split(".")[:2]
+    return (int(major), int(minor)) >= (2, 54)
+
+
+def git_folder(config_hooks):
+    """The first folder on PATH whose git has config-based hooks, or lacks them. Skips if there is none."""
+    for folder in os.get_exec_path():
+        program = shutil.which("git", path=folder)
+        if program and has_config_hooks(program) == config_hooks:
+            return folder
+    pytest.skip("needs git 2.54 or later" if config_hooks else "needs a git older than 2.54")
+
+
+LEFTHOOK_CONFIG = 'pre-commit:\n  commands:\n    lint:\n      run: echo lint >>"$LOG"\n'
+
+
+def use_lefthook(clone):
+    clone.plant("lefthook.yml", LEFTHOOK_CONFIG)
+    assert clone.run("lefthook", "install").returncode == 0

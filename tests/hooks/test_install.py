@@ -5,53 +5,34 @@ import sys
 import pytest
 
 from loopx import assets
-from loopx.boundary import install
-from tests.hooks.support import TOKEN, Clone
+from loopx.githooks.install import installer
+from tests.hooks.support import (
+    TOKEN,
+    Clone,
+    assert_commit_stopped,
+    assert_guarded,
+    assert_push_guarded,
+    has_config_hooks,
+    needs,
+    use_lefthook,
+)
 
-
-def needs(program):
-    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-    return pytest.mark.skipif(not shutil.which(program, path=path), reason=f"needs {program}")
+pytestmark = pytest.mark.usefixtures("each_git")
 
 
 def snapshot(clone):
     """Every file of the work tree, and git's hooks and config."""
     paths = [path for path in clone.path.rglob("*") if ".git" not in path.parts and path.is_file()]
-    paths += [clone.path / ".git/config", *clone.path.glob(".git/hooks/*")]
-    paths += [path for path in clone.path.glob(".git/loopx/*") if path.suffix != ".lock"]
+    paths += [clone.path / ".git/config", clone.path / ".git/info/exclude", *clone.path.glob(".git/hooks/*")]
+    paths += [path for path in clone.path.glob(".git/loopx/*") if path.name not in ("hooks.lock", "no-hooks")]
     return {path: (path.read_bytes(), path.lstat().st_mode) for path in paths}
-
-
-def assert_guarded(clone):
-    """Both the status and real git agree that LoopX is reached."""
-    report = install.status(clone.repo)
-    assert report["active"] and not report["warnings"], report
-    clone.stage("leak.txt", TOKEN)
-    clone.stopped("commit", "-m", "Leak")
-    clone.git("rm", "-qf", "leak.txt")
-
-
-def assert_push_guarded(clone):
-    """The leak is on a branch that is neither checked out nor first in the push."""
-    clone.remote("origin")
-    clone.git("push", "-u", "origin", "main")
-    clone.git("branch", "topic", clone.git("commit-tree", "HEAD^{tree}", "-pHEAD", "-m", TOKEN))
-    clone.stopped("push", "origin", "main:copy", "topic")
-
-
-@pytest.fixture
-def log(tmp_path, monkeypatch):
-    path = tmp_path / "log"
-    path.touch()
-    monkeypatch.setenv("LOG", str(path))
-    return path
 
 
 def test_existing_hooks_run_once_get_their_input_and_can_still_block(plain, log):
     plain.write(".git/hooks/pre-commit", '#!/bin/sh\necho commit >>"$LOG"\nexit 1\n', 0o755)
     plain.write(".git/hooks/pre-push", '#!/bin/sh\necho "$1" >>"$LOG"\ncat >>"$LOG"\n', 0o755)
     assert plain.guard()["changed"] and not plain.guard()["changed"]
-    assert install.status(plain.repo)["hooks"][0]["chained"] and log.read_text() == ""
+    assert plain.hook_status()["hooks"][0]["chained"] and log.read_text() == ""
     assert plain.attempt("commit", "--allow-empty", "-m", "Empty").returncode == 1
     plain.remote("origin")
     head = plain.git("rev-parse", "HEAD")
@@ -119,10 +100,10 @@ def test_uninstall_restores_hooks_and_config(plain, setup):
     before = snapshot(plain)
     plain.guard()
     assert os.listdir(plain.path / "scripts") == ["pre-commit"]
-    assert install.uninstall(plain.repo)["changed"] and not install.uninstall(plain.repo)["changed"]
+    assert installer.uninstall(plain.repo)["changed"] and not installer.uninstall(plain.repo)["changed"]
     plain.git("checkout", "-q", "HEAD~1")
     plain.git("checkout", "-q", "main")
-    assert snapshot(plain) == before and not install.status(plain.repo)["active"]
+    assert snapshot(plain) == before and not plain.hook_status()["active"]
 
 
 def test_a_hook_written_over_ours_does_not_cost_the_earlier_one(plain):
@@ -149,22 +130,24 @@ def test_status_notices_that_git_no_longer_reaches_us_and_install_repairs_it(wor
     else:
         hook.write_text(hook.read_text().replace(sys.executable, "/gone/python"))
         monkeypatch.setenv("PATH", os.defpath)
-    report = install.status(work.repo)
-    assert not report["active"] and "pre-push" in report["warnings"][0]
+    report = work.hook_status()
+    assert report["active"] == (has_config_hooks() and fault != "loopx gone")
+    assert "pre-push" in report["warnings"][0]
     work.guard()
-    assert install.status(work.repo)["active"]
+    assert work.hook_status()["active"]
 
 
 def test_install_reports_a_failure_and_does_not_raise(plain):
     shutil.rmtree(plain.path / ".git/hooks")
     plain.write(".git/hooks", "not a folder")
-    report = install.install(plain.repo)
+    report = installer.install(plain.repo)
     assert not report["active"] and "Could not write" in report["warnings"][0]
 
 
 def test_hooks_are_lf_even_from_a_crlf_checkout(plain, monkeypatch, tmp_path):
     crlf = Clone(tmp_path).write("crlf.sh", assets.text("hooks/installed.sh").replace("\n", "\r\n"))
-    monkeypatch.setattr(assets, "path", lambda name: str(crlf))
+    real_path = assets.path
+    monkeypatch.setattr(assets, "path", lambda name: str(crlf) if "installed" in name else real_path(name))
     plain.git("config", "core.autocrlf", "true")
     plain.guard()
     assert b"\r" not in (plain.path / ".git/hooks/pre-commit").read_bytes()
@@ -178,39 +161,49 @@ def test_husky_keeps_running_and_may_regenerate_its_folder(plain, log, husky_fir
     if not husky_first:
         plain.guard()
     assert plain.run("husky").returncode == 0
-    assert not install.status(plain.repo)["active"]
-    plain.guard()
+    if husky_first:
+        plain.guard()
+    assert_guarded(plain)
     assert plain.run("husky").returncode == 0
     assert plain.git("status", "--porcelain") == ""
     assert_guarded(plain)
     assert_push_guarded(plain)
     assert log.read_text().count("refs/heads/") == 2  # the one push that was let through
-    install.uninstall(plain.repo)
+    installer.uninstall(plain.repo)
     assert plain.git("config", "--get-all", "core.hooksPath") == ".husky/_"
 
 
 @needs("lefthook")
-@pytest.mark.parametrize("extra", ["", "extends: []\n", "source_dir: tools"])
-def test_lefthook_runs_us_from_its_config_and_uninstall_restores_it(plain, log, extra):
-    config = '# Ours\npre-commit:\n    commands:\n        lint:\n            run: echo lint >>"$LOG"\n'
-    plain.plant("lefthook.yml", config + extra)
-    assert plain.run("lefthook", "install").returncode == 0
-    before = {path: held for path, held in snapshot(plain).items() if ".git" not in path.parts}
-    assert "lefthook" in plain.guard()["warnings"][0] and not plain.guard()["changed"]
-    assert plain.run("lefthook", "install", "--force").returncode == 0
+@pytest.mark.parametrize("local_config", [None, "colors: false\n"])
+def test_lefthook_keeps_running_may_reinstall_and_uninstall_restores_it(plain, log, local_config):
+    use_lefthook(plain)
+    if local_config:
+        plain.write("lefthook-local.yml", local_config)
+    before = snapshot(plain)
+    status = plain.git("status", "--porcelain")
+    assert plain.guard()["changed"] and not plain.guard()["changed"]
+    assert plain.git("status", "--porcelain") == status
     assert_guarded(plain)
     assert log.read_text() == "lint\n"
+    installer.uninstall(plain.repo)
+    assert snapshot(plain) == before
+
+    plain.guard()
+    for _ in range(2):  # as each `npm ci` does
+        assert plain.run("lefthook", "install", "--force").returncode == 0
+        log.write_text("")
+        assert_commit_stopped(plain)
+        assert log.read_text() == "lint\n"
     assert_push_guarded(plain)
-    install.uninstall(plain.repo)
-    assert {path: held for path, held in snapshot(plain).items() if ".git" not in path.parts} == before
+    installer.uninstall(plain.repo)
     plain.stage("a.txt", TOKEN)
     plain.git("commit", "-m", "Unguarded")
+    assert log.read_text() == "lint\nlint\n"
 
 
 @needs("lefthook")
-def test_under_lefthook_a_checkout_of_the_state_is_guarded_too(plain, tmp_path):
-    plain.plant("lefthook.yml", "pre-commit:\n    commands:\n        lint:\n            run: 'true'\n")
-    assert plain.run("lefthook", "install").returncode == 0
+def test_under_lefthook_a_checkout_of_the_state_is_guarded_too(plain, log, tmp_path):
+    use_lefthook(plain)
     plain.remote("origin")
     config = plain.git("config", "--local", "--list")
     plain.loopx.ok("init")
@@ -219,7 +212,7 @@ def test_under_lefthook_a_checkout_of_the_state_is_guarded_too(plain, tmp_path):
     (state / "README.md").write_text(TOKEN)
     assert "commit stopped" in plain.run("git", "-C", state, "commit", "-am", "Leak").stderr
     assert "push stopped" in plain.run("git", "-C", state, "push", "origin", "HEAD").stderr
-    install.uninstall(plain.repo)
+    installer.uninstall(plain.repo)
     assert plain.git("config", "--local", "--list") == config
 
 
@@ -242,6 +235,6 @@ def test_the_pre_commit_framework_and_we_both_run(plain, log, framework_first):
     assert_guarded(plain)
     assert log.read_text() == "own\nlint\n"
     assert_push_guarded(plain)
-    install.uninstall(plain.repo)
+    installer.uninstall(plain.repo)
     assert "echo own" in (plain.path / ".git/hooks/pre-commit.legacy").read_text()
     assert not (plain.path / ".git/hooks/pre-push.legacy").exists()

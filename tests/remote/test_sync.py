@@ -309,9 +309,9 @@ def test_declaring_a_remote_in_a_fresh_clone_guards_the_state_from_other_remotes
     assert Project(other).git("for-each-ref") == ""
 
 
-def test_a_first_write_in_a_clone_without_hooks_says_so_once(pair, team, tmp_path):
+def test_a_first_write_in_a_clone_installs_the_hooks_and_says_so_once(pair, team, tmp_path):
     clone = team.bare.clone(tmp_path / "fresh")
-    assert "loopx init" in clone.ok("todo", "add", "x")["warnings"][0]
+    assert "hooks now guard" in clone.ok("todo", "add", "x")["warnings"][0]
     assert not clone.ok("todo", "add", "y").get("warnings")
 
 

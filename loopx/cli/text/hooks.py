@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loopx.cli.style import Result, paint, renders, table
 
-ROUTES = {"pre-commit": "through the pre-commit framework", "lefthook": "through lefthook"}
+ROUTES = {"pre-commit": "through the pre-commit framework", "config": "through git's config"}
 
 
 @renders("hooks install", "hooks status", on_failure=True)

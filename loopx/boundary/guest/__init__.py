@@ -1,1 +1,0 @@
-"""The ways of getting git to call LoopX without displacing anyone else's hooks."""
