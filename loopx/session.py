@@ -18,7 +18,7 @@ from loopx.git import Repo, read_text
 from loopx.host_markers import host_marker
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation, tidy
-from loopx.model.values import label, map_text, relative
+from loopx.model.values import abridge, label, map_text, relative
 
 if TYPE_CHECKING:
     from loopx.kernel.draft import Draft
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     Decide = Callable[[Draft], Mapping[str, Any]]
 
+MAX_ERROR_LENGTH = 4_000
 CLOCK_SKEW = timedelta(minutes=2)
 
 
@@ -334,6 +335,9 @@ class Session:
             error.message, error.hint = map_text((error.message, error.hint), redact)
         except LoopxError:  # the error is about the boundary's own settings
             error.message = Scanner().redact(error.message)
+        # Only now, since half of a secret would not be recognised.
+        error.message = abridge(error.message, MAX_ERROR_LENGTH)
+        error.hint = abridge(error.hint, MAX_ERROR_LENGTH)
         return error
 
 

@@ -53,6 +53,8 @@ def admit(facts: Eligibility, agent: str | None, todo: Todo | None) -> list[Chil
             continue
         if each.cadence or each.awaiting_validation or each.preempts or facts.work_hold(each, agent):
             continue
+        limit = scopes.narrowed(goal.write_scopes, todo.write_scopes)
+        writable = scopes.narrowed(limit, each.write_scopes)
         writes = _may_write(each, todo, children)
         children.append(
             {
@@ -60,7 +62,7 @@ def admit(facts: Eligibility, agent: str | None, todo: Todo | None) -> list[Chil
                 "title": clip(each.title),
                 "domain": domain,
                 "access": "write" if writes else "read_only",
-                "write_scopes": list(each.write_scopes) if writes else [],
+                "write_scopes": list(writable) if writes else [],
                 "model": goal.model,
             }
         )
@@ -73,7 +75,7 @@ def _may_write(part: Todo, whole: Todo, siblings: Sequence[Child]) -> bool:
     writers = (each["write_scopes"] for each in siblings if each["access"] == "write")
     return (
         part.parent == whole.todo_id
-        and all(scopes.contains(whole.write_scopes, scope) for scope in part.write_scopes or ("**",))
+        and not scopes.outside(whole.write_scopes, scopes.included(part.write_scopes) or ("**",))
         and not any(scopes.overlap(taken, part.write_scopes) for taken in writers)
     )
 

@@ -50,15 +50,20 @@ class Parser(OptionParser):
         super().__init__(SUPPRESS_USAGE, add_help_option=False)
         self.operation = operation
         self.add_option("-h", "--help", action="store_true")
-        self.add_option("--format")
+        self.add_option("--format", action="append")
         self.places: list[Field[Any]] = []
+        self.single = {"format": "--format"}  # by field name, the options that take one value
         for each in (*own_fields(operation), *common_fields(operation)):
             if each.metadata.get("positional"):
                 self.places.append(each)
                 continue
-            action = "store_true" if is_flag(each) else "append" if is_many(each) else "store"
-            for flag, does in zip(flags(each).split("/"), (action, "store_false"), strict=False):
-                self.add_option(flag, dest=each.name, action=does)
+            if not is_many(each):
+                self.single[each.name] = flags(each)
+            if not is_flag(each):
+                self.add_option(flags(each), dest=each.name, action="append")
+                continue
+            for flag, meaning in zip(flags(each).split("/"), (True, False), strict=False):
+                self.add_option(flag, dest=each.name, action="append_const", const=meaning)
 
     def read(self, args: list[str]) -> Values:
         """The values that were given, by field name, with `format` and `help` among them."""
@@ -69,6 +74,12 @@ class Parser(OptionParser):
                 values[each.name], words = (words, []) if is_many(each) else (words[0], words[1:])
         if "help" in values:
             return values
+        for name in self.single.keys() & values.keys():
+            if len(set(values[name])) > 1:
+                self.error(f"{self.single[name]} takes one value, and was given several that differ")
+            values[name] = values[name][0]
+        if "goal" in values and values.get("goal_id", values["goal"]) != values["goal"]:
+            self.error("GOAL and --goal-id name different goals")
         if words:
             self.error(f"Got an unexpected extra argument ({words[0]}); quote text that has spaces")
         required = (each for each in own_fields(self.operation) if each.default is MISSING)

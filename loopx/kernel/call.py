@@ -24,7 +24,8 @@ class Call:
 
 
 def common_options(operation: Operation[Any, Any, Any]) -> tuple[str, ...]:
-    """The fields of `Call` that an operation takes."""
+    """The fields of `Call` that an operation takes. A field of its own request replaces one of that name."""
     by_access = {"read": ("at",), "write": ("dry_run", "idempotency_key", "if_revision"), "local": ()}
     proposing = ("propose",) if operation.proposable else ()
-    return ("project", "goal_id", "agent_id", "as_operator", *by_access[operation.access], *proposing)
+    names = ("project", "goal_id", "agent_id", "as_operator", *by_access[operation.access], *proposing)
+    return tuple(name for name in names if name not in operation.request_type.__dataclass_fields__)

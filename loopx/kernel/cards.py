@@ -1,5 +1,7 @@
 """The short forms in which operations return records."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from loopx.model.gate import Gate
@@ -22,6 +24,7 @@ class TodoCard(TypedDict):
 
 class TodoResult(TypedDict):
     todo: TodoCard
+    warnings: NotRequired[list[str]]
 
 
 def todo_card(todo: Todo) -> TodoCard:

@@ -78,9 +78,19 @@ def release(draft: Draft, request: Explained) -> TodoResult:
     ownership.require_not_closed(todo)
     if not is_stale(draft, draft.goal(todo.goal_id), todo, ownership.lease_on(draft, todo)):
         ownership.require_owner(draft, todo)
-    if todo.claimed_by:
-        draft.say(f"Release {todo.todo_id} from {todo.claimed_by}: {todo.title}", todo.goal_id)
-        todo = ownership.assign(draft, todo, None)
-        if request.reason:
-            todo = ownership.add_note(draft, todo, f"Released: {request.reason}")
+    if not todo.claimed_by:
+        return already(todo, "unclaimed", request.reason)
+    draft.say(f"Release {todo.todo_id} from {todo.claimed_by}: {todo.title}", todo.goal_id)
+    todo = ownership.assign(draft, todo, None)
+    if request.reason:
+        todo = ownership.add_note(draft, todo, f"Released: {request.reason}")
     return {"todo": todo_card(todo)}
+
+
+def already(todo: Todo, condition: str, reason: str | None) -> TodoResult:
+    """The reply to a write that finds nothing to change, and so has nowhere to keep a new reason."""
+    result: TodoResult = {"todo": todo_card(todo)}
+    if reason and reason != todo.reason:
+        how = f"loopx todo update {todo.todo_id} --note TEXT"
+        result["warnings"] = [f"It was already {condition}, so this reason was not kept. To add it: {how}"]
+    return result

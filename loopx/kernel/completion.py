@@ -1,7 +1,6 @@
 """Finishing a todo. Running its validators is the caller's part; requiring them is ours."""
 
 from collections.abc import Collection
-from typing import NotRequired
 
 from loopx.errors import Conflict, Refused, UsageError
 from loopx.kernel import ownership, parents, todos
@@ -31,7 +30,6 @@ class Completed(TodoResult):
     successor: TodoCard | None
     validated_by: list[str]
     awaiting_validation: bool
-    warnings: NotRequired[list[str]]
 
 
 def completable(scope: Scope, request: Complete) -> tuple[Todo, tuple[str, ...]]:
@@ -141,9 +139,14 @@ def complete(
         "validated_by": list(required),
         "awaiting_validation": False,
     }
+    warnings = []
     if not draft.changes and request.evidence not in (None, todo.evidence):
         how = f"loopx todo update {todo.todo_id} --note TEXT"
-        result["warnings"] = [f"It was already done, so this evidence was not kept. To add it: {how}"]
+        warnings.append(f"It was already done, so this evidence was not kept. To add it: {how}")
+    if request.no_follow_up and not todo.no_follow_up:
+        warnings.append("It was already done, so --no-follow-up was not kept. See `loopx goal complete`.")
+    if warnings:
+        result["warnings"] = warnings
     return result
 
 

@@ -233,9 +233,7 @@ class Eligibility:
             return Hold("monitor", f"its next look is due at {todo.next_due_at[:19]}Z")
         if todo.required_capabilities and (lacking := {*todo.required_capabilities} - self.capabilities):
             return Hold("capability", f"it needs the capability {', '.join(sorted(lacking))}")
-        if todo.write_scopes and not all(
-            scopes.contains(self.goal.write_scopes, s) for s in todo.write_scopes
-        ):
+        if todo.write_scopes and scopes.outside(self.goal.write_scopes, todo.write_scopes):
             return Hold("write_scope", "its write scope reaches outside the goal's")
         return None
 
@@ -256,10 +254,11 @@ class Eligibility:
             return Hold("unregistered", f"its claimer {agent} is not registered", agent)
         elif hold := self.lane_hold(agent):
             return hold
-        if todo.write_scopes:
+        if todo.write_scopes and scopes.included(todo.write_scopes):
+            wanted = scopes.narrowed(self.goal.write_scopes, todo.write_scopes)
             for lease in self._locking_leases:
                 other = lease.owner != agent and lease.todo_id != todo.todo_id
-                if other and scopes.overlap(lease.write_scopes, todo.write_scopes):
+                if other and scopes.overlap(lease.write_scopes, wanted):
                     return Hold("lease_overlap", f"{lease.owner} has leased the same files", lease.todo_id)
         return None
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from loopx.errors import Conflict, Refused
+from loopx.errors import Conflict, Refused, UsageError
 from loopx.kernel import ownership, runs
 from loopx.kernel.cards import GateCard, RunCard, gate_card, run_card
 from loopx.kernel.draft import Draft
@@ -17,7 +17,7 @@ from loopx.model.gate import READ_ONLY_MAP_GATE, Decision, Gate
 from loopx.model.goal import Goal
 from loopx.model.run import ResumeContract
 from loopx.model.todo import CLOSED, Ruling, Todo
-from loopx.model.values import Line, Lines, Name, Names, Ref, Text
+from loopx.model.values import Line, Lines, Name, Names, Ref, Text, clip, listing
 
 PAST = {"approve": "approved", "reject": "rejected", "defer": "deferred"}
 RESULTING_ACTION = {
@@ -34,6 +34,7 @@ class GateResult(TypedDict):
 class Decided(GateResult):
     run: RunCard | None
     operator_gate_resume_contract: ResumeContract | None
+    warnings: NotRequired[list[str]]
 
 
 @request
@@ -91,7 +92,7 @@ class Answer(GateRef):
 
 @writes("gate approve", one_winner=True, proposable=True)
 def approve(draft: Draft, request: Answer) -> Decided:
-    """Say yes, and release the work."""
+    """Say yes, and release the work. A gate with options needs --answer: one of them, or your own words."""
     return decide(draft, draft.gate(request.gate_id), "approve", request.reason, request.answer)
 
 
@@ -124,6 +125,7 @@ class OperatorGate:
     decision: Decision = option("The decision.")
     reason_summary: Text = option("Why.")
     gate: Name = option("A gate's id, or a name for a standing permission.", default=READ_ONLY_MAP_GATE)
+    answer: Text | None = option("The answer, which a gate with options needs.", default=None)
     operator_question: Text | None = option("The question, for a named gate.", default=None)
     agent_command: Line | None = option("What the agent may run now. It is shown, never run.", default=None)
     follow_up: Text | None = option("What should happen next.", default=None)
@@ -133,8 +135,13 @@ class OperatorGate:
 def operator_gate(draft: Draft, request: OperatorGate) -> Decided:
     """Decide a gate by its id, or record a decision under a name."""
     command = request.agent_command
+    warnings = []
+    if command and request.decision != "approve":
+        warnings.append("--agent-command was not kept, since only an approval lets the agent run it.")
     if request.gate.startswith("gate-"):
         gate = draft.gate(request.gate)
+        if request.operator_question not in (None, gate.question):
+            warnings.append(f"--operator-question was not kept, since {gate.gate_id} has its own question.")
     else:
         goal, question = draft.goal(), request.operator_question
         if request.gate == READ_ONLY_MAP_GATE:
@@ -148,7 +155,12 @@ def operator_gate(draft: Draft, request: OperatorGate) -> Decided:
         "agent_command": command if request.decision == "approve" else None,
         "follow_up": request.follow_up,
     }
-    return decide(draft, gate, request.decision, request.reason_summary, None, **extra)
+    decided = decide(draft, gate, request.decision, request.reason_summary, request.answer, **extra)
+    if decided["run"] is None and (request.follow_up or request.agent_command):
+        warnings.append("--follow-up and --agent-command were not kept, since this wrote no run.")
+    if warnings:
+        decided["warnings"] = [*decided.get("warnings", ()), *warnings]
+    return decided
 
 
 def decide(
@@ -161,11 +173,21 @@ def decide(
     asked = next((gate for gate in facts.gates if gate.gate_id == stored.gate_id), stored)
     if asked.status != "open" and not stored.name:
         if asked.status == PAST[decision] and answer in (None, asked.answer):
-            return {"gate": gate_card(asked), "run": None, "operator_gate_resume_contract": None}
+            same: Decided = {"gate": gate_card(asked), "run": None, "operator_gate_resume_contract": None}
+            if reason not in (None, asked.reason):
+                same["warnings"] = [f"It was already {asked.status}, so this reason was not kept."]
+            return same
         raise Conflict(
             "gate_decided",
             f"{asked.gate_id} was already {asked.status} by {asked.decided_by}.",
             f"To decide it anew: loopx gate reopen {asked.gate_id}",
+        )
+    if decision == "approve" and asked.options and not (answer and answer.strip()):
+        choices = listing([f'"{clip(each)}"' for each in asked.options])
+        raise UsageError(
+            "answer_required",
+            f"{asked.gate_id} asks for a choice: {choices}.",
+            "Add --answer with one of them, or with your own words.",
         )
     gate = draft.update(
         stored,

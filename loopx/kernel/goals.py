@@ -5,8 +5,9 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from loopx.errors import Conflict, Refused, UsageError
-from loopx.kernel import todos
+from loopx.kernel import lists
 from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import argument, given, option, request, writes
 from loopx.kernel.scope import require_registered
 from loopx.model.goal import ExploreProfile, Goal, KindValidator, Orchestration
@@ -39,7 +40,9 @@ def goal_result(goal: Goal) -> GoalResult:
 @request
 class GoalFields:
     validators: Commands = option("A command that every todo must pass.", default=(), flag="--validate")
-    write_scopes: Globs = option("Files that the goal may change.", default=(), flag="--write-scope")
+    write_scopes: Globs = option(
+        "Files that the goal may change; !GLOB excludes.", default=(), flag="--write-scope"
+    )
     guards: Lines = option("A rule that agents must keep to.", default=(), flag="--guard")
     next_probe: Command | None = option("A read-only command that observes the goal.", default=None)
     adapter_kind: Line | None = option("What kind of project this is.", default=None)
@@ -86,7 +89,7 @@ class GoalRef:
 
 
 @request
-class Configure(GoalFields, GoalRef):
+class Configure(lists.ListEdits, GoalFields, GoalRef):
     objective: Text | None = option("What the goal is.", default=None)
     quota_slots: Count | None = option("Slots in a window; 1440 at first.", default=None)
     quota_window: Duration | None = option("The sliding window; 24h at first.", default=None)
@@ -104,25 +107,29 @@ class Configure(GoalFields, GoalRef):
     coordinator: Name | None = option("The agent that coordinates task bundles.", default=None)
     explore_harness: bool | None = option("Allow `explore plan`.", default=None)
     explore_profile: ExploreProfile | None = option("How `explore plan` ranks.", default=None)
-    unset: Lines = option("Reset a field, or with FIELD=VALUE drop one item of a list.", default=())
+
+
+class Configured(GoalResult, lists.Dropped):
+    pass
 
 
 @writes("goal configure", proposable=True)
-def configure(draft: Draft, request: Configure) -> GoalResult:
-    """Change a goal's limits. A list that you give replaces the goal's."""
+def configure(draft: Draft, request: Configure) -> Configured:
+    """Change a goal's limits. A list that you give replaces the goal's, unless you give --add."""
     goal = draft.goal(request.goal)
-    values = todos.unset(
-        goal, request.unset, set(Configure.__dataclass_fields__) - {"goal", "objective", "unset"}
-    )
-    values.update(given(request, without=("goal", "unset")))
+    not_fields = ("goal", "add", "unset")
+    asked = given(request, without=not_fields)
+    if request.kind_validators:
+        asked["kind_validators"] = tuple(map(_kind_validator, request.kind_validators))
+        draft.authored.update(each["command"] for each in asked["kind_validators"])
+    resettable = set(Configure.__dataclass_fields__) - {"objective", *not_fields}
+    values = lists.edited(goal, asked, request, resettable)
     if not values:
         raise UsageError("nothing_to_change", "No change was given.", "Add a flag such as --quota-slots.")
-    if request.kind_validators:
-        values["kind_validators"] = tuple(map(_kind_validator, request.kind_validators))
-        draft.authored.update(each["command"] for each in values["kind_validators"])
     require_registered(goal, request.coordinator)
     draft.say(f"Configure {goal.goal_id}: {', '.join(values)}", goal.goal_id)
-    return goal_result(draft.update(goal, **values))
+    new = draft.update(goal, **values)
+    return {**goal_result(new), **lists.dropped(goal, new, asked, request)}
 
 
 def _kind_validator(spelt: str) -> KindValidator:
@@ -162,7 +169,9 @@ def resume(draft: Draft, request: Transition) -> GoalResult:
 def complete(draft: Draft, request: Transition) -> GoalResult:
     """Declare the goal reached. With work still open, say why with --reason."""
     result = _move(draft, request, "complete", "completed")
-    if not request.reason and (left := len(draft.state.todos(result["goal"]["goal_id"]))):
+    facts = Eligibility(draft, draft.goal(request.goal))
+    left = len(facts.unordered) - len(facts.unasked)
+    if left and not request.reason:
         hint = "Finish or cancel them, or give --reason to complete the goal anyway."
         raise Refused("work_remains", f"The goal still has {left} todo(s) that are not closed.", hint)
     return result

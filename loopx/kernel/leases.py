@@ -15,7 +15,7 @@ from loopx.kernel.requests import Capable, TodoRef
 from loopx.kernel.scope import Scope, require_registered
 from loopx.model import scopes, times
 from loopx.model.todo import Lease, Todo
-from loopx.model.values import Count, Duration, Globs, Name
+from loopx.model.values import Count, Duration, Globs, Name, listing
 
 LONGEST = timedelta(hours=24)
 
@@ -63,10 +63,14 @@ def grant(draft: Draft, request: Acquire, *, isolated: bool = False, **reservati
     todo = draft.todo(request.todo_id)
     before = ownership.lease_on(draft, todo)  # taking the claim ends it, which is no version of its own
     todo = claims.take(draft, todo, request.available_capabilities)
-    limit = todo.write_scopes or draft.goal(todo.goal_id).write_scopes
-    if outside := [scope for scope in request.write_scopes if not scopes.contains(limit, scope)]:
-        message = f"{outside[0]} reaches outside what {todo.todo_id} may write ({', '.join(limit)})."
+    limit = scopes.narrowed(draft.goal(todo.goal_id).write_scopes, todo.write_scopes)
+    outside = scopes.outside(limit, request.write_scopes)
+    if outside:
+        message = f"{outside} reaches outside what {todo.todo_id} may write ({listing(limit)})."
         raise Refused("write_scope", message, "Narrow --write-scope.")
+    locked = scopes.narrowed(limit, request.write_scopes)
+    if isolated and not scopes.included((*todo.write_scopes, *request.write_scopes)):
+        locked = ()  # work in a worktree of its own locks only the files that it names
     old = ownership.lease_on(draft, todo)
     values: dict[str, Any] = {
         "owner": draft.agent(),
@@ -74,7 +78,7 @@ def grant(draft: Draft, request: Acquire, *, isolated: bool = False, **reservati
         "version": before.version + 1 if before else 1,
         "acquired_at": draft.time,
         "expires_at": _expiry(draft, request.ttl),
-        "write_scopes": request.write_scopes or (todo.write_scopes if isolated else limit),
+        "write_scopes": locked,
         "isolated": isolated,
         "released": False,
         "reserved_slots": 0,
@@ -174,7 +178,7 @@ def _require_no_overlap(draft: Draft, lease: Lease) -> None:
             locking = lease.locks_files and other.locks_files
             rival = locking and not same_holder and other.live(draft.lease_time)
             if rival and scopes.overlap(lease.write_scopes, other.write_scopes):
-                files = ", ".join(other.write_scopes) or "the whole repository"
+                files = listing(other.write_scopes) or "the whole repository"
                 raise Conflict(
                     "write_scope_conflict",
                     f"{other.owner} has leased {files} for {other.todo_id} until {other.expires_at[:19]}Z.",

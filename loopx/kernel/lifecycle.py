@@ -1,13 +1,13 @@
 """Moving a todo between statuses, and recording a monitor's look."""
 
-from loopx.errors import Refused
+from loopx.errors import Refused, UsageError
 from loopx.kernel import ownership, parents, todos
 from loopx.kernel.cards import TodoCard, TodoResult, todo_card
-from loopx.kernel.claims import Explained
+from loopx.kernel.claims import Explained, already
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import option, request, writes
 from loopx.kernel.requests import TodoRef
-from loopx.model import times
+from loopx.model import scopes, times
 from loopx.model.todo import Todo
 from loopx.model.values import Condition, Line, Name, Text
 
@@ -68,7 +68,7 @@ def reopen(draft: Draft, request: Explained) -> TodoResult:
     """Open a blocked, deferred or closed todo again."""
     todo = draft.todo(request.todo_id)
     if todo.status == "open":
-        return {"todo": todo_card(todo)}
+        return already(todo, "open", request.reason)
     _require_not_rejected(draft, todo)
     if todo.closed:
         todo = ownership.assign(draft, todo, None)
@@ -98,10 +98,15 @@ def reopen(draft: Draft, request: Explained) -> TodoResult:
 def cancel(draft: Draft, request: Explained) -> TodoResult:
     """Close a todo without doing it. What depends on it stays held."""
     todo = draft.todo(request.todo_id)
-    if todo.status != "cancelled":
-        todo = ownership.close(draft, _own(draft, todo.todo_id), "cancelled", reason=request.reason)
+    if todo.status == "cancelled":
+        return already(todo, "cancelled", request.reason)
+    todo = ownership.close(draft, _own(draft, todo.todo_id), "cancelled", reason=request.reason)
     draft.say(f"Cancel {todo.todo_id}: {todo.title}", todo.goal_id)
-    return {"todo": todo_card(todo)}
+    result: TodoResult = {"todo": todo_card(todo)}
+    if todo.todo_id in draft.base.census(todo.goal_id)["parents"]:
+        listed = f"loopx todo list --parent {todo.todo_id}"
+        result["warnings"] = [f"Its children were not cancelled with it. `{listed}` lists them."]
+    return result
 
 
 @request
@@ -118,6 +123,9 @@ class Succeeded(TodoResult):
 @writes("todo supersede", proposable=True)
 def supersede(draft: Draft, request: Supersede) -> Succeeded:
     """Replace a todo. The replacement takes over its claim, guards, gates and dependents."""
+    if request.by and (request.next or request.description):
+        message = "--by names an existing todo, and --next and --description are for a new one."
+        raise UsageError("invalid_usage", message, "Drop one. `loopx todo update` changes an existing todo.")
     old = _own(draft, request.todo_id)
     _require_not_rejected(draft, old)
     goal = draft.goal(old.goal_id)
@@ -132,7 +140,7 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
             **lists,
             rulings=(*new.rulings, *old.rulings),
             action_kind=new.action_kind or old.action_kind,
-            write_scopes=new.write_scopes or old.write_scopes,
+            write_scopes=scopes.narrowed(old.write_scopes, new.write_scopes),
         )
         if lost := todos.lost_guard(goal, old, new):
             draft.require_operator(f"replace a todo by one that loosens its {lost}")

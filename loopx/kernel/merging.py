@@ -9,6 +9,7 @@ from loopx.model.goal import Goal
 from loopx.model.observation import Observation
 from loopx.model.project import Receipt
 from loopx.model.record import Record
+from loopx.model.scopes import included
 from loopx.model.todo import Lease, Note, Todo
 
 # Bookkeeping never clashes: the greater value is kept, or else the shared one.
@@ -71,7 +72,8 @@ def _field(name: str, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | N
     if not isinstance(theirs, tuple):
         return theirs, Clash(name, ours, theirs)
     items = merge_lists(base or (), ours, theirs)
-    if name == "write_scopes" and ours and theirs and not items:  # no scope means every file
+    # A scope that includes nothing means every file.
+    if name == "write_scopes" and included(ours) and included(theirs) and not included(items):
         return theirs, Clash(name, ours, theirs)
     if key := ITEM_KEYS.get(name):
         mine, other = (_one_each(items, side, key) for side in (ours, theirs))

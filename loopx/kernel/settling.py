@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from loopx.errors import Refused
-from loopx.kernel.graph import cycles
+from loopx.kernel.graph import cycles, describe
 from loopx.kernel.merging import WITH_STATUS, Clash
 from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
@@ -121,7 +121,7 @@ def _cycles(sides: Sides, goal_id: str, ids: list[str]) -> Iterator[Repair]:
                 break
             todo, target = link
             field, without = _without(todo, kind, target, _todo(shared, goal_id, todo.todo_id))
-            cause = f"Together the two sides make a {kind} cycle: {' -> '.join(cycle)}"
+            cause = f"Together the two sides make a {kind} cycle: {describe(cycle)}"
             clash = Clash(field, getattr(todo, field), without, cause=cause)
             yield Repair(todo.path, {field: without}, [clash])
 

@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import Any
 
 from loopx.errors import Refused, UsageError
-from loopx.kernel import ownership
+from loopx.kernel import lists, ownership
 from loopx.kernel.cards import TodoResult, todo_card
 from loopx.kernel.draft import Draft
-from loopx.kernel.graph import cycles
+from loopx.kernel.graph import cycles, describe
 from loopx.kernel.operation import given, option, request, writes
 from loopx.kernel.requests import TodoRef
 from loopx.kernel.scope import require_registered
@@ -27,6 +27,7 @@ from loopx.model.values import (
     Names,
     Priority,
     Text,
+    listing,
 )
 
 ADDITIVE = (
@@ -54,7 +55,9 @@ class TodoFields:
     depends_on: Names = option("A todo that must be done first.", default=())
     claimed_by: Name | None = option("Give it to this agent.", default=None)
     excluded_agents: Names = option("An agent that may not do it.", default=(), flag="--excluded-agent")
-    write_scopes: Globs = option("Files that it may change.", default=(), flag="--write-scope")
+    write_scopes: Globs = option(
+        "Files that it may change; !GLOB excludes.", default=(), flag="--write-scope"
+    )
     required_capabilities: Lines = option(
         "What the host must offer.", default=(), flag="--required-capability"
     )
@@ -87,26 +90,26 @@ def create(draft: Draft, goal: Goal, among: Container[str] = (), /, **values: An
 
 
 @request
-class Update(TodoFields, TodoRef):
+class Update(lists.ListEdits, TodoFields, TodoRef):
     title: Line | None = option("A new title.", default=None)
     note: Text | None = option("Append a note. Any registered agent may.", default=None)
-    unset: Lines = option("Clear a field, or with FIELD=VALUE drop one item of a list.", default=())
+
+
+class Updated(TodoResult, lists.Dropped):
+    pass
 
 
 @writes("todo update", proposable=True)
-def update(draft: Draft, request: Update) -> TodoResult:
+def update(draft: Draft, request: Update) -> Updated:
     """Change a todo, or append a note.
 
     Acceptance, labels, links, dependencies, exclusions, capabilities and decision scopes add to the todo's.
-    Validators and write scopes replace its own.
+    Validators and write scopes replace its own, unless you give --add.
     """
     old = todo = draft.todo(request.todo_id)
     goal = draft.goal(old.goal_id)
-    asked = _resolved(draft, goal, given(request, without=("todo_id", "note", "unset")))
-    values = unset(old, request.unset, set(TodoFields.__dataclass_fields__))
-    for name, value in asked.items():
-        kept = values.get(name, getattr(old, name))
-        values[name] = tuple(dict.fromkeys((*kept, *value))) if name in ADDITIVE else value
+    asked = _resolved(draft, goal, given(request, without=("todo_id", "note", "add", "unset")))
+    values = lists.edited(old, asked, request, set(TodoFields.__dataclass_fields__), ADDITIVE)
     if not values and request.note is None:
         raise UsageError("nothing_to_change", "No change was given.", "Add a flag such as --title or --note.")
     if values:
@@ -120,27 +123,7 @@ def update(draft: Draft, request: Update) -> TodoResult:
     if request.note:
         todo = ownership.add_note(draft, todo, request.note)
     draft.say(f"Update {todo.todo_id}: {todo.title}", goal.goal_id)
-    return {"todo": todo_card(todo)}
-
-
-def unset(old: Todo | Goal, items: tuple[str, ...], allowed: set[str]) -> dict[str, Any]:
-    """The field values that `--unset FIELD[=VALUE]` asks for."""
-    values: dict[str, Any] = {}
-    for item in items:
-        spelt, _, dropped = item.partition("=")
-        word = spelt.lstrip("-").replace("-", "_")
-        # The option's name will do for the field's: label, capability, validate, accept.
-        names = (word, word + "s", word[:-1] + "ies", word[:-1] + "ors", word + "ance")
-        if not (name := next((name for name in names if name in allowed), None)):
-            raise UsageError("invalid_value", f"Cannot unset {spelt}.", f"Use {', '.join(sorted(allowed))}.")
-        current = values.get(name, getattr(old, name))
-        if dropped and isinstance(current, tuple):
-            if dropped not in current:
-                raise Refused("not_found", f"{name} does not hold {dropped}.", "Give the item in full.")
-            values[name] = tuple(each for each in current if each != dropped)
-        else:
-            values[name] = old.__dataclass_fields__[name].default
-    return values
+    return {"todo": todo_card(todo), **lists.dropped(old, todo, asked, request)}
 
 
 def resolve_condition(draft: Draft, goal: Goal, condition: str) -> str:
@@ -171,10 +154,10 @@ def _require_valid(goal: Goal, todo: Todo, asked: dict[str, Any]) -> None:
     if todo.claimed_by in todo.excluded_agents:
         message = f"{todo.claimed_by} cannot both hold this todo and be excluded from it."
         raise Refused("excluded", message, "Give it to another agent, or release it first.")
-    for scope in asked.get("write_scopes", ()):
-        if not scopes.contains(goal.write_scopes, scope):
-            message = f"{scope} reaches outside the goal's write scope ({', '.join(goal.write_scopes)})."
-            raise Refused("write_scope", message, "Narrow it, or ask an operator to widen the goal's.")
+    outside = scopes.outside(goal.write_scopes, asked.get("write_scopes", ()))
+    if outside:
+        message = f"{outside} reaches outside the goal's write scope ({listing(goal.write_scopes)})."
+        raise Refused("write_scope", message, "Narrow it, or ask an operator to widen the goal's.")
 
 
 def _require_acyclic(draft: Draft, todo: Todo, asked: dict[str, Any]) -> None:
@@ -196,7 +179,7 @@ def require_no_cycle(draft: Draft, todo: Todo, kind: str = "dependency") -> None
         stored = ((draft.base.todo(todo.goal_id, source), target) for source, target in pairwise(cycle))
         ways = (_unlinking(source, target, kind) for source, target in stored if source)
         hint = next(filter(None, ways), "Leave this link out.")
-        raise Refused("cycle", f"That would make a {kind} cycle: {' -> '.join(cycle)}.", hint)
+        raise Refused("cycle", f"That would make a {kind} cycle: {describe(cycle)}.", hint)
 
 
 def _unlinking(todo: Todo, target: str, kind: str) -> str | None:
@@ -214,7 +197,7 @@ def lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:
         return "validators"
     if old.role == "user" and new.role != "user":
         return "role"
-    if not all(scopes.contains(old.write_scopes, scope) for scope in new.write_scopes or ("**",)):
+    if scopes.widens(old.write_scopes, new.write_scopes):
         return "write scope"
     kept = ("acceptance", "excluded_agents", "decision_scopes")
     return next((name for name in kept if not {*getattr(old, name)} <= {*getattr(new, name)}), None)

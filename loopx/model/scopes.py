@@ -1,4 +1,8 @@
-"""Write scopes: globs from the repository's root. `**` crosses folders; a folder includes its files."""
+"""Write scopes: globs from the repository's root. `**` crosses folders; a folder includes its files.
+
+`!GLOB` excludes, wherever it stands in the list. A list that includes nothing starts from the whole
+repository.
+"""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -8,28 +12,82 @@ WILD = "*?["
 
 
 def _parts(glob: str) -> tuple[str, ...]:
-    return tuple(part for part in glob.split("/") if part)
+    return tuple(part for part in glob.split("/") if part not in ("", "."))
+
+
+def included(scopes: Sequence[str]) -> tuple[str, ...]:
+    return tuple(scope for scope in scopes if not scope.startswith("!"))
+
+
+def excluded(scopes: Sequence[str]) -> tuple[str, ...]:
+    """The globs of the exclusions, without their `!`."""
+    return tuple(scope[1:].lstrip() for scope in scopes if scope.startswith("!"))
+
+
+def narrowed(outer: Sequence[str], inner: Sequence[str]) -> tuple[str, ...]:
+    """What may be written under a scope that lies within another, such as a todo's within its goal's."""
+    exclusions = (f"!{glob}" for glob in (*excluded(outer), *excluded(inner)))
+    return tuple(dict.fromkeys((*(included(inner) or included(outer)), *exclusions)))
 
 
 def contains(scopes: Sequence[str], path: str) -> bool:
-    """Whether a path (or a narrower glob) lies inside the scopes. No scope is the whole repository."""
-    return not scopes or any(_matches(_parts(scope), _parts(path)) for scope in scopes)
+    """Whether the scopes allow a file."""
+    parts = _parts(path)
+    if any(_matches(_parts(glob), parts) for glob in excluded(scopes)):
+        return False
+    return any(_matches(_parts(glob), parts) for glob in included(scopes) or ("**",))
+
+
+def outside(outer: Sequence[str], inner: Sequence[str]) -> str | None:
+    """The first glob of `inner` that reaches beyond `outer`, or that `outer` wholly excludes."""
+    for glob in included(inner):
+        if not _covered(glob, included(outer) or ("**",)) or _covered(glob, excluded(outer)):
+            return glob
+    return None
+
+
+def widens(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Whether `new` could allow a file that `old` does not. In doubt it says yes."""
+    globs = included(new) or ("**",)
+    if not all(_covered(glob, included(old) or ("**",)) for glob in globs):
+        return True
+    lifted = [glob for glob in excluded(old) if not _covered(glob, excluded(new))]
+    return any(_meet(_parts(glob), _parts(each)) for glob in globs for each in lifted)
+
+
+def _covered(glob: str, by: Sequence[str]) -> bool:
+    """Whether one of the globs `by` matches everything that `glob` does."""
+    parts = _parts(glob)
+    if parts[-2:] == ("*", "**"):  # this also matches the files that `*` names
+        parts = parts[:-1]
+    return any(_matches(_parts(each), parts, path_is_glob=True) for each in by)
 
 
 @cache
-def _matches(glob: tuple[str, ...], path: tuple[str, ...]) -> bool:
+def _matches(glob: tuple[str, ...], path: tuple[str, ...], path_is_glob: bool = False) -> bool:
     if not glob:
         return True
     if glob[0] == "**":
-        return _matches(glob[1:], path) or (bool(path) and _matches(glob, path[1:]))
-    return (
-        bool(path) and (path[0] == glob[0] or fnmatchcase(path[0], glob[0])) and _matches(glob[1:], path[1:])
-    )
+        if _matches(glob[1:], path, path_is_glob):
+            return True
+        return bool(path) and _matches(glob, path[1:], path_is_glob)
+    if not path:
+        return False
+    if path_is_glob and path[0] == "**":  # any number of folders, which one name cannot stand for
+        return glob in (("*",), ("*", "**"))
+    same_name = path[0] == glob[0] or fnmatchcase(path[0], glob[0])
+    return same_name and _matches(glob[1:], path[1:], path_is_glob)
 
 
 def overlap(ours: Sequence[str], theirs: Sequence[str]) -> bool:
     """Whether some file could be in both. In doubt it says yes."""
-    return any(_meet(_parts(a), _parts(b)) for a in ours or ("**",) for b in theirs or ("**",))
+    exclusions = (*excluded(ours), *excluded(theirs))
+
+    def left(scopes: Sequence[str]) -> list[tuple[str, ...]]:
+        return [_parts(glob) for glob in included(scopes) or ("**",) if not _covered(glob, exclusions)]
+
+    their_globs = left(theirs)
+    return any(_meet(a, b) for a in left(ours) for b in their_globs)
 
 
 @cache

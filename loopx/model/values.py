@@ -7,7 +7,7 @@ already in the right shape, so a command that reads no untyped data never import
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import UnionType
 from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin
 
@@ -238,3 +238,19 @@ def compact(value: object) -> str:
 
 def clip(words: str, most: int = 200) -> str:
     return words if len(words) <= most else words[: most - 1] + "…"
+
+
+def listing(items: Sequence[str], most: int = 10) -> str:
+    """The first items for a message, and how many more there are."""
+    shown = ", ".join(items[:most])
+    if len(items) > most:
+        return f"{shown} and {len(items) - most:,} more"
+    return shown
+
+
+def abridge(words: str, most: int) -> str:
+    """Leave out the middle of a long text. A message has its cause at one end or the other."""
+    if len(words) <= most:
+        return words
+    kept = most // 2
+    return f"{words[:kept]} … ({len(words) - 2 * kept:,} characters left out) … {words[-kept:]}"

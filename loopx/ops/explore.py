@@ -52,8 +52,9 @@ class Branch:
 
     def touches(self, todo: Todo) -> bool:
         """As with leases, only declared scopes clash: each worker has a work tree of its own."""
-        return bool(todo.write_scopes) and any(
-            each.write_scopes and scopes.overlap(each.write_scopes, todo.write_scopes) for each in self.todos
+        return bool(scopes.included(todo.write_scopes)) and any(
+            scopes.included(each.write_scopes) and scopes.overlap(each.write_scopes, todo.write_scopes)
+            for each in self.todos
         )
 
 
@@ -96,7 +97,9 @@ def plan(scope: Scope, request: Explore) -> Plan:
             {
                 "agent_id": each.agent,
                 "todos": [*map(todo_card, each.todos)],
-                "write_scopes": sorted({glob for todo in each.todos for glob in todo.write_scopes}),
+                "write_scopes": sorted(
+                    {glob for todo in each.todos for glob in scopes.included(todo.write_scopes)}
+                ),
             }
             for each in branches
         ],

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from loopx.errors import LoopxError, Refused
 from loopx.kernel.operation import Listing, option, request, runs
 from loopx.model import times
-from loopx.model.values import Duration
+from loopx.model.values import Duration, Names
 from loopx.ops import portfolio
 from loopx.session import Session
 from loopx.views import inbox, inbox_shapes
@@ -23,7 +23,12 @@ INCLUDES = {
 
 
 @request
-class Ranged(Listing):
+class Filtered(Listing):
+    goal_id: Names = option("Only goals with this id; also LOOPX_GOAL_ID.", default=())
+
+
+@request
+class Ranged(Filtered):
     time_range: Duration = option("How far back to look, in whole hours or days.", default="24h")
 
 
@@ -57,13 +62,13 @@ def summary(session: Session, request: Ranged) -> Summary:
 
 
 @runs("global-gates", "read")
-def gates(session: Session, request: Listing) -> Gates:
+def gates(session: Session, request: Filtered) -> Gates:
     """Show the open gates of all your projects, and what each blocks."""
     return _answer(session, "global-gates", request, inbox.gates)  # type: ignore[no-any-return]
 
 
 @runs("global-todos", "read")
-def todos(session: Session, request: Listing) -> Todos:
+def todos(session: Session, request: Filtered) -> Todos:
     """Show the runnable, resumable, blocked and review todos of all your projects."""
     return _answer(session, "global-todos", request, inbox.todos)  # type: ignore[no-any-return]
 
@@ -81,8 +86,11 @@ def risks(session: Session, request: Ranged) -> Risks:
     return _answer(session, "global-risks", request, verified)  # type: ignore[no-any-return]
 
 
-def _answer(session: Session, name: str, request: Listing, view: Callable[[inbox.Portfolio], Any]) -> Any:
+def _answer(session: Session, name: str, request: Filtered, view: Callable[[inbox.Portfolio], Any]) -> Any:
     call, now = session.call, session.clock()
+    goal_ids = tuple(dict.fromkeys(request.goal_id))
+    if not goal_ids and call.goal_id:
+        goal_ids = (call.goal_id,)
     time_range = _whole(request.time_range) if isinstance(request, Ranged) else None
     envelope = {
         "schema_version": "global_manager_command_response_v0",
@@ -92,7 +100,7 @@ def _answer(session: Session, name: str, request: Listing, view: Callable[[inbox
             "legacy_aliases": [f"/loop-{name}"],
             "cli_command": f"loopx {name}",
             "time_range": time_range,
-            "goal_filter": [call.goal_id] if call.goal_id else [],
+            "goal_filter": list(goal_ids),
             "agent_filter": [call.agent_id] if call.agent_id else [],
             "include": INCLUDES[name],
             "privacy_mode": "public_safe_summary",
@@ -103,6 +111,7 @@ def _answer(session: Session, name: str, request: Listing, view: Callable[[inbox
     try:
         asked = inbox.Portfolio(
             limit=request.limit,
+            goal_ids=goal_ids,
             time_range=time_range if "progress" in INCLUDES[name] else None,
             with_past_leaks=name in ("global-risks", "global-summary"),
         )

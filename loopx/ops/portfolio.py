@@ -15,7 +15,7 @@ from loopx.errors import LoopxError, Refused, Unavailable, UsageError
 from loopx.git import Repo
 from loopx.kernel.horizon import NEVER
 from loopx.kernel.scope import Scope
-from loopx.model.values import map_text, relative
+from loopx.model.values import listing, map_text, relative
 from loopx.session import Session
 from loopx.store import registry
 from loopx.store.clones import furthest
@@ -47,8 +47,12 @@ def read(session: Session, now: datetime, found: Portfolio) -> Portfolio:
         found.warnings.append(rows.warning("global_registry_unavailable", message))
     elif call.at and not any(each["revision"] for each in found.projects):
         raise Refused("revision_not_found", f"No project has a state at {call.at}.", "See `loopx log`.")
-    elif (call.agent_id or call.goal_id) and not any(each["goal_count"] for each in found.projects):
+    elif (call.agent_id or found.goal_ids) and not any(each["goal_count"] for each in found.projects):
         message = "No goal in use matches --goal-id and --agent-id (or LOOPX_GOAL_ID and LOOPX_AGENT_ID)."
+        found.warnings.append(rows.warning("filter_matched_nothing", message))
+    elif not found.goals_seen.issuperset(found.goal_ids):
+        missing = [each for each in found.goal_ids if each not in found.goals_seen]
+        message = f"No goal in use matches --goal-id {listing(missing)}."
         found.warnings.append(rows.warning("filter_matched_nothing", message))
     return found
 
@@ -93,7 +97,7 @@ class _Project:
         return store
 
     def _add(self, store: Store, clone: registry.Entry, whole: bool) -> None:
-        reader = Session(replace(self.session.call, project=None), store)
+        reader = Session(replace(self.session.call, project=None, goal_id=None), store)
         reader.clock = lambda: self.now
         scope = reader.scope()
         tree = scope.state.tree
@@ -101,16 +105,18 @@ class _Project:
         _require_stored(tree)
         self.name = _public_name(tree, clone)
         focus = Focus(self.name, self.found.limit and max(self.found.limit, KEPT_ROWS))
-        goal_ids = [each for each in scope.state.goal_ids() if scope.goal_id in (None, each)]
+        filtered = focus._replace(goal_ids=self.found.goal_ids)
+        goal_ids = [each for each in scope.state.goal_ids() if filtered.includes(each)]
         room = GOAL_SCAN_LIMIT - sum(each["goal_count"] for each in self.found.projects)
         goals = {each: _cached(tree, each, scope, focus, goal_brief) for each in goal_ids[:room]}
         in_use = [goal_id for goal_id, brief in goals.items() if brief["counts"].get("goals")]
-        briefs = [_cached(tree, "", scope, focus, project_brief), *goals.values()]
+        self.found.goals_seen.update(in_use)
+        briefs = [_cached(tree, "", scope, filtered, project_brief), *goals.values()]
         if self.found.time_range:
             focus = focus._replace(time_range=self.found.time_range)
             briefs += [_cached(tree, goal_id, scope, focus, past_brief) for goal_id in in_use]
         if self.found.with_past_leaks and (leaks := self._past_leaks(tree)):
-            briefs.append(_screened(history_brief(scope, focus, leaks), tree.screen))
+            briefs.append(_screened(history_brief(scope, filtered, leaks), tree.screen))
         shared = sharing(store)
         self.found.goal_scan_truncated |= len(goal_ids) > room
         self.found.briefs += briefs
@@ -192,12 +198,12 @@ def _cached(
     build: Callable[[Scope, Focus], tuple[Brief, str]],
 ) -> Brief:
     folder = goal_id and f"goals/{goal_id}"
-    key = tree.key(f"brief {scope.actor.agent_id} {focus}", folder or f"/{scope.goal_id}")
+    key = tree.key(f"brief {scope.actor.agent_id} {focus}", folder or "/")
     version = f"{tree.oid(folder)} {tree.oid('conflicts')} {scope.state.fault} {scope.grace}"
     known: tuple[str, str, Brief] | None = tree.store.cache.get(key, version)
     since, until, brief = known or (NEVER, NEVER, rows.empty())
     if not since <= scope.time < until:
-        narrowed = Scope(scope.state, scope.actor, scope.now, goal_id or scope.goal_id, scope.grace)
+        narrowed = Scope(scope.state, scope.actor, scope.now, goal_id or None, scope.grace)
         brief, until = build(narrowed, focus)
         brief = _screened(brief, tree.screen)
         if tree.keep:

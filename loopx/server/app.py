@@ -84,6 +84,8 @@ def _query(operation: AnyOperation, query: QueryParams) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, text in query.items():
         kind = known.get(name, {}).get("type", "string")
+        if kind != "array" and len(set(query.getlist(name))) > 1:
+            raise UsageError("invalid_usage", f"{name} takes one value.", "Give it once.")
         try:
             found[name] = (
                 text if kind == "string" else query.getlist(name) if kind == "array" else json.loads(text)

@@ -9,6 +9,7 @@ from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.scope import Scope
 from loopx.kernel.verdict import Verdict
+from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.model.values import clip
@@ -47,7 +48,7 @@ def parts(scope: Scope, goal: Goal, todo: Todo | None) -> dict[str, Any]:
             "notes": todo.notes[-SHOWN_NOTES:],
         },
         "boundary": {
-            "write_scopes": (todo and todo.write_scopes) or goal.write_scopes,
+            "write_scopes": scopes.narrowed(goal.write_scopes, todo.write_scopes if todo else ()),
             "guards": goal.guards,
             "validators": ownership.validators(goal, todo) if todo else goal.validators,
         },

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.state import State
 from loopx.kernel.verdict import Verdict, verdict
-from loopx.model.gate import READ_ONLY_MAP_GATE
+from loopx.model.gate import READ_ONLY_MAP_GATE, Gate
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.model.values import clip
@@ -80,6 +80,14 @@ def user_todos(facts: Eligibility) -> list[Todo]:
     return [todo for todo in own if not facts.dependency_hold(todo)]
 
 
+def approval(gate: Gate) -> str:
+    """The command that approves a gate. One with options needs an answer, which the person fills in."""
+    command = f"loopx gate approve {gate.gate_id}"
+    if gate.options:
+        return f"{command} --answer TEXT"
+    return command
+
+
 def opted_in(state: State, goal: Goal) -> bool:
     gate = state.gate(goal.goal_id, READ_ONLY_MAP_GATE)
     return gate is not None and gate.status == "approved"
@@ -123,7 +131,7 @@ def needs(facts: Eligibility, diagnostics: Sequence[Diagnostic]) -> Iterator[Nee
         action = run.next_action or run.summary or "Review the latest run."
         yield Need(run.classification, USER, severity, action, f"loopx history {flag}", "latest_run")
     for gate in (gate for gate in facts.gates if gate.status == "open"):
-        command = f"loopx gate approve {gate.gate_id}" + (f" {flag}" if gate.name else "")
+        command = approval(gate) + (f" {flag}" if gate.name else "")
         action = f"Decide: {gate.question}" + f" (--answer {' or '.join(gate.options)})" * bool(gate.options)
         yield Need("operator_gate", USER, "action", action, command, question=gate.question)
     if goal.adapter_status == "planned" and not facts.state.gate(goal.goal_id, READ_ONLY_MAP_GATE):

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from loopx.errors import Refused
 from loopx.kernel.census import Census, census
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.graph import cycles
+from loopx.kernel.graph import cycles, describe
 from loopx.kernel.operation import Counted, Listing
 from loopx.kernel.scope import Scope
 from loopx.kernel.state import State
@@ -123,7 +123,7 @@ def _work(facts: Eligibility) -> Iterator[Diagnostic]:
             hint = f"loopx todo update {cycle[0]} --unset {link}"
             yield diagnostic(
                 f"{kind}_cycle",
-                f"A {kind} cycle: {' -> '.join(cycle)}",
+                f"A {kind} cycle: {describe(cycle)}",
                 hint,
                 todo_path(goal_id, cycle[0], False),
             )

@@ -42,6 +42,8 @@ class Portfolio:
     limit: int
     time_range: str | None  # with none, progress and spend are not read
     with_past_leaks: bool
+    goal_ids: tuple[str, ...] = ()  # with none, every goal is read
+    goals_seen: set[str] = field(default_factory=set)
     projects: list[ProjectRow] = field(default_factory=list)
     briefs: list[Brief] = field(default_factory=list)
     warnings: list[SourceWarning] = field(default_factory=list)

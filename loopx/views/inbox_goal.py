@@ -34,8 +34,8 @@ def project_brief(scope: Scope, focus: Focus) -> tuple[Brief, str]:
     agent = scope.actor.agent_id
     joined = {goal.goal_id for goal in scope.state.goals() if agent is None or agent in goal.agents}
     for found in risks.candidates(focus, scope):
-        about = [each for each in found["goal_ids"] if scope.goal_id in (None, each) and each in joined]
-        if about or not found["goal_ids"] or not (agent or scope.goal_id):
+        about = [each for each in found["goal_ids"] if focus.includes(each) and each in joined]
+        if about or not found["goal_ids"] or not (agent or focus.goal_ids):
             brief["candidates"].append(found)
             kind, packet_id = "rollback_or_history_rewrite", found["packet_id"]
             brief["actions"].append(rows.action(kind, packet_id, found["summary"], found["command"], found))
@@ -75,7 +75,7 @@ def history_brief(scope: Scope, focus: Focus, leaks: list[PastLeak]) -> Brief:
     findings = []
     for index, leak in enumerate(leaks):
         goal_id = each if (each := layout.goal_of(leak.path)) in goal_ids else None
-        asked = goal_id is None or (goal_id in joined and scope.goal_id in (None, goal_id))
+        asked = goal_id is None or (goal_id in joined and focus.includes(goal_id))
         if asked and leak.fingerprint not in today:
             findings.append(risks.of_history(focus, goal_id, index, leak))
     _keep(brief, findings)
@@ -181,7 +181,7 @@ class _Work:
 
     def _gate(self, gate: Gate) -> rows.GateRow:
         held = [todo.todo_id for todo in self.held[gate.gate_id]]
-        command = f"loopx gate approve {gate.gate_id}"
+        command = attention.approval(gate)
         return {
             **self.where,
             "gate_id": gate.gate_id,

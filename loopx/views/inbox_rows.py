@@ -34,6 +34,10 @@ class Focus(NamedTuple):
     project: str
     limit: int
     time_range: str = ""
+    goal_ids: tuple[str, ...] = ()  # for what is asked of the whole project; with none, every goal
+
+    def includes(self, goal_id: str) -> bool:
+        return not self.goal_ids or goal_id in self.goal_ids
 
     def paste(self, command: str, goal_id: str | None = None) -> str:
         """A `loopx` command that works from any folder. A file's name could hold anything, hence the test."""

@@ -9,6 +9,7 @@ from loopx.kernel.cards import GateCard, RunCard, gate_card, run_card
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.roster import ranked
 from loopx.kernel.verdict import verdict
+from loopx.model import scopes
 from loopx.model.values import clip
 from loopx.views import attention
 from loopx.views.decision import decision
@@ -92,7 +93,7 @@ def handoff(facts: Eligibility) -> str:
         for each in said["gate_answers"]
         if each["answer"]
     ]
-    scopes = (todo and todo.write_scopes) or goal.write_scopes
+    writable = scopes.narrowed(goal.write_scopes, todo.write_scopes if todo else ())
     # Stored commands are not quoted: `todo complete` runs them, and only if they are trusted.
     parts = [
         ("Goal", f"{goal.goal_id}: {goal.objective}", 200),
@@ -102,7 +103,8 @@ def handoff(facts: Eligibility) -> str:
         ("Decided", "; ".join(answers), 150),
         ("Sources", ", ".join(sources) or "the goal's STATE.md, in `loopx goal show`", 150),
         ("Validate", todo and _validation(checks), 100),
-        ("Write only", ", ".join(scopes), 120),
+        ("Write only", ", ".join(scopes.included(writable)), 120),
+        ("Never write", ", ".join(scopes.excluded(writable)), 120),
         ("Guards", "; ".join(goal.guards), 240),
         ("Stop", "after one bounded piece, when should-run says no, or when a person must decide.", 90),
     ]

@@ -35,9 +35,6 @@ def listed(result: Result) -> Iterator[str]:
 
 @renders("gate open", "gate approve", "gate reject", "gate defer", "gate reopen", "operator-gate")
 def changed(result: Result) -> Iterator[str]:
-    yield from _gate(gate := result["gate"])
-    if gate["status"] == "approved" and gate["options"] and not gate["answer"]:
-        again = f"`loopx gate reopen {gate['gate_id']}`, and approve with --answer"
-        yield paint(f"  No option was chosen. To choose one: {again}.", "yellow")
+    yield from _gate(result["gate"])
     if command := (result.get("operator_gate_resume_contract") or {}).get("agent_command"):
         yield f"  The agent may now run: {command}"
