@@ -24,7 +24,7 @@ def pre_commit(objects: Objects, _: list[str]) -> list[Finding]:
     scan.changes([staged])
     if not scan.findings:
         if state.checked_out(objects):
-            state.validate(objects, staged)
+            state.validate(objects, staged, staged=True)
         state.mention_gates(objects)
     return scan.findings
 

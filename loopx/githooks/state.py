@@ -42,25 +42,33 @@ def checked_out(objects: Objects) -> bool:
     return head == f"ref: {STATE_REF}" or is_state(objects, "HEAD")
 
 
-def validate(objects: Objects, commit: Commit) -> None:
-    """Refuse a change that leaves a record unreadable."""
-    from loopx.model.record import Unreadable
+def validate(objects: Objects, commit: Commit, staged: bool = False) -> None:
+    """Refuse a change that leaves a record unreadable, or a staged one whose text a comment cuts short."""
+    from loopx.model.record import CUT_HINT, Unreadable, describe_cut
     from loopx.store import codec
 
     files = [(change.blob, change.path) for change in commit.changes if change.blob]
-    records = (
-        codec.decode(path, data) for data, (_, path) in zip(objects.contents(files), files, strict=True)
-    )
+    contents = zip(objects.contents(files), files, strict=True)
+    records = [codec.decode(path, data) for data, (_, path) in contents]
     faults = [str(record) for record in records if isinstance(record, Unreadable)]
     if any(change.deleted and change.path == PROJECT for change in commit.changes):
         faults.insert(0, f"{PROJECT}: the state cannot be read without it")
     if faults:
-        more = [f"... and {len(faults) - 10:,} more"] if len(faults) > 10 else []
-        raise Refused(
-            "unreadable_record",
-            "\n  ".join(["LoopX could not read the state after this change:", *faults[:10], *more]),
-            "Correct it and try again. `loopx edit` checks a record as you save it.",
-        )
+        message = _listed("LoopX could not read the state after this change:", faults)
+        hint = "Correct it and try again. `loopx edit` checks a record as you save it."
+        raise Refused("unreadable_record", message, hint)
+    # A push may carry such text from long ago, and refusing it would stop every later write.
+    if staged:
+        cuts = [describe_cut(each.path, *cut) for each in records if each for cut in each.cut_short]
+        if cuts:
+            raise Refused("text_cut_short", _listed("Part of what you wrote would be lost:", cuts), CUT_HINT)
+
+
+def _listed(heading: str, faults: list[str]) -> str:
+    lines = [heading, *faults[:10]]
+    if len(faults) > 10:
+        lines.append(f"... and {len(faults) - 10:,} more")
+    return "\n  ".join(lines)
 
 
 def mention_gates(objects: Objects) -> None:

@@ -17,6 +17,7 @@ class Census(TypedDict):
     counts: dict[str, int]  # todos by status, and "runs"
     unreadable: list[tuple[str, int | None, str]]  # path, line, cause
     leaks: list[tuple[str, Leak]]
+    cut_short: list[tuple[str, str, int]]  # path, field, line
     strays: list[tuple[str, str]]  # id and path of records that are not at home
     reworded: list[tuple[str, str]]  # gate and todo, where an approval no longer stands
     parents: list[str]  # the ids that open todos give as their parent
@@ -31,6 +32,7 @@ def census(tree: Tree, folder: str) -> Census:
         counts={},
         unreadable=[],
         leaks=[],
+        cut_short=[],
         strays=[],
         reworded=[],
         parents=[],
@@ -49,6 +51,7 @@ def census(tree: Tree, folder: str) -> Census:
             _note(total, key, time)
         total["unreadable"] += part["unreadable"]
         total["leaks"] += part["leaks"]
+        total["cut_short"] += part["cut_short"]
         total["strays"] += part["strays"]
         total["reworded"] += part["reworded"]
         total["parents"] += part["parents"]
@@ -62,6 +65,8 @@ def census(tree: Tree, folder: str) -> Census:
 def _count(total: Census, found: Record) -> None:
     if found.leaks:
         total["leaks"] += [(found.path, leak) for leak in found.leaks]
+    if found.cut_short:
+        total["cut_short"] += [(found.path, field, line) for field, line in found.cut_short]
     if found.found_at:
         total["strays"].append((stem(found.found_at), found.found_at))
     if isinstance(found, Unreadable):

@@ -11,7 +11,7 @@ from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import argument, given, option, request, writes
 from loopx.kernel.scope import require_registered
 from loopx.model.goal import ExploreProfile, Goal, KindValidator, Orchestration
-from loopx.model.record import Document
+from loopx.model.record import ABOUT_THE_FILE, Document
 from loopx.model.values import (
     Amount,
     Command,
@@ -33,7 +33,7 @@ class GoalResult(TypedDict):
 
 
 def goal_result(goal: Goal) -> GoalResult:
-    values = {key: value for key, value in goal.values().items() if key not in ("found_at", "leaks")}
+    values = {key: value for key, value in goal.values().items() if key not in ABOUT_THE_FILE}
     return {"goal": {**values, "allowed_slots": goal.allowed_slots}}
 
 

@@ -1,6 +1,5 @@
 """Leases: hard, expiring locks on a todo and on the files that it writes."""
 
-from datetime import timedelta
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -14,10 +13,8 @@ from loopx.kernel.operation import option, reads, request, writes
 from loopx.kernel.requests import Capable, TodoRef
 from loopx.kernel.scope import Scope, require_registered
 from loopx.model import scopes, times
-from loopx.model.todo import Lease, Todo
+from loopx.model.todo import LONGEST_LEASE, Lease, Todo
 from loopx.model.values import Count, Duration, Globs, Name, listing
-
-LONGEST = timedelta(hours=24)
 
 
 class LeaseResult(TypedDict):
@@ -147,7 +144,7 @@ def _result(scope: Scope, lease: Lease | None, todo: Todo) -> LeaseResult:
 
 
 def _expiry(draft: Draft, ttl: str) -> str:
-    if times.span(ttl) > LONGEST:
+    if times.span(ttl) > LONGEST_LEASE:
         raise UsageError(
             "invalid_value", "--ttl: a lease lasts at most 24h.", "Renew it as the work goes on."
         )

@@ -29,6 +29,16 @@ def entries(tree: Tree, folder: str) -> list[Entry]:
     return sorted((s.created_at, s.spend_id, s.slots, s.tokens, s.cost_usd, s.voids) for s in spends)
 
 
+def corrected_times(tree: Tree, folder: str) -> dict[str, str]:
+    """By id, when each spend that was dated ahead really counts from. Its void counts from then too."""
+    found: dict[str, str] = {}
+    for spend in tree.records(folder).values():
+        if isinstance(spend, Spend) and spend.voids and spend.counts_from:
+            found[spend.spend_id] = spend.counts_from
+            found[spend.voids] = min(spend.counts_from, found.get(spend.voids, spend.counts_from))
+    return found
+
+
 def since(state: State, goal_id: str, start: str) -> list[Entry]:
     """The ledger after `start`, oldest first. A voided entry has no slots, and keeps its money.
 
@@ -38,6 +48,12 @@ def since(state: State, goal_id: str, start: str) -> list[Entry]:
     folders = {f"{top}/{day}" for day in state.tree.listing(top)[1] if day >= start[:10]}
     folders |= {path.rpartition("/")[0] for _, path in state.strays(goal_id) if path.startswith(f"{top}/")}
     recent = {entry for folder in folders for entry in state.tree.memo(folder, entries) if entry[0] > start}
+    corrected: dict[str, str] = {}
+    for folder in sorted(folders):
+        corrected.update(state.tree.memo(folder, corrected_times))
+    if corrected:
+        redated = ((corrected.get(entry[1], entry[0]), *entry[1:]) for entry in recent)
+        recent = {entry for entry in redated if entry[0] > start}
     found = sorted(recent, key=lambda entry: entry[:5])
     voided = {entry[5] for entry in found}
     return [(e[0], e[1], 0, e[3], e[4], e[5]) if e[1] in voided else e for e in found]

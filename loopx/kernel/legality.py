@@ -1,33 +1,21 @@
-"""Whether the kernel's own operations could have made a change to a record."""
+"""Whether the kernel's own operations could have made a change to a record.
+
+Only the records before and after count. Who made the change, and with which command, is not known here.
+"""
 
 from typing import NamedTuple
 
-from loopx.kernel import review
-from loopx.kernel.changes import Change
+from loopx.kernel.changes import Change, homes
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at, record_at
-from loopx.model.gate import Gate, gate_path
+from loopx.model.gate import Gate
 from loopx.model.goal import Goal
-from loopx.model.layout import stem
 from loopx.model.project import Project, Receipt
 from loopx.model.record import Record, Unreadable
 from loopx.model.run import Run, Spend
 from loopx.model.todo import Lease, Todo, todo_path
 
-# An operator's ways to change or remove any record.
-OVERRIDING = ("edit", "conflict resolve", "rollback apply", "import loopx", "hold")
-
-
-class Author(NamedTuple):
-    """What a commit that loopx made on the state says of itself."""
-
-    operation: str
-    actor: str
-    agent: bool
-
-    @property
-    def overrides(self) -> bool:
-        return not self.agent and self.operation in OVERRIDING
+APPEND_ONLY = "runs and spends are append-only"
 
 
 class Violation(NamedTuple):
@@ -36,71 +24,98 @@ class Violation(NamedTuple):
     message: str
 
 
-def judge(old: State, new: State, change: Change, now: str, by: Author | None = None) -> Violation | None:
-    """The rule that one step breaks. With no author, it was made by plain git or on a forge."""
+def judge(new: State, change: Change, now: str) -> Violation | None:
+    """The rule that one step breaks, if any. `new` is the state after the step."""
     before, after, path = change.before, change.after, change.path
     if isinstance(after, Unreadable):
         return Violation("unreadable_record", path, f"Cannot read {after}.")
-    if before is None and after and (first := _twin(new, after)):
-        return Violation("duplicate_id", path, f"{path} is a second file for the record in {first}.")
-    if after is None and before and _twin(new, before):
+    if before is None:
+        first = after and _twin(new, after)
+        if first:
+            return Violation("duplicate_id", path, f"{path} is a second file for the record in {first}.")
         return None
+    if after is None and _twin(new, before):
+        return None
+
     gone = "deleted"
-    if before and after and after.found_at not in (None, before.path) and not isinstance(after, Todo | Gate):
-        # Only todos and gates are looked for by id wherever they are.
-        gone, after, change = f"moved to {path}", None, Change(path := before.path, before, None)
-    if isinstance(before, Run | Spend) and (after is None or (change.fields() and not before.leaks)):
-        what = f"{gone if after is None else 'rewritten'}, and runs and spends are append-only"
-        return Violation("history_changed", path, f"{path} is {what}.")
+    # Only todos and gates are looked for by id wherever they are, so any other record is lost by a move.
+    if after and after.found_at not in (None, before.path) and not isinstance(after, Todo | Gate):
+        gone = f"moved to {path}"
+        path, after = before.path, None
+        change = Change(path, before, None)
+
+    if isinstance(before, Run | Spend):
+        if after is None:
+            return Violation("history_changed", path, f"{path} is {gone}, and {APPEND_ONLY}.")
+        if _rewrites_history(change, now):
+            return Violation("history_changed", path, f"{path} is rewritten, and {APPEND_ONLY}.")
     if after is None and isinstance(before, Project | Goal | Todo | Gate | Receipt):
         return Violation("record_dropped", path, f"{path} is {gone}, where loopx would close or keep it.")
-    if stolen := _stolen(old, new, change, now, by):
+    stolen = _stolen_lease(new, change, now)
+    if stolen:
         return Violation("lease_stolen", path, f"{stolen.owner}'s live lease on {stolen.todo_id} is taken.")
-    if by is None and _reverses(change):
+    if _reverses(change):
         was, is_now = change.fields()["status"]
         message = f"{path} goes from {was} to {is_now} without `reopen`, or a new `reopened_at`."
         return Violation("illegal_transition", path, message)
-    if by and by.agent and (topics := review.needed(old, [change])):
-        return Violation("needs_review", path, f"Agent {by.actor} changed the {topics[0]} without review.")
     return None
 
 
 def _twin(state: State, record: Record) -> str | None:
     """Another file for the same id, in a place where loopx would keep it."""
-    homes = [record.home()]
-    if isinstance(record, Todo | Gate):
-        place = todo_path if isinstance(record, Todo) else gate_path
-        homes = [place(record.goal_id, stem(record.path), closed) for closed in (False, True)]
-    return next((path for path in homes if path != record.path and object_at(state.tree, path)), None)
+    others = (path for path in homes(record) if path != record.path)
+    return next((path for path in others if object_at(state.tree, path)), None)
+
+
+def _rewrites_history(change: Change, now: str) -> bool:
+    """A run or spend may change only to lose a leak, and a run also to correct a date that is yet to come."""
+    changed = change.fields()
+    if not changed or (change.before and change.before.leaks):
+        return False
+    if isinstance(change.before, Run) and changed.keys() == {"created_at"}:
+        was, is_now = changed["created_at"]
+        return not is_now <= now < was
+    return True
 
 
 def _reverses(change: Change) -> bool:
+    """Whether closed work or a decided gate changes its status with no record of a reopening."""
     before, changed = change.before, change.fields()
-    if "status" not in changed or "reopened_at" in changed:
+    if "status" not in changed:
+        return False
+    stamped = {name for name, (_, value) in changed.items() if value is not None}
+    if "reopened_at" in stamped:
         return False
     if isinstance(before, Gate):
-        return before.status != "open" and "decided_at" not in changed
+        return before.status != "open" and "decided_at" not in stamped
     return isinstance(before, Todo) and before.closed
 
 
-def _stolen(old: State, new: State, change: Change, now: str, by: Author | None) -> Lease | None:
+def _stolen_lease(new: State, change: Change, now: str) -> Lease | None:
+    """The live lease that a change takes away, or whose claim it gives to another agent."""
     before, after = change.before, change.after
-    if isinstance(after, Todo) and by is None and "claimed_by" in change.fields():
-        lease = record_at(old.tree, f"goals/{after.goal_id}/leases/{after.todo_id}.yaml")
-        live = isinstance(lease, Lease) and lease.live(now) and after.claimed_by not in (None, lease.owner)
-        return lease if live and isinstance(lease, Lease) else None
-    if not isinstance(before, Lease) or not before.live(now):
-        return None
-    going_on = after if isinstance(after, Lease) and not after.released else None
-    if going_on is None:
-        # A lease ends through loopx, or along with its work.
-        parked = record_at(new.tree, todo_path(before.goal_id, before.todo_id, False))
-        closed = record_at(new.tree, todo_path(before.goal_id, before.todo_id, True))
-        return None if by or closed or getattr(parked, "status", "open") != "open" else before
-    if going_on.owner == before.owner:
-        kept = before.clone in (None, going_on.clone) and going_on.expires_at >= before.expires_at
-        return None if kept or by else before
-    if by is None:
+    if isinstance(after, Todo) and after.claimed_by and "claimed_by" in change.fields():
+        lease = record_at(new.tree, f"goals/{after.goal_id}/leases/{after.todo_id}.yaml")
+        if isinstance(lease, Lease) and lease.live(now) and lease.owner != after.claimed_by:
+            return lease
+    if isinstance(before, Lease) and before.live(now) and not _is_lease_step(new, before, after):
         return before
-    handed_over = going_on.clone is None and (not by.agent or by.actor == before.owner)
-    return None if handed_over or (going_on.acquired_at or "") >= before.expires_at else before
+    return None
+
+
+def _is_lease_step(new: State, before: Lease, after: Record | None) -> bool:
+    """Whether a live lease was released, renewed, transferred, or taken after it ran out."""
+    todo = record_at(new.tree, todo_path(before.goal_id, before.todo_id, False))
+    if not isinstance(after, Lease) or after.released:
+        closed = object_at(new.tree, todo_path(before.goal_id, before.todo_id, True))
+        if closed or (isinstance(todo, Todo) and todo.status != "open"):
+            return True
+        return isinstance(after, Lease) and after.version > before.version
+
+    next_version = after.version > before.version
+    if after.owner == before.owner:
+        extended = before.clone in (None, after.clone) and after.expires_at >= before.expires_at
+        return extended or next_version
+    transferred = after.clone is None and isinstance(todo, Todo) and todo.claimed_by == after.owner
+    ran_out = (after.acquired_at or "") >= before.expires_at
+    return next_version and (transferred or ran_out)

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 from loopx.errors import Refused, UsageError
 from loopx.kernel.operation import option, request
 from loopx.model.goal import Goal
+from loopx.model.record import ABOUT_THE_FILE
 from loopx.model.todo import Todo
 from loopx.model.values import Lines, clip, listing
 
@@ -43,7 +44,7 @@ def dropped(old: Todo | Goal, new: Todo | Goal, asked: dict[str, Any], edits: Li
     """What each list lost, with a warning for those that were replaced."""
     result: Dropped = {"dropped": {}, "warnings": []}
     for name, before in old.values().items():
-        if not isinstance(before, tuple) or name == "leaks":
+        if not isinstance(before, tuple) or name in ABOUT_THE_FILE:
             continue
         kept = {_spelt(item) for item in getattr(new, name)}
         lost = [item for item in map(_spelt, before) if item not in kept]

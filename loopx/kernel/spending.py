@@ -32,7 +32,8 @@ def record(draft: Draft, goal: Goal, **values: Any) -> Spent:
     """Append to the ledger, whatever the allowance."""
     who: dict[str, Any] = {"actor": draft.actor.name, "agent_id": draft.actor.agent_id}
     ids: dict[str, Any] = {"goal_id": goal.goal_id, "spend_id": draft.new_id("spend")}
-    entry = draft.add(Spend(**ids, **who, created_at=draft.tick(), **values))
+    values.setdefault("created_at", draft.tick())
+    entry = draft.add(Spend(**ids, **who, **values))
     card = SpendCard(
         spend_id=entry.spend_id,
         todo_id=entry.todo_id,
@@ -97,17 +98,23 @@ class Void:
 
 @writes("quota void-slot", one_winner=True)
 def void(draft: Draft, request: Void) -> Spent:
-    """Take back the slots of a spend in the current window. Its money stays on record."""
+    """Take back the slots of a spend. Its money stays on record, from now if it was dated ahead."""
     goal = draft.goal_holding(request.spend_id, "spend")
-    for time, spend_id, slots, *_ in reversed(ledger.in_window(draft.state, goal, draft.now)):
-        if slots and spend_id.startswith(request.spend_id or ""):
-            home = Spend(goal_id=goal.goal_id, spend_id=spend_id, created_at=time).path
-            found = draft.state.get(dict(draft.state.strays(goal.goal_id)).get(spend_id, home), Spend)
-            if not (found and found.agent_id and found.agent_id == draft.actor.agent_id):
-                if draft.actor.agent_id and not request.spend_id:
-                    continue
-                draft.require_operator("void another's spend")
-            draft.say(f"Void {spend_id}", goal.goal_id)
-            return record(draft, goal, voids=spend_id, reason=request.reason)
+    for time, spend_id, slots, tokens, usd, _ in reversed(ledger.in_window(draft.state, goal, draft.now)):
+        ahead = time > draft.time
+        if not spend_id.startswith(request.spend_id or "") or not (slots or (ahead and (tokens or usd))):
+            continue
+        home = Spend(goal_id=goal.goal_id, spend_id=spend_id, created_at=time).path
+        found = draft.state.get(dict(draft.state.strays(goal.goal_id)).get(spend_id, home), Spend)
+        if not (found and found.agent_id and found.agent_id == draft.actor.agent_id):
+            if draft.actor.agent_id and not request.spend_id:
+                continue
+            draft.require_operator("void another's spend")
+        draft.say(f"Void {spend_id}", goal.goal_id)
+        values = {"voids": spend_id, "reason": request.reason}
+        if ahead:
+            # Filed under the spend's own date, the void is read for as long as the spend is.
+            values.update(created_at=time, counts_from=draft.time)
+        return record(draft, goal, **values)
     message = "No such spend has slots that count in the current window."
     raise Refused("spend_not_found", message, "See `loopx log` for the spends.")

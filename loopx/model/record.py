@@ -9,7 +9,9 @@ from typing_extensions import TypedDict
 T = TypeVar("T")
 
 # Known from where a file is and what is in it, so never written into it.
-UNWRITTEN = ("found_at", "leaks", "goal_id")
+ABOUT_THE_FILE = ("found_at", "leaks", "cut_short")
+UNWRITTEN = (*ABOUT_THE_FILE, "goal_id")
+CUT_HINT = "Put the text in quotes. If it is meant as a comment, put a space after the #."
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -39,6 +41,7 @@ class Record:
 
     found_at: str | None = None  # set when a person left the file somewhere other than `home()`
     leaks: tuple[Leak, ...] = ()  # private text in the file; the fields show it redacted
+    cut_short: tuple[tuple[str, int], ...] = ()  # field and line, where a `#` seems to be part of the text
 
     def home(self) -> str:
         """Where the record belongs."""
@@ -80,7 +83,10 @@ class Record:
         def __bool__(self) -> Literal[True]: ...
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and self.values() == other.values()
+        if not isinstance(other, type(self)):
+            return False
+        # Those lines move whenever the file is rewritten, and say nothing of the record.
+        return {**self.values(), "cut_short": ()} == {**other.values(), "cut_short": ()}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.given()})"
@@ -112,6 +118,10 @@ class Unreadable(Record):
 
     def __str__(self) -> str:
         return f"{self.location}{f':{self.line}' if self.line else ''}: {self.cause}"
+
+
+def describe_cut(path: str, field: str, line: int) -> str:
+    return f"{path}:{line}: {field} is cut short, since YAML reads an unquoted # as the start of a comment."
 
 
 def shard(record_id: str) -> str:

@@ -115,6 +115,7 @@ class Spend(Record):
     tokens: Count = 0
     cost_usd: Amount = 0.0
     voids: Name | None = None
+    counts_from: Time | None = None  # replaces the time of a voided line that was dated ahead
     reason: Text | None = None
 
     def home(self) -> str:

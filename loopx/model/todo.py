@@ -1,5 +1,6 @@
 """A todo, and the lease that locks one."""
 
+from datetime import timedelta
 from typing import Annotated, Literal, NotRequired
 from zlib import crc32
 
@@ -28,6 +29,7 @@ from loopx.model.values import (
 
 STATUSES = ("open", "blocked", "deferred", "done", "cancelled")
 CLOSED = ("done", "cancelled")
+LONGEST_LEASE = timedelta(hours=24)
 TodoStatus = Annotated[Literal["open", "blocked", "deferred", "done", "cancelled"], WORD]
 Role = Annotated[Literal["agent", "user"], WORD]
 

@@ -1,9 +1,11 @@
 """`check`."""
 
+from collections.abc import Iterator
 from typing import NotRequired
 
 from loopx.errors import Refused, UsageError
 from loopx.kernel.operation import Listing, option, request, runs
+from loopx.model.record import CUT_HINT, describe_cut
 from loopx.model.values import Line, map_text
 from loopx.session import Session
 from loopx.views import health
@@ -25,6 +27,8 @@ class Check(Listing):
 def check(session: Session, request: Check) -> Report:
     """Check the state's health, or whether merging --head into --base is legal; exit 1 if not."""
     if request.base and request.head:
+        if session.call.at:
+            raise UsageError("invalid_usage", "--at does not combine with --base and --head.", "Drop --at.")
         return _judge(session, request.base, request.head, request)
     if request.base or request.head:
         raise UsageError("invalid_usage", "--base and --head go together.", "Give both, or neither.")
@@ -45,6 +49,10 @@ def _judge(session: Session, base: str, head: str, request: Listing) -> Report:
     broken = [each for each, _ in audit.violations(tried.fork, store.snapshot(tip, keep=False))]
     redo = "Take that change out, and make it with a loopx command."
     found = [health.diagnostic(each.rule, each.message, redo, each.path) for each in broken]
+    for made in tried.changes:
+        for field, line in made.newly_cut_short():
+            message = describe_cut(made.path, field, line)
+            found.append(health.diagnostic("text_cut_short", message, CUT_HINT, made.path, line))
     for each in tried.conflicts:
         message = each.cause or f"Both sides changed {each.field} of {each.location}."
         hint = "Make the change again, on today's state."
@@ -66,13 +74,14 @@ def _judge(session: Session, base: str, head: str, request: Listing) -> Report:
 
 
 def _leaks(session: Session, base: str, tip: str) -> list[health.Diagnostic]:
-    """In any commit of the change. Only the base, or an operator's own act since, excuses a finding."""
+    """Private text in any commit of the change, unless the base or this clone's state excuses it."""
     from loopx.boundary.push import scan_unpushed
-    from loopx.store.audit import history
 
     store = session.store
-    acts = (each for each, _, by in history(store, base, tip, ["loopx.yaml"]) if by and not by.agent)
-    allowed = {key for each in (base, *acts) for key in store.snapshot(each, keep=False).screen.allowed}
+    findings = scan_unpushed(session.repo, tip, [base], store.snapshot(base, keep=False).screen.allowed)
+    brought = {(each.fingerprint, each.commit) for each in findings}
+    # A commit cannot excuse its own text.
+    allowed = {key for key, commit in _allowed_since(session, base, tip) if (key, commit) not in brought}
     return [
         health.diagnostic(
             "public_boundary_violation",
@@ -81,5 +90,21 @@ def _leaks(session: Session, base: str, tip: str) -> list[health.Diagnostic]:
             each.path,
             each.line,
         )
-        for each in scan_unpushed(session.repo, tip, [base], allowed)
+        for each in findings
+        if each.fingerprint not in allowed
     ]
+
+
+def _allowed_since(session: Session, base: str, tip: str) -> Iterator[tuple[str, str]]:
+    """Each fingerprint that a commit of the change allows, with that commit, if the state has accepted it."""
+    from loopx.store.audit import history
+
+    store = session.store
+    state = store.tip().revision
+    for commit, parents, _ in history(store, base, tip, ["loopx.yaml"]):
+        if not state or not store.repo.is_ancestor(commit, state):
+            continue
+        earlier = {key for each in parents for key in store.snapshot(each, keep=False).screen.allowed}
+        for key in store.snapshot(commit, keep=False).screen.allowed:
+            if key not in earlier:
+                yield key, commit

@@ -1,25 +1,34 @@
-"""Judging a stretch of history: for `check`, for a server's hook, and for what `sync` brings in."""
+"""Judging a stretch of history: for `check`, for a server's hook, and for what `sync` brings in.
 
-import json
+Anyone can type a trailer, so none excuses anything: each commit is judged by what it changes.
+"""
+
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from loopx.kernel import review
-from loopx.kernel.changes import change, changed_records
-from loopx.kernel.legality import Author, Violation, judge
+from loopx.kernel.changes import Change, change, changed_records, homes
+from loopx.kernel.legality import Violation, judge
 from loopx.kernel.state import State
-from loopx.kernel.tree import changed_paths, object_at, record_at
+from loopx.kernel.tree import Tree, changed_paths, object_at, record_at
 from loopx.model import layout, times
 from loopx.model.conflict import WHOLE_FILE, Conflict
 from loopx.model.record import Record, Unreadable, digest
-from loopx.model.values import map_text
-from loopx.store import codec, commits
+from loopx.store import codec, commits, settlements
 from loopx.store.commits import File, Identity
-from loopx.store.merge_text import as_value
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
 
 Found = tuple[Violation, list[str]]  # with each path that the record has had
+
+
+class Author(NamedTuple):
+    """What a commit on the state says of itself in its trailers."""
+
+    operation: str
+    actor: str
+    agent: bool
 
 
 def violations(old: Snapshot, new: Snapshot) -> Iterator[Found]:
@@ -27,46 +36,115 @@ def violations(old: Snapshot, new: Snapshot) -> Iterator[Found]:
 
     The two ends are compared first, so commits are read only for a record that looks wrong.
     """
-    now, before, after = times.stamp(datetime.now(UTC)), State(old), State(new)
+    steps = _Steps(old, new)
     for paths in changed_records(old, new):
-        made = change(old, new, paths)
-        if isinstance(made.before, Unreadable):  # or breaking a file first would excuse any change to it
-            made = made._replace(before=_last_readable(old, paths) or made.before)
-        found = judge(before, after, made, now)
-        if (found and found.rule == "unreadable_record") or (
-            (found or review.needed(before, [made])) and (found := _by_steps(old, new, paths, now, found))
-        ):
+        made = _step(old, new, paths)
+        found = judge(State(new), made, steps.now)
+        if found and found.rule != "unreadable_record":
+            places = homes(made.before) if made.before else []
+            found = steps.illegal(list(dict.fromkeys([*paths, *places])), found)
+        if not found and review.needed(State(old), [made]):
+            found = steps.unreviewed(paths)
+        if found:
             yield found, paths
 
 
-def _last_readable(broken: Snapshot, paths: list[str]) -> Record | None:
+def _step(old: Snapshot, new: Snapshot, paths: list[str]) -> Change:
+    """A broken file stands for what it last held, or breaking it first would excuse any change to it."""
+    made = change(old, new, paths)
+    if isinstance(made.before, Unreadable):
+        return made._replace(before=last_readable(old, paths) or made.before)
+    return made
+
+
+def last_readable(broken: Snapshot, paths: list[str]) -> Record | None:
     """The record as it was before its file broke. None if it never was one."""
     for revision, _, _ in history(broken.store, None, str(broken.revision), paths):
         then = broken.store.snapshot(revision, keep=False)
-        if not isinstance(found := change(then, then, paths).before, Unreadable):
+        found = change(then, then, paths).before
+        if not isinstance(found, Unreadable):
             return found
     return None
 
 
-def _by_steps(
-    old: Snapshot, new: Snapshot, paths: list[str], now: str, suspected: Violation | None
-) -> Violation | None:
-    """The newest illegal step that no operator has settled since."""
-    store, explained = old.store, False
-    for revision, parents, by in history(store, old.revision, str(new.revision), paths):
-        if len(parents) != 1:
-            explained = explained or by is not None  # our merge ends a lease whose claim has moved
-            continue
-        if by and by.overrides:
+class _Steps:
+    """The commits that lead from `old` to `new`, judged for one record at a time."""
+
+    def __init__(self, old: Snapshot, new: Snapshot) -> None:
+        self.store = old.store
+        self.since, self.tip = old.revision, str(new.revision)
+        self.now = times.stamp(datetime.now(UTC))
+        self._merged: dict[tuple[str, str], Tree] = {}
+
+    def illegal(self, paths: list[str], suspected: Violation) -> Violation | None:
+        """The newest illegal step that has not been settled since. `suspected` is what the ends show."""
+        settled: list[str] = []
+        steps = list(history(self.store, self.since, self.tip, paths))
+        for revision, parents, _ in steps:
+            if len(parents) == 1 and self._settles(parents[0], revision, paths):
+                settled.append(revision)
+                continue
+            found = self._judge(parents, revision, paths)
+            if found and not any(self.store.repo.is_ancestor(revision, each) for each in settled):
+                return found
+        # No run of legal steps loses history or a record.
+        lost = suspected.rule in ("history_changed", "record_dropped")
+        if not settled and (lost or not steps):
+            return suspected
+        return None
+
+    def unreviewed(self, paths: list[str]) -> Violation | None:
+        """A change that the policy keeps from agents, in a commit that admits to being an agent's."""
+        for revision, parents, by in history(self.store, self.since, self.tip, paths):
+            if len(parents) != 1:
+                continue
+            if self._settles(parents[0], revision, paths):
+                return None
+            if by and by.agent:
+                before = self._at(parents[0])
+                made = _step(before, self._at(revision), paths)
+                for topic in review.needed(State(before), [made]):
+                    message = f"Agent {by.actor} changed the {topic} without review."
+                    return Violation("needs_review", made.path, message)
+        return None
+
+    def _at(self, revision: str) -> Snapshot:
+        return self.store.snapshot(revision, keep=False)
+
+    def _settles(self, parent: str, revision: str, paths: list[str]) -> bool:
+        before, after = self._at(parent), self._at(revision)
+
+        def is_earlier() -> bool:
+            files = {object_at(after, path) for path in paths} - {None}
+            earlier = (self._at(each) for each, _, _ in history(self.store, None, parent, paths))
+            return any(object_at(then, path) in files for then in earlier for path in paths)
+
+        return settlements.settles(before, after, _step(before, after, paths), paths, is_earlier)
+
+    def _judge(self, parents: list[str], revision: str, paths: list[str]) -> Violation | None:
+        """A merge is legal as a step from each of its parents, or from what merging them by field gives."""
+        after = self._at(revision)
+        verdicts = (self._verdict(after, _step(self._at(each), after, paths)) for each in parents)
+        found = next(filter(None, verdicts), None)
+        if found and len(parents) == 2:
+            for shared, other in (parents, parents[::-1]):
+                if not self._verdict(after, change(self._merge(shared, other), after, paths)):
+                    return None
+        return found
+
+    def _verdict(self, after: Snapshot, made: Change) -> Violation | None:
+        """A file that was broken on the way has been mended by the end, or the ends would have shown it."""
+        found = judge(State(after), made, self.now)
+        if found and found.rule == "unreadable_record":
             return None
-        before, after = (store.snapshot(each, keep=False) for each in (parents[0], revision))
-        found = judge(State(before), State(after), change(before, after, paths), now, by)
-        if found and found.rule != "unreadable_record" and (suspected or found.rule == "needs_review"):
-            return found
-        explained = True
-    # No run of legal steps loses history or a record, so then a merge did it.
-    lost = suspected and suspected.rule in ("history_changed", "record_dropped")
-    return suspected if lost or not explained else None
+        return found
+
+    def _merge(self, shared: str, other: str) -> Tree:
+        from loopx.store.trial import Trial
+
+        if (shared, other) not in self._merged:
+            self._merged[shared, other] = Trial(self._at(shared), other).state.tree
+        return self._merged[shared, other]
 
 
 def history(
@@ -106,8 +184,7 @@ def hold(store: Store, since: str, theirs: str, who: Identity) -> str:
             continue
         was, came = ({p: side.content(p) for p in paths if object_at(side, p)} for side in (old, new))
         files.update({path: File(was[path] or b"") if path in was else None for path in paths})
-        values = (next(iter(side.values()), None) for side in (was, came))
-        ours, other = (json.dumps(map_text(as_value(each), old.screen.redact)) for each in values)
+        ours, other = (settlements.kept_file(side, paths, old) for side in (old, new))
         path, kind = next(iter(was or came)), layout.kind_of(found.path)
         of_todo = kind is not None and kind.ID == "todo_id"
         conflict = Conflict(

@@ -1,15 +1,18 @@
 """Between a file's bytes and a record. This is where untyped data is validated."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 from ruamel.yaml.error import YAMLError
+from typing_extensions import is_typeddict
 
 from loopx.model import layout
 from loopx.model.project import FORMAT, Project
 from loopx.model.record import UNWRITTEN, Document, Record, Unreadable
+from loopx.model.values import Form
 from loopx.store import yamltext
 from loopx.store.yamltext import BadText
 
@@ -73,7 +76,29 @@ def _record(kind: type[Record], path: str, text: str) -> Record:
     if kind.ID and data.setdefault(kind.ID, layout.stem(path)) != layout.stem(path):
         raise BadText(f"{kind.ID} must match the file's name", lines.get(kind.ID))
     found: Record = validate(kind, data, lines)
+    if "#" in head:
+        cuts = tuple((field, line + above) for field, line in _cut_short(kind, head, entries))
+        return replace(found, cut_short=cuts)
     return found
+
+
+def _cut_short(
+    kind: type[Record], text: str, entries: dict[str, yamltext.Entry]
+) -> Iterator[tuple[str, int]]:
+    """Each field of free text that a comment seems to cut short, with the line."""
+    for key, entry in entries.items():
+        field = kind.__dataclass_fields__.get(yamltext.field_name(key))
+        line = yamltext.cut_short_at(text, entry)
+        if field and line and field.name not in UNWRITTEN and _holds_text(field.type):
+            yield field.name, line
+
+
+def _holds_text(kind: Any) -> bool:
+    """Whether a type has free text anywhere in it. A `#` is never part of an id, a number or a fixed word."""
+    if isinstance(kind, Form):
+        return kind.label in ("TEXT", "CMD", "GLOB", "COND")
+    parts = kind.__annotations__.values() if is_typeddict(kind) else get_args(kind)
+    return any(map(_holds_text, parts))
 
 
 def validate(kind: Any, data: object, lines: dict[str, int] | None = None) -> Any:

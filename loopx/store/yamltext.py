@@ -22,6 +22,8 @@ _BOOLEANS = ("true", "True", "TRUE", "false", "False", "FALSE")
 _TYPED = re.compile(
     r"(?i)(?:|y|n|yes|no|on|off|true|false|null|~|=|<<|[-+.\d](?!\d*[smhdw]\Z).*)\Z", re.DOTALL
 )
+# After unquoted text: `#word` one space on, or `#12` anywhere up to the next indented line.
+_TEXT_GOES_ON = re.compile(r" #[^\s#]|[ \t]+#\d|[ \t]*\n[ \t]+#\d")
 
 
 class BadText(ValueError):
@@ -41,6 +43,7 @@ class Entry(NamedTuple):
     line: int
     start: int
     end: int
+    unquoted_ends: tuple[int, ...]  # where each unquoted scalar of the value ends
 
 
 def parse(text: str) -> tuple[dict[str, Any], dict[str, Entry]]:
@@ -63,7 +66,7 @@ def _parse(parser: Any) -> tuple[dict[str, Any], dict[str, Entry]]:
         parser.get_event()
         if isinstance(parser.get_event(), events.StreamEndEvent):
             return {}, entries
-        data, _ = _node(parser, parser.get_event(), 0, entries)
+        data, _ = _node(parser, parser.get_event(), 0, [], entries)
         parser.get_event()
         if not isinstance(after := parser.get_event(), events.StreamEndEvent):
             raise BadText("a file holds one YAML document", after.start_mark.line + 1)
@@ -76,10 +79,23 @@ def _parse(parser: Any) -> tuple[dict[str, Any], dict[str, Entry]]:
     return data, entries
 
 
-def _node(parser: Any, event: Any, depth: int, entries: dict[str, Entry] | None = None) -> tuple[Any, int]:
+def cut_short_at(text: str, entry: Entry) -> int | None:
+    """The line of a comment that reads like more of the entry's text, as in `title: Fix bug #12`."""
+    for end in entry.unquoted_ends:
+        match = _TEXT_GOES_ON.match(text, end)
+        if match:
+            return text.count("\n", 0, match.end()) + 1
+    return None
+
+
+def _node(
+    parser: Any, event: Any, depth: int, unquoted_ends: list[int], entries: dict[str, Entry] | None = None
+) -> tuple[Any, int]:
     """The value that starts with `event`, and the offset at which its text ends."""
     kind, end = type(event), event.end_mark.index
     if kind is events.ScalarEvent:
+        if not event.style:
+            unquoted_ends.append(end)
         if not event.style and event.value in _NULLS:
             return None, end
         return (Unquoted(event.value) if not event.style and event.value in _BOOLEANS else event.value), end
@@ -91,16 +107,18 @@ def _node(parser: Any, event: Any, depth: int, entries: dict[str, Entry] | None 
     items: list[Any] = []
     pairs: dict[str, Any] = {}
     while not isinstance(inner := parser.get_event(), events.CollectionEndEvent):
-        value, end = _node(parser, inner, depth + 1)
+        value, end = _node(parser, inner, depth + 1, unquoted_ends)
         if kind is events.SequenceStartEvent:
             items.append(value)
             continue
         if not isinstance(value, str) or value in pairs:
             cause = f"the key {value} appears twice" if isinstance(value, str) else "a key must be text"
             raise BadText(cause, inner.start_mark.line + 1)
-        pairs[str(value)], end = _node(parser, parser.get_event(), depth + 1)
+        earlier = len(unquoted_ends)
+        pairs[str(value)], end = _node(parser, parser.get_event(), depth + 1, unquoted_ends)
         if entries is not None and not event.flow_style:
-            entries[value] = Entry(inner.start_mark.line + 1, inner.start_mark.index, end)
+            mark = inner.start_mark
+            entries[value] = Entry(mark.line + 1, mark.index, end, tuple(unquoted_ends[earlier:]))
     return (
         items if kind is events.SequenceStartEvent else pairs
     ), inner.end_mark.index if event.flow_style else end
@@ -151,6 +169,8 @@ def patch(text: str, old: Mapping[str, Any], new: Mapping[str, Any], keep_style:
         return dump({**kept, **{key: new[key] for key in changed if key in new}})  # JSON has no lines to keep
     spans = {key: (entry.start, text.index("\n", entry.end - 1) + 1) for key, entry in entries.items()}
     last = max(end for _, end in spans.values())
+    while text[last : last + 1] in (" ", "\t"):  # an indented comment stays with the key above it
+        last = text.index("\n", last) + 1
     edits = [
         (last, last, "".join(dump({key: new[key]}) for key in changed if key not in spelt and key in new))
     ]

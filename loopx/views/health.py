@@ -15,9 +15,10 @@ from loopx.kernel.scope import Scope
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at
 from loopx.model import layout
-from loopx.model.record import Unreadable
+from loopx.model.record import CUT_HINT, Unreadable, describe_cut
 from loopx.model.todo import Todo, todo_path, waits_for
 from loopx.model.values import clip
+from loopx.views.clocks import dated_ahead
 
 
 class Diagnostic(TypedDict):
@@ -60,6 +61,8 @@ def diagnose(scope: Scope, goals: Iterable[Eligibility]) -> list[Diagnostic]:
     )
     for folder in ("conflicts", "rollbacks"):
         found += _files(state.tree.memo(folder, census))
+    for project in state.tree.records("").values():
+        found += [_cut_short(project.path, field, line) for field, line in project.cut_short]
     for conflict in state.conflicts():
         message = f"Two clones disagree on {conflict.field} in {conflict.location}."
         hint = f"loopx conflict resolve {conflict.conflict_id} --take SIDE"
@@ -68,6 +71,8 @@ def diagnose(scope: Scope, goals: Iterable[Eligibility]) -> list[Diagnostic]:
         found += _goal_files(state, goal_id)
     for facts in goals:
         found += _work(facts)
+        for each in dated_ahead(facts):
+            found.append(diagnostic("dated_ahead", each.message, each.hint, each.path, None, each.severity))
     return sorted(found, key=lambda each: each["severity"] != "error")
 
 
@@ -81,6 +86,13 @@ def _files(counted: Census) -> Iterator[Diagnostic]:
             f"Remove it with `loopx edit {quote(path)}`, and revoke it if it is a secret: history keeps it."
         )
         yield diagnostic("public_boundary_violation", message, hint, path, leak["line"])
+    for path, field, line in counted["cut_short"]:
+        yield _cut_short(path, field, line)
+
+
+def _cut_short(path: str, field: str, line: int) -> Diagnostic:
+    hint = f"Run `loopx edit {quote(path)}`. {CUT_HINT}"
+    return diagnostic("text_cut_short", describe_cut(path, field, line), hint, path, line)
 
 
 def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:

@@ -13,6 +13,7 @@ from loopx.kernel.operation import Counted, Listing, option, reads, request
 from loopx.kernel.requests import Capable, TodoRef
 from loopx.kernel.scope import Scope
 from loopx.model.goal import Goal
+from loopx.model.record import ABOUT_THE_FILE
 from loopx.model.todo import CLOSED, Role, Todo
 from loopx.model.values import WORD, Line, Lines, Name, Priority, clip
 from loopx.views.health import unreadable_warnings
@@ -122,7 +123,7 @@ def show(scope: Scope, request: Show) -> Detail:
     facts = Eligibility(scope, goal, request.available_capabilities)
     hold = facts.work_hold(todo) if todo.closed else facts.hold(todo, scope.actor.agent_id)
     lease = facts.leases.get(todo.todo_id)
-    whole = {name: value for name, value in todo.values().items() if name not in ("found_at", "leaks")}
+    whole = {name: value for name, value in todo.values().items() if name not in ABOUT_THE_FILE}
     shown = {
         name: clip(value, SHOWN_TEXT) if isinstance(value, str) else value for name, value in whole.items()
     }

@@ -257,3 +257,54 @@ def test_a_resume_condition_on_a_cancelled_todo_asks_for_a_person(goal):
     assert status["attention_queue"]["items"][0]["waiting_on"] == "user_or_controller"
     goal.ok(*status["contract"]["warning_diagnostics"][0]["hint"].split()[1:])
     assert goal.should_run("a")["selected_todo"]["todo_id"] == second
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "line"),
+    [
+        ("title: Fix bug #12 in the parser", "title", 1),
+        ("title: Café ☕ for #general\r\npriority: P1", "title", 1),
+        ("title: x\nreason: #12 broke it", "reason", 2),
+        ("title: x\ndescription: The cause of\n  #12 is known", "description", 3),
+        ("title: x\nlabels:\n- ok\n- colour #fff", "labels", 4),
+        ("title: x\nvalidators: grep -c #include main.c", "validators", 2),
+        ("title: x\nlabels: [area:api]\nnotes:\n- text: See PR  #7", "notes", 4),
+    ],
+)
+def test_text_that_a_comment_cuts_short_is_named_and_still_opens(goal, text, field, line):
+    base = goal.tip
+    plant(goal, "goals/g/todos/k.yaml", text + "\n")
+    for flags in ((), ("--base", base, "--head", "loopx/state")):
+        [found] = goal.run("check", *flags, "--format", "json").json["diagnostics"]
+        assert (found["code"], found["line"]) == ("text_cut_short", line) and field in found["message"]
+    base = goal.tip
+    goal.ok("todo", "claim", "k", "--agent-id", "a")
+    assert goal.fails("check")["code"] == "unhealthy"
+    goal.ok("check", "--base", base, "--head", "loopx/state")
+
+
+def test_a_deliberate_comment_and_a_quoted_hash_are_legal(goal):
+    lines = [
+        "#12 asked for this",
+        "title: Port C#  # as agreed",
+        "priority: P0 #urgent",
+        "reason: 'Bug #12' #why",
+        "#description: later",
+        "description: |",
+        "  See #12",
+        "labels: #mine",
+        "- a  #first",
+        "ticket: see #7",
+    ]
+    plant(goal, "goals/g/todos/k.yaml", "\n".join(lines) + "\n")
+    goal.add("Fix bug #12 in the parser")
+    goal.ok("check")
+
+
+def test_edit_refuses_text_that_is_cut_short_and_a_command_mends_it(goal, monkeypatch):
+    monkeypatch.setenv("GIT_EDITOR", "sed -i.bak 's/^title: .*/title: Fix bug #12 in the parser/'")
+    assert goal.fails("edit", goal.add("Work"))["code"] == "text_cut_short"
+    plant(goal, "goals/g/todos/k.yaml", "title: Fix bug #12 in the parser\n")
+    goal.ok("todo", "update", "k", "--title", "Fix bug #12 in the parser")
+    assert goal.show("k")["title"] == "Fix bug #12 in the parser"
+    goal.ok("check")

@@ -160,3 +160,15 @@ def test_the_server_refuses_lost_or_unreadable_state(work, private):
     with work.loopx.by_hand() as folder:
         (folder / "goals/g/goal.yaml").write_text("objective: [\n")
     assert "goals/g/goal.yaml" in work.stopped("push", "private", "loopx/state")
+
+
+def test_the_hook_names_text_that_a_comment_cuts_short(work, private):
+    path, state = work.loopx.file_of(work.loopx.add("First title")), check_out(work)
+    text = (state.path / path).read_text()
+    state.write(path, text.replace("First title", "Fix bug #12 in the parser"))
+    assert f"{path}:2: title is cut short" in state.stopped("commit", "-am", "Edit")
+    state.git("commit", "--no-verify", "-am", "Edit")
+    private.guard()
+    work.git("push", "private", "loopx/state")
+    state.write(path, text.replace("First title", "'Fix bug #12' # as reported"))
+    state.git("commit", "-am", "Quote it")

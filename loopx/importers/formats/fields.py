@@ -12,13 +12,14 @@ from loopx.importers.untyped import Data, as_fields, as_list, as_text, is_set, u
 from loopx.kernel.operation import spelling
 from loopx.kernel.todos import TodoFields
 from loopx.model.project import FORMAT
+from loopx.model.record import ABOUT_THE_FILE
 from loopx.model.todo import Todo
 from loopx.model.values import clip
 from loopx.store import codec
 from loopx.store.yamltext import BadText, field_name
 
 EXPORTED = "exported"  # the key that marks a line of `loopx export`; its value is the state format
-_FIELDS = [name for name in Todo.__dataclass_fields__ if name not in ("found_at", "leaks")]
+_FIELDS = [name for name in Todo.__dataclass_fields__ if name not in ABOUT_THE_FILE]
 # A field may be given by its name, its singular or its flag.
 SPELLINGS = {
     **{field_name(spelling(each).lstrip("-")): each.name for each in fields(TodoFields)},
