@@ -17,6 +17,13 @@ from loopx.session import Session
 from loopx.store.branch import Branch
 from loopx.store.store import RESTORE, fault
 
+# Site hosts publish a repository's branches, each by its own copy of such a file.
+NO_DEPLOYMENT = {
+    "vercel.json": '{ "git": { "deploymentEnabled": false } }\n',
+    "netlify.toml": '[build]\nignore = "exit 0"\n',
+    "_redirects": "/* / 302\n",  # Cloudflare Pages follows it even where a file matches
+}
+
 
 @request
 class Hooked:
@@ -63,8 +70,8 @@ def found(session: Session, draft: Draft) -> Project:
     if draft.base.revision:
         return session.store.state(session.store.snapshot(draft.base.revision)).project()
     draft.add(Document(location="README.md", text=assets.text("templates/branch-README.md")))
-    # Vercel deploys every branch whose own copy of this file does not say otherwise.
-    draft.add(Document(location="vercel.json", text='{ "git": { "deploymentEnabled": false } }\n'))
+    for name, text in NO_DEPLOYMENT.items():
+        draft.add(Document(location=name, text=text))
     draft.say("Start the LoopX state")
     return draft.add(Project(format=FORMAT, project_id=draft.new_id("project"), created_at=draft.time))
 
