@@ -21,6 +21,7 @@ from loopx.store.remote import require_same_address
 SILENT_SECONDS = 20.0  # git reports its progress, so a large transfer is not silent
 LONGEST_SECONDS = 900
 LEFTOVER_SECONDS = 2
+TRIAL_BYTES = 1 << 20  # a disk with less room than this counts as full
 # How git and the forges word a push that lost to another while both were being received.
 _RACED = re.compile(r"cannot lock ref|failed to (update ref|lock)|incorrect old value|already exists")
 _CHATTER = re.compile(
@@ -64,7 +65,34 @@ def fetch(repo: Repo, remote: str, ref: str, *options: str, into: str | None = N
         ):
             break
         _outwait(os.path.join(repo.common_dir, f"{into}.lock"))
-    raise unreachable(local.address(remote), ran.said)
+    raise _why_fetch_failed(repo, remote, ref, ran)
+
+
+def _why_fetch_failed(repo: Repo, remote: str, ref: str, ran: _Ran) -> Unavailable:
+    """Git's exit code is the same whichever end failed, so each end is tried by itself."""
+    name = local.address(remote)
+    try:
+        _try_writing(os.path.join(repo.common_dir, "objects"))
+    except OSError as error:
+        cause = local.explain(error)
+        return Unavailable(cause.code, f"Could not store what {name} sends. {cause.message}", cause.hint)
+    if ran.code is not None and _run(repo, "ls-remote", "--", remote, ref).code == 0:
+        message = f"The remote {name} answers, but git could not fetch into this clone: {ran.said}"
+        return Unavailable("fetch_failed", message, "Nothing was lost. Fix that and try again.")
+    return unreachable(name, ran.said)
+
+
+def _try_writing(folder: str) -> None:
+    """Git prunes a `tmp_` file there if we are killed before it is gone."""
+    path = os.path.join(folder, f"tmp_loopx_{os.urandom(6).hex()}")
+    try:
+        with open(path, "wb") as file:
+            os.remove(path)
+            file.write(os.urandom(TRIAL_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, folder) from None
 
 
 def push(repo: Repo, remote: str, revision: str, ref: str, checked: bool = False) -> Pushed:
