@@ -81,9 +81,30 @@ class Lock:
 
 
 def clone_id(repo: Repo) -> str:
-    """A random name for this clone. Leases carry it, since two clones may use one agent id."""
-    path = clone_path(repo, "clone-id")
-    return read_text(path) or update(path, lambda found: found or os.urandom(8).hex())
+    """A random name for this clone. Leases carry it, since two clones may use one agent id.
+
+    It stays with a clone that is moved. A copy gets its own.
+    """
+    from loopx import places
+
+    folder = clone_path(repo)
+    id_file, places_file = clone_path(repo, "clone-id"), clone_path(repo, "clone-places")
+    name = read_text(id_file) or update(id_file, lambda found: found or os.urandom(8).hex())
+    listed = read_text(places_file) or ""
+    if places.with_here(listed, folder) != listed:
+        listed = update(places_file, lambda found: places.with_here(found, folder))
+    return f"{name}{places.suffix_here(listed, folder)}"
+
+
+def known_clone_id(repo: Repo) -> str | None:
+    """The same without writing, so None for a new clone or a new copy."""
+    from loopx import places
+
+    name = read_text(clone_path(repo, "clone-id"))
+    if not name:
+        return None
+    suffix = places.suffix_here(read_text(clone_path(repo, "clone-places")) or "", clone_path(repo))
+    return None if suffix is None else name + suffix
 
 
 def declared_remote(repo: Repo) -> str | None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from loopx import local
 from loopx.errors import LoopxError, Refused
-from loopx.git import Repo, read_text
+from loopx.git import Repo
 from loopx.host_markers import host_marker
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation, tidy
@@ -144,7 +144,7 @@ class Session:
     def actor(self) -> Actor:
         from loopx.kernel.scope import Actor
 
-        clone = read_text(local.clone_path(self.repo, "clone-id"))
+        clone = local.known_clone_id(self.repo)
         return Actor(
             agent_id=self.call.agent_id, host=self.host, as_operator=self.call.as_operator, clone=clone
         )
@@ -187,7 +187,7 @@ class Session:
         elif self.call.dry_run:
             outcome = attempt(self.base())
         else:
-            actor = replace(actor, clone=actor.clone or local.clone_id(self.repo))
+            actor = replace(actor, clone=local.clone_id(self.repo))
             try:
                 outcome = self._land(attempt, founding, publish)
             except _Contested:

@@ -25,6 +25,7 @@ class Journal:
     goal_id: str
     agent_id: str
     started_at: str
+    clone: str | None = None  # the clone that is taking the turn
     key: str | None = None  # the idempotency key, which binds the next two
     named_goal: str | None = None
     options: dict[str, Any]
@@ -71,7 +72,7 @@ class Journal:
         return commits.message(self.title, trailers)
 
     def save(self, repo: Repo, step: Step) -> None:
-        self.step = step
+        self.step, self.clone = step, local.clone_id(repo)
         local.write(lane_path(repo, self.goal_id, self.agent_id, "json"), json.dumps(asdict(self)))
 
     def finish(self, repo: Repo) -> None:
@@ -118,7 +119,11 @@ def files(repo: Repo, pattern: str, suffix: str) -> list[str]:
 
 
 def pending(repo: Repo, goal_id: str, agent: str) -> Journal | None:
-    return load(lane_path(repo, goal_id, agent, "json"))
+    """The agent's unfinished turn. One that came along when the clone was copied is the original's."""
+    found = load(lane_path(repo, goal_id, agent, "json"))
+    if found and found.clone not in (None, local.known_clone_id(repo)):
+        return None
+    return found
 
 
 def load(file: str) -> Journal | None:
