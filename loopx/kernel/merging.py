@@ -17,6 +17,7 @@ GREATEST = ("updated_at", "closed_at", "reopened_at", "result_changed_at", "next
 SHARED = (
     *("created_at", "created_by", "claimed_at", "waiting_since", "result_hash", "unchanged_polls"),
     *("asked_by", "asked_at_revision", "decided_by", "decided_at", "actor", "state_digest", "project_id"),
+    "last_landed_part",
 )
 # These describe the status, so they come from the same side as it does.
 WITH_STATUS: dict[type[Record], tuple[str, ...]] = {
@@ -26,7 +27,7 @@ WITH_STATUS: dict[type[Record], tuple[str, ...]] = {
 }
 ITEM_KEYS = {"rulings": "gate_id", "authority": "source_id"}  # lists that hold one item for each key
 HOLDS_WORK: dict[type[Record], tuple[str, ...]] = {
-    Todo: ("status", "role", "depends_on", "write_scopes", "rulings", "resume_when", "cadence"),
+    Todo: ("status", "role", "parent", "depends_on", "write_scopes", "rulings", "resume_when", "cadence"),
     Goal: ("status", "write_scopes", "quota_slots", "quota_window", "quota_compute", "quota_usd"),
 }
 
@@ -42,14 +43,19 @@ class Clash(NamedTuple):
     goes_on: bool = False  # the work is not held, whatever the field
 
 
-def merge_records(base: Record | None, ours: Record, theirs: Record) -> tuple[Record, list[Clash]]:
-    """With no `base`, both sides made the record, and only an unset field gives way."""
+def merge_records(
+    base: Record | None, ours: Record, theirs: Record, prevailing: str = "done"
+) -> tuple[Record, list[Clash]]:
+    """With no `base`, both sides made the record, and only an unset field gives way.
+
+    If they closed a todo in different ways, the `prevailing` status stands until a person chooses.
+    """
     if isinstance(theirs, Lease | Receipt):  # the remote granted the one, and answered with the other
         return theirs, []
     if isinstance(ours, Observation) and isinstance(theirs, Observation):
         return max(theirs, ours, key=lambda each: each.observed_at or ""), []
     was, mine, other = base.values() if base else {}, ours.values(), theirs.values()
-    values, clashes = _status(was, ours, theirs)
+    values, clashes = _status(was, ours, theirs, prevailing)
     for name in {**theirs.written(), **ours.written()}:
         if name not in values:
             values[name], clash = _field(name, was.get(name), mine[name], other[name])
@@ -67,6 +73,8 @@ def _field(name: str, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | N
         return ours, None
     if name in GREATEST:
         return max(each for each in (ours, theirs) if each is not None), None
+    if name == "closes_with_children":  # a side that knows of work of the parent's own is believed
+        return (ours if ours is False else theirs), None
     if name in SHARED:
         return theirs, None
     if not isinstance(theirs, tuple):
@@ -96,7 +104,9 @@ def _one_each(items: tuple[Any, ...], preferred: tuple[Any, ...], key: str) -> t
     return tuple(chosen.values())
 
 
-def _status(base: Mapping[str, Any], ours: Record, theirs: Record) -> tuple[dict[str, Any], list[Clash]]:
+def _status(
+    base: Mapping[str, Any], ours: Record, theirs: Record, prevailing: str
+) -> tuple[dict[str, Any], list[Clash]]:
     """The status and what goes with it, if the sides differ on it."""
     names, mine, other = WITH_STATUS.get(type(theirs)), ours.values(), theirs.values()
     if names is None or mine["status"] == other["status"]:
@@ -115,9 +125,9 @@ def _status(base: Mapping[str, Any], ours: Record, theirs: Record) -> tuple[dict
         clash = still_open in reopened and mine["reopened_at"] != other["reopened_at"]
         winner = still_open if clash else closed[0]
     else:
-        # Until a person chooses, finished work stays finished and a disputed gate stays shut.
+        # Until a person chooses, a disputed gate stays shut.
         clash = True
-        winner = "ours" if mine["status"] == "done" or other["status"] == "approved" else "theirs"
+        winner = "ours" if mine["status"] == prevailing or other["status"] == "approved" else "theirs"
     values = {name: sides[winner][name] for name in ("status", *names)}
     if not clash:
         return values, []

@@ -53,7 +53,7 @@ def show(scope: Scope, request: ConflictRef) -> ConflictResult:
 
 @runs("conflict resolve", "write")
 def resolve(session: Session, request: Resolve) -> dict[str, Any]:
-    """Settle a conflict by keeping one of its values. `loopx sync` tells the other clones."""
+    """Settle a conflict by keeping one of its values."""
 
     def decide(draft: Draft) -> Resolved:
         conflict = conflicts.find(draft.state, request.conflict_id)

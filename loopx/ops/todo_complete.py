@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loopx.errors import Conflict, Refused
-from loopx.kernel import completion, ownership
+from loopx.kernel import completion, ownership, unmet
 from loopx.kernel.completion import Complete, Completed
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import runs
@@ -28,8 +28,9 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         return session.transact(await_validation)
     if replayed := session.replay():
         return replayed
+    seen = session.scope()
     try:
-        required = _required(session, session.scope(), request)
+        required = _required(session, seen, request)
     except (Refused, Conflict):
         session.catch_up()  # another clone may have decided the gate, or handed the todo over
         required = _required(session, session.scope(), request)
@@ -39,7 +40,13 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         warnings = [f"A dry run does not run the validator `{clip(command)}`." for command in required]
         return {**result, "validated_by": [], "warnings": warnings}
     validate(session, required, session.repo.root)
-    return session.transact(lambda draft: completion.complete(draft, request, required))
+
+    def decide(draft: Draft) -> Completed:
+        completed = completion.complete(draft, request, required)
+        unmet.require_seen(seen.state, draft.base, draft.todo(request.todo_id), required)
+        return completed
+
+    return session.transact(decide)
 
 
 def _required(session: Session, scope: Scope, request: Complete) -> tuple[str, ...]:

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from loopx.kernel import settling
+from loopx.kernel import reopening, settling
 from loopx.kernel.changes import record_key
 from loopx.kernel.merging import HOLDS_WORK, Clash, merge_records
 from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay, changed_paths, object_at, record_at
 from loopx.model import layout
 from loopx.model.conflict import WHOLE_FILE, Conflict
+from loopx.model.gate import Gate
+from loopx.model.goal import Goal
 from loopx.model.record import Document, Record, Unreadable, digest
 from loopx.model.todo import Lease, Todo, todo_path
 from loopx.model.values import map_text
@@ -32,9 +34,13 @@ class Merged(NamedTuple):
     conflicts: list[Conflict]
 
 
-def merge(base: Snapshot, ours: Snapshot, theirs: Snapshot) -> Merged:
-    """Bring what `ours` changed since `base` into `theirs`. Nothing is written."""
-    return _Merge(base, ours, theirs).run()
+def merge(base: Snapshot, ours: Snapshot, theirs: Snapshot, acknowledged: Snapshot | None = None) -> Merged:
+    """Bring what `ours` changed since `base` into `theirs`. Nothing is written.
+
+    `acknowledged` is given when the sides are two clones. It is `ours`, less a write that has not been
+    answered yet: a goal's new guard, a gate or a cancel cannot bind work that was finished before it.
+    """
+    return _Merge(base, ours, theirs, acknowledged).run()
 
 
 def common_base(store: Store, ours: str, theirs: str, who: Identity) -> Snapshot:
@@ -46,10 +52,12 @@ def common_base(store: Store, ours: str, theirs: str, who: Identity) -> Snapshot
     return store.snapshot(found, keep=False)
 
 
-def commit(store: Store, ours: str, theirs: str, who: Identity, subject: str) -> str:
+def commit(
+    store: Store, ours: str, theirs: str, who: Identity, subject: str, acknowledged: Snapshot | None = None
+) -> str:
     """Store the merge of two revisions, with `theirs` as first parent. No ref moves."""
     shared = store.snapshot(theirs)
-    merged = merge(common_base(store, ours, theirs, who), store.snapshot(ours), shared)
+    merged = merge(common_base(store, ours, theirs, who), store.snapshot(ours), shared, acknowledged)
     trailers = {"Operation": "sync", "Actor": shared.screen.redact(who.name)}
     return commits.write(shared, merged.files, commits.message(subject, trailers), who, merged=[ours])
 
@@ -59,6 +67,12 @@ def _changes(base: Snapshot, side: Snapshot) -> dict[str, set[str]]:
     for path in changed_paths(base, side):
         found.setdefault(record_key(path), set()).add(path)
     return found
+
+
+def _todo_ids(changes: dict[str, set[str]]) -> set[tuple[str, str]]:
+    """The goal and id of each todo that changed, or whose lease did."""
+    paths = (path for paths in changes.values() for path in paths if layout.kind_of(path) in (Todo, Lease))
+    return {(str(layout.goal_of(path)), layout.stem(path)) for path in paths}
 
 
 class _Unredacted(Overlay):
@@ -74,8 +88,11 @@ class _Unredacted(Overlay):
 
 
 class _Merge:
-    def __init__(self, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> None:
+    def __init__(
+        self, base: Snapshot, ours: Snapshot, theirs: Snapshot, acknowledged: Snapshot | None
+    ) -> None:
         self.base, self.ours, self.theirs = self.sides = base, ours, theirs
+        self.acknowledged = acknowledged
         self.files: dict[str, File | None] = {}
         self.conflicts: list[Conflict] = []
 
@@ -90,7 +107,7 @@ class _Merge:
                     self._both([path]) if path in theirs[key] else self._copy([path])
             else:
                 self._both(every)
-        self._settle(path for paths in ours.values() for path in paths)
+        self._settle(_todo_ids(ours), _todo_ids(theirs))
         return Merged(self.files, self.conflicts)
 
     def _copy(self, paths: list[str]) -> None:
@@ -121,18 +138,49 @@ class _Merge:
             self._whole_file(kept.path, ours.content, theirs.content, ours_stands=kept is ours)
         elif not isinstance(theirs.record, Conflict):  # one id means one clash, whoever found it
             base = None if base and isinstance(base.record, Unreadable) else base
-            record, clashes = merge_records(base.record if base else None, ours.record, theirs.record)
-            mine, other = merge_remarks(base, ours, theirs, record)
-            self._put(record.path, other, theirs)
-            self._whole_file(record.path, mine, other)
-            for clash in clashes:
-                self._conflict(record.path, clash)
+            self._fields(base, ours, theirs)
+
+    def _fields(self, base: Version | None, ours: Version, theirs: Version) -> None:
+        assert ours.record and theirs.record
+        prevailing = "cancelled" if self._cancelled_by_person(ours.record, theirs.record) else "done"
+        record, clashes = merge_records(base.record if base else None, ours.record, theirs.record, prevailing)
+        mine, other = merge_remarks(base, ours, theirs, record)
+        conflicts = [self._conflict(record.path, clash) for clash in clashes]
+        problem = _unreadable(record.path, other, conflicts)
+        if problem:
+            self._keep_apart(ours, theirs, problem)
+            return
+        self._put(record.path, other, theirs)
+        self._whole_file(record.path, mine, other)
+        for conflict in conflicts:
+            self._add(conflict)
+
+    def _cancelled_by_person(self, ours: Record, theirs: Record) -> bool:
+        """Whether a person had cancelled what the other clone went on to complete."""
+        if not (isinstance(ours, Todo) and isinstance(theirs, Todo) and self.acknowledged):
+            return False
+        if (ours.status, theirs.status) == ("done", "cancelled"):
+            return self._stopping_agent(self.theirs.revision, theirs) is None
+        if (ours.status, theirs.status) == ("cancelled", "done"):
+            in_force = State(self.acknowledged).status_of(ours.goal_id, ours.todo_id) == "cancelled"
+            return in_force and self._stopping_agent(self.ours.revision, ours) is None
+        return False
 
     def _lines(self, base: Version | None, ours: Version, theirs: Version) -> None:
         texts = base.content if base else b"", ours.content, theirs.content
         mine, other = merge_lines(*texts, "ours"), merge_lines(*texts, "theirs")
+        problem = _unreadable(theirs.path, other)
+        if problem:
+            self._keep_apart(ours, theirs, problem)
+            return
         self._put(theirs.path, other, theirs)
         self._whole_file(theirs.path, mine, other)
+
+    def _keep_apart(self, ours: Version, theirs: Version, problem: str) -> None:
+        """The shared file stays. Its work is held, since ours may have had a guard for it."""
+        values = as_value(ours.content), as_value(theirs.content)
+        conflict = self._conflict(theirs.path, Clash(WHOLE_FILE, *values, cause=problem))
+        self._add(replace(conflict, holds_work=isinstance(theirs.record, Todo | Goal | Gate)))
 
     def _settled_twice(self, old: Conflict) -> None:
         """Choosing the value that stands changes no field, so it would lose unseen to the other choice."""
@@ -153,44 +201,82 @@ class _Merge:
         if theirs is None or (theirs.path, theirs.content) != (path, content):
             self.files[path] = File(content)
 
-    def _settle(self, changed: Iterable[str]) -> None:
+    def _settle(self, our_todos: set[tuple[str, str]], their_todos: set[tuple[str, str]]) -> None:
         merged = Overlay(_Unredacted(self.theirs))
-        touched = [path for path in changed if layout.kind_of(path) in (Todo, Lease)]
         for path, file in self.files.items():
             if layout.kind_of(path) in (Todo, Lease):
                 known = file and file.record and not file.record.leaks and file.record
                 merged.set(path, file and (known or codec.decode(path, file.content)))
         base, ours, theirs = (State(_Unredacted(side), stored=side) for side in self.sides)
-        sides = settling.Sides(base, ours, theirs, State(merged, stored=self.theirs), self._by_agent)
-        ids = {(str(layout.goal_of(path)), layout.stem(path)) for path in touched}
-        for path, values, clashes in settling.repairs(sides, ids):
-            old = record_at(merged, path)
-            if old and values != {}:
-                file = self.files.pop(path, None)
-                content = file.content if file else self.theirs.content(path) or b""
-                merged.set(path, None)
-                if object_at(self.theirs, path):
-                    self.files[path] = None
-                if values:
-                    new = replace(old, **values, found_at=None)
-                    self.files[new.path] = File(restate(Version(path, content, old), new))
-                    merged.set(path := new.path, new)
-            for clash in clashes:
-                self._conflict(path, clash)
+        acknowledged = None
+        if self.acknowledged:
+            acknowledged = State(_Unredacted(self.acknowledged), stored=self.acknowledged)
+        sides = settling.Sides(
+            base=base,
+            ours=ours,
+            shared=theirs,
+            merged=State(merged, stored=self.theirs),
+            acknowledged=acknowledged,
+            stopping_agent=lambda side, todo: self._stopping_agent(side.revision, todo),
+        )
+        changed = our_todos | their_todos
+        reopened = self._repair_all(merged, reopening.past_terms(sides, changed))
+        self._repair_all(merged, settling.repairs(sides, our_todos | reopened))
+        # Parents come last, since any repair so far may have opened a child again.
+        reopened = self._repair_all(merged, reopening.past_children(sides, changed))
+        self._repair_all(merged, settling.cut_cycles(sides, reopened))
 
-    def _by_agent(self, todo: Todo) -> bool:
+    def _repair_all(self, merged: Overlay, repairs: Iterable[settling.Repair]) -> set[tuple[str, str]]:
+        """Returns the goal and id of each todo that was repaired."""
+        repaired = set()
+        for repair in repairs:
+            self._repair(merged, repair)
+            repaired.add((str(layout.goal_of(repair.path)), layout.stem(repair.path)))
+        return repaired
+
+    def _repair(self, merged: Overlay, repair: settling.Repair) -> None:
+        path, old = repair.path, record_at(merged, repair.path)
+        if old and repair.values is None:
+            self._remove(merged, path)
+        elif old and repair.values:
+            file = self.files.get(path)
+            before = file.content if file else self.theirs.content(path) or b""
+            new = replace(old, **repair.values, found_at=None)
+            content = restate(Version(path, before, old), new)
+            problem = _unreadable(new.path, content)
+            if problem:
+                clash = Clash(WHOLE_FILE, as_value(self.ours.content(path)), as_value(before), cause=problem)
+                self._add(replace(self._conflict(path, clash), holds_work=True))
+                merged.set(path, new)  # only in memory, so that the rules do not ask for it again
+                return
+            self._remove(merged, path)
+            path = new.path
+            self.files[path] = File(content)
+            merged.set(path, new)
+        for clash in repair.clashes:
+            self._add(self._conflict(path, clash))
+
+    def _remove(self, merged: Overlay, path: str) -> None:
+        merged.set(path, None)
+        self.files.pop(path, None)
+        if object_at(self.theirs, path):
+            self.files[path] = None
+
+    def _stopping_agent(self, revision: str | None, todo: Todo) -> str | None:
         paths = [todo_path(todo.goal_id, todo.todo_id, closed) for closed in (False, True)]
-        steps = audit.history(self.ours.store, self.base.revision, str(self.ours.revision), paths)
-        return next((by.agent for _, _, by in steps if by and by.operation in STOPPING), False)
+        for _, _, by in audit.history(self.ours.store, self.base.revision, str(revision), paths):
+            if by and by.operation in STOPPING:
+                return by.actor if by.agent else None
+        return None
 
     def _whole_file(
         self, path: str, ours: bytes | None, theirs: bytes | None, ours_stands: bool = False
     ) -> None:
         if ours != theirs:
             stands: Any = "ours" if ours_stands else "theirs"
-            self._conflict(path, Clash(WHOLE_FILE, as_value(ours), as_value(theirs), stands))
+            self._add(self._conflict(path, Clash(WHOLE_FILE, as_value(ours), as_value(theirs), stands)))
 
-    def _conflict(self, path: str, clash: Clash) -> None:
+    def _conflict(self, path: str, clash: Clash) -> Conflict:
         """The values are redacted, or a leak that one side already has would be copied to a new file."""
         kind, goal_id = layout.kind_of(path) or Record, layout.goal_of(path)
         ours, theirs, ours_with, theirs_with = (
@@ -199,25 +285,21 @@ class _Merge:
         )
         todo_id = layout.stem(path) if kind is Todo else None
         paths = [path, *(todo_path(str(goal_id), todo_id, c) for c in (False, True) if todo_id)]
-        self._add(
-            Conflict(
-                conflict_id=digest(
-                    record_key(path), clash.field, ours, theirs, ours_with, theirs_with, size=12
-                ),
-                location=path,
-                goal=goal_id,
-                todo_id=todo_id,
-                field=clash.field,
-                ours=ours,
-                theirs=theirs,
-                ours_by=self._author(self.ours, paths, clash.field),
-                theirs_by=self._author(self.theirs, paths, clash.field),
-                ours_with=ours_with if clash.ours_with else None,
-                theirs_with=theirs_with if clash.theirs_with else None,
-                stands=clash.stands,
-                cause=clash.cause,
-                holds_work=clash.field in HOLDS_WORK.get(kind, ()) and not clash.goes_on,
-            )
+        return Conflict(
+            conflict_id=digest(record_key(path), clash.field, ours, theirs, ours_with, theirs_with, size=12),
+            location=path,
+            goal=goal_id,
+            todo_id=todo_id,
+            field=clash.field,
+            ours=ours,
+            theirs=theirs,
+            ours_by=self._author(self.ours, paths, clash.field),
+            theirs_by=self._author(self.theirs, paths, clash.field),
+            ours_with=ours_with if clash.ours_with else None,
+            theirs_with=theirs_with if clash.theirs_with else None,
+            stands=clash.stands,
+            cause=clash.cause,
+            holds_work=clash.field in HOLDS_WORK.get(kind, ()) and not clash.goes_on,
         )
 
     def _add(self, conflict: Conflict) -> None:
@@ -234,6 +316,16 @@ class _Merge:
             if name := said.decode(errors="replace").partition("\n")[0].strip():
                 return side.screen.redact(name[:200])
         return None
+
+
+def _unreadable(path: str, content: bytes, conflicts: Iterable[Conflict] = ()) -> str | None:
+    """Why a merged file, or a conflict that goes with it, could not be read back."""
+    files = {path: content} | {each.path: codec.encode(each) for each in conflicts}
+    for name, data in files.items():
+        found = codec.decode(name, data)
+        if isinstance(found, Unreadable):
+            return f"Merged, the two versions could not be read: {found.cause}"
+    return None
 
 
 def _version(side: Snapshot, paths: list[str]) -> Version | None:

@@ -176,7 +176,10 @@ class Link(local.Lock):
 
     def _vetted(self, theirs: str | None) -> str | None:
         """The remote's tip, with whatever broke the rules since we last looked put back and held."""
-        last = remote.seen(self.repo).revision
+        last, synced_at = remote.seen(self.repo)
+        if synced_at is None and theirs and self.ours():  # a first sync: judge what came after our clone
+            common = self.repo.run("merge-base", str(self.ours()), theirs, check=False)
+            last = common.stdout.decode().strip()
         if not theirs or not last or last == theirs or (self.restoring and self.damage(theirs)):
             return theirs
         from loopx.store import audit
@@ -193,7 +196,10 @@ class Link(local.Lock):
             return ours
         from loopx.store import merge
 
-        return merge.commit(self.store, ours, theirs, self.who(), "Merge another clone's writes")
+        acknowledged = self.store.snapshot(self.acknowledged or ours)
+        return merge.commit(
+            self.store, ours, theirs, self.who(), "Merge another clone's writes", acknowledged
+        )
 
     def _land(self, ours: str | None, head: str | None, shared: str | None) -> None:
         """Move the branch on to `head`, which has `ours`. Writes made here meanwhile are merged in."""
@@ -300,7 +306,7 @@ def announce(
     try:
         with Link(store, who) as link:
             if outcome.changed:
-                link.acknowledged = f"{outcome.revision}^"
+                link.acknowledged = store.repo.resolve(f"{outcome.revision}^")
                 link.exchange()
             else:
                 outcome = link.exchange(again).outcome

@@ -33,7 +33,7 @@ def redact(link: Link) -> str | None:
         ):
             return None
         mine, shared = store.snapshot(ours), store.snapshot(theirs)
-        merged = merge.merge(_base(link, ours, theirs, restarted), mine, shared)
+        merged = merge.merge(_base(link, ours, theirs, restarted), mine, shared, acknowledged=mine)
         clean = _commit(
             link, shared, mine.screen, merged.files, "unpushed writes", {"Actor": link.who().name}
         )

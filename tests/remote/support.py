@@ -1,5 +1,6 @@
 """A bare remote with clones, and a loopback HTTP server that can lose a request or its answer."""
 
+import contextlib
 import gzip
 import os
 import subprocess
@@ -55,6 +56,17 @@ def executable(path, script):
     path.parent.mkdir(exist_ok=True)
     path.write_text(f"#!/bin/sh\n{script}\n")
     path.chmod(0o755)
+
+
+@contextlib.contextmanager
+def offline(*clones):
+    """These clones cannot reach their remote, so nothing that they write is pushed or merged."""
+    urls = [clone.git("remote", "get-url", "origin") for clone in clones]
+    for clone in clones:
+        clone.git("remote", "set-url", "origin", clone.path / "gone")
+    yield
+    for clone, url in zip(clones, urls, strict=True):
+        clone.git("remote", "set-url", "origin", url)
 
 
 def sync(*clones):

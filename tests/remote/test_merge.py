@@ -1,6 +1,6 @@
 import pytest
 
-from tests.remote.support import add_many, secret, sync, titles, todos, tree
+from tests.remote.support import add_many, offline, secret, sync, titles, todos, tree
 
 
 def edit(clone, path, change):
@@ -30,9 +30,10 @@ def test_the_remotes_tip_stays_first_parent(pair):
 @pytest.mark.parametrize("closer_first", [True, False])
 def test_an_edit_follows_a_todo_into_the_archive(pair, closer_first):
     one, two, todo = pair
-    one.ok("todo", "cancel", todo, "--reason", "Not needed")
-    two.ok("todo", "update", todo, "--note", "Late word")
-    two.ok("todo", "block", todo, "--reason", "No access")
+    with offline(one, two):
+        one.ok("todo", "cancel", todo, "--reason", "Not needed")
+        two.ok("todo", "update", todo, "--note", "Late word")
+        two.ok("todo", "block", todo, "--reason", "No access")
     assert sync(*((one, two, one) if closer_first else (two, one, two)))["conflicts"] == []
     shown = two.show(todo)
     assert (shown["status"], shown["reason"]) == ("cancelled", "Not needed")
@@ -52,7 +53,8 @@ def test_a_reopening_beats_an_edit_of_the_closed_todo(pair):
 
 def test_done_against_cancelled_is_a_conflict_that_keeps_the_reason(pair):
     one, two, todo = pair
-    two.ok("todo", "cancel", todo, "--reason", "Obsolete")
+    with offline(two):
+        two.ok("todo", "cancel", todo, "--reason", "Obsolete", "--agent-id", "b")
     one.ok("todo", "complete", todo)
     (clash,) = sync(two)["conflicts"]
     assert (clash["ours"], clash["theirs"], two.show(todo)["status"]) == ("cancelled", "done", "done")
@@ -63,8 +65,9 @@ def test_done_against_cancelled_is_a_conflict_that_keeps_the_reason(pair):
 def test_two_clones_that_cancel_finished_work_each_keep_their_reason(team, pair):
     one, two, todo = pair
     three = team.join("third")
-    two.ok("todo", "cancel", todo, "--reason", "Obsolete")
-    three.ok("todo", "cancel", todo, "--reason", "Too dear")
+    with offline(two, three):
+        two.ok("todo", "cancel", todo, "--reason", "Obsolete", "--agent-id", "b")
+        three.ok("todo", "cancel", todo, "--reason", "Too dear", "--agent-id", "b")
     one.ok("todo", "complete", todo)
     reasons = set()
     for clash in sync(two, three)["conflicts"]:
@@ -175,7 +178,8 @@ def test_a_lease_does_not_outlive_work_closed_or_parked_elsewhere(pair):
     one, two, todo = pair
     other = one.add("Other")
     sync(one, two)
-    two.ok("todo", "cancel", todo), two.ok("todo", "block", other)
+    with offline(two):
+        two.ok("todo", "cancel", todo), two.ok("todo", "block", other)
     for each in (todo, other):
         one.ok("task-lease", "acquire", each, "--agent-id", "a")
     sync(two)
@@ -217,8 +221,9 @@ def test_a_broken_or_removed_file_does_not_swallow_an_edit(pair):
     with one.by_hand() as folder:
         (folder / one.file_of(todo)).write_text("title: [@name\n")
         (folder / one.file_of(other)).unlink()
-    for each in (todo, other):
-        two.ok("todo", "update", each, "--title", "Edited")
+    with offline(two):
+        for each in (todo, other):
+            two.ok("todo", "update", each, "--title", "Edited")
     clashes = {each["todo_id"]: each["conflict_id"] for each in sync(one, two)["conflicts"]}
     assert titles(two) == ["Edited", "Edited"]
     assert two.fails("conflict", "resolve", clashes[todo], "--take", "theirs")["code"] == "unreadable_record"
@@ -278,8 +283,9 @@ def test_offline_todos_with_equal_titles_keep_their_ids_and_links(pair):
 
 def test_histories_that_merged_each_other_merge_without_a_false_clash(team, pair):
     one, two, todo = pair
-    one.ok("todo", "update", todo, "--title", "First")
-    two.ok("todo", "update", todo, "--priority", "P2")
+    with offline(one, two):
+        one.ok("todo", "update", todo, "--title", "First")
+        two.ok("todo", "update", todo, "--priority", "P2")
     two.git("push", "-q", "origin", "loopx/state:refs/heads/aside")
     one.git("push", "-q", "origin", "loopx/state")
     one.git("fetch", "-q", "origin", "aside")

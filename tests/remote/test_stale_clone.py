@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.remote.support import sync, tree
+from tests.remote.support import offline, sync, tree
 
 
 def supersede(clone, todo, *flags):
@@ -23,8 +23,9 @@ def test_guards_added_elsewhere_reach_the_last_replacement(pair, replacement_fir
     one, two, todo = pair
     needed = one.add("Needed", "--role", "user")
     guards = ("--validate", "false", "--decision-scope", "deploy", "--excluded-agent", "b")
-    one.ok("todo", "update", todo, *guards, "--depends-on", needed, "--write-scope", "src/**")
-    new = supersede(two, supersede(two, todo, "--agent-id", "b"), "--agent-id", "b")
+    with offline(one, two):
+        one.ok("todo", "update", todo, *guards, "--depends-on", needed, "--write-scope", "src/**")
+        new = supersede(two, supersede(two, todo, "--agent-id", "b"), "--agent-id", "b")
     order = (two, one, two) if replacement_first else (one, two, one)
     assert sync(*order)["conflicts"] == [] and tree(one) == tree(two)
     fields = ("validators", "decision_scopes", "excluded_agents", "depends_on", "write_scopes")
@@ -79,6 +80,25 @@ def test_an_agent_cannot_stop_work_under_a_lease_that_it_has_not_seen(pair, verb
     assert (two.show(todo)["status"], two.show(todo)["reason"]) == (clashes[todo]["ours"], "Stale")
     sync(two, one)
     assert one.show(todo)["status"] == clashes[todo]["ours"]
+
+
+@pytest.mark.parametrize("verb", ["cancel", "block", "defer", "supersede"])
+def test_an_agent_cannot_stop_work_under_a_claim_that_it_has_not_seen(pair, verb):
+    one, two, todo = pair
+    one.ok("todo", "claim", todo, "--agent-id", "a")
+    stopped = two.ok("todo", verb, todo, "--reason", "Stale", "--agent-id", "b")
+    assert "conflict" in stopped["warnings"][0] and offered(two, "b") is None
+    (clash,) = [each for each in sync(two, one)["conflicts"] if each["todo_id"] == todo]
+    assert "claimed by a" in clash["cause"] and not clash["holds_work"]
+    assert one.ok("todo", "complete", todo, "--agent-id", "a")["todo"]["status"] == "done"
+
+
+@pytest.mark.parametrize("who", [(), ("--agent-id", "a")])
+def test_a_person_or_the_claimer_may_cancel_work_claimed_elsewhere(pair, who):
+    one, two, todo = pair
+    one.ok("todo", "claim", todo, "--agent-id", "a")
+    two.ok("todo", "cancel", todo, *who)
+    assert sync(one)["conflicts"] == [] and one.show(todo)["status"] == "cancelled"
 
 
 @pytest.mark.parametrize("verb", ["complete", "cancel", "supersede"])

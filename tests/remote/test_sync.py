@@ -323,3 +323,15 @@ def test_a_relative_url_works_from_any_worktree_and_a_final_slash_changes_nothin
     one.git("worktree", "add", "--detach", deep := tmp_path / "far/away/tree", "loopx/state")
     Project(deep).add("From afar")
     assert Project(deep).ok("sync")["pushed_count"] == 1
+
+
+def test_a_clones_first_sync_checks_what_came_since_it_was_cloned(team, pair):
+    one, _, todo = pair
+    late = team.clone("late")
+    late.ok("init", "--no-hooks")
+    with one.by_hand() as folder:
+        (folder / one.file_of(todo)).unlink()
+    one.git("push", "-q", "origin", "loopx/state")
+    late.ok("remote", "set", "origin")
+    (held,) = sync(late)["conflicts"]
+    assert held["todo_id"] == todo and titles(late) == ["Shared"]

@@ -106,7 +106,7 @@ def resolve(result: Result) -> Iterator[str]:
     conflict, side, left = result["conflict"], result["taken"], result["remaining_count"]
     kept = "left as it is" if side == "current" else f"now {_brief(conflict[side])}"
     yield f"Settled {conflict['conflict_id']}: the {_what(conflict)} is {kept}"
-    yield paint(f"{count(left, 'conflict')} left." if left else "Next: loopx sync", "dim")
+    yield paint(f"{count(left, 'conflict')} left." if left else "No conflict is left.", "dim")
 
 
 def _conflict(conflict: Result) -> Iterator[str]:
