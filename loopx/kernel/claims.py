@@ -39,7 +39,7 @@ def claim(draft: Draft, request: Claim) -> Claimed:
     if request.todo_id:
         todo = draft.todo(request.todo_id)
     else:
-        parents.close_finished(draft, draft.goal().goal_id)  # a merge or the clock may have freed one
+        parents.catch_up(draft, draft.goal().goal_id)
         answer = verdict(Eligibility(draft, draft.goal(), request.available_capabilities), agent)
         if answer.selected is None:
             return {"todo": None, "reason": answer.reason}

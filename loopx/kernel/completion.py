@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from loopx.errors import Conflict, Refused, UsageError
-from loopx.kernel import ownership, parents, todos
+from loopx.kernel import ownership, todos
 from loopx.kernel.cards import TodoCard, TodoResult, todo_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import HINTS, Eligibility, Hold
@@ -125,7 +125,6 @@ def complete(
             no_follow_up=request.no_follow_up,
             successors=(*todo.successors, successor.todo_id) if successor else todo.successors,
         )
-        parents.follow_children(draft)  # now, so that a run in the same commit sees the parents closed
     elif request.next:
         earlier = (draft.state.todo(todo.goal_id, each) for each in todo.successors)
         successor = next((each for each in earlier if each and each.title == request.next), None)

@@ -14,7 +14,7 @@ from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
-from loopx.model.todo import Todo
+from loopx.model.todo import Todo, waits_for
 
 # A change to one of these on any todo can be what a parent was waiting for.
 RELEASING_FIELDS = ("status", "parent", "optional", "cadence", "depends_on", "resume_when")
@@ -35,10 +35,23 @@ def follow_children(draft: Draft) -> None:
         if old and (new.closes_with_children or _differ(old, new)):
             goal_ids.add(new.goal_id)
     for goal_id in sorted(goal_ids):
-        close_finished(draft, goal_id)
+        _close_finished(draft, goal_id)
 
 
-def close_finished(draft: Draft, goal_id: str) -> None:
+def catch_up(draft: Draft, goal_id: str) -> None:
+    """Before work is handed out, act on what no write has: a merge, a hand edit, or the clock."""
+    parent_ids = set(draft.state.census(goal_id)["parents"])
+    if parent_ids:
+        todos = draft.state.todos(goal_id)
+        closed_parents = parent_ids - {todo.todo_id for todo in todos}
+        for child in todos:
+            # One with waits or children of its own may be a follow-up, which the parent rightly left behind.
+            if child.parent in closed_parents and not waits_for(child) and child.todo_id not in parent_ids:
+                _reopen_ancestors(draft, child)
+    _close_finished(draft, goal_id)
+
+
+def _close_finished(draft: Draft, goal_id: str) -> None:
     """Close each parent that has no work of its own, and that nothing holds any more."""
     if not _may_have_finished(draft, goal_id):
         return

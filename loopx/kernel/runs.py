@@ -5,6 +5,7 @@ from typing import Any, cast
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
+from loopx.kernel import parents
 from loopx.kernel.cards import RunCard, run_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import given, option, request, writes
@@ -19,6 +20,7 @@ class RunResult(TypedDict):
 
 def append(draft: Draft, goal: Goal, classification: str, **values: Any) -> Run:
     """Add a run. Call it after the decision's other changes: it notes the state that it saw."""
+    parents.follow_children(draft)  # the parents that close are among those changes
     run = Run(
         goal_id=goal.goal_id,
         run_id=draft.new_id("run"),

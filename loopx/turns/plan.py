@@ -70,7 +70,7 @@ def plan(draft: Draft, repo: Repo, options: Planning, lost_usd: float = 0.0) -> 
     """
     goal = draft.goal()
     _clear_dead_turns(draft, goal)
-    parents.close_finished(draft, goal.goal_id)
+    parents.catch_up(draft, goal.goal_id)
     decision = _ask(draft, goal, options)
     found = Plan("wait", decision["state"], "wait", decision["reason"], goal, decision)
     if landing := _signed_off(draft, repo, found, options):

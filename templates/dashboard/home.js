@@ -72,11 +72,11 @@ function gateCard(project, gate, revision) {
   const deferred = gate.decision === "defer";
   const decide = (verb, fields) => {
     const done = { approve: t("Approved"), reject: t("Rejected"), defer: t("Deferred") }[verb];
-    // With choices on offer the text says why. Without, it is the answer that a "yes" carries.
-    const said = gate.options.length || verb !== "approve" ? { answer: fields.choice, reason: fields.text } : { answer: fields.text };
+    // Beside a choice the text says why. Alone, it is the answer that a "yes" carries.
+    const said = fields.choice || verb !== "approve" ? { answer: fields.choice, reason: fields.text } : { answer: fields.text };
     write(`gate ${verb}`, { project, goal_id: gate.goal_id, gate_id: gate.gate_id, if_revision: revision, ...said }, done);
   };
-  const choices = gate.options.map((value) => h("label.choice", { key: value }, h("input", { type: "radio", name: "choice", value, required: true }), value));
+  const choices = gate.options.map((value) => h("label.choice", { key: value }, h("input", { type: "radio", name: "choice", value }), value));
   return h("article.card.need", { key: `${project} ${gate.goal_id} ${gate.gate_id}`, "data-gate": gate.gate_id },
     origin(deferred ? "deferred" : "gate", deferred ? t("Deferred") : t("Question"), project, gate.goal_id,
       h("span.end.row.muted", gate.asked_by && part.person(gate.asked_by), part.when(gate.created_at))),
@@ -88,11 +88,11 @@ function gateCard(project, gate, revision) {
           part.noDefault(),
           choices.length > 0 && h("div.row", { role: "radiogroup", "aria-label": t("Choices") }, choices),
           h("div.row",
-            part.field("text", choices.length ? t("Reason (optional)") : t("Answer or reason (optional)"), { class: "grow" }),
+            part.field("text", t("Answer or reason (optional)"), { class: "grow" }),
             h("button.primary", { value: "approve" }, t("Approve")),
             h("button", { value: "reject", formnovalidate: true }, t("Reject")),
             h("button", { value: "defer", formnovalidate: true }, t("Defer"))))
-      : [h("div.row", gate.options.map((each) => h("span.choice", each))), command(project, `loopx gate approve ${gate.gate_id} --goal-id ${gate.goal_id}`)],
+      : [h("div.row", gate.options.map((each) => h("span.choice", each))), command(project, `loopx gate approve ${gate.gate_id} --goal-id ${gate.goal_id}${gate.options.length ? " --answer TEXT" : ""}`)],
   );
 }
 

@@ -123,7 +123,7 @@ def test_a_replacement_takes_the_place_of_a_parent_or_a_child(goal):
     assert status(goal, parent) == "done"
 
 
-def test_a_parent_that_a_hand_edit_freed_costs_no_claim(goal):
+def test_a_parent_follows_a_hand_edit_before_work_is_handed_out(goal):
     parent = goal.add("parent")
     one, two = (goal.add(title, "--parent", parent) for title in ("one", "two"))
     done(goal, one)
@@ -132,6 +132,12 @@ def test_a_parent_that_a_hand_edit_freed_costs_no_claim(goal):
         file.write_text(file.read_text().replace("status: open", "status: done"))
     assert goal.ok("todo", "claim", "--next", "--agent-id", "a")["todo"] is None
     assert status(goal, parent) == "done"
+    late = goal.add("late")
+    with goal.by_hand() as folder:
+        file = folder / goal.file_of(late)
+        file.write_text(file.read_text() + f"parent: {parent}\n")
+    assert goal.ok("todo", "claim", "--next", "--agent-id", "a")["todo"]["todo_id"] == late
+    assert status(goal, parent) == "open"
 
 
 def test_turns_are_spent_on_the_children_alone(goal):
@@ -143,6 +149,7 @@ def test_turns_are_spent_on_the_children_alone(goal):
     goal.ok("run", "--agent", "a", "--until-idle", "--host-command", host)
     assert [run["todo_id"] for run in goal.ok("history")["runs"]] == children[::-1]
     assert (status(goal, parent), goal.show(parent)["last_landed_part"]) == ("done", children[1])
+    assert "stale_latest_run_projection" not in json.dumps(goal.ok("status"))
     after = goal.add("after", "--depends-on", parent)
     assert ready(goal) == ["after"]
     goal.git("update-ref", "refs/heads/loopx-work/g", "HEAD")
