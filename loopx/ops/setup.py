@@ -108,14 +108,18 @@ def setup(session: Session, decide: Any, *, no_hooks: bool, alone: bool = False)
             warnings.append(
                 f"Before claiming, choose: `loopx remote set {remote}` to share, or `loopx init --local`."
             )
+    is_init = session.operation.name == "init"
     if no_hooks:
         upkeep.decline(repo)
-    elif not record.is_turned_off(repo):
+    elif record.is_turned_off(repo):
+        if is_init:
+            warnings.append(upkeep.TURNED_OFF)
+    elif is_init or before.branch is None:
         from loopx.githooks.install import installer
 
         report = installer.install(repo)
         warnings += report["warnings"]
         result["installed_hooks"] = [each["name"] for each in report["hooks"] if report["changed"]]
-    elif session.operation.name == "init":
-        warnings.append(upkeep.TURNED_OFF)
+    else:
+        warnings += upkeep.ensure_installed(repo)
     return {**result, "adopted": adopted, "warnings": warnings}

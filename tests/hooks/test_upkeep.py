@@ -229,6 +229,7 @@ def test_no_hooks_in_a_guarded_clone_leaves_it_guarded(project):
 def test_a_write_on_a_server_adds_no_hook(project, tmp_path):
     server = Clone(project.loopx.clone(tmp_path / "server.git", "--bare").path)
     assert write_state(server) == []
+    server.loopx.ok("bootstrap", "--goal-id", "h", "--objective", "More")
     assert not (server.path / "hooks/pre-receive").exists()
 
 
