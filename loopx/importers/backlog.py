@@ -23,6 +23,8 @@ from loopx.store.yamltext import BadText
 FOLDERS = ("tasks", "completed", "drafts", "archive")  # of two records with one id, the earlier keeps it
 PRIORITIES = {"critical": "P0", "urgent": "P0", "high": "P1", "medium": "P2", "": "P2", "low": "P3"}
 WITHDRAWN = ("won't_do", "wont_do", "won't_fix", "wontfix", "cancelled", "canceled", "rejected", "duplicate")
+DEFAULT_STATUSES = ["to_do", "in_progress", "done"]
+EDGES = {"parent_task_id": "parent", "parent": "parent", "dependencies": "depends_on"}
 MOST_REPAIRS = 50
 _MARKER = re.compile(r"^[ \t]*<!-- *[A-Z_]+(?::[A-Z_]+)*:(?:BEGIN|END) *-->[ \t]*(?:\n|\Z)", re.MULTILINE)
 _VALUE = re.compile(r"(\s*(?:- +|[\w-]+: +))(\S.*)")
@@ -34,9 +36,11 @@ _ID = re.compile(r"(?:([a-z][\w-]*?)-)?(\d{1,18}(?:\.\d{1,18})*)")
 
 
 class Page(NamedTuple):
-    folders: tuple[str, ...]
+    """One Markdown file."""
+
+    folders: tuple[str, ...]  # those that it is in, outermost first and in lower case
     path: str
-    data: Data
+    data: Data  # its front matter
     body: str
 
     @property
@@ -44,135 +48,167 @@ class Page(NamedTuple):
         return self.folders[:1] == ("archive",)
 
 
+# The prefix and the page of each task, by the numbers in its id.
+TasksByNumber = dict[tuple[int, ...], list[tuple[str, Page]]]
+
+
 def read(reader: files.Reader, path: str) -> Source:
     """`path` is the backlog folder, or the project that has it."""
     source = Source("backlog-md", "Backlog.md", missing_blocks=True)
     root, config = _locate(reader, Path(path))
-    tasks, milestones = [], {}
+    tasks = []
+    milestones = {}
     for page in _pages(reader, root, source):
-        if {*page.folders[:2]} & {"milestones"}:
-            milestones[as_keyword(page.data.get("id"))] = as_text(page.data.get("title"))
-            source.warn("A milestone is no todo; its tasks link to its title", as_text(page.data.get("id")))
-        elif not as_text(page.data.get("id")).strip() or not as_text(page.data.get("title")).strip():
+        page_id = as_text(page.data.get("id"))
+        title = as_text(page.data.get("title"))
+        if "milestones" in page.folders[:2]:
+            milestones[as_keyword(page_id)] = title
+            source.warn("A milestone is no todo; its tasks link to its title", page_id)
+        elif not page_id.strip() or not title.strip():
             source.skip("for want of an id or a title", page.path)
         else:
             tasks.append(page)
-    known: dict[tuple[int, ...], list[tuple[str, Page]]] = {}
+    known: TasksByNumber = {}
     for page in tasks:
-        prefix, number = _identity(as_text(page.data["id"]))
+        prefix, number = _split_id(as_text(page.data["id"]))
         known.setdefault(number, []).append((prefix, page))
-    items = [_item(page, config, known, milestones) for page in tasks]
-    named = as_text(config.get("project_name")).strip()
-    source.goals.append(
-        ParsedGoal(items, goal={"objective": f"Work through the backlog of {named}."} if named else {})
-    )
+    parsed = ParsedGoal([_item(page, config, known, milestones) for page in tasks])
+    project_name = as_text(config.get("project_name")).strip()
+    if project_name:
+        parsed.goal["objective"] = f"Work through the backlog of {project_name}."
+    source.goals.append(parsed)
     return source
 
 
 def _locate(reader: files.Reader, path: Path) -> tuple[Path, Data]:
+    """The backlog folder and its configuration."""
     config = _config(reader, path / "backlog.config.yml")
-    for root in (path / (as_text(config.get("backlog_directory")) or "backlog"), path / ".backlog", path):
+    configured = as_text(config.get("backlog_directory")) or "backlog"
+    for root in (path / configured, path / ".backlog", path):
         if any((root / folder).is_dir() for folder in FOLDERS):
-            return root, config or _config(reader, root / "config.yml") or _config(
-                reader, root / "config.yaml"
-            )
+            config = config or _config(reader, root / "config.yml") or _config(reader, root / "config.yaml")
+            return root, config
     message = f"{files.place(str(path))} has no folder called {', '.join(FOLDERS[:-1])} or archive."
     raise Refused("invalid_input", message, "Name the project's backlog folder.")
 
 
 def _config(reader: files.Reader, path: Path) -> Data:
+    if not path.is_file():
+        return {}
     with files.located(str(path)):
-        return _yaml(reader.text(str(path), codec.MAX_BYTES)) if path.is_file() else {}
+        return _lenient_yaml(reader.text(str(path), codec.MAX_BYTES))
 
 
 def _pages(reader: files.Reader, root: Path, source: Source) -> list[Page]:
+    """The tasks and milestones that can be read, in the order of `FOLDERS`."""
+    top_folders = (*FOLDERS, "milestones")
     pages = []
     for path in sorted(root.rglob("*")):
-        if (
-            path.name.lower() == "readme.md"
-            or path.name[0] == "."
-            or (path.is_dir() and not path.is_symlink())
-        ):
+        is_real_folder = path.is_dir() and not path.is_symlink()
+        if is_real_folder or path.name.lower() == "readme.md" or path.name.startswith("."):
             continue
         name = path.relative_to(root).as_posix()
-        markdown = path.suffix.lower() == ".md"
-        folders = tuple(name.lower().split("/")[: None if path.is_dir() else -1])
-        if not folders or (folders[0] not in FOLDERS and folders[0] != "milestones"):
-            if markdown:
+        is_markdown = path.suffix.lower() == ".md"
+        folders = tuple(name.lower().split("/"))
+        if not path.is_dir():
+            folders = folders[:-1]
+        if not folders or folders[0] not in top_folders:
+            if is_markdown:
                 source.skip("as it is not in a folder of tasks", name)
             continue
-        if not markdown or not path.is_file() or not path.resolve().is_relative_to(root.resolve()):
+        if not is_markdown or not path.is_file() or not path.resolve().is_relative_to(root.resolve()):
             source.skip("as it is not a .md file in the folder", name)
             continue
         try:
-            pages.append(Page(folders, name, *_page(reader.text(str(path), codec.MAX_BYTES))))
+            data, body = _split_page(reader.text(str(path), codec.MAX_BYTES))
         except BadText as error:
-            source.skip(
-                "as it could not be read", f"{name}{f', line {error.line}' if error.line else ''}: {error}"
-            )
-    return sorted(pages, key=lambda page: (*FOLDERS, "milestones").index(page.folders[0]))
+            if error.line:
+                name += f", line {error.line}"
+            source.skip("as it could not be read", f"{name}: {error}")
+        else:
+            pages.append(Page(folders, name, data, body))
+    return sorted(pages, key=lambda page: top_folders.index(page.folders[0]))
 
 
-def _page(text: str) -> tuple[Data, str]:
+def _split_page(text: str) -> tuple[Data, str]:
+    """A file's front matter, and its body without Backlog.md's section markers."""
     head, body = codec.front_matter(text)
-    above = text[: len(text) - len(text.lstrip())].count("\n") + 1
+    lines_above = text[: len(text) - len(text.lstrip())].count("\n") + 1
     try:
-        return _yaml(head), _MARKER.sub("", body).lstrip("\n").rstrip()
+        data = _lenient_yaml(head)
     except BadText as error:
-        raise BadText(str(error), error.line and error.line + above) from None
+        raise BadText(str(error), error.line and error.line + lines_above) from None
+    return data, _MARKER.sub("", body).lstrip("\n").rstrip()
 
 
-def _yaml(text: str) -> Data:
-    """People and agents write `reporter: @ann` and `title: Fix: it`. Such a value is quoted first."""
+def _lenient_yaml(text: str) -> Data:
+    """Parse front matter, quoting values such as `reporter: @ann` that people and agents leave bare."""
     lines = _TITLE.sub(lambda match: match[1] + _quoted(match[2].rstrip()), text).split("\n")
-    first = None
+    errors = []
     for _ in range(MOST_REPAIRS):
         try:
             return as_fields(yamltext.parse("\n".join(lines))[0])
         except BadText as error:
-            first = first or error
-            at = min(error.line or 1, len(lines)) - 1
-            match = _VALUE.fullmatch(lines[at].rstrip()) if isinstance(error, yamltext.BadSyntax) else None
-            if not match or _UNCLEAR.match(match[2]):
+            errors.append(error)
+            index = min(error.line or 1, len(lines)) - 1
+            repaired = _quote_value(lines[index])
+            if repaired is None or not isinstance(error, yamltext.BadSyntax):
                 break
-            listed = match[2][0] + match[2][-1] == "[]"
-            value = [each.strip(" '\"") for each in match[2][1:-1].split(",")] if listed else match[2]
-            lines[at] = match[1] + _quoted(value)
-    assert first
-    raise first
+            lines[index] = repaired
+    raise errors[0]
 
 
-def _identity(spelt: str) -> tuple[str, tuple[int, ...]]:
+def _quote_value(line: str) -> str | None:
+    """The line with its value in quotes, or None if it is not clear what the value is."""
+    match = _VALUE.fullmatch(line.rstrip())
+    if not match or _UNCLEAR.match(match[2]):
+        return None
+    key, value = match.groups()
+    if value.startswith("[") and value.endswith("]"):
+        return key + _quoted([each.strip(" '\"") for each in value[1:-1].split(",")])
+    return key + _quoted(value)
+
+
+def _split_id(task_id: str) -> tuple[str, tuple[int, ...]]:
     """`BACK-355.02` is `back` and (355, 2). An id of another shape is all prefix."""
-    match = _ID.fullmatch(spelt.strip().lower())
-    return (
-        (match[1] or "task", tuple(map(int, match[2].split(".")))) if match else (spelt.strip().lower(), ())
-    )
+    task_id = task_id.strip().lower()
+    match = _ID.fullmatch(task_id)
+    if not match:
+        return task_id, ()
+    return match[1] or "task", tuple(map(int, match[2].split(".")))
 
 
-def _target(spelt: str, page: Page, known: dict[tuple[int, ...], list[tuple[str, Page]]]) -> str:
-    """Links say `task-8` or `8` whatever the project's prefix is. Archiving frees an id for reuse."""
-    prefix, number = _identity(spelt)
-    same = known.get(number, [])
-    found = [other for its, other in same if its == prefix]
-    found = found or [other for its, other in same if number and prefix == "task" and its != "draft"]
-    found.sort(key=lambda other: other.archived != page.archived)
-    return found[0].path if found else spelt.strip()
+def _target(reference: str, page: Page, known: TasksByNumber) -> str:
+    """The key of the task that `page` refers to. `task-8` and `8` fit whatever the project's prefix is."""
+    prefix, number = _split_id(reference)
+    candidates = known.get(number, [])
+    found = [other for other_prefix, other in candidates if other_prefix == prefix]
+    if not found and number and prefix == "task":
+        found = [other for other_prefix, other in candidates if other_prefix != "draft"]
+    if not found:
+        return reference.strip()
+    # Archiving frees an id for reuse, so a live task means a live one, and an archived task an archived one.
+    return min(found, key=lambda other: other.archived != page.archived).path
 
 
-def _item(
-    page: Page, config: Data, known: dict[tuple[int, ...], list[tuple[str, Page]]], milestones: dict[str, str]
-) -> ParsedTodo:
+def _item(page: Page, config: Data, known: TasksByNumber, milestones: dict[str, str]) -> ParsedTodo:
     data = dict(page.data)
-    edges = [
-        (kind, _target(spelt, page, known))
-        for kind, key in (("parent", "parent_task_id"), ("parent", "parent"), ("depends_on", "dependencies"))
-        for spelt in _listed(data.pop(key, None))
-    ]
-    if milestone := as_text(data.pop("milestone", None)).strip():
+    edges = []
+    for key, kind in EDGES.items():
+        for reference in _comma_list(data.pop(key, None)):
+            edges.append((kind, _target(reference, page, known)))
+    milestone = as_text(data.pop("milestone", None)).strip()
+    if milestone:
         edges.append(("milestone", milestones.get(as_keyword(milestone)) or milestone))
-    values = take(data, labels="labels", action_kind="type", created_by="reporter")
-    values |= take(data, created_at="created_date", updated_at="updated_date", closed_at="completed_date")
+    values = take(
+        data,
+        labels="labels",
+        action_kind="type",
+        created_by="reporter",
+        created_at="created_date",
+        updated_at="updated_date",
+        closed_at="completed_date",
+    )
     priority = data.pop("priority", None)
     status, reason = _status(page, config)
     values.update(title=as_text(data.pop("title")), description=page.body, status=status, reason=reason)
@@ -182,46 +218,38 @@ def _item(
         values["closed_at"] = values["closed_at"] or values["updated_at"] or values["created_at"]
     source_id = as_text(data.pop("id")).strip()
     extra = {key: _joined(value) for key, value in data.items()}
-    return ParsedTodo(source_id, values, {**extra, "folder": "/".join(page.folders)}, page.path, edges)
+    extra["folder"] = "/".join(page.folders)
+    return ParsedTodo(source_id, values, extra, page.path, edges)
 
 
-def _listed(value: object) -> list[str]:
-    return [each for listed in as_list(value) for each in as_list(as_text(listed).split(","))]
+def _comma_list(value: object) -> list[str]:
+    items = []
+    for each in as_list(value):
+        items += as_list(as_text(each).split(","))
+    return items
 
 
 def _joined(value: object) -> object:
-    return (
-        ", ".join(value)
-        if isinstance(value, list) and all(isinstance(each, str) for each in value)
-        else value
-    )
+    """A list of texts as one text. Any other value stays as it is."""
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return ", ".join(value)
+    return value
 
 
 def _status(page: Page, config: Data) -> tuple[str, str | None]:
-    """The folder has the last word on whether a task is live. The last configured status means done."""
-    spelt = as_text(page.data.get("status"))
-    status = as_keyword(spelt)
-    statuses = [as_keyword(each) for each in _listed(config.get("statuses"))] or [
-        "to_do",
-        "in_progress",
-        "done",
-    ]
+    """The todo's status, and the reason for it. The last configured status means done."""
+    written = as_text(page.data.get("status"))
+    status = as_keyword(written)
+    statuses = [as_keyword(each) for each in _comma_list(config.get("statuses"))] or DEFAULT_STATUSES
     if status in WITHDRAWN:
-        return "cancelled", f"Its status in Backlog.md was {spelt}."
+        return "cancelled", f"Its status in Backlog.md was {written}."
     if status in ("done", statuses[-1]) or page.folders[0] == "completed":
         return "done", None
     if page.archived:
         return "cancelled", "It was archived in Backlog.md."
     if page.folders[0] == "drafts" or status == "draft":
         return "deferred", "It was a draft in Backlog.md."
-    if status in (
-        "",
-        "to_do",
-        "todo",
-        "open",
-        "ready",
-        statuses[0],
-        as_keyword(config.get("default_status")),
-    ):
+    default = as_keyword(config.get("default_status"))
+    if status in ("", "to_do", "todo", "open", "ready", statuses[0], default):
         return "open", None
-    return "blocked", f"Its status in Backlog.md was {spelt}. Reopen it if nobody is on it."
+    return "blocked", f"Its status in Backlog.md was {written}. Reopen it if nobody is on it."

@@ -1,4 +1,4 @@
-"""The files that people hand us: their limits, their JSON, and errors that say where."""
+"""Reading input files: size limits, decoding, JSON, and errors that name the file and line."""
 
 import hashlib
 import json
@@ -54,7 +54,7 @@ class Reader:
                     content = file.read(most + 1)
         except OSError as error:
             raise BadText(f"cannot be read ({error.strerror})") from None
-        self.saw(content)
+        self.include(content)
         if len(content) > most:
             raise BadText(f"larger than the limit of {most >> 20} MB")
         return self._decode(path, content).replace("\r\n", "\n").replace("\r", "\n")
@@ -79,7 +79,8 @@ class Reader:
             )
         return text
 
-    def saw(self, content: bytes) -> None:
+    def include(self, content: bytes) -> None:
+        """Count `content` among what the idempotency key covers."""
         self._digest.update(content)
 
     def seal(self) -> None:
@@ -88,8 +89,12 @@ class Reader:
 
 def place(path: str, line: int | None = None) -> str:
     """Where something is, for a message. Folders are left out: they may be private."""
-    name = "stdin" if path == "-" else os.path.basename(os.path.abspath(path))
-    return f"{name}, line {line}" if line else name
+    name = "stdin"
+    if path != "-":
+        name = os.path.basename(os.path.abspath(path))
+    if line:
+        return f"{name}, line {line}"
+    return name
 
 
 @contextmanager
@@ -113,36 +118,41 @@ def json_objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """
     decoder = json.JSONDecoder(
         parse_float=str,
-        parse_int=lambda digits: int(digits) if len(digits) < 20 else digits,
+        parse_int=_integer,
         parse_constant=_no_constant,
-        object_pairs_hook=_unique,
+        object_pairs_hook=_unique_keys,
     )
-    line, start, end, lists = 1, 0, 0, 0
+    line = 1
+    start = end = 0  # of the last object
+    open_lists = 0
     for _ in range(MAX_RECORDS + 1):
         gap = _GAP.match(text, end)
         assert gap
-        line, start = line + text.count("\n", start, gap.end()), gap.end()
-        lists += gap[0].count("[") - gap[0].count("]")
-        if start == len(text) and lists <= 0:
+        line += text.count("\n", start, gap.end())
+        start = gap.end()
+        open_lists += gap[0].count("[") - gap[0].count("]")
+        if start == len(text) and open_lists <= 0:
             return
         if not text.startswith("{", start):
-            raise _broken(text, start, start, "expected a JSON object")
+            raise _syntax_error(text, start, start, "expected a JSON object")
         try:
             found, end = decoder.raw_decode(text, start)
-            if text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH and _deep(found):
+            if text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH and _is_too_deep(found):
                 raise RecursionError
         except RecursionError:
             raise too_deep(line) from None
         except json.JSONDecodeError as error:
-            raise _broken(text, start, error.pos, f"invalid JSON: {error.msg.removesuffix(' at')}") from None
+            raise _syntax_error(
+                text, start, error.pos, f"invalid JSON: {error.msg.removesuffix(' at')}"
+            ) from None
         except ValueError as error:
             raise BadText(f"invalid JSON: {error}", line) from None
         yield line, found
     raise too_many()
 
 
-def _broken(text: str, start: int, at: int, cause: str) -> BadText:
-    """A line that was left unfinished is noticed only at what follows it."""
+def _syntax_error(text: str, start: int, at: int, cause: str) -> BadText:
+    """The error for bad JSON at `at`. The parser notices an unfinished line only on the next one."""
     if text.startswith(_CONFLICT, at):
         cause = "a merge conflict is unsettled here"
     elif at == len(text):
@@ -160,18 +170,25 @@ def too_deep(line: int) -> BadText:
     return BadText(f"nested deeper than the limit of {MAX_DEPTH}", line)
 
 
-def _deep(value: Any, depth: int = 0) -> bool:
-    if not isinstance(value, dict | list):
+def _is_too_deep(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
         return False
-    inner = value.values() if isinstance(value, dict) else value
-    return depth >= MAX_DEPTH or any(_deep(each, depth + 1) for each in inner)
+    return depth >= MAX_DEPTH or any(_is_too_deep(each, depth + 1) for each in value)
+
+
+def _integer(digits: str) -> int | str:
+    if len(digits) < 20:
+        return int(digits)
+    return digits
 
 
 def _no_constant(word: str) -> None:
     raise ValueError(f"{word} is not a value")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         twice = Counter(key for key, _ in pairs).most_common(1)[0][0]

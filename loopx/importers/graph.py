@@ -12,14 +12,14 @@ from loopx.model.todo import Todo, waits_for
 
 def stored_ids(state: State, goal_id: str) -> dict[str, str]:
     """The id of each of a goal's todos, by its lower case, without reading any of them."""
-    ids = (
-        layout.stem(name)
-        for top in ("todos", "archive")
-        for folder in folders(state.tree, f"goals/{goal_id}/{top}")
-        if layout.folder_kind(folder) is Todo
-        for name in state.tree.listing(folder)[0]
-    )
-    return {each.lower(): each for each in ids}
+    ids = {}
+    for top in ("todos", "archive"):
+        for folder in folders(state.tree, f"goals/{goal_id}/{top}"):
+            if layout.folder_kind(folder) is Todo:
+                for name in state.tree.listing(folder)[0]:
+                    todo_id = layout.stem(name)
+                    ids[todo_id.lower()] = todo_id
+    return ids
 
 
 def new_cycles(state: State, goal_id: str, arriving: Iterable[Todo]) -> Iterator[tuple[str, list[str]]]:
@@ -30,8 +30,13 @@ def new_cycles(state: State, goal_id: str, arriving: Iterable[Todo]) -> Iterator
         todo = new.get(todo_id) or state.todo(goal_id, todo_id)
         if todo is None:
             return ()
-        return waits_for(todo) if kind == "dependency" else (todo.parent,) if todo.parent else ()
+        if kind == "dependency":
+            return waits_for(todo)
+        if todo.parent:
+            return (todo.parent,)
+        return ()
 
     for kind in ("dependency", "parent"):
-        found = cycles(new, partial(edges, kind))
-        yield from ((kind, cycle) for cycle in found if any(each in new for each in cycle))
+        for cycle in cycles(new, partial(edges, kind)):
+            if any(each in new for each in cycle):
+                yield kind, cycle

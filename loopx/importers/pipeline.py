@@ -1,4 +1,4 @@
-"""The one way in from another tool: add what is new, mask what is private, and report the rest."""
+"""Drafting another tool's parsed records: add what is new, mask what is private, and report the rest."""
 
 from collections import Counter
 from copy import copy
@@ -22,6 +22,7 @@ from loopx.model import layout
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.record import Document, Record
+from loopx.model.run import Run
 from loopx.model.todo import STATUSES, Lease
 from loopx.store.screen import Screen
 from loopx.store.yamltext import BadText
@@ -51,23 +52,26 @@ class Import:
     """One attempt to draft a source's records."""
 
     def __init__(self, draft: Draft, screen: Screen, source: Source) -> None:
-        self.draft, self.screen = draft, screen
-        self.source = copy(source)  # after a lost race, the next attempt starts from the reader's notes
+        self.draft = draft
+        self.screen = screen
+        self.source = copy(source)  # after a lost race, the next attempt starts from the reader's warnings
         self.source.warnings = {reason: list(names) for reason, names in source.warnings.items()}
         self.imported = self.existing = self.redacted = 0
 
     def run(self, limit: int) -> Report:
         """`limit` is how many records each warning names; 0 for all."""
         reports = [self._import_goal(parsed) for parsed in self.source.goals]
-        about = reports[0]["goal_id"] if len(reports) == 1 else None
+        about = None
+        if len(reports) == 1:
+            about = reports[0]["goal_id"]
         self.draft.say(f"Import {self.imported:,} todos from {self.source.title}", about)
         for name in self.source.unused_fields:
             self.source.warn("These fields have no place here, and stay behind", name)
         warnings = []
         for reason, names in self.source.warnings.items():
-            more = (
-                f", and {len(names) - limit:,} more (--limit 0 names all)" if 0 < limit < len(names) else ""
-            )
+            more = ""
+            if 0 < limit < len(names):
+                more = f", and {len(names) - limit:,} more (--limit 0 names all)"
             text = f"{reason} ({len(names):,}): {', '.join(names[: limit or None])}{more}."
             warnings.append(self.screen.redact(text.encode(errors="replace").decode()))
         return {
@@ -89,33 +93,39 @@ class Import:
         self.existing += len(parsed.items) - len(new)
         if new and not created:
             todos.require_taking_work(goal)
-            for agent in (each for each in parsed.goal.get("agents", ()) if each not in goal.agents):
-                self.source.warn(f"Not registered with {goal.goal_id} here; see `loopx agent add`", agent)
+            for agent in parsed.goal.get("agents", ()):
+                if agent not in goal.agents:
+                    self.source.warn(f"Not registered with {goal.goal_id} here; see `loopx agent add`", agent)
         for kind, values in parsed.records:
             record = self._record(kind, {**values, "goal_id": goal.goal_id}, linker.ids)
             if record and self._is_new(record):
                 if not created:
                     self.draft.require_operator("import gates, runs or spends into a goal that exists")
                 self._put(record)
-                added["reward" if getattr(record, "reward", None) else kind.__name__.lower()] += 1
-        facts = Eligibility(self.draft, goal)
+                if isinstance(record, Run) and record.reward:
+                    added["reward"] += 1
+                else:
+                    added[kind.__name__.lower()] += 1
+        eligibility = Eligibility(self.draft, goal)
         return {
             "goal_id": goal.goal_id,
             "created": created,
             "agents": list(goal.agents),
             "added": {key: added[key] for key in (*STATUSES, *sorted(added)) if added[key]},
-            "ready_count": sum(not facts.hold(todo) for todo in facts.lane(None)),
+            "ready_count": sum(not eligibility.hold(todo) for todo in eligibility.lane(None)),
         }
 
     def _goal(self, parsed: ParsedGoal) -> tuple[Goal, bool]:
-        """The goal that was named, or else the only one. It is made if there is none."""
-        draft, known = self.draft, self.draft.state.goal_ids()
+        """The goal that was named, or else the only one. Also whether it had to be created."""
+        draft = self.draft
+        known = draft.state.goal_ids()
         goal_id = parsed.goal_id or draft.goal_id
         if (known and not goal_id) or goal_id in known:
             return draft.goal(goal_id), False
         goal_id = goal_id or self.source.tool
-        if taken := next((each for each in known if each.lower() == goal_id.lower()), None):
-            return draft.goal(taken), False
+        for existing in known:
+            if existing.lower() == goal_id.lower():
+                return draft.goal(existing), False
         values = {"objective": f"Work through the backlog imported from {self.source.title}.", **parsed.goal}
         try:
             goal = repair.build(
@@ -146,7 +156,7 @@ class Import:
         state = self.draft.state
         if isinstance(record, Gate):
             stored = state.gate(record.goal_id, record.gate_id)
-            if stored and stored.status == "open" != record.status:
+            if stored and stored.status == "open" and record.status != "open":
                 self.source.warn(
                     f"Closed in {self.source.title} but not here, and left alone", stored.gate_id
                 )
@@ -162,11 +172,13 @@ class Import:
         return True
 
     def _put(self, record: T) -> T:
-        """Commands that arrive this way are nobody's own, so they stay untrusted."""
+        """Draft the record, redacted. Nobody here wrote its commands, so they stay untrusted."""
         record, content, private = repair.redacted(self.screen, record)
         if private:
             self.redacted += 1
-            name = layout.stem(record.path) if record.ID else record.path
+            name = record.path
+            if record.ID:
+                name = layout.stem(name)
             self.source.warn("Private text was redacted", name)
         self.draft.put_file(content, record)
         return record

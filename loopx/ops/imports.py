@@ -70,8 +70,10 @@ def import_loopx(session: Session, request: FromLoopx) -> dict[str, Any]:
     """Import the original LoopX's state. Every goal comes, unless --goal-id picks one."""
     from loopx.importers.original import registry
 
-    where = request.path, request.runtime_root, session.call.goal_id
-    return _import(session, request, lambda reader: registry.read(reader, *where))
+    def read(reader: Reader) -> Source:
+        return registry.read(reader, request.path, request.runtime_root, session.call.goal_id)
+
+    return _import(session, request, read)
 
 
 def _import(session: Session, request: Importing, read: Callable[[Reader], Source]) -> dict[str, Any]:
@@ -98,7 +100,8 @@ class Export(TypedDict):
 @reads("export")
 def export(scope: Scope, request: Nothing) -> Export:
     """Print every todo, closed ones too, as JSON Lines that `todo add --from` reads back."""
-    state, tree = scope.state, cast(Snapshot, scope.state.tree)
+    state = scope.state
+    tree = cast(Snapshot, state.tree)
     goal_ids = state.goal_ids()  # a todo is whole without its goal's file
     if scope.goal_id:
         goal_ids = [scope.goal().goal_id]
@@ -114,7 +117,8 @@ def export(scope: Scope, request: Nothing) -> Export:
             for path, line, cause in state.census(goal_id)["unreadable"]
             if layout.kind_of(path) is Todo
         ]
-        if gates := state.gates(goal_id):
+        gates = state.gates(goal_id)
+        if gates:
             warnings.append(f"Goal {goal_id} has {len(gates)} gate(s) holding work; gates are not exported.")
         for top in ("todos", "archive"):
             for folder in folders(tree, f"goals/{goal_id}/{top}"):
@@ -129,12 +133,18 @@ def export(scope: Scope, request: Nothing) -> Export:
 
 
 def _not_exported(tree: Tree, folder: str) -> list[str]:
-    """What a person wrote into the folder's todos that their fields do not show."""
-    stored, found = cast(Snapshot, tree), []
-    for todo in (each for each in tree.records(folder).values() if isinstance(each, Todo)):
-        data = yamltext.parse(codec.text_of(stored.content(todo.path) or b""))[0]
-        if keys := ", ".join(unknown_keys(data, todo.values())):
-            found.append(stored.screen.redact(f"{todo.path}: unknown keys are not exported: {clip(keys)}."))
+    """Warnings for what an export of the folder's todos lacks: keys added by hand, and private text."""
+    snapshot = cast(Snapshot, tree)
+    warnings = []
+    for todo in tree.records(folder).values():
+        if not isinstance(todo, Todo):
+            continue
+        data = yamltext.parse(codec.text_of(snapshot.content(todo.path) or b""))[0]
+        keys = ", ".join(unknown_keys(data, todo.values()))
+        if keys:
+            warnings.append(
+                snapshot.screen.redact(f"{todo.path}: unknown keys are not exported: {clip(keys)}.")
+            )
         if todo.leaks:
-            found.append(f"{todo.path}: private text is exported redacted.")
-    return found
+            warnings.append(f"{todo.path}: private text is exported redacted.")
+    return warnings

@@ -15,21 +15,33 @@ _UNESCAPED = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 def imported(result: Result) -> Iterator[str]:
     others = {"existing_count": "already here", "skipped_count": "left out", "redacted_count": "redacted"}
     aside = ", ".join(f"{result[key]:,} {words}" for key, words in others.items() if result[key])
-    verb = "Would import" if result.get("dry_run") else "Imported"
-    yield f"{verb} {count(result['imported_count'], 'todo')} from {result['source']}" + (
-        f" ({aside})." if aside else "."
-    )
-    yield from table(map(_goal, result["goals"]), "  ")
+    verb = "Imported"
+    if result.get("dry_run"):
+        verb = "Would import"
+    summary = f"{verb} {count(result['imported_count'], 'todo')} from {result['source']}"
+    if aside:
+        summary += f" ({aside})"
+    yield f"{summary}."
+    yield from table(map(_goal_row, result["goals"]), "  ")
     if result["changed"]:
-        for goal in (goal for goal in result["goals"] if not goal["agents"]):
-            yield paint(f"Register an agent: loopx agent add NAME --goal-id {goal['goal_id']}", "dim")
+        for goal in result["goals"]:
+            if not goal["agents"]:
+                yield paint(f"Register an agent: loopx agent add NAME --goal-id {goal['goal_id']}", "dim")
         yield paint("See what can run: loopx todo list --ready", "dim")
 
 
-def _goal(goal: Result) -> tuple[str, ...]:
-    added = (f"{n:,} {kind}" if kind in STATUSES else count(n, kind) for kind, n in goal["added"].items())
+def _goal_row(goal: Result) -> tuple[str, ...]:
+    added = []
+    for kind, number in goal["added"].items():
+        if kind in STATUSES:
+            added.append(f"{number:,} {kind}")
+        else:
+            added.append(count(number, kind))
+    created = ""
+    if goal["created"]:
+        created = "new goal"
     ready = paint(f"{goal['ready_count']:,} ready", "green")
-    return paint(goal["goal_id"], "cyan"), "new goal" * goal["created"], ready, ", ".join(added)
+    return paint(goal["goal_id"], "cyan"), created, ready, ", ".join(added)
 
 
 @renders("export", verbatim=True, on_failure=True)

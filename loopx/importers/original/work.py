@@ -29,9 +29,39 @@ SECTIONS = {
     "agent": ("agent todo", "codex todo"),
 }
 BOOKKEEPING = re.compile("schema_version|done|archive_state|title|last_actor_agent_id|completion_.*")
-KINDS = ("advancement_task", "continuous_monitor", "blocker", "user_action")  # that other fields show
+KINDS = ("advancement_task", "continuous_monitor", "blocker", "user_action")  # other fields show these
+# Our name for each of the original's fields.
+FIELDS = {
+    "role": "role",
+    "priority": "priority",
+    "action_kind": "action_kind",
+    "claimed_by": "claimed_by",
+    "reason": "reason",
+    "evidence": "evidence",
+    "resume_when": "resume_when",
+    "created_by": "created_by",
+    "cadence": "cadence",
+    "next_due_at": "next_due_at",
+    "result_hash": "result_hash",
+    "unchanged_polls": "consecutive_no_change",
+    "updated_at": "updated_at",
+    "closed_at": "completed_at",
+}
+LIST_FIELDS = {
+    "excluded_agents": "excluded_agents",
+    "write_scopes": "required_write_scopes",
+    "required_capabilities": "required_capabilities",
+    "decision_scopes": "required_decision_scopes",
+}
+EDGES = {"successors": "successor_todo_ids", "superseded_by": "superseded_by", "unblocks": "unblocks_todo_id"}
+GATE_SCOPES = {
+    "blocks": "unblocks_todo_id",
+    "blocks_agents": "blocks_agent",
+    "decision_scopes": "decision_scope",
+}
 _OPENS = r"(?i)(?<!`)<![-–—]+\s*loopx:\s*(?:todo\s+)?(?=[\w-]+=)"  # an editor may have joined the hyphens
-_TAG, _WHOLE_TAG = re.compile(_OPENS), re.compile(_OPENS + r"((?:(?!<!--).)*?)-->")
+_TAG = re.compile(_OPENS)
+_WHOLE_TAG = re.compile(_OPENS + r"((?:(?!<!--).)*?)-->")
 _HEADING = re.compile(r"(#{1,6})(?!\S)(.*)")
 _REGION = re.compile(r"<!--\s*loopx:todo-[^<>]*-->")
 _ORPHAN = "a loopx:todo comment has no `- [ ]` line of its own; restore that line, or delete the comment"
@@ -46,45 +76,66 @@ class Page(NamedTuple):
 
 
 def page(text: str, source: Source, name: str) -> Page:
-    """A box is a todo if it has a todo's comment, or is in a section of todos."""
-    front: Data = {}
-    if text.lstrip().startswith("---"):
-        head, body = codec.front_matter(text)
-        text = "\n" * (text.count("\n") - body.count("\n")) + body
-        try:
-            front = as_fields(yamltext.parse(head)[0])
-        except BadText as error:  # the original does not read it as YAML, and the registry can stand in
-            source.warn("Front matter could not be read", f"{name}, line {(error.line or 0) + 1}: {error}")
+    """Split a state file. A box is a todo if it has a todo's comment, or is in a section of todos."""
+    front, text = _front_matter(text, source, name)
     outline = checklist.parse(text)
     _attach_comments(outline)
-    items, outside = outline.items, outline.outside
     rows: list[Data] = []
-    taken: set[int] = set()
+    taken: set[int] = set()  # the lines that do not stay in the document
     sections: list[tuple[int, str | None]] = []  # the level and role of each heading that is open
-    boxes = {item.line: item for item in items}
-    for line in sorted({*boxes, *outside}):
-        role = sections[-1][1] if sections else None
-        block, where = outside.get(line, ""), f"{name}, line {line}"
-        if item := boxes.get(line):
+    role = None  # None outside the sections of todos
+    boxes = {item.line: item for item in outline.items}
+    for line in sorted({*boxes, *outline.outside}):
+        block = outline.outside.get(line, "")
+        where = f"{name}, line {line}"
+        heading = _HEADING.match(block)
+        if line in boxes:
+            item = boxes[line]
             if role is None and not _TAG.search(f"{item.text}\n{item.body}"):
                 source.warn("A box outside the sections of todos is no todo, and stays in STATE.md", where)
             else:
                 rows.append(_row(item, role, source, where))
                 taken.update(item.lines)
-        elif heading := _HEADING.match(block):
-            level, own = len(heading[1]), _role(heading[2])
+        elif heading:
+            level = len(heading[1])
             sections = [each for each in sections if 1 < each[0] < level]  # the title opens no section
-            sections.append((level, sections[-1][1] if sections and own is None else own))
+            role = _role(heading[2])
+            if role is None and sections:
+                role = sections[-1][1]
+            sections.append((level, role))
         elif _REGION.fullmatch(block):
             taken.add(line)
         elif _TAG.match(block) or (_TAG.search(block) and not block.startswith(("<!--", "```", "~~~"))):
             raise BadText(_ORPHAN, line)
         elif role is not None:
             source.warn("Text in a section of todos is no todo, and stays in STATE.md", where)
-    rest = "\n".join(each for line, each in enumerate(text.split("\n"), 1) if line not in taken)
-    parts = re.split(r"(?m)^(?=#+ )", rest)
-    rest = "".join(each for each in parts if each[:1] != "#" or "\n" in each.strip() or _role(each) is None)
-    return Page(front, rest.strip("\n") + "\n" if rest.strip() else "", rows)
+    return Page(front, _remaining_text(text, taken), rows)
+
+
+def _front_matter(text: str, source: Source, name: str) -> tuple[Data, str]:
+    """The front matter, and the text with blank lines in its place so that line numbers stay right."""
+    if not text.lstrip().startswith("---"):
+        return {}, text
+    head, body = codec.front_matter(text)
+    text = "\n" * (text.count("\n") - body.count("\n")) + body
+    try:
+        return as_fields(yamltext.parse(head)[0]), text
+    except BadText as error:  # the original does not read it as YAML, and the registry can stand in
+        source.warn("Front matter could not be read", f"{name}, line {(error.line or 0) + 1}: {error}")
+        return {}, text
+
+
+def _remaining_text(text: str, taken: set[int]) -> str:
+    """The text without the `taken` lines, and without the todo headings that this leaves empty."""
+    remaining = "\n".join(each for line, each in enumerate(text.split("\n"), 1) if line not in taken)
+    kept = ""
+    for section in re.split(r"(?m)^(?=#+ )", remaining):
+        is_bare_heading = section.startswith("#") and "\n" not in section.strip()
+        if not is_bare_heading or _role(section) is None:
+            kept += section
+    if not kept.strip():
+        return ""
+    return kept.strip("\n") + "\n"
 
 
 def _attach_comments(outline: checklist.Outline) -> None:
@@ -94,9 +145,7 @@ def _attach_comments(outline: checklist.Outline) -> None:
     for line in sorted({*items, *outline.outside}):
         if line in items:
             above = items[line]
-        elif above and (
-            _TAG.match(outline.outside[line]) or above.body.rfind("<!--") > above.body.rfind("-->")
-        ):
+        elif above and (_TAG.match(outline.outside[line]) or _has_open_comment(above.body)):
             comment = outline.outside.pop(line)
             above.body += f"\n{comment}"
             above.lines += range(line, line + comment.count("\n") + 1)
@@ -104,35 +153,47 @@ def _attach_comments(outline: checklist.Outline) -> None:
             above = None
 
 
+def _has_open_comment(text: str) -> bool:
+    return text.rfind("<!--") > text.rfind("-->")
+
+
 def _role(heading: str) -> str | None:
-    return next((role for role, marks in SECTIONS.items() if any(m in heading.lower() for m in marks)), None)
+    """The role of the todos under a heading: "" for an archive, and None if it lists no todos."""
+    for role, phrases in SECTIONS.items():
+        if any(phrase in heading.lower() for phrase in phrases):
+            return role
+    return None
 
 
 def _row(item: checklist.Item, role: str | None, source: Source, where: str) -> Data:
     """A Markdown todo in the shape that LoopX 2's store gives one."""
     whole = " ".join(_REGION.sub("", f"{item.text} {item.body}").split())
-    text, tags = " ".join(_WHOLE_TAG.sub("", whole).split()), _WHOLE_TAG.findall(whole)
+    text = " ".join(_WHOLE_TAG.sub("", whole).split())
     if _TAG.search(text):
         raise BadText("this todo's comment is not closed with -->", item.line)
-    pairs = [each.split("=", 1) for tag in tags for each in re.split(r" (?=[\w-]+=)", tag)]
+    pairs = []
+    for tag in _WHOLE_TAG.findall(whole):
+        pairs += [each.split("=", 1) for each in re.split(r" (?=[\w-]+=)", tag)]
     if len({value.strip() for key, value in pairs if key == "todo_id"}) > 1:
         raise BadText(_ORPHAN, item.lines[-1])
     row = as_fields({key: unquote(value.strip(" \"'")) for key, value in pairs})
-    box = checklist.MARKS.get(item.mark, f"[{item.mark}]")
-    if as_keyword(row.setdefault("status", box)).replace("blocked", "open") != box:
+    box_status = checklist.MARKS.get(item.mark, f"[{item.mark}]")
+    row.setdefault("status", box_status)
+    if as_keyword(row["status"]).replace("blocked", "open") != box_status:
         source.warn("A box and its comment's status differ; as in LoopX, the comment wins", where)
-    role = role or ("user" if as_keyword(row.get("task_class")).startswith("user") else "agent")
-    return {"role": role, **row, "text": text}
+    if not role and as_keyword(row.get("task_class")).startswith("user"):
+        role = "user"
+    return {"role": role or "agent", **row, "text": text}
 
 
 def load(parsed: ParsedGoal, source: Source, rows: list[Data], leases: list[Data]) -> None:
-    """Add the rows to the parsed: a `user_gate` as a gate, and the others as todos."""
+    """Add the rows and leases to `parsed`: a `user_gate` as a gate, and any other row as a todo."""
     gates: dict[str, Data] = {}
     for row in rows:
         priority, title = checklist.split_priority(as_text(row.pop("text", None) or row.get("title")))
-        todo_id = (
-            as_text(row.pop("todo_id", None)).strip() or f"todo_{digest(row.get('role'), title, size=12)}"
-        )
+        todo_id = as_text(row.pop("todo_id", None)).strip()
+        if not todo_id:
+            todo_id = f"todo_{digest(row.get('role'), title, size=12)}"
         row["priority"] = row.get("priority") or priority
         if not title.strip():
             source.skip("for want of a title", todo_id)
@@ -146,66 +207,77 @@ def load(parsed: ParsedGoal, source: Source, rows: list[Data], leases: list[Data
             parsed.items.append(_item(todo_id, title, row))
     items: dict[str, ParsedTodo] = {}
     for index, item in enumerate(parsed.items):
-        item.key = f"{item.source_id}\n{index}" if item.source_id in items else item.source_id
+        item.key = item.source_id
+        if item.key in items:
+            item.key = f"{item.source_id}\n{index}"
         items[item.key] = item
-        if gate := gates.get(as_text(item.values["resume_when"]).removeprefix("todo_done:")):
-            item.extra["resume_when"] = item.values.pop("resume_when")
-            if gate["blocks"] or gate["blocks_agents"] or gate["decision_scopes"] or gate["status"] != "open":
-                gate["blocks"].append(item.key)
+        _move_wait_to_gate(item, gates)
     parsed.records += [(Gate, gate) for gate in gates.values()]
     for lease in leases:
         _lease(parsed, source, items.get(as_text(lease.get("todo_id"))), lease)
 
 
-def _listed(value: object) -> list[str]:
-    """Markdown joins a list with commas. The store spells a decision scope as an object."""
-    parts = as_list(value.split(",") if isinstance(value, str) else value)
-    spelt = (
-        ":".join(as_text(each.get(key)) for key in ("kind", "granularity", "scope_key"))
-        if isinstance(each, dict)
-        else as_text(each)
-        for each in parts
-    )
-    return [each.strip() for each in spelt]
+def _move_wait_to_gate(item: ParsedTodo, gates: dict[str, Data]) -> None:
+    """A gate is no todo here, so a todo that waited for one is instead among those that it blocks."""
+    gate = gates.get(as_text(item.values["resume_when"]).removeprefix("todo_done:"))
+    if not gate:
+        return
+    item.extra["resume_when"] = item.values.pop("resume_when")
+    has_scope = gate["blocks"] or gate["blocks_agents"] or gate["decision_scopes"]
+    if has_scope or gate["status"] != "open":  # an open gate with no scope holds the whole goal already
+        gate["blocks"].append(item.key)
+
+
+def _text_list(value: object) -> list[str]:
+    """A list, which Markdown joins with commas. The store writes a decision scope in it as an object."""
+    if isinstance(value, str):
+        value = value.split(",")
+    texts = []
+    for each in as_list(value):
+        if isinstance(each, dict):
+            each = ":".join(as_text(each.get(key)) for key in ("kind", "granularity", "scope_key"))
+        texts.append(as_text(each).strip())
+    return texts
 
 
 def _item(todo_id: str, title: str, row: Data) -> ParsedTodo:
-    values = take(row, role="role", priority="priority", action_kind="action_kind", claimed_by="claimed_by")
-    values |= take(
-        row, reason="reason", evidence="evidence", resume_when="resume_when", created_by="created_by"
-    )
-    values |= take(row, cadence="cadence", next_due_at="next_due_at", result_hash="result_hash")
-    values |= take(
-        row, unchanged_polls="consecutive_no_change", updated_at="updated_at", closed_at="completed_at"
-    )
-    lists = take(row, excluded_agents="excluded_agents", write_scopes="required_write_scopes")
-    lists |= take(
-        row, required_capabilities="required_capabilities", decision_scopes="required_decision_scopes"
-    )
-    values |= {key: _listed(value) for key, value in lists.items()}
-    values.update(title=title, no_follow_up=is_yes(row.pop("no_followup", None)), validators=_validators(row))
-    values["notes"] = [
-        {"text": as_text(note)} for key in ("note", "handoff_note") if (note := row.pop(key, None))
-    ]
-    values["claimed_at"] = values["claimed_by"] and values["updated_at"]
-    values["waiting_since"] = values["resume_when"] and values["updated_at"]
-    status, kind = as_keyword(row.pop("status", None)) or "open", as_keyword(row.get("task_class"))
-    values["status"] = "cancelled" if row.get("superseded_by") else status if status in STATUSES else "open"
-    if status not in STATUSES:
+    """The todo for a row. Whatever is left in `row` at the end is kept under `imported`."""
+    values = take(row, **FIELDS)
+    for field, value in take(row, **LIST_FIELDS).items():
+        values[field] = _text_list(value)
+    values["title"] = title
+    values["no_follow_up"] = is_yes(row.pop("no_followup", None))
+    values["validators"] = _validators(row)
+    notes = [row.pop("note", None), row.pop("handoff_note", None)]
+    values["notes"] = [{"text": as_text(note)} for note in notes if note]
+    if values["claimed_by"]:
+        values["claimed_at"] = values["updated_at"]
+    if values["resume_when"]:
+        values["waiting_since"] = values["updated_at"]
+    _read_status(values, row)
+    task_class = as_keyword(row.get("task_class"))
+    if task_class == "continuous_monitor":
+        values["cadence"] = values["cadence"] or "1d"
+    if task_class in KINDS:
+        del row["task_class"]
+    edges = []
+    for kind, value in take(row, **EDGES).items():
+        edges += [(kind, target) for target in _text_list(value)]
+    return ParsedTodo(todo_id, values, _extra(row), edges=edges)
+
+
+def _read_status(values: Data, row: Data) -> None:
+    status = as_keyword(row.pop("status", None)) or "open"
+    if row.get("superseded_by"):
+        values["status"] = "cancelled"
+    elif status in STATUSES:
+        values["status"] = status
+    else:
         repair.block(values, f"Its status in LoopX was {status}.")
-    if kind == "blocker":
+    if as_keyword(row.get("task_class")) == "blocker":
         repair.block(values, values["reason"] or "It records an obstacle, and is not itself work.")
     if is_yes(row.get("completion_validation_required")) and not values["validators"]:
         repair.block(values, "It had a validator in LoopX, which was not found. Add one, then reopen it.")
-    if kind == "continuous_monitor":
-        values["cadence"] = values["cadence"] or "1d"
-    edges = take(
-        row, successors="successor_todo_ids", superseded_by="superseded_by", unblocks="unblocks_todo_id"
-    )
-    if kind in KINDS:
-        del row["task_class"]
-    links = [(kind, to) for kind, value in edges.items() for to in _listed(value)]
-    return ParsedTodo(todo_id, values, _extra(row), edges=links)
 
 
 def _extra(row: Data) -> Data:
@@ -224,33 +296,30 @@ def _validators(row: Data) -> list[str]:
 
 
 def _gate(gate_id: str, question: str, row: Data) -> Data:
-    status, outcome = (
-        as_keyword(row.pop("status", None)),
-        as_keyword(row.pop("decision_outcome", None)) or "approve",
-    )
-    scopes = {
-        "blocks": "unblocks_todo_id",
-        "blocks_agents": "blocks_agent",
-        "decision_scopes": "decision_scope",
-    }
-    everybody = is_yes(row.pop("global_gate", None))
-    gate: Data = {
-        ours: [] if everybody else _listed(row.pop(theirs, None)) for ours, theirs in scopes.items()
-    }
-    gate.update(gate_id=gate_id, question=question, status="open")
+    status = as_keyword(row.pop("status", None))
+    outcome = as_keyword(row.pop("decision_outcome", None)) or "approve"
+    gate: Data = {"gate_id": gate_id, "question": question, "status": "open"}
+    holds_everything = is_yes(row.pop("global_gate", None))
+    for ours, theirs in GATE_SCOPES.items():
+        gate[ours] = []
+        if not holds_everything:
+            gate[ours] = _text_list(row.pop(theirs, None))
     gate |= take(row, created_at="updated_at", asked_by="created_by")
     gate["reason"] = "\n".join(map(as_text, as_list([row.pop("reason", None), row.pop("note", None)])))
     if status == "deferred":
         gate["decision"] = "defer"
-    elif status == "done":
-        approved = outcome == "approve" and not row.get("superseded_by")
-        gate.update(
-            status="approved" if approved else "rejected", decision="approve" if approved else "reject"
-        )
-        gate |= take(row, answer="evidence", decided_at="completed_at")
-        if not approved:  # here a rejection would go on holding a lane or the goal; there it does not
-            gate.update(blocks_agents=[], name=None if gate["blocks"] else gate_id)
-            gate["decision_scopes"] = gate["decision_scopes"] if outcome == "reject" else []
+    if status != "done":
+        return gate
+    gate |= take(row, answer="evidence", decided_at="completed_at")
+    if outcome == "approve" and not row.get("superseded_by"):
+        gate.update(status="approved", decision="approve")
+        return gate
+    # Here a rejection would go on holding an agent or the whole goal. In the original it does not.
+    gate.update(status="rejected", decision="reject", blocks_agents=[])
+    if not gate["blocks"]:
+        gate["name"] = gate_id
+    if outcome != "reject":
+        gate["decision_scopes"] = []
     return gate
 
 
