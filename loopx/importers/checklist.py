@@ -69,7 +69,7 @@ def parse(text: str, plain_bullets: bool = False) -> Outline:
     """Find the items that have a box. With `plain_bullets`, if none has, every bullet is an item."""
     if text.count("\n") > MAX_LINES:
         raise BadText(f"more than the limit of {MAX_LINES:,} lines")
-    lines = text.split("\n")
+    lines = text.replace("\xa0", " ").split("\n")  # text copied from a web page has no-break spaces
     tokens = _tokens(lines)
     items = _items(tokens, boxed=True)
     if plain_bullets and not items:

@@ -107,6 +107,13 @@ def test_utf_8_is_recognised_however_late_it_shows(goal, write):
     assert (list(added.todos), added.warnings) == (["Größe"], "")
 
 
+def test_a_total_row_is_no_task_and_a_title_with_a_comma_is_one_reference(goal, write):
+    text = 'Task,Blocked by,Hours\n"Mix, then bake",,1\nServe,"Mix, then bake",2\nTotal,,3\n'
+    added = Added(goal, write(text, "plan.csv"))
+    assert (list(added.todos), added.waits) == (["Mix, then bake", "Serve"], {"Serve": ["Mix, then bake"]})
+    assert "left out: 4." in added.warnings
+
+
 def test_yaml(goal):
     added = Added(goal, SAMPLES / "list.yaml")
     assert list(added.todos) == ["Ship the basket", "Store it", "Fuzz it", "1.10"]
@@ -230,6 +237,8 @@ def test_the_option_names_the_format_of_stdin(goal):
         ("a.csv", "title,priority\nA, B,P1\n", "line 2: more cells than the header"),
         ("a.csv", 'title\nA\n"B\nC\n', "line 3: invalid CSV"),
         ("a.csv", "title,parent\nA,\nA,\nB,A\n", "line 4: several tasks are called 'A'"),
+        ("a.csv", "title,parent\nA,Ship it\n", "line 2: no task in the file is called 'Ship it'"),
+        ("a.csv", "Key,Type\nA-1,Task\nA-2,Bug\n", "line 1: no column is called Title"),
         ("a.yaml", "- title: A\n- title: Fix bug #12\n", "line 2: YAML would drop"),
         ("a.yaml", "- title: A\n- title: B\n  priority: 9\n", "line 2: priority"),
         ("a.yaml", "- " + "[" * 100, "nested deeper"),

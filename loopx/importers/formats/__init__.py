@@ -66,11 +66,16 @@ def _link(tasks: list[Task]) -> None:
     ids = {str(task.values.get("todo_id")) for task in tasks}
     named: dict[str, list[Task]] = {}
     for task in tasks:
-        for name in {*task.other_names, str(task.values.get("title")).strip()}:
+        for name in {*task.other_names, " ".join(str(task.values.get("title")).split())}:
             named.setdefault(name, []).append(task)
 
     def find(reference: object, line: int) -> Task | None:
-        if not isinstance(reference, str) or reference in ids or reference not in named:
+        if not isinstance(reference, str) or reference in ids:
+            return None
+        reference = " ".join(reference.split())
+        if reference not in named:
+            if " " in reference:  # it cannot be a stored todo's id either
+                raise BadText(f"no task in the file is called {reference[:60]!r}", line)
             return None
         if len(named[reference]) > 1:
             raise BadText(f"several tasks are called {reference[:60]!r}; refer to one by its id", line)
@@ -85,7 +90,11 @@ def _link(tasks: list[Task]) -> None:
             task.parent = parent
             del task.values["parent"]
         remaining = []
-        for reference in task.values.pop("depends_on", ()):
+        references = task.values.pop("depends_on", ())
+        whole = ", ".join(map(str, references))
+        if whole in named:  # one title, which holds a comma
+            references = [whole]
+        for reference in references:
             blocker = find(reference, task.line)
             if blocker:
                 task.after.append(blocker)

@@ -1,6 +1,7 @@
 """Turning a record with any tool's keys into a task with a todo's fields."""
 
 import re
+import unicodedata
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import lru_cache
@@ -55,6 +56,7 @@ _SEPARATOR = re.compile(r"[,;\n]")
 @lru_cache(maxsize=4096)
 def key_name(key: str) -> str:
     """`Depends-On`, `dependsOn` and `--depends-on` are all `depends_on`."""
+    key = unicodedata.normalize("NFKC", key)
     return field_name(_WORD_START.sub("_", key.strip().lstrip("-").rstrip("?:")))
 
 

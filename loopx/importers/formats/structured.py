@@ -1,5 +1,6 @@
 """Tasks in JSON or YAML: plain records, `gh issue list --json`, Taskmaster and Ralph."""
 
+import math
 import re
 from typing import Any
 
@@ -10,6 +11,7 @@ from loopx.store.yamltext import BadText
 
 LIST_KEYS = ("todos", "tasks", "issues", "items", "stories", "subtasks", "children")
 LEFT_OUT = "these keys belong to no task, and are left out"
+_RANK = re.compile(r"\d{1,9}(?:\.\d+)?")
 
 
 class LocatedRecord(dict[str, Any]):
@@ -176,16 +178,16 @@ def _read_taskmaster(found: TaskFile, line: int, tag: str, document: Data) -> No
 def _read_ralph(found: TaskFile, line: int, stories: object) -> None:
     """Ralph's `priority` is a rank. Stories run one by one in that order, unless they name dependencies."""
 
-    def rank(located: tuple[int, Data]) -> float:
-        given = as_text(located[1].get("priority"))
-        if given.isdecimal():
+    def rank(story: Data) -> float:
+        given = as_text(story.get("priority"))
+        if _RANK.fullmatch(given):
             return float(given)
-        return float("inf")
+        return math.inf
 
     tasks = []
-    for own_line, story in sorted(_records(line, stories), key=rank):
+    for own_line, story in sorted(_records(line, stories), key=lambda located: rank(located[1])):
         kept = {}
-        if as_text(story.get("priority")).isdecimal():
+        if rank(story) < math.inf:
             kept["priority"] = as_text(story.pop("priority"))
         task = fields.read(found, own_line, story)
         task.kept.update(kept)

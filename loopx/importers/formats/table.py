@@ -11,11 +11,12 @@ from typing import NamedTuple
 from loopx.importers import files
 from loopx.importers.formats import fields
 from loopx.importers.formats.task import TaskFile
-from loopx.importers.untyped import Data
+from loopx.importers.untyped import Data, as_keyword
 from loopx.store.yamltext import BadText
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # rows
+TOTAL_ROWS = ("total", "totals", "subtotal", "grand_total")
 TRACKER_COLUMNS = {"issue_key", "parent_issue", "cycle_number"}  # only Jira and Linear write these
 # A spreadsheet writes dates in its owner's style, where 01/02 is ambiguous. They are kept as text.
 TIME_COLUMNS = ("created_at", "updated_at", "closed_at")
@@ -51,7 +52,7 @@ def read(found: TaskFile, text: str) -> None:
         raise BadText("no column is called Title, Summary, Task or Name; add or correct the header row", 1)
     from_tracker = any(fields.key_name(cell) in TRACKER_COLUMNS for cell in header.cells)
     for line, cells in _rows(text, header.delimiter):
-        if not any(cells) or cells == header.cells:
+        if not any(cells) or cells == header.cells or cells == ["```"]:
             continue
         if line < header.line:
             found.warn("these lines are above the header, and are left out", line)
@@ -60,8 +61,9 @@ def read(found: TaskFile, text: str) -> None:
             cause = f"more cells than the header has; quote any text that holds {header.delimiter!r}"
             raise BadText(cause, line)
         record = _record(header.cells, cells)
-        if not any(fields.key_name(key) in fields.TITLE_KEYS for key in record):
-            found.warn("these lines have no title, and are left out", line)
+        titles = [value for key, value in record.items() if fields.key_name(key) in fields.TITLE_KEYS]
+        if not titles or as_keyword(titles[0]).rstrip(":") in TOTAL_ROWS:
+            found.warn("these lines have no title or are totals, and are left out", line)
             continue
         times = {key: record.pop(key) for key in list(record) if fields.key_name(key) in TIME_COLUMNS}
         task = fields.read(found, line, record, from_tracker)
@@ -87,11 +89,15 @@ def _find_header(text: str) -> Header | None:
     """The early row that has a title column and names the most fields. It also settles the delimiter."""
     candidates = []
     for delimiter in DELIMITERS:
+        widest_above = 0
         with suppress(BadText):
             for line, cells in islice(_rows(text[:200_000], delimiter, strict=False), HEADER_WITHIN):
                 names = {fields.key_name(cell) for cell in cells}
-                if not names.isdisjoint(fields.TITLE_KEYS):
-                    candidates.append(Header(len(names & fields.KNOWN_KEYS), line, delimiter, cells))
+                known = len(names & fields.KNOWN_KEYS)
+                # Below a full row, a lone `Task` is more likely a value, such as an issue's type.
+                if not names.isdisjoint(fields.TITLE_KEYS) and (known > 1 or widest_above < 2):
+                    candidates.append(Header(known, line, delimiter, cells))
+                widest_above = max(widest_above, sum(map(bool, cells)))
     return max(candidates, key=lambda header: (header.known, len(header.cells), -header.line), default=None)
 
 

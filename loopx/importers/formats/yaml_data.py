@@ -27,7 +27,7 @@ def documents(text: str) -> Iterator[tuple[int, Any]]:
     except YAMLError as error:
         cause = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
         mark = getattr(error, "problem_mark", None)
-        raise BadText(f"invalid YAML: {cause}; quote text that holds `:`", mark and mark.line + 1) from None
+        raise BadText(f"invalid YAML: {cause}", mark and mark.line + 1) from None
 
 
 def _value(parser: Any, text: str, depth: int) -> Any:
