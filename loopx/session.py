@@ -103,6 +103,8 @@ class Session:
         return child
 
     def _dispatch(self) -> Mapping[str, Any]:
+        if self.call.if_revision:  # refuses one that does not exist, even if the write changes no record
+            self.store.revision(self.call.if_revision)
         if not self.operation.pure:
             return self.operation(self, self.request)  # type: ignore[no-any-return]
         if self.operation.access == "write":
@@ -195,6 +197,8 @@ class Session:
                 return self.transact(decide, founding=founding)
             if actor.operator and not self.host and not self.confined:
                 trust.accept(self.repo, outcome.authored)
+            if not outcome.changed:
+                return self.remember(_response(outcome))
         if outcome.changed and not founding:
             self.keep_hooks(outcome.result)
         return _response(outcome)
@@ -244,6 +248,14 @@ class Session:
             self.store, self.store.current(), key, self._request_digest, self.call.goal_id
         )
         return outcome and _response(outcome)
+
+    def remember(self, response: dict[str, Any]) -> dict[str, Any]:
+        """Keep a keyed write's response when it made no commit on the state, for a repeat to return."""
+        if not self.call.idempotency_key:
+            return response
+        from loopx.store import receipts
+
+        return receipts.keep_alone(self, self._request_digest, response)
 
     def _attempt(self, base: Snapshot, decide: Decide, actor: Actor, founding: bool) -> Outcome:
         from loopx.kernel import parents, review

@@ -133,6 +133,9 @@ def start(session: Session, request: Start) -> dict[str, Any]:
         raise UsageError("invalid_usage", "Give one of --guided and --connect.", hint)
     if request.connect and request.as_of:
         raise UsageError("invalid_usage", "--at is for reading, and --connect writes.", "Drop one.")
+    if request.guided and (session.call.idempotency_key or session.call.if_revision):
+        message = "--idempotency-key and --if-revision are for writing, and --guided only reads."
+        raise UsageError("invalid_usage", message, "Drop them.")
     session = session.child(at=request.as_of)
     surface, text = surfaces.detect(request.host_surface), _goal_text(session, request)
     goals = _goals(session)
@@ -148,7 +151,12 @@ def start(session: Session, request: Start) -> dict[str, Any]:
     from loopx.ops.setup import Bootstrap, bootstrap
 
     new = Bootstrap(objective=text, agents=(agent,))
-    made = {} if goal else session.child(goal_id=goal_id, agent_id=agent).run(bootstrap, new)
+    founder = session.child(goal_id=goal_id, agent_id=agent)
+    if goal is None:
+        made = founder.run(bootstrap, new)
+    else:
+        founder.operation, founder.request = bootstrap, new
+        made = founder.replay() or founder.remember({})
     done = _packet(session, surface, goal_id, agent, f"Goal {goal_id} is connected, with agent {agent}.")
     if session.call.dry_run:
         return {**done, "changed": False, "dry_run": True, "would_change": not goal}

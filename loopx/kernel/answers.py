@@ -1,4 +1,4 @@
-"""Approvals that no run announces: those merged on a forge, and those written by hand."""
+"""Approvals that no run announces: those written by hand, and merged ones that are not yet followed up."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -43,5 +43,5 @@ def approvals(tree: Tree, folder: str) -> list[dict[str, Any]]:
         }
         for gate in tree.records(folder).values()
         if isinstance(gate, Gate) and gate.status == "approved" and (gate.answer or gate.reason)
-        if gate.decided_by is None or gate.decided_by.startswith("review (")
+        if gate.decided_by is None or gate.decided_in_proposal
     ]

@@ -51,6 +51,15 @@ def catch_up(draft: Draft, goal_id: str) -> None:
     _close_finished(draft, goal_id)
 
 
+def follow_merged(draft: Draft, todos: list[tuple[Todo | None, Todo]]) -> None:
+    """Do what a write would have after a merge by plain git, given each todo before and after it."""
+    for old, new in todos:
+        _tell_parent(draft, old, new)
+    follow_children(draft)
+    for goal_id in sorted({new.goal_id for _, new in todos}):
+        _close_finished(draft, goal_id)
+
+
 def _close_finished(draft: Draft, goal_id: str) -> None:
     """Close each parent that has no work of its own, and that nothing holds any more."""
     if not _may_have_finished(draft, goal_id):

@@ -49,6 +49,11 @@ class Gate(Record):
         return not (self.blocks or self.blocks_agents or self.decision_scopes or self.name)
 
     @property
+    def decided_in_proposal(self) -> bool:
+        """Whether the decision still waits for its run, which also puts the reviewer in `decided_by`."""
+        return (self.decided_by or "").startswith("review (")
+
+    @property
     def holding(self) -> bool:
         """`gate reject` blocks the todos named. A wider scope, or a rejection by hand, needs the gate."""
         if self.status == "rejected":

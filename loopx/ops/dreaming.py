@@ -1,7 +1,7 @@
 """The planning queue. Each suggestion is a proposal that adds one todo, so it is not state until promoted."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -81,7 +81,7 @@ def _key(goal: Goal, suggestion: Suggestion) -> str:
     return digest(goal.goal_id, suggestion.kind, suggestion.about, size=12)
 
 
-def _propose(session: Session, goal: Goal, suggestion: Suggestion, dry_run: bool) -> SuggestionCard:
+def _propose(session: Session, goal: Goal, suggestion: Suggestion) -> SuggestionCard:
     key = _key(goal, suggestion)
 
     def decide(draft: Draft) -> dict[str, SuggestionCard]:
@@ -97,7 +97,8 @@ def _propose(session: Session, goal: Goal, suggestion: Suggestion, dry_run: bool
         )
         return {"suggestion": _card(PREFIX + key, "open", todo)}
 
-    child = session.child(propose=PREFIX + key, dry_run=dry_run)
+    # The receipt goes on the state, where it outlasts a suggestion that is rejected.
+    child = session.child(propose=PREFIX + key, idempotency_key=None)
     child.operation, child.request = session.operation, session.request
     card: SuggestionCard = child.transact(decide)["suggestion"]
     return card
@@ -115,12 +116,7 @@ def _unheard(session: Session, goal: Goal, suggestions: list[Suggestion]) -> lis
 
 
 @request
-class Previewing:
-    dry_run: bool = option("Say what would be suggested, and write nothing.", default=False)
-
-
-@request
-class Add(Previewing):
+class Add:
     title: Line = argument("The todo to suggest.")
     description: Text | None = option("Why, and what done means.", default=None)
     priority: Priority = option("Its rank in the queue, and its priority if promoted.", default="P2")
@@ -131,49 +127,60 @@ class Added(TypedDict):
     changed: bool
     revision: str | None
     dry_run: bool
+    would_change: NotRequired[bool]
     contract: dict[str, Any]
     suggestions: list[SuggestionCard]
     warnings: list[str]
 
 
-def _added(session: Session, goal: Goal, new: list[Suggestion], dry_run: bool, warnings: list[str]) -> Added:
-    return {
+def _added(session: Session, goal: Goal, new: list[Suggestion], warnings: list[str]) -> Added:
+    dry_run = session.call.dry_run
+    result: Added = {
         "changed": bool(new) and not dry_run,
         "revision": session.scope().state.revision,
         "dry_run": dry_run,
         "contract": CONTRACT,
-        "suggestions": [_propose(session, goal, each, dry_run) for each in new],
+        "suggestions": [_propose(session, goal, each) for each in new],
         "warnings": warnings,
     }
+    if dry_run:
+        return {**result, "would_change": bool(new)}
+    return cast(Added, session.remember(dict(result)))
 
 
-@runs("dreaming add")
+@runs("dreaming add", "write")
 def add(session: Session, request: Add) -> Added:
     """Suggest a todo. No agent is offered it until an operator promotes it."""
+    replayed = session.replay()
+    if replayed:
+        return cast(Added, replayed)
     goal = session.scope().goal()
     asked = Suggestion(
         request.kind, request.title.lower(), request.title, request.priority, (), request.description
     )
     new = _unheard(session, goal, [asked])
     warnings = [] if new else [f"That was suggested before, as {PREFIX}{_key(goal, asked)}."]
-    return _added(session, goal, new, request.dry_run, warnings)
+    return _added(session, goal, new, warnings)
 
 
 @request
-class Dream(Previewing):
+class Dream:
     runs: Count = option("How many of the latest runs to read; 0 for all.", default=20)
 
 
-@runs("dreaming run")
+@runs("dreaming run", "write")
 def run(session: Session, request: Dream) -> Added:
     """Derive ranked suggestions from the goal's run history. It starts no host and spends no quota."""
+    replayed = session.replay()
+    if replayed:
+        return cast(Added, replayed)
     scope = session.scope()
     goal = scope.goal()
     recent = list(islice(scope.state.runs(goal.goal_id), request.runs or None))
     new = _unheard(session, goal, derive(scope.state, goal.goal_id, recent))
     left = len(new[MOST_PER_PASS:])
     warnings = [f"{left} more were left for the next `loopx dreaming run`."] if left else []
-    return _added(session, goal, new[:MOST_PER_PASS], request.dry_run, warnings)
+    return _added(session, goal, new[:MOST_PER_PASS], warnings)
 
 
 @request
@@ -238,15 +245,10 @@ def promote(session: Session, request: SuggestionRef) -> dict[str, Any]:
     return {**result, "suggestion": _card(found.name, "merged", todo)}
 
 
-@request
-class Reject(SuggestionRef):
-    dry_run: bool = option("Say what would happen, and do nothing.", default=False)
-
-
-@runs("dreaming reject")
-def reject(session: Session, request: Reject) -> dict[str, Any]:
+@runs("dreaming reject", "write")
+def reject(session: Session, request: SuggestionRef) -> dict[str, Any]:
     """Drop a suggestion. This clone will not suggest it again."""
     found, todo = _find(session, request.suggestion_id)
-    result = session.child().run(review.reject, review.Previewed(name=found.name, dry_run=request.dry_run))
+    result = session.child().run(review.reject, review.Named(name=found.name))
     del result["proposal"]
     return {**result, "suggestion": _card(found.name, "rejected", todo)}

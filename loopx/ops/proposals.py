@@ -1,7 +1,7 @@
 """`proposal list|diff|submit|accept|reject`, and `diff`."""
 
 from dataclasses import replace
-from typing import Any, NotRequired
+from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -13,9 +13,10 @@ from loopx.kernel.changes import change, changed_records
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, argument, option, request, runs
 from loopx.kernel.state import State
+from loopx.kernel.tree import object_at
 from loopx.model import layout, times
 from loopx.model.gate import Gate
-from loopx.model.record import Document
+from loopx.model.record import CUT_HINT, Document, describe_cut
 from loopx.model.values import Line
 from loopx.session import Session
 from loopx.store import merge, proposals, remote
@@ -61,6 +62,7 @@ class Closed(TypedDict):
     proposal: ProposalCard
     warnings: NotRequired[list[str]]
     dry_run: NotRequired[bool]
+    would_change: NotRequired[bool]
 
 
 @request
@@ -81,11 +83,6 @@ class Show(Named, Listing):
 @request
 class Accept(Named):
     head: Line | None = option("Refuse unless the proposal is still at this revision.", default=None)
-
-
-@request
-class Previewed(Named):
-    dry_run: bool = option("Say what would happen, and do nothing.", default=False)
 
 
 @request
@@ -135,12 +132,22 @@ def list_proposals(session: Session, request: Which) -> ProposalList:
     state = _revision(session)
     every = proposals.listed(session.store, state)
     found = sorted((each for each in every if request.all or each.status == "open"), key=_open_first)
+    if session.call.goal_id:
+        goal_id = session.scope().goal().goal_id
+        found = [each for each in found if _concerns(trial(session, each, state), goal_id)]
     return {
         "revision": state,
         "proposals": [card(session, each, trial(session, each, state)) for each in request.cut(found)],
         "closed_count": sum(each.status != "open" for each in every),
         **request.counted(len(found)),
     }
+
+
+def _concerns(tried: Trial, goal_id: str) -> bool:
+    """Whether a proposal changes this goal, or the project as a whole."""
+    paths = [*tried.files, *(each.location for each in tried.conflicts)]
+    goals = {layout.goal_of(path) for path in paths} - {None}
+    return not goals or goal_id in goals
 
 
 def _revision(session: Session) -> str:
@@ -238,6 +245,9 @@ def require_mergeable(found: Proposal, tried: Trial) -> None:
     again = "Reject it, and propose the change again."
     for broken, _ in audit.violations(*made):
         raise Refused("illegal_change", f"{found.name} breaks the rules: {broken.message}", again)
+    for each in tried.changes:
+        for field, line in each.newly_cut_short():
+            raise Refused("text_cut_short", describe_cut(each.path, field, line), CUT_HINT)
     for what in filter(None, (review.live(change(*made, paths)) for paths in changed_records(*made))):
         raise Refused("not_proposable", f"{found.name} holds a {what}, which no proposal may.", again)
     if tried.conflicts:
@@ -252,20 +262,47 @@ def require_mergeable(found: Proposal, tried: Trial) -> None:
         )
 
 
-@runs("proposal reject")
-def reject(session: Session, request: Previewed) -> Closed:
+@runs("proposal reject", "write")
+def reject(session: Session, request: Named) -> Closed:
     """Close a proposal without merging it. An agent may withdraw one that is all its own."""
+    replayed = session.replay()
+    if replayed:
+        return cast(Closed, replayed)
     state = str(session.store.current().revision)
     found = proposals.find(session.store, state, request.name)
     author = proposals.sole_author(session.repo, found.tip, state)
     if not author or author != session.call.agent_id:
         session.actor.require_operator("reject another's proposal")
     _require_not(found, "merged")
-    shown: ProposalCard = {**card(session, found, trial(session, found, state)), "status": "rejected"}
-    if request.dry_run:
-        return {"changed": False, "revision": state, "proposal": shown, "dry_run": True}
+    tried = trial(session, found, state)
+    _require_unchanged(session, found, tried)
+    shown: ProposalCard = {**card(session, found, tried), "status": "rejected"}
+    closes = found.status == "open"
+    result = Closed(changed=False, revision=state, proposal=shown)
+    if session.call.dry_run:
+        return {**result, "dry_run": True, "would_change": closes}
     warnings = _close(session, found, "rejected")
-    return {"changed": found.status == "open", "revision": state, "proposal": shown, "warnings": warnings}
+    result.update({"changed": closes, "warnings": warnings})
+    if warnings:  # the remote still has the branch, so a repeat has work to do
+        return result
+    return cast(Closed, session.remember(dict(result)))
+
+
+def _require_unchanged(session: Session, found: Proposal, tried: Trial) -> None:
+    """`--if-revision` names a commit of the proposal, or a state in which its records were as they are."""
+    if not session.call.if_revision:
+        return
+    store, state = session.store, session.store.current()
+    since = store.revision(session.call.if_revision)
+    if store.repo.is_ancestor(since, str(state.revision)):
+        then = store.snapshot(since, keep=False)
+        paths = [*tried.files, *(each.location for each in tried.conflicts)]
+        stale = [path for path in paths if object_at(then, path) != object_at(state.tree, path)]
+    else:
+        stale = [found.name] if since != found.tip else []
+    if stale:
+        message = f"{stale[0]} has changed since {since[:12]}."
+        raise Conflict("stale_revision", message, f"See `loopx proposal diff {found.name}`.")
 
 
 def _require_not(found: Proposal, status: Status) -> None:
@@ -293,24 +330,29 @@ def _close(session: Session, found: Proposal, status: Status) -> list[str]:
 
 class Submitted(TypedDict):
     changed: bool
+    revision: str | None
     proposal: ProposalCard
     remote: str
     url: str | None  # null if the remote is not on GitHub
     title: str
     body: str
     dry_run: NotRequired[bool]
+    would_change: NotRequired[bool]
 
 
-@runs("proposal submit")
-def submit(session: Session, request: Previewed) -> Submitted:
+@runs("proposal submit", "write")
+def submit(session: Session, request: Named) -> Submitted:
     """Push a proposal to the declared remote, and open its pull request or bring that up to date."""
     from loopx.store import proposal_remote
     from loopx.store.sync import Link
     from loopx.views import proposal_text
 
-    store = session.store
+    replayed = session.replay()
+    if replayed:
+        return cast(Submitted, replayed)
+    store, dry_run = session.store, session.call.dry_run
     with Link(store, lambda: session.identity) as link:
-        if not request.dry_run:
+        if not dry_run:
             link.pull()
             proposal_remote.fetch(link)
         shared = remote.seen(session.repo).revision
@@ -321,17 +363,27 @@ def submit(session: Session, request: Previewed) -> Submitted:
         _require_not(found, "merged")
         _require_not(found, "rejected")
         tried = trial(session, found, shared)
+        _require_unchanged(session, found, tried)
         require_mergeable(found, tried)
-        if not request.dry_run:
+        if not dry_run:
             found = proposals.refreshed(store, found, tried, session.identity)
             proposal_remote.publish(link, found, shared)
-    shown = card(session, found if request.dry_run else found._replace(there=found.tip), tried)
+    shown = card(session, found if dry_run else found._replace(there=found.tip), tried)
     title, body = proposal_text.pull_request(found.name, views.entries(tried.changes), shown["needs_review"])
-    result = Submitted(changed=False, proposal=shown, remote=link.name, url=None, title=title, body=body)
-    if request.dry_run:
-        return {**result, "dry_run": True}
+    result = Submitted(
+        changed=False,
+        revision=store.tip().revision,
+        proposal=shown,
+        remote=link.name,
+        url=None,
+        title=title,
+        body=body,
+    )
+    if dry_run:
+        return {**result, "dry_run": True, "would_change": found.there != found.tip}
     url, created = _open_pull_request(session, found, title, body)
-    return {**result, "url": url, "changed": created or found.there != found.tip}
+    changed = created or found.there != found.tip
+    return cast(Submitted, session.remember({**result, "url": url, "changed": changed}))
 
 
 def _open_pull_request(session: Session, found: Proposal, title: str, body: str) -> tuple[str | None, bool]:

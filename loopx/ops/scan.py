@@ -160,11 +160,14 @@ def allow(session: Session, request: Allow) -> dict[str, Any]:
         kept_in = "clone"
     elif Scanner(terms.load_terms(session.repo)).scan_text(request.reason):
         raise Refused("boundary_violation", "The reason holds something private.", "Describe it instead.")
+    replayed = session.replay()
+    if replayed:
+        return replayed
     changed = policy.allow(session.repo, key, request.reason, session.call.dry_run)
     result = {"revision": None, "fingerprint": key, "kept_in": kept_in}
     if session.call.dry_run:
         return {"changed": False, **result, "dry_run": True, "would_change": changed}
-    return {"changed": changed, **result}
+    return session.remember({"changed": changed, **result})
 
 
 def _allow_in_state(session: Session, request: Allow) -> dict[str, Any]:

@@ -1,17 +1,45 @@
 """Idempotency keys. A keyed write stores its result in the same commit, for a repeat to return."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Protocol
 
 from loopx import errors
+from loopx.kernel.call import Call
 from loopx.kernel.draft import Draft
+from loopx.kernel.operation import Operation
+from loopx.kernel.scope import Actor, Scope
 from loopx.kernel.state import State
 from loopx.model.project import Receipt
 from loopx.model.record import digest
+from loopx.model.values import map_text
+from loopx.store import commits
+from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
-from loopx.store.transact import Outcome
+from loopx.store.transact import Outcome, files, transact
 
 SEARCH_DEPTH = 2_000
+
+
+class Writer(Protocol):
+    """What `keep_alone` needs of a session."""
+
+    call: Call
+    operation: Operation[Any, Any, Any]
+    request: Any
+    clock: Callable[[], datetime]
+
+    @property
+    def store(self) -> Store: ...
+
+    @property
+    def actor(self) -> Actor: ...
+
+    @property
+    def identity(self) -> commits.Identity: ...
 
 
 def receipt_id(key: str) -> str:
@@ -30,6 +58,38 @@ def keep(draft: Draft, key: str, request: str, result: dict[str, Any]) -> None:
             result=text,
         )
     )
+
+
+def keep_alone(writer: Writer, request: str, response: dict[str, Any]) -> dict[str, Any]:
+    """Commit a receipt by itself, and return the response with that commit as its revision.
+
+    Without one, a late repeat would act on a state that has moved on: it would pause a goal that has
+    been resumed since. A write that failed in part leaves none, so that a repeat tries again.
+    """
+    call, operation, store = writer.call, writer.operation, writer.store
+    failed = operation.exit_code and operation.exit_code(writer.request, response)
+    if call.dry_run or response.get("replayed") or response.get("pushed") is False or failed:
+        return response
+    if store.tip().revision is None or (store.tip().branch is None and operation.name == "init"):
+        return response
+    key = str(call.idempotency_key)
+    result = {name: value for name, value in response.items() if name not in ("changed", "revision")}
+
+    def attempt(base: Snapshot) -> Outcome:
+        draft = Draft(Scope(State(base), writer.actor, writer.clock(), call.goal_id), key)
+        first = replay(store, draft.base, key, request, call.goal_id)
+        if first:
+            return first
+        with suppress(errors.LoopxError):  # a repeat may name the only goal, where this call did not
+            draft.about = draft.goal().goal_id
+        keep(draft, key, request, map_text(result, base.screen.redact))
+        actor = replace(writer.actor, person=base.screen.redact(writer.identity.name))
+        role = "operator" if actor.operator else "agent"
+        trailers = {"Operation": operation.name, "Goal": draft.about, "Actor": actor.name, "Role": role}
+        text = commits.message(f"Keep the result of {operation.name} under its key", trailers)
+        return Outcome(commits.write(base, files(base, draft), text, writer.identity), True, result)
+
+    return {**response, "revision": transact(store, attempt).revision}
 
 
 def replay(store: Store, state: State, key: str, request: str, goal_id: str | None) -> Outcome | None:

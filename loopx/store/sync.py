@@ -17,7 +17,7 @@ from loopx.git import STATE_BRANCH, STATE_REF, Repo
 from loopx.kernel.state import State
 from loopx.model import times
 from loopx.model.values import clip
-from loopx.store import registry, remote, transport
+from loopx.store import forge_merges, registry, remote, transport
 from loopx.store.commits import Identity
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store, fault
@@ -68,6 +68,7 @@ class Link(local.Lock):
         unanswered: list[Outcome] = []
         theirs = self.fetch()
         for losses in range(1, 1000):
+            theirs = forge_merges.follow_up(self, theirs, self._vetted)
             began, (ours, head) = time.monotonic(), self._merged(theirs)
             try:
                 outcome = attempt(self.store.snapshot(head))

@@ -4,6 +4,7 @@ import os
 import re
 from datetime import timedelta
 from itertools import islice, takewhile
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
@@ -193,14 +194,30 @@ def update(session: Session, request: Update) -> Updated:
 class Open(Based):
     remote: Line | None = option("Where to push; origin, or the only remote, unless given.", default=None)
     title: Line | None = option("The title; the goal's objective unless given.", default=None)
+    preview: bool = option(
+        "Show all that would be published, and push nothing.", default=False, flag="--dry-run"
+    )
+
+
+class Published(TypedDict):
+    commit: str
+    author: str
+    message: str
+    files: list[str]
 
 
 class Opened(TypedDict):
-    url: str
+    url: str | None  # null in a dry run
     created: bool
+    remote: str
+    repository: str
+    title: str
+    body: str
     branch: str
     base: str
     commit_count: int
+    dry_run: NotRequired[bool]
+    commits: NotRequired[list[Published]]  # in a dry run, each that the push would carry
 
 
 @runs("work pr")
@@ -220,19 +237,47 @@ def pull_request(session: Session, request: Open) -> Opened:
     remote = request.remote or (remotes[0] if len(remotes) == 1 else "origin")
     place = forge.repository(repo, remote)
     landing.require_clean(session, tip, remote)
-    if (pushed := transport.push(repo, remote, tip, ref)).status != "accepted":
-        hint = f"Check `git push {remote} {name}`."
-        raise Unavailable("push_failed", f"{remote} did not take {name}: {pushed.said}", hint)
     target = base.removeprefix(f"{remote}/")
     title = session.screen.redact(request.title or clip(" ".join(goal.objective.split()), 100))
-    opened = forge.open_pull_request(place, base=target, head=name, title=title, body=_body(goal, landed))
-    return {
-        "url": opened.url,
-        "created": opened.created,
+    body = _body(goal, landed)
+    result: Opened = {
+        "url": None,
+        "created": False,
+        "remote": remote,
+        "repository": place,
+        "title": title,
+        "body": body,
         "branch": name,
         "base": target,
         "commit_count": len(landed),
     }
+    if request.preview:
+        return {**result, "dry_run": True, "commits": _unpublished(session, tip, remote)}
+    pushed = transport.push(repo, remote, tip, ref)
+    if pushed.status != "accepted":
+        hint = f"Check `git push {remote} {name}`."
+        raise Unavailable("push_failed", f"{remote} did not take {name}: {pushed.said}", hint)
+    opened = forge.open_pull_request(place, base=target, head=name, title=title, body=body)
+    return {**result, "url": opened.url, "created": opened.created}
+
+
+def _unpublished(session: Session, tip: str, remote: str) -> list[Published]:
+    """What the remote lacks, as last fetched. That includes the user's own commits under the work."""
+    repo, redact = session.repo, session.screen.redact
+    shape = ("--reverse", "--no-commit-header", "--format=%H %an <%ae>")
+    rows = repo.git("rev-list", *shape, tip, "--not", f"--remotes={remote}", "--").split("\n")
+    authors = dict(row.split(" ", 1) for row in rows if row)
+    with Objects(repo) as objects:
+        commits = [each for batch in sources.commits(objects, list(authors)) for each in batch]
+    return [
+        {
+            "commit": str(each.id),
+            "author": redact(authors[str(each.id)]),
+            "message": redact(each.message.strip()),
+            "files": [redact(printable(change.path)) for change in each.changes],
+        }
+        for each in commits
+    ]
 
 
 def _remote(repo: Repo) -> str:

@@ -71,3 +71,20 @@ def test_a_batch_a_planning_turn_and_a_rollback(goal):
     assert not goal.ok("todo", "list")["todos"]
     for base in goal.git("rev-list", f"{start}..loopx/state").split():
         legal(goal, base)
+
+
+def test_a_merge_that_takes_back_a_completion_is_legal(tmp_path):
+    team = Team(tmp_path)
+    todo = team.first.add("Work")
+    sync(team.first)
+    other, watcher = team.join("other"), team.join("watcher")
+    other.ok("remote", "unset")
+    other.ok("todo", "update", todo, "--validate", "false")
+    other.ok("remote", "set", "origin")
+    team.first.ok("todo", "complete", todo)
+    base = sync(watcher)["revision"]
+    [clash] = sync(other, watcher)["conflicts"]
+    assert watcher.show(todo)["status"] == "open"
+    watcher.ok("conflict", "resolve", clash["conflict_id"], "--take", "theirs")
+    assert not sync(watcher, other, team.first)["conflicts"]
+    legal(watcher, base)

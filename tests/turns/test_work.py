@@ -114,8 +114,13 @@ def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, githu
     goal.add("``` Closes #1 @everyone", "--validate", "true")
     turn(goal, hosts(OWN_FILE))
     assert goal.fails("work", "pr", "--agent-id", "a")["code"] == "operator_only"
+    preview, shown = goal.ok("work", "pr", "--dry-run"), goal.run("work", "pr", "--dry-run").out
+    assert not github.pulls and not goal.git("ls-remote", "origin")
+    assert [each["commit"] for each in preview["commits"]] == goal.git("rev-list", "--reverse", WORK).split()
+    assert "README.md" in shown and "### Goal" in shown
     assert [goal.ok("work", "pr")["created"] for _ in range(2)] == [True, False]
     [pull] = github.pulls.values()
+    assert (pull["title"], pull["body"]) == (preview["title"], preview["body"])
     assert (pull["title"], pull["baseRefName"], pull["headRefName"]) == ("Ship it", "main", WORK)
     assert "``` Closes #1 @everyone\n````" in pull["body"]
     assert goal.git("ls-remote", "origin").split()[1:] == [f"refs/heads/{WORK}"]

@@ -161,7 +161,16 @@ def updated(result: Result) -> Iterator[str]:
 
 @renders("work pr")
 def opened(result: Result) -> Iterator[str]:
-    yield f"{'Opened' if result['created'] else 'Updated'} {result['url']}"
+    if not result.get("dry_run"):
+        yield f"{'Opened' if result['created'] else 'Updated'} {result['url']}"
+        return
+    yield f"Would push {count(len(result['commits']), 'commit')} to {result['remote']} as {result['branch']}:"
+    for each in result["commits"]:
+        yield f"  {paint(each['commit'][:10], 'cyan')}  {each['author']}"
+        yield from (f"    {line}" for line in each["message"].splitlines() if line)
+        yield from (paint(f"      {path}", "dim") for path in each["files"])
+    yield f"Would open this pull request into {result['base']} of {result['repository']}:"
+    yield from ("", paint(result["title"], "bold"), "", result["body"])
 
 
 @renders("demo")
