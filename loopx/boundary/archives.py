@@ -5,7 +5,6 @@ from __future__ import annotations
 import bz2
 import gzip
 import lzma
-import zipfile
 import zlib
 from contextlib import suppress
 from io import BufferedIOBase, BytesIO
@@ -14,7 +13,7 @@ from typing import IO
 from loopx.boundary.objects import LARGEST, TooLarge
 
 # The libraries raise RuntimeError for an encrypted member or an unknown compression method.
-_UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError)
 _PIECE = 1 << 12  # Small, because the piece in which a damaged file breaks off is lost.
 
 
@@ -40,10 +39,17 @@ def _open(data: bytes) -> BufferedIOBase:
 
 
 def _unzip(path: str, data: bytes, content: BytesIO) -> None:
-    with zipfile.ZipFile(BytesIO(data)) as archive:
+    import zipfile
+
+    try:
+        archive = zipfile.ZipFile(BytesIO(data))
+    except zipfile.BadZipFile:
+        content.write(data)
+        return
+    with archive:
         for member in archive.infolist():
             content.write(member.filename.encode() + b"\n")
-            with suppress(*_UNREADABLE):
+            with suppress(zipfile.BadZipFile, *_UNREADABLE):
                 _copy(path, archive.open(member), content)
             content.write(b"\n")
 

@@ -55,7 +55,12 @@ class CleanVersions:
         self._by_path: dict[str, bytes] = {}
         self._size = 0
 
-    def keep(self, path: str, data: bytes) -> None:
+    def keep(self, path: str, data: bytes, edited: bytes) -> None:
+        """Remember a clean version. `edited` is the part of it that `edited()` returned."""
+        # No version with a Secret is kept, so only the edited part can hold one.
+        if _holds_secret_manifest(edited):
+            self._size -= len(self._by_path.pop(path, b""))
+            return
         # UTF-16 and binary data have no lines to cut at.
         if 3 * MARGIN < len(data) < MOST_KEPT and b"\0" not in data:
             self._size += len(data) - len(self._by_path.get(path, b""))
@@ -68,20 +73,29 @@ class CleanVersions:
         clean = self._by_path.get(path)
         if clean is None or b"\0" in data:
             return data
-        if b"Secret" in data and any(anchor in data for anchor in _SECRET_ANCHORS):
+        part = _edited_part(clean, data)
+        if _holds_secret_manifest(part):
             return data
-        most = min(len(clean), len(data))
-        head = _common_prefix(memoryview(clean), data, most)
-        tail = _common_suffix(memoryview(clean), data, most - head)
-        edit_start = data.rfind(b"\n", 0, head)
-        start = data.rfind(b"\n", 0, max(0, edit_start - MARGIN)) + 1
-        edit_end = data.find(b"\n", len(data) - tail)
-        if edit_end < 0:
-            return data[start:]
-        end = data.find(b"\n", edit_end + MARGIN)
-        if end < 0:
-            return data[start:]
-        return data[start : end + 1]
+        return part
+
+
+def _holds_secret_manifest(data: bytes) -> bool:
+    return b"Secret" in data and any(anchor in data for anchor in _SECRET_ANCHORS)
+
+
+def _edited_part(clean: bytes, data: bytes) -> bytes:
+    most = min(len(clean), len(data))
+    head = _common_prefix(memoryview(clean), data, most)
+    tail = _common_suffix(memoryview(clean), data, most - head)
+    edit_start = data.rfind(b"\n", 0, head)
+    start = data.rfind(b"\n", 0, max(0, edit_start - MARGIN)) + 1
+    edit_end = data.find(b"\n", len(data) - tail)
+    if edit_end < 0:
+        return data[start:]
+    end = data.find(b"\n", edit_end + MARGIN)
+    if end < 0:
+        return data[start:]
+    return data[start : end + 1]
 
 
 def _common_prefix(old: memoryview, new: bytes, most: int) -> int:

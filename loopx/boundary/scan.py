@@ -267,7 +267,7 @@ class Scan:
             # Line numbers and offsets must be those of the whole file.
             matches = self.scanner.scan(data)
         if not matches:
-            self._clean.keep(path, data)
+            self._clean.keep(path, data, part)
         return matches
 
     def _report(self, matches: list[Match], path: str, data: bytes, commit: str | None, state: bool) -> None:

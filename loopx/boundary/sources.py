@@ -176,19 +176,22 @@ def _walk(folder: str) -> Iterator[str]:
 def read_file(path: str, label: str, follow: bool = False) -> bytes | None:
     """What git would store: a file's content or a link's target. None if nothing of the kind is there."""
     try:
-        mode = os.stat(path, follow_symlinks=follow).st_mode
+        info = os.stat(path, follow_symlinks=follow)
+        mode = info.st_mode
         if stat.S_ISLNK(mode):
             return os.readlink(os.fsencode(path))
-        if not (follow or stat.S_ISREG(mode)):
-            return None
-        with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > LARGEST:
+        if stat.S_ISREG(mode):
+            if info.st_size > LARGEST:
                 raise TooLarge(label)
-            if stat.S_ISREG(mode):
+            # The file is read whole, so a buffer would only cost time.
+            with open(path, "rb", buffering=0) as file:
                 data = file.read()
-            else:
-                # A pipe or device reports no size, and may never end.
-                data = file.read(LARGEST + 1)
+        elif follow:
+            # A pipe or device reports no size, and may never end.
+            with open(path, "rb") as stream:
+                data = stream.read(LARGEST + 1)
+        else:
+            return None
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:

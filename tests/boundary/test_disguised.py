@@ -76,8 +76,11 @@ def test_history_reads_a_long_secret_whole():
     old = f"kind: {KIND}\ndata:\n".encode() + b"  user: YWRtaW4=\n" * 500
     new = old + f"  github: {encoded(TOKEN)}\n".encode()
     versions = CleanVersions()
-    versions.keep("a", old)
+    versions.keep("a", old, old)
     assert Scanner().scan(versions.edited("a", new))
+    config_map = new.replace(KIND.encode(), b"ConfigMap")
+    versions.keep("b", config_map, config_map)
+    assert Scanner().scan(versions.edited("b", new))
 
 
 def test_a_sealed_value_passes_under_any_label_and_a_plain_one_beside_it_does_not():

@@ -22,7 +22,7 @@ def test_the_edited_part_holds_the_edit_and_its_margin():
         start = rng.choice([0, len(old), rng.randrange(len(old))])
         new = old[:start] + b"<edit>" + old[start + rng.choice([0, 1, 700]) :]
         versions = CleanVersions()
-        versions.keep("a", old)
+        versions.keep("a", old, old)
         part = versions.edited("a", new)
         line_start, line_end = new.rfind(b"\n", 0, start) + 1, new.find(b"\n", start) % (len(new) + 1)
         assert new[max(0, line_start - MARGIN) : line_end + MARGIN] in part

@@ -92,7 +92,7 @@ class Index:
             for number, offset, _ in self.automaton.find_matches_as_indexes(chunk, overlapping=True):
                 for rule in self.rules[number]:
                     at = base + offset
-                    if at < resume_at.get(rule, 0):
+                    if rule in resume_at and at < resume_at[rule]:
                         continue
                     if rule.back:
                         before = data[max(0, at - 128) : at]
