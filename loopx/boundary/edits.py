@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 
-from loopx.boundary.rules.shapes import KUBERNETES_SECRET
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loopx.boundary.engine import Match
 
     Occurrence = tuple[int, str]  # a hash of the value, and the excerpt around it
 
-# A rule reads its own line, and less than this much of the lines around it.
+# A rule reads its own line, and less than this much of the lines around it. Only a Secret reaches further.
 MARGIN = 1024
 STEP = 256  # Versions are compared to within this many bytes.
 MOST_KEPT = 32 << 20  # bytes of clean versions held in memory
-# The exception to the margin: a Kubernetes Secret's values can be any distance from its `kind`.
-_SECRET_ANCHORS = [anchor.encode() for anchor in KUBERNETES_SECRET.anchors]
 
 
 def occurrences(matches: list[Match], data: bytes) -> list[Occurrence]:
@@ -55,12 +51,7 @@ class CleanVersions:
         self._by_path: dict[str, bytes] = {}
         self._size = 0
 
-    def keep(self, path: str, data: bytes, edited: bytes) -> None:
-        """Remember a clean version. `edited` is the part of it that `edited()` returned."""
-        # No version with a Secret is kept, so only the edited part can hold one.
-        if _holds_secret_manifest(edited):
-            self._size -= len(self._by_path.pop(path, b""))
-            return
+    def keep(self, path: str, data: bytes) -> None:
         # UTF-16 and binary data have no lines to cut at.
         if 3 * MARGIN < len(data) < MOST_KEPT and b"\0" not in data:
             self._size += len(data) - len(self._by_path.get(path, b""))
@@ -73,29 +64,18 @@ class CleanVersions:
         clean = self._by_path.get(path)
         if clean is None or b"\0" in data:
             return data
-        part = _edited_part(clean, data)
-        if _holds_secret_manifest(part):
-            return data
-        return part
-
-
-def _holds_secret_manifest(data: bytes) -> bool:
-    return b"Secret" in data and any(anchor in data for anchor in _SECRET_ANCHORS)
-
-
-def _edited_part(clean: bytes, data: bytes) -> bytes:
-    most = min(len(clean), len(data))
-    head = _common_prefix(memoryview(clean), data, most)
-    tail = _common_suffix(memoryview(clean), data, most - head)
-    edit_start = data.rfind(b"\n", 0, head)
-    start = data.rfind(b"\n", 0, max(0, edit_start - MARGIN)) + 1
-    edit_end = data.find(b"\n", len(data) - tail)
-    if edit_end < 0:
-        return data[start:]
-    end = data.find(b"\n", edit_end + MARGIN)
-    if end < 0:
-        return data[start:]
-    return data[start : end + 1]
+        most = min(len(clean), len(data))
+        head = _common_prefix(memoryview(clean), data, most)
+        tail = _common_suffix(memoryview(clean), data, most - head)
+        edit_start = data.rfind(b"\n", 0, head)
+        start = data.rfind(b"\n", 0, max(0, edit_start - MARGIN)) + 1
+        edit_end = data.find(b"\n", len(data) - tail)
+        if edit_end < 0:
+            return data[start:]
+        end = data.find(b"\n", edit_end + MARGIN)
+        if end < 0:
+            return data[start:]
+        return data[start : end + 1]
 
 
 def _common_prefix(old: memoryview, new: bytes, most: int) -> int:

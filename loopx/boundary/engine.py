@@ -86,6 +86,7 @@ class Scanner:
         self._globs = private_globs
         self._terms = None
         self._salt = b""
+        self.secret_manifests_seen = 0
         terms = [term.strip() for term in terms if term.strip()]
         if terms:
             from loopx.boundary.rules.words import term_rule
@@ -174,6 +175,7 @@ class Scanner:
             if rule is not shapes.KUBERNETES_SECRET:
                 yield start, end, rule
             elif decode:
+                self.secret_manifests_seen += 1
                 yield from self._encoded_spans(data, start, end)
         yield from _OUTLINED.spans(data)
         if self._terms:

@@ -262,12 +262,15 @@ class Scan:
         if self._clean is None:
             return self.scanner.scan(data)
         part = self._clean.edited(path, data)
+        seen_before = self.scanner.secret_manifests_seen
         matches = self.scanner.scan(part)
-        if matches and len(part) < len(data):
+        # A Secret's values can be any distance from its `kind`, so such a file is always read whole.
+        has_secret_manifest = self.scanner.secret_manifests_seen > seen_before
+        if not matches and not has_secret_manifest:
+            self._clean.keep(path, data)
+        elif len(part) < len(data):
             # Line numbers and offsets must be those of the whole file.
             matches = self.scanner.scan(data)
-        if not matches:
-            self._clean.keep(path, data, part)
         return matches
 
     def _report(self, matches: list[Match], path: str, data: bytes, commit: str | None, state: bool) -> None:

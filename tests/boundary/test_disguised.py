@@ -7,7 +7,6 @@ import textwrap
 
 import pytest
 
-from loopx.boundary.edits import CleanVersions
 from loopx.boundary.engine import Scanner
 from tests.boundary import samples
 
@@ -70,17 +69,6 @@ def test_a_wrapped_value_is_decoded_whole():
 def test_a_harmless_value_of_a_secret_passes(value):
     for manifest in manifests("setting", encoded(value)):
         assert found(manifest) == []
-
-
-def test_history_reads_a_long_secret_whole():
-    old = f"kind: {KIND}\ndata:\n".encode() + b"  user: YWRtaW4=\n" * 500
-    new = old + f"  github: {encoded(TOKEN)}\n".encode()
-    versions = CleanVersions()
-    versions.keep("a", old, old)
-    assert Scanner().scan(versions.edited("a", new))
-    config_map = new.replace(KIND.encode(), b"ConfigMap")
-    versions.keep("b", config_map, config_map)
-    assert Scanner().scan(versions.edited("b", new))
 
 
 def test_a_sealed_value_passes_under_any_label_and_a_plain_one_beside_it_does_not():

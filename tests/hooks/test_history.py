@@ -1,5 +1,6 @@
 """Seeded properties of history scans."""
 
+import base64
 import random
 
 from loopx.boundary import sources
@@ -22,7 +23,7 @@ def test_the_edited_part_holds_the_edit_and_its_margin():
         start = rng.choice([0, len(old), rng.randrange(len(old))])
         new = old[:start] + b"<edit>" + old[start + rng.choice([0, 1, 700]) :]
         versions = CleanVersions()
-        versions.keep("a", old, old)
+        versions.keep("a", old)
         part = versions.edited("a", new)
         line_start, line_end = new.rfind(b"\n", 0, start) + 1, new.find(b"\n", start) % (len(new) + 1)
         assert new[max(0, line_start - MARGIN) : line_end + MARGIN] in part
@@ -54,6 +55,22 @@ def test_history_reports_each_leak_once_at_the_commit_that_brought_it(plain, mon
         scan.history()
     assert [(finding.path, finding.line) for finding in scan.findings] == expected
     assert len(expected) > 30 and scan.commit_count == 121
+
+
+def test_history_reads_a_long_secret_whole(plain):
+    padding = "data:\n" + "  user: YWRtaW4=\n" * 500
+    leak = f"  github: {base64.b64encode(token().encode()).decode()}\n"
+    plain.plant("grown.yaml", "kind: Secret\n" + padding)
+    plain.plant("grown.yaml", "kind: Secret\n" + padding + leak)
+    plain.plant("renamed.yaml", "kind: ConfigMap\n" + padding + leak)
+    plain.plant("renamed.yaml", "kind: Secret\n" + padding + leak)
+    with Objects(plain.repo) as objects:
+        scan = Scan(objects)
+        scan.history()
+    assert [(found.path, found.line) for found in scan.findings] == [
+        ("grown.yaml", 503),
+        ("renamed.yaml", 503),
+    ]
 
 
 def test_git_failing_part_way_through_history_fails_the_scan(repo):
