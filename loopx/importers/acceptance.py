@@ -6,12 +6,14 @@ from loopx.importers.untyped import as_list, as_text
 
 # A heading, a bold line or a label, in Markdown or in Jira's markup, with any text after its colon.
 _TITLE = re.compile(
-    r"^(?:h\d\. )?[-#*_ \t]{0,20}acceptance(?: criteria)?[*_ \t]*+(?:[:：][*_]*+(?P<rest>.*))?$",
+    r"^(?:h\d\. |(?P<hashes>#{1,6}) )?[-*_ \t]{0,20}acceptance(?: criteria)?(?: \([^()\n]{1,40}\))?"
+    r"[*_ \t]*+(?:[:：][*_]*+(?P<rest>.*))?$",
     re.IGNORECASE | re.MULTILINE,
 )
 _NEXT_SECTION = re.compile(
     r"^(?:#{1,6} |h\d\. |(?:- )?\*\*[^*\n]+\*\*:?$|(?:- )?\w[\w ]{0,40}:$|<!-- AC:END|---+$)", re.MULTILINE
 )
+_HEADING = re.compile(r"^#{1,6} .*", re.MULTILINE)
 _NUMBER = re.compile(r"^#\d+ ")  # as Backlog.md numbers its criteria
 
 
@@ -36,9 +38,15 @@ def in_description(description: str) -> list[str]:
         if rest:
             found.append(rest)
             continue
-        following = _NEXT_SECTION.search(description, title.end())
-        position = len(description)
-        if following:
-            position = following.start()
-        found += sentences(description[title.end() : position])
+        position = _section_end(description, title)
+        found += sentences(_HEADING.sub("", description[title.end() : position]))
     return found
+
+
+def _section_end(description: str, title: re.Match[str]) -> int:
+    """Where the next section starts. A subheading of the title only groups the criteria."""
+    for following in _NEXT_SECTION.finditer(description, title.end()):
+        is_subheading = title["hashes"] and following[0].startswith(title["hashes"] + "#")
+        if not is_subheading:
+            return following.start()
+    return len(description)

@@ -12,6 +12,7 @@ from loopx.importers.untyped import Data
 from loopx.kernel import todos
 from loopx.kernel.cards import todo_card
 from loopx.kernel.draft import Draft
+from loopx.kernel.graph import describe
 from loopx.kernel.operation import Listing
 from loopx.model.goal import Goal
 from loopx.model.todo import CLOSED, Todo
@@ -129,7 +130,7 @@ class _GoalBatch:
             members = set(cycle)
             line = max(task.line for task, todo_id in self.ids.items() if todo_id in members)
             with located(self.path, line):
-                message = f"That would make a {kind} cycle: {clip(' -> '.join(cycle))}."
+                message = f"That would make a {kind} cycle: {describe(cycle)}."
                 raise Refused("cycle", message, "Drop one link.")
         self._warn(len(tasks) - len(added), list(added.values()))
         return added

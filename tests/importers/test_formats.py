@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from loopx.importers import formats
+from loopx.importers import acceptance, formats
 from loopx.store.yamltext import BadText
 from tests.importers.test_fuzz import damaged, reshaped
 
@@ -258,6 +258,19 @@ def test_a_damaged_sample_gives_tasks_or_a_message(sample):
         with suppress(BadText):
             read += len(formats.read(sample.name, changed, None).tasks)
     assert read
+
+
+@pytest.mark.parametrize(
+    "description",
+    [
+        "## Acceptance Criteria (Optional)\n\n- [x] a\n- [ ] b\n\n## Notes\n- c",
+        "## Acceptance criteria\n### Core\n- a\n### Edges\n- b\n## Notes\n- c",
+        "Words.\n\n**Acceptance criteria:**\n1. a\n2. b\n\nNotes:\n- c",
+        "**Acceptance**: a\nOther words.\n- Acceptance: b",
+    ],
+)
+def test_acceptance_is_found_in_a_description(description):
+    assert acceptance.in_description(description) == ["a", "b"]
 
 
 def test_acceptance_comes_from_beads_and_backlog_and_survives_an_export(goal, write):
