@@ -10,7 +10,7 @@ from loopx.model.observation import Observation
 from loopx.model.project import Receipt
 from loopx.model.record import Record
 from loopx.model.scopes import included
-from loopx.model.todo import Lease, Note, Todo
+from loopx.model.todo import CLOSED, Lease, Note, Todo
 
 # Bookkeeping never clashes: the greater value is kept, or else the shared one.
 GREATEST = ("updated_at", "closed_at", "reopened_at", "result_changed_at", "next_due_at", "format")
@@ -63,7 +63,16 @@ def merge_records(
     merged = replace(theirs, **values, found_at=None)
     if isinstance(merged, Todo):
         merged = _tidy_todo(merged, was, mine, other, clashes)
+        overruled = other["status"] in CLOSED and other["status"] not in (merged.status, was.get("status"))
+        if merged.closed and overruled:
+            # Other clones take a closed todo's new status only along with a recorded reopening.
+            merged = replace(merged, reopened_at=reopening_time(other))
     return (replace(merged, found_at=theirs.path) if theirs.found_at else merged), clashes
+
+
+def reopening_time(closed: Mapping[str, Any]) -> str:
+    """A merge reads no clock, so that every clone makes the same one. It dates a reopening by the closing."""
+    return str(closed["closed_at"] or closed["updated_at"] or closed["created_at"] or "1970-01-01T00:00:00Z")
 
 
 def _field(name: str, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | None]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from loopx.kernel.family import Family, is_part, is_pending_part
-from loopx.kernel.merging import WITH_STATUS, Clash
+from loopx.kernel.merging import WITH_STATUS, Clash, reopening_time
 from loopx.kernel.settling import Repair, Sides, heir_of, stored_todo
 from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
@@ -55,7 +55,8 @@ def _parents_of(sides: Sides, goal_id: str, todo_id: str) -> Iterator[Repair]:
             return
         if closing.closed.closes_with_children:  # in one clone too, it would simply open again
             cleared = dict.fromkeys(("reason", "evidence", "closed_at", "last_landed_part"))
-            yield Repair(parent.path, {**cleared, "status": "open", "reopened_at": parent.closed_at})
+            reopened_at = reopening_time(parent.values())
+            yield Repair(parent.path, {**cleared, "status": "open", "reopened_at": reopened_at})
         elif parent.status == "done" and is_pending_part(child):
             yield _reopen(sides, closing, parent, f"had its child {child.todo_id} unfinished")
         else:
@@ -135,5 +136,5 @@ def _reopen(sides: Sides, closing: Closing, done: Todo, objection: str) -> Repai
     else:
         clash = Clash("status", "done", unfinished.status, "theirs", done_with, open_with, cause)
     # A recorded reopening keeps it open when a third clone's copy of the completion is merged.
-    values = {**open_with, "status": unfinished.status, "reopened_at": done.closed_at or done.updated_at}
+    values = {**open_with, "status": unfinished.status, "reopened_at": reopening_time(done.values())}
     return Repair(done.path, values, [clash])
