@@ -1,6 +1,5 @@
-"""Every command's first word, and where its operations are declared. A module loads only when used."""
+"""Every command's first word, and the module that declares it. A module loads only when it is used."""
 
-from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -9,125 +8,191 @@ from loopx.kernel.operation import DECLARED, Operation
 
 class Noun(NamedTuple):
     summary: str
-    modules: str  # under loopx, tried in order, so the most used comes first
-    text: str  # the module of loopx.cli.text that renders its results
+    module: str | None = None  # under loopx; `commands.<the word>` unless given
 
 
 GROUPS: dict[str, dict[str, Noun]] = {
     "Start": {
-        "demo": Noun("Watch agents work a small goal in a scratch repository.", "demo.command", "turns"),
-        "bootstrap": Noun("Start a goal in this repository.", "ops.setup", "setup"),
-        "init": Noun("Create or adopt the state branch.", "ops.setup", "setup"),
-        "export": Noun("Write the todos as JSON Lines.", "ops.imports", "imports"),
-        "import": Noun("Bring work in from another tool.", "ops.imports", "imports"),
+        "demo": Noun("Watch agents work a small goal in a scratch repository.", "demo.command"),
+        "bootstrap": Noun("Start a goal in this repository.", "commands.init"),
+        "init": Noun("Create or adopt the state branch."),
+        "export": Noun("Write the todos as JSON Lines.", "commands.imports"),
+        "import": Noun("Bring work in from another tool.", "commands.imports"),
     },
     "See what is going on": {
-        "status": Noun("Goals, who must act next, and health.", "ops.status", "status"),
-        "history": Noun("A goal's runs.", "views.history", "history"),
-        "board": Noun("Todos as Kanban lanes.", "ops.board", "board"),
-        "graph": Noun("The dependency graph.", "views.graph", "board"),
-        "serve": Noun("The dashboard and HTTP API, on this machine.", "server.command", "setup"),
-        "log": Noun("Who changed what, and when.", "ops.log", "history"),
+        "status": Noun("Goals, who must act next, and health."),
+        "history": Noun("A goal's runs."),
+        "board": Noun("Todos as Kanban lanes."),
+        "graph": Noun("The dependency graph."),
+        "serve": Noun("The dashboard and HTTP API, on this machine.", "server.command"),
+        "log": Noun("Who changed what, and when."),
     },
     "Do the work": {
-        "todo": Noun(
-            "Add, list, claim and finish todos.",
-            "views.todos ops.todo_add kernel.claims ops.todo_complete kernel.lifecycle",
-            "todo",
-        ),
-        "quota": Noun(
-            "Ask whether to run; record what was spent.",
-            "ops.should_run kernel.spending views.goals",
-            "quota",
-        ),
-        "task-lease": Noun("Lock a todo and its files for a time.", "kernel.leases", "todo"),
-        "refresh-state": Noun("Write back what a turn did.", "kernel.runs", "history"),
-        "read-only-map": Noun("Survey the project.", "ops.project_map", "history"),
+        "todo": Noun("Add, list, claim and finish todos."),
+        "quota": Noun("Ask whether to run; record what was spent."),
+        "task-lease": Noun("Lock a todo and its files for a time."),
+        "refresh-state": Noun("Write back what a turn did."),
+        "read-only-map": Noun("Survey the project."),
     },
     "Across all your projects": {
-        "global-summary": Noun("What moved, and what to decide next.", "ops.inboxes", "inboxes"),
-        "global-gates": Noun("What waits on you.", "ops.inboxes", "inboxes"),
-        "global-todos": Noun("What can run.", "ops.inboxes", "inboxes"),
-        "global-risks": Noun("What is at risk.", "ops.inboxes", "inboxes"),
-        "registry": Noun("The list of your projects.", "ops.registry", "inboxes"),
+        "global-summary": Noun("What moved, and what to decide next.", "commands.inboxes"),
+        "global-gates": Noun("What waits on you.", "commands.inboxes"),
+        "global-todos": Noun("What can run.", "commands.inboxes"),
+        "global-risks": Noun("What is at risk.", "commands.inboxes"),
+        "registry": Noun("The list of your projects."),
     },
     "Run agents unattended": {
-        "run": Noun("Take turns in a loop, agents in parallel.", "turns.commands", "turns"),
-        "turn": Noun("Plan, run or verify one turn.", "turns.commands", "turns"),
-        "work": Noun("The branch that validated work lands on.", "turns.work_commands", "turns"),
+        "run": Noun("Take turns in a loop, agents in parallel."),
+        "turn": Noun("Plan, run or verify one turn."),
+        "work": Noun("The branch that validated work lands on."),
     },
     "Decide": {
-        "gate": Noun("Ask a person; approve, reject or defer.", "views.todos kernel.gates", "gate"),
-        "operator-gate": Noun("Record a decision under a name.", "kernel.gates", "gate"),
-        "reward": Noun("Give a verdict on a run.", "kernel.runs", "history"),
-        "review-packet": Noun("One goal's brief, for a person or an agent.", "ops.review_packet", "review"),
-        "pr-review": Noun("Walk the repository's pull requests.", "ops.pr_review", "review"),
-        "rollback": Noun("Undo a change to the state.", "ops.rollback", "review"),
-        "trust": Noun("Review stored commands before they may run.", "ops.trust", "setup"),
+        "gate": Noun("Ask a person; approve, reject or defer."),
+        "operator-gate": Noun("Record a decision under a name.", "commands.gate"),
+        "reward": Noun("Give a verdict on a run."),
+        "review-packet": Noun("One goal's brief, for a person or an agent."),
+        "pr-review": Noun("Walk the repository's pull requests."),
+        "rollback": Noun("Undo a change to the state."),
+        "trust": Noun("Review stored commands before they may run."),
     },
     "Shape a goal": {
-        "goal": Noun("Show, configure, pause and close goals.", "views.goals", "goal"),
-        "agent": Noun("The goal's agents.", "kernel.roster", "goal"),
-        "authority": Noun("The sources that define the goal.", "kernel.roster", "goal"),
-        "edit": Noun("Edit STATE.md or a record by hand.", "ops.edit", "setup"),
+        "goal": Noun("Show, configure, pause and close goals."),
+        "agent": Noun("The goal's agents."),
+        "authority": Noun("The sources that define the goal."),
+        "edit": Noun("Edit STATE.md or a record by hand."),
     },
     "Share and review": {
-        "remote": Noun("Declare the one remote that receives state.", "ops.remote", "sharing"),
-        "sync": Noun("Fetch, merge and push the state.", "ops.remote", "sharing"),
-        "conflict": Noun("Settle what two clones disagree on.", "ops.conflicts", "sharing"),
-        "proposal": Noun("Review changes to the state.", "ops.proposals", "proposals"),
-        "diff": Noun("What changed between two revisions.", "ops.proposals", "proposals"),
+        "remote": Noun("Declare the one remote that receives state."),
+        "sync": Noun("Fetch, merge and push the state."),
+        "conflict": Noun("Settle what two clones disagree on."),
+        "proposal": Noun("Review changes to the state."),
+        "diff": Noun("What changed between two revisions."),
     },
     "Inside a coding agent": {
-        "slash-commands": Noun("Install /loopx in a host.", "hosts.commands", "hosts"),
-        "workflow-skills": Noun("Install the skills.", "hosts.commands", "hosts"),
-        "host": Noun("What Claude Code and Codex call: the loop's hooks.", "hosts.hook", "hosts"),
-        "mcp": Noun("Serve MCP on stdio.", "mcp.command", "hosts"),
-        "start-goal": Noun("The steps from a sentence to a running goal.", "hosts.packets", "hosts"),
-        "agent-onboard": Noun("What a session needs to know from cold.", "hosts.packets", "hosts"),
-        "heartbeat-prompt": Noun("The routine for each wake.", "hosts.packets", "hosts"),
-        "bootstrap-command-pack": Noun("The commands that connect a project.", "hosts.packets", "hosts"),
+        "slash-commands": Noun("Install /loopx in a host.", "commands.host_files"),
+        "workflow-skills": Noun("Install the skills.", "commands.host_files"),
+        "host": Noun("What Claude Code and Codex call: the loop's hooks."),
+        "mcp": Noun("Serve MCP on stdio.", "mcp.command"),
+        "start-goal": Noun("The steps from a sentence to a running goal.", "commands.host_packets"),
+        "agent-onboard": Noun("What a session needs to know from cold.", "commands.host_packets"),
+        "heartbeat-prompt": Noun("The routine for each wake.", "commands.host_packets"),
+        "bootstrap-command-pack": Noun("The commands that connect a project.", "commands.host_packets"),
     },
     "Extend and coordinate": {
-        "capability": Noun("Domain plug-ins: list, show, run.", "ops.capabilities", "capabilities"),
-        "extension": Noun("Packages that bring capabilities.", "ops.extensions", "capabilities"),
-        "agent-context": Noun("Guidance for a coordinator.", "ops.agent_context", "capabilities"),
-        "bundle": Noun("Todos that peers work on together.", "ops.bundles", "peers"),
-        "explore": Noun("Plan parallel branches of work.", "ops.explore", "peers"),
-        "dreaming": Noun("Suggestions that wait for an operator.", "ops.dreaming", "peers"),
-        "session-runtime": Noun("Project another platform's session.", "ops.session_runtime", "peers"),
+        "capability": Noun("Domain plug-ins: list, show, run."),
+        "extension": Noun("Packages that bring capabilities."),
+        "agent-context": Noun("Guidance for a coordinator."),
+        "bundle": Noun("Todos that peers work on together."),
+        "explore": Noun("Plan parallel branches of work."),
+        "dreaming": Noun("Suggestions that wait for an operator."),
+        "session-runtime": Noun("Project another platform's session."),
     },
     "Keep it private and healthy": {
-        "scan": Noun("Look for secrets and private details.", "ops.scan", "scan"),
-        "boundary": Noun("Private terms, and exceptions.", "ops.scan", "boundary"),
-        "hooks": Noun("The git hooks.", "ops.hooks", "hooks"),
-        "check": Noun("The state's health.", "ops.check", "status"),
-        "doctor": Noun("The installation's health.", "doctor", "setup"),
+        "scan": Noun("Look for secrets and private details."),
+        "boundary": Noun("Private terms, and exceptions."),
+        "hooks": Noun("The git hooks."),
+        "check": Noun("The state's health."),
+        "doctor": Noun("The installation's health."),
     },
 }
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}
 
 
-def _loading(word: str) -> Iterator[None]:
-    yield None
-    for module in NOUNS[word].modules.split() if word in NOUNS else ():
-        import_module(f"loopx.{module}")
-        yield None
+def _load(word: str) -> None:
+    if word not in NOUNS:
+        return
+    module = NOUNS[word].module or f"commands.{word.replace('-', '_')}"
+    for each in (module, *UNMOVED[word]):
+        try:
+            import_module(f"loopx.{each}")
+        except ModuleNotFoundError as error:
+            if not f"loopx.{each}".startswith(str(error.name)):
+                raise
 
 
 def find(*names: str) -> Operation[Any, Any, Any] | None:
     """The operation with one of these full names, such as "todo add". They share a first word."""
-    for _ in _loading(names[0].partition(" ")[0]):
-        if found := next((DECLARED[name] for name in names if name in DECLARED), None):
-            return found
-    return None
+    _load(names[0].partition(" ")[0])
+    return next((DECLARED[name] for name in names if name in DECLARED), None)
 
 
 def under(word: str) -> list[Operation[Any, Any, Any]]:
     """Every operation whose name starts with this word."""
-    list(_loading(word))
+    _load(word)
     return [DECLARED[name] for name in sorted(DECLARED) if name.partition(" ")[0] == word]
 
 
 def operations() -> list[Operation[Any, Any, Any]]:
     return [operation for word in NOUNS for operation in under(word)]
+
+
+# Where each command's parts are until they are in its own module.
+UNMOVED = {
+    "demo": ["demo.command", "cli.text.turns"],
+    "bootstrap": ["commands.init", "cli.text.setup"],
+    "init": ["commands.init", "cli.text.setup"],
+    "export": ["commands.imports", "cli.text.imports"],
+    "import": ["commands.imports", "cli.text.imports"],
+    "status": ["commands.status", "cli.text.status"],
+    "history": ["commands.history", "cli.text.history"],
+    "board": ["commands.board", "cli.text.board"],
+    "graph": ["commands.graph", "cli.text.board"],
+    "serve": ["server.command", "cli.text.setup"],
+    "log": ["commands.log", "cli.text.history"],
+    "todo": [
+        "commands.todo.read",
+        "commands.todo.add",
+        "kernel.claims",
+        "commands.todo.complete",
+        "kernel.lifecycle",
+        "cli.text.todo",
+    ],
+    "quota": ["commands.quota", "kernel.spending", "commands.goal", "cli.text.quota"],
+    "task-lease": ["kernel.leases", "cli.text.todo"],
+    "refresh-state": ["kernel.runs", "cli.text.history"],
+    "read-only-map": ["commands.read_only_map", "cli.text.history"],
+    "global-summary": ["commands.inboxes", "cli.text.inboxes"],
+    "global-gates": ["commands.inboxes", "cli.text.inboxes"],
+    "global-todos": ["commands.inboxes", "cli.text.inboxes"],
+    "global-risks": ["commands.inboxes", "cli.text.inboxes"],
+    "registry": ["commands.registry", "cli.text.inboxes"],
+    "run": ["commands.turn", "cli.text.turns"],
+    "turn": ["commands.turn", "cli.text.turns"],
+    "work": ["commands.work", "cli.text.turns"],
+    "gate": ["commands.todo.read", "kernel.gates", "cli.text.gate"],
+    "operator-gate": ["kernel.gates", "cli.text.gate"],
+    "reward": ["kernel.runs", "cli.text.history"],
+    "review-packet": ["commands.review_packet", "cli.text.review"],
+    "pr-review": ["commands.pr_review", "cli.text.review"],
+    "rollback": ["commands.rollback", "cli.text.review"],
+    "trust": ["commands.trust", "cli.text.setup"],
+    "goal": ["commands.goal", "cli.text.goal"],
+    "agent": ["kernel.roster", "cli.text.goal"],
+    "authority": ["kernel.roster", "cli.text.goal"],
+    "edit": ["commands.edit", "cli.text.setup"],
+    "remote": ["commands.remote", "cli.text.sharing"],
+    "sync": ["commands.remote", "cli.text.sharing"],
+    "conflict": ["commands.conflict", "cli.text.sharing"],
+    "proposal": ["commands.proposal", "cli.text.proposals"],
+    "diff": ["commands.proposal", "cli.text.proposals"],
+    "slash-commands": ["hosts.commands", "cli.text.hosts"],
+    "workflow-skills": ["hosts.commands", "cli.text.hosts"],
+    "host": ["hosts.hook", "cli.text.hosts"],
+    "mcp": ["mcp.command", "cli.text.hosts"],
+    "start-goal": ["hosts.packets", "cli.text.hosts"],
+    "agent-onboard": ["hosts.packets", "cli.text.hosts"],
+    "heartbeat-prompt": ["hosts.packets", "cli.text.hosts"],
+    "bootstrap-command-pack": ["hosts.packets", "cli.text.hosts"],
+    "capability": ["commands.capability", "cli.text.capabilities"],
+    "extension": ["commands.extension", "cli.text.capabilities"],
+    "agent-context": ["commands.agent_context", "cli.text.capabilities"],
+    "bundle": ["commands.bundle", "cli.text.peers"],
+    "explore": ["commands.explore", "cli.text.peers"],
+    "dreaming": ["commands.dreaming", "cli.text.peers"],
+    "session-runtime": ["commands.session_runtime", "cli.text.peers"],
+    "scan": ["commands.scan", "cli.text.scan"],
+    "boundary": ["commands.scan", "cli.text.boundary"],
+    "hooks": ["commands.hooks", "cli.text.hooks"],
+    "check": ["commands.check", "cli.text.status"],
+    "doctor": ["commands.doctor", "cli.text.setup"],
+}

@@ -29,7 +29,7 @@ class UsageError(LoopxError):
     exit_code = 2
 
 
-class Conflict(LoopxError):
+class ConflictError(LoopxError):
     """Someone else got there first."""
 
     exit_code = 3

@@ -21,11 +21,11 @@ from loopx.kernel.operation import Operation, tidy
 from loopx.model.values import abridge, label, map_text, relative
 
 if TYPE_CHECKING:
+    from loopx.kernel.context import Actor, Context
     from loopx.kernel.draft import Draft
-    from loopx.kernel.scope import Actor, Scope
     from loopx.kernel.state import State
     from loopx.store.commits import Identity
-    from loopx.store.screen import Screen
+    from loopx.store.redactor import Redactor
     from loopx.store.snapshot import Snapshot
     from loopx.store.store import Store
     from loopx.store.transact import Attempt, Outcome
@@ -74,9 +74,9 @@ class Session:
         """Where `--project` points: it is a folder, or the name of a listed project."""
         if self.call.project is None or os.path.isdir(self.call.project):
             return self.call.project
-        from loopx.store import registry
+        from loopx import projects
 
-        return registry.locate(self.call.project)
+        return projects.locate(self.call.project)
 
     @property
     def repo(self) -> Repo:
@@ -111,40 +111,40 @@ class Session:
             return self.transact(lambda draft: self.operation(draft, self.request))
         from loopx.store.store import RESTORE
 
-        scope = self.scope()
-        warnings = {"warnings": [f"{scope.state.fault}. {RESTORE}"]} if scope.state.fault else {}
-        return {"revision": scope.state.revision, **warnings, **self.operation(scope, self.request)}
+        context = self.context()
+        warnings = {"warnings": [f"{context.state.fault}. {RESTORE}"]} if context.state.fault else {}
+        return {"revision": context.state.revision, **warnings, **self.operation(context, self.request)}
 
-    def scope(self) -> Scope:
+    def context(self) -> Context:
         """The state to read: the tip, or `--at`."""
         if self.call.propose:
-            return self._scope(self.store.state(self.base()), self.actor, self.clock())
+            return self._context(self.store.state(self.base()), self.actor, self.clock())
         state, now = self.store.at(self.call.at) if self.call.at else (self.store.current(), self.clock())
-        return self._scope(state, self.actor, now)
+        return self._context(state, self.actor, now)
 
     def base(self) -> Snapshot:
         """What a write would build on now: the tip, or the proposal so far."""
         if not self.call.propose:
             return self.store.snapshot(self.store.tip().revision)
-        from loopx.store import proposals
+        from loopx.sharing import proposals
 
         return proposals.start(self.store, self.call.propose, lambda: self.identity)
 
-    def _scope(self, state: State, actor: Actor, now: datetime) -> Scope:
-        from loopx.kernel.scope import Scope
+    def _context(self, state: State, actor: Actor, now: datetime) -> Context:
+        from loopx.kernel.context import Context
 
         @cache
         def presence() -> Callable[[str, str, str], bool]:
-            from loopx.store.work import Presence
+            from loopx.work.branch import Presence
 
             return Presence(self.repo)
 
         grace = CLOCK_SKEW if local.declared_remote(self.repo) else timedelta(0)
-        return Scope(state, actor, now, self.call.goal_id, grace, lambda *asked: presence()(*asked))
+        return Context(state, actor, now, self.call.goal_id, grace, lambda *asked: presence()(*asked))
 
     @property
     def actor(self) -> Actor:
-        from loopx.kernel.scope import Actor
+        from loopx.kernel.context import Actor
 
         clone = local.known_clone_id(self.repo)
         return Actor(
@@ -158,15 +158,15 @@ class Session:
         return identity(self.repo)
 
     @cached_property
-    def screen(self) -> Screen:
+    def redactor(self) -> Redactor:
         """For text that is to be redacted rather than refused, such as an import or a host's summary."""
-        return self.store.snapshot(self.store.tip().revision).screen
+        return self.store.snapshot(self.store.tip().revision).redactor
 
     def _redact(self, text: str) -> str:
         """By this clone's settings alone, for when the state may be unreadable."""
-        from loopx.store.screen import Screen
+        from loopx.store.redactor import Redactor
 
-        return Screen(self.repo).redact(text)
+        return Redactor(self.repo).redact(text)
 
     def transact(self, decide: Decide, *, founding: bool = False, publish: bool = False) -> dict[str, Any]:
         """Commit what `decide` drafts, honouring the common options. It may be called more than once.
@@ -174,7 +174,7 @@ class Session:
         With `founding`, the state is not checked first: there may be none, or it may be under repair.
         `publish` pushes the write whatever it changes, for a caller whose next step is on the remote.
         """
-        from loopx.store import trust
+        from loopx import trust
 
         def attempt(base: Snapshot) -> Outcome:
             return self._attempt(base, decide, actor, founding)
@@ -183,7 +183,7 @@ class Session:
             self._require_sharing_choice()
         actor = replace(self.actor, person=self._redact(self.identity.name))
         if name := self.call.propose:
-            from loopx.store import proposals
+            from loopx.sharing import proposals
 
             outcome = proposals.propose(self.store, name, attempt, lambda: self.identity, self.call.dry_run)
         elif self.call.dry_run:
@@ -218,7 +218,7 @@ class Session:
         if not local.declared_remote(self.repo):
             return transact(self.store, attempt)
         if self.operation.one_winner:
-            from loopx.store.sync import decide
+            from loopx.sharing.sync import decide
 
             return decide(self.store, attempt, lambda: self.identity)
         outcome = transact(self.store, attempt)
@@ -226,14 +226,14 @@ class Session:
         unconfirmed = not outcome.changed and not founding
         if not (outcome.urgent or unconfirmed or publish):
             return outcome
-        from loopx.store.sync import announce
+        from loopx.sharing.sync import announce
 
         return announce(self.store, outcome, attempt, lambda: self.identity, self._redact)
 
     def catch_up(self) -> None:
         """Bring in what the declared remote has, if there is one, and push nothing."""
         if local.declared_remote(self.repo) and not self.call.dry_run:
-            from loopx.store.sync import Link
+            from loopx.sharing.sync import Link
 
             with Link(self.store, lambda: self.identity) as link:
                 link.pull()
@@ -268,7 +268,9 @@ class Session:
         if key and (replayed := receipts.replay(self.store, state, key, self._request_digest, call.goal_id)):
             return replayed
         seed = f"key {key}" if key else self._seed
-        draft = Draft(self._scope(state, actor, self.clock()), seed, base.screen.roots, bool(call.propose))
+        draft = Draft(
+            self._context(state, actor, self.clock()), seed, base.redactor.roots, bool(call.propose)
+        )
         result = dict(decide(draft))
         parents.follow_children(draft)
         review.govern(draft)
@@ -294,7 +296,7 @@ class Session:
             "Proposal": call.propose,
             "As-Operator": "true" if actor.operator and actor.as_operator else None,
         }
-        text = commits.message(draft.subject or self.operation.name, trailers, base.screen.scanner.redact)
+        text = commits.message(draft.subject or self.operation.name, trailers, base.redactor.scanner.redact)
         revision = commits.write(base, files, text, self.identity)
         return transact.Outcome(
             revision, True, result, draft.refusal, authored, self._is_urgent(draft, files)

@@ -13,9 +13,9 @@ from loopx.capabilities.api import Observe, Transition
 from loopx.capabilities.registry import CapabilityRegistry
 from loopx.capabilities.transitions import Applier
 from loopx.errors import LoopxError, Refused
+from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import argument, request, runs
-from loopx.kernel.scope import Scope
 from loopx.model.goal import Goal
 from loopx.model.values import Names, clip, map_text
 from loopx.session import Session
@@ -49,8 +49,8 @@ def poll(session: Session, request: Poll) -> dict[str, Any]:
     """Look at the outside world now, and commit what follows. One that fails stops no other."""
     if replayed := session.replay():
         return replayed
-    scope, known = session.scope(), CapabilityRegistry.of(session.repo)
-    goal = scope.goal()
+    context, known = session.context(), CapabilityRegistry.of(session.repo)
+    goal = context.goal()
     # What the goal names may be an extension that only another clone has enabled.
     present = [each for each in goal.capabilities if each in known.capabilities]
     asked = [*dict.fromkeys(known.capability(each).id for each in request.capability_ids)] or present
@@ -59,7 +59,7 @@ def poll(session: Session, request: Poll) -> dict[str, Any]:
     for capability_id in asked:
         session.progress(f"Running {capability_id}")
         try:
-            proposed[capability_id] = _propose(session, scope, goal, known, capability_id)
+            proposed[capability_id] = _propose(session, context, goal, known, capability_id)
         except (LoopxError, OSError) as error:
             errors[capability_id] = _failure(session, error)
 
@@ -79,7 +79,7 @@ def poll(session: Session, request: Poll) -> dict[str, Any]:
 
 
 def _propose(
-    session: Session, scope: Scope, goal: Goal, known: CapabilityRegistry, name: str
+    session: Session, context: Context, goal: Goal, known: CapabilityRegistry, name: str
 ) -> list[Transition]:
     """What one capability wants, with private text masked, and known to be acceptable as a whole."""
     capability = known.capability(name)
@@ -88,7 +88,7 @@ def _propose(
     provider = known.provider(capability, goal)
     if session.confined and (known.extension_of(provider) or known.extension_of(capability)):
         raise Refused("confined", "An extension does not run through this door.", "Run it from a shell.")
-    view = registry.view(capability, scope, goal, session.repo)
+    view = registry.view(capability, context, goal, session.repo)
     if (seen := provider.observe(view)) is None:
         return []
     wanted = list(islice(capability.decide(view, seen), MOST_TRANSITIONS + 1))
@@ -97,12 +97,12 @@ def _propose(
             "transition_refused", f"It proposed over {MOST_TRANSITIONS:,} changes.", "Propose fewer."
         )
     transitions = [_redacted(session, each) for each in wanted]
-    _apply(Draft(scope, "rehearsal"), known, name, transitions)
+    _apply(Draft(context, "rehearsal"), known, name, transitions)
     return transitions
 
 
 def _redacted(session: Session, transition: Transition) -> Transition:
-    redact = session.screen.redact
+    redact = session.redactor.redact
     values = map_text(vars(transition), redact)
     if isinstance(transition, Observe):
         # A value can be a secret by its name alone, as in `password: ...`.
@@ -135,7 +135,7 @@ def poll_due(session: Session, goal_id: str) -> list[str]:
 
 
 def _take_due(session: Session) -> tuple[str, ...]:
-    goal, now = session.scope().goal(), session.clock().timestamp()
+    goal, now = session.context().goal(), session.clock().timestamp()
     known = CapabilityRegistry.of(session.repo).capabilities
     on = [known[each] for each in goal.capabilities if each in known] if goal.status == "active" else []
     due: list[str] = []

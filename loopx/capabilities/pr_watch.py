@@ -41,13 +41,13 @@ def watched(view: View) -> list[str]:
 def observe(view: View) -> dict[str, dict[str, str]]:
     from concurrent.futures import ThreadPoolExecutor
 
-    from loopx import forge
+    from loopx.forge import github
 
     def look(ref: str) -> dict[str, str]:
         name, _, number = ref.partition("#")
         fields = "state", "isDraft", "reviewDecision", "statusCheckRollup"
         try:
-            return _from_gh(forge.pull_request(name or home, int(number), fields))
+            return _from_gh(github.pull_request(name or home, int(number), fields))
         except Unavailable as error:
             # One mistyped number must not blind the watch to the others.
             if "Could not resolve to a" not in error.message:
@@ -58,7 +58,7 @@ def observe(view: View) -> dict[str, dict[str, str]]:
     if len(refs) > MOST_PULL_REQUESTS:
         message = f"Todos name {len(refs)} unmerged pull requests; the limit is {MOST_PULL_REQUESTS}."
         raise Refused("too_many_pull_requests", message, "Close the todos that no longer matter.")
-    home = forge.repository(Repo.require(view.root)) if any(ref[0] == "#" for ref in refs) else ""
+    home = github.repository(Repo.require(view.root)) if any(ref[0] == "#" for ref in refs) else ""
     with ThreadPoolExecutor(4) as pool:
         return dict(zip(refs, pool.map(look, refs), strict=True))
 

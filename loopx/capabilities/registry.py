@@ -12,7 +12,7 @@ from loopx.capabilities.switches import SWITCHES
 from loopx.capabilities.transitions import observations
 from loopx.errors import Refused
 from loopx.git import Repo
-from loopx.kernel.scope import Scope
+from loopx.kernel.context import Context
 from loopx.model.goal import Goal
 from loopx.model.values import RESUME_KINDS
 
@@ -109,13 +109,13 @@ def settings(capability: Capability, goal: Goal) -> dict[str, str]:
     return found
 
 
-def view(capability: Capability, scope: Scope, goal: Goal, repo: Repo) -> View:
+def view(capability: Capability, context: Context, goal: Goal, repo: Repo) -> View:
     return View(
         goal_id=goal.goal_id,
-        now=scope.time,
+        now=context.time,
         root=repo.root,
         private=local.clone_path(repo),
         settings=settings(capability, goal),
-        todos=sorted(scope.state.todos(goal.goal_id), key=lambda todo: todo.order),
-        observations=observations(scope.state, goal.goal_id),
+        todos=sorted(context.state.todos(goal.goal_id), key=lambda todo: todo.order),
+        observations=observations(context.state, goal.goal_id),
     )

@@ -1,10 +1,8 @@
 """Printing a result or a failure. Stdout holds the result alone; everything else goes to stderr."""
 
 import sys
-from importlib import import_module
 from typing import Any
 
-from loopx import catalog
 from loopx.errors import LoopxError, UsageError
 from loopx.model.values import compact, map_text
 
@@ -20,7 +18,7 @@ class Printer:
             raise UsageError("invalid_usage", f"--format: {command} has no such format.", "Use text or json.")
 
     def say(self, text: str) -> None:
-        from loopx.cli.style import harmless
+        from loopx.text import harmless
 
         _clear_progress()
         print(harmless(text), file=sys.stdout if self.format == "text" else sys.stderr, flush=True)
@@ -41,13 +39,12 @@ class Printer:
         return failure(error, self.json)
 
     def _renderer(self) -> Any:
-        from loopx.cli.style import RENDERERS
+        from loopx.text import RENDERERS
 
-        import_module(f"loopx.cli.text.{catalog.NOUNS[self.command.partition(' ')[0]].text}")
         return RENDERERS.get((self.command, self.format))
 
     def _render(self, result: dict[str, Any]) -> None:
-        from loopx.cli import style
+        from loopx import text as style
 
         renderer = self._renderer()
         if self.format == "text" and not (renderer and renderer.verbatim):
@@ -85,7 +82,7 @@ def _warn(result: dict[str, Any]) -> None:
 
 
 def _say(kind: str, text: str) -> None:
-    from loopx.cli import style
+    from loopx import text as style
 
     colour = {"error": "red", "warning": "yellow"}.get(kind, "dim")
     print(style.paint(f"{kind}:", colour, sys.stderr), style.harmless(text), file=sys.stderr)
@@ -94,7 +91,7 @@ def _say(kind: str, text: str) -> None:
 def progress(text: str) -> None:
     """One line on a terminal, replaced by the next."""
     if sys.stderr.isatty():
-        from loopx.cli.style import harmless
+        from loopx.text import harmless
 
         print(f"\r\033[K{harmless(' '.join(text.split()))[:78]}", end="", file=sys.stderr, flush=True)
 

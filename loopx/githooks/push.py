@@ -47,7 +47,7 @@ def _shared_state(objects: Objects, url: str, updates: list[Update]) -> list[str
     It is fetched, since git names only the refs that it will move. Ancestry decides, not the scanner:
     what a person purged may be nothing that this clone's rules would find.
     """
-    from loopx.store import remote, transport
+    from loopx.sharing import remote, transport
 
     scratch = f"refs/loopx/asked-{os.getpid()}"
     tip = transport.fetch(objects.repo, url, STATE_REF, into=scratch)
@@ -122,7 +122,7 @@ def _check_state_push(objects: Objects, old: str | None, new: str | None) -> Non
         )
     state.validate(objects, sources.between(objects, old, new))
     if old:
-        from loopx.store import audit
+        from loopx.sharing import audit
         from loopx.store.store import Store
 
         store = Store(objects.repo)

@@ -7,11 +7,11 @@ from typing import cast
 
 from typing_extensions import TypedDict
 
+from loopx.commands.quota import ShouldRun, should_run
+from loopx.kernel.decision import Decision
 from loopx.kernel.verdict import RECENT_RUNS
 from loopx.model.values import clip, compact
-from loopx.ops.should_run import ShouldRun, should_run
 from loopx.session import Session
-from loopx.views.decision import Decision
 
 # Bytes of JSON, which leaves room in 2 KB for `ok`, `revision` or a hook's preface.
 MOST_BYTES = 1900
@@ -43,19 +43,19 @@ def usual_agent(agents: Sequence[str], surface: str) -> str | None:
 
 
 def brief(session: Session, surface: str, capabilities: tuple[str, ...] = ()) -> Briefing:
-    scope = session.scope()
-    goal = scope.goal()
+    context = session.context()
+    goal = context.goal()
     agent = session.call.agent_id or usual_agent(goal.agents, surface)
     asking = session.child(goal_id=goal.goal_id, agent_id=agent)
     decision = cast(Decision, asking.run(should_run, ShouldRun(available_capabilities=capabilities)))
-    runs = islice(scope.state.runs(goal.goal_id), RECENT_RUNS)
+    runs = islice(context.state.runs(goal.goal_id), RECENT_RUNS)
     facts = {
         "Objective": goal.objective,
         "Guards": "; ".join(goal.guards),
         "Last planned step": next((r.next_action for r in runs if r.next_action and r.agent_id == agent), ""),
         "Registered agents": "" if agent else ", ".join(goal.agents) or "none; see loopx agent add",
     }
-    claims = [todo for todo in scope.state.todos(goal.goal_id) if agent and todo.claimed_by == agent]
+    claims = [todo for todo in context.state.todos(goal.goal_id) if agent and todo.claimed_by == agent]
     selected = decision["selected_todo"]
     if claims:
         first = min(claims, key=lambda todo: not selected or todo.todo_id != selected["todo_id"])

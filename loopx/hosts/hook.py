@@ -78,7 +78,7 @@ def activate(session: Session, request: Activate) -> Briefing:
     capabilities = request.available_capabilities or tuple(old.capabilities)
     bound = session.child(goal_id=old.goal_id, agent_id=call.agent_id or old.agent_id)
     found = brief(bound, surface, capabilities)
-    agent = found["agent_id"] or bound.scope().agent()
+    agent = found["agent_id"] or bound.context().agent()
     seat.save(Binding(found["goal_id"], agent, capabilities, seen=session.store.tip().revision))
     return found
 
@@ -118,7 +118,7 @@ def _answer(session: Session, surface: str, event: dict[str, Any]) -> dict[str, 
     binding = seat.load() or (Binding(call.goal_id, call.agent_id) if call.agent_id else None)
     if binding:
         session = session.child(goal_id=binding.goal_id, agent_id=binding.agent_id)
-    if name == "SessionStart" and session.scope().state.goal_ids():
+    if name == "SessionStart" and session.context().state.goal_ids():
         if binding and binding.seen is None:
             seat.save(binding._replace(seen=tip))
         context = _opening(session, surface, binding)

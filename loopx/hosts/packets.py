@@ -47,7 +47,7 @@ class Onboarded(Briefing):
 def onboard(session: Session, request: Onboard) -> Onboarded:
     """Learn the goal, your claim and the next safe step. It is at most 2 KB."""
     found = brief(session, surfaces.detect(request.agent_type), request.available_capabilities)
-    return {"revision": session.scope().state.revision, **found}
+    return {"revision": session.context().state.revision, **found}
 
 
 @request
@@ -64,7 +64,7 @@ class Packet(TypedDict):
 
 
 def _packet(session: Session, surface: str, goal_id: str | None, agent: str | None, text: str) -> Packet:
-    revision = session.scope().state.revision if session.call.at else session.store.tip().revision
+    revision = session.context().state.revision if session.call.at else session.store.tip().revision
     return Packet(revision=revision, goal_id=goal_id, agent_id=agent, host_surface=surface, packet=text)
 
 
@@ -74,7 +74,7 @@ def heartbeat(session: Session, request: Hosted) -> Packet:
     surface = surfaces.detect(request.host_surface)
     found = brief(session, surface)
     goal, agent = found["goal_id"], found["agent_id"]
-    who = identity(goal, agent or session.scope().agent())
+    who = identity(goal, agent or session.context().agent())
     text = (
         f"You are agent {agent} on LoopX goal {goal}. Take one turn. "
         f"If the goal is new to you, first run: `loopx agent-onboard {who}`\n\n"
@@ -111,7 +111,7 @@ def standing(session: Session, surface: str) -> Briefing | str:
 
 
 def _goals(session: Session) -> list[Goal]:
-    return list(session.scope().state.goals()) if session.call.at or session.store.tip().revision else []
+    return list(session.context().state.goals()) if session.call.at or session.store.tip().revision else []
 
 
 @request
@@ -144,11 +144,11 @@ def start(session: Session, request: Start) -> dict[str, Any]:
     agent = session.call.agent_id or (usual_agent(goal.agents, surface) if goal else None)
     agent = agent or (surface if surface in HOSTS else "agent")
     if goal:
-        session.child(agent_id=agent).scope().goal(goal_id)  # refuses an agent that is not registered
+        session.child(agent_id=agent).context().goal(goal_id)  # refuses an agent that is not registered
     if request.guided:
         steps = _guided(text, surface, goal_id, agent, exists=bool(goal))
         return {**_packet(session, surface, goal_id, agent, steps), "goal_text": text}
-    from loopx.ops.setup import Bootstrap, bootstrap
+    from loopx.commands.init import Bootstrap, bootstrap
 
     new = Bootstrap(objective=text, agents=(agent,))
     founder = session.child(goal_id=goal_id, agent_id=agent)
@@ -179,7 +179,7 @@ def _goal_text(session: Session, request: Start) -> str:
     if not text.strip() or len(text) > MOST_GOAL_TEXT:
         message = f"The goal text must have from 1 to {MOST_GOAL_TEXT:,} characters."
         raise UsageError("invalid_value", message, "Say it in a few sentences, and name a file for the rest.")
-    return session.screen.redact(text.strip())
+    return session.redactor.redact(text.strip())
 
 
 def _goal_id(text: str, goals: list[Goal]) -> str:

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
-from loopx.errors import Conflict, LoopxError, Refused, UsageError
+from loopx.errors import ConflictError, LoopxError, Refused, UsageError
 from loopx.importers import files, formats
 from loopx.importers.files import located
 from loopx.importers.formats.task import Task, TaskFile
 from loopx.importers.graph import new_cycles, stored_ids
 from loopx.importers.untyped import Data
 from loopx.kernel import todos
-from loopx.kernel.cards import todo_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.graph import describe
 from loopx.kernel.operation import Listing
+from loopx.kernel.summaries import todo_summary
 from loopx.model.goal import Goal
 from loopx.model.todo import CLOSED, Todo
 from loopx.model.values import clip
 from loopx.session import Session
 from loopx.store import codec
-from loopx.store.screen import Screen
+from loopx.store.redactor import Redactor
 from loopx.store.yamltext import BadText
 
 # Only a gate's decision or a completion sets these, so an agent may not simply declare them.
@@ -35,7 +35,7 @@ def add_batch(session: Session, path: str, named_format: str | None, defaults: D
     if defaults and any(task.exported for task in found.tasks):
         message = "Exported todos come back as they were, so they take no defaults."
         raise UsageError("invalid_usage", message, "Leave out every option but --from and --goal-id.")
-    _redact_kept_text(session.screen, found)
+    _redact_kept_text(session.redactor, found)
     file_warnings = [*reader.warnings, *found.warnings(path)]
     if not found.tasks:
         file_warnings.append(f"{files.place(path)} holds no todo.")
@@ -56,10 +56,12 @@ def add_batch(session: Session, path: str, named_format: str | None, defaults: D
         listing = Listing()
         in_order = [added[task] for task in found.tasks if task in added]
         return {
-            "todos": [todo_card(todo) for todo in listing.cut(in_order)],
+            "todos": [todo_summary(todo) for todo in listing.cut(in_order)],
             **listing.counted(len(added)),
             "added_count": len(added),
-            "warnings": [session.screen.redact(each.encode(errors="replace").decode()) for each in warnings],
+            "warnings": [
+                session.redactor.redact(each.encode(errors="replace").decode()) for each in warnings
+            ],
         }
 
     try:
@@ -68,17 +70,17 @@ def add_batch(session: Session, path: str, named_format: str | None, defaults: D
         if error.code == "boundary_violation":  # the store names the field, and only we know the line
             for task, todo in added.items():
                 with located(path, task.line):
-                    session.screen.admit(todo, codec.encode(todo), None)
+                    session.redactor.admit(todo, codec.encode(todo), None)
         raise
 
 
-def _redact_kept_text(screen: Screen, found: TaskFile) -> None:
+def _redact_kept_text(redactor: Redactor, found: TaskFile) -> None:
     """A private address in a column that nobody asked for is no reason to refuse a whole export."""
     kept = "\n".join(f"{key}: {value}" for task in found.tasks for key, value in task.kept.items())
-    if not kept or not screen.findings(kept.encode(errors="replace")):
+    if not kept or not redactor.findings(kept.encode(errors="replace")):
         return
     for task in found.tasks:
-        masked = screen.mask(task.kept, screen.redact)
+        masked = redactor.mask(task.kept, redactor.redact)
         if masked != task.kept:
             task.kept = masked
             found.warn("private text under `imported` is redacted, from these lines", task.line)
@@ -151,7 +153,7 @@ class _GoalBatch:
                     self.ids[task] = todo_id
                 elif not task.exported:
                     message = f"There is a todo {todo_id} already."
-                    raise Conflict("already_exists", message, "Give it another id.")
+                    raise ConflictError("already_exists", message, "Give it another id.")
         self.new_ids = set(self.ids.values())
 
     def _draft_todo(self, task: Task) -> Todo:

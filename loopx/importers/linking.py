@@ -21,7 +21,7 @@ from loopx.model import times
 from loopx.model.record import digest
 from loopx.model.todo import Todo
 from loopx.model.values import clip, name
-from loopx.store.screen import Screen
+from loopx.store.redactor import Redactor
 from loopx.store.yamltext import BadText
 
 SINGLE_EDGES = ("parent", "superseded_by")
@@ -32,7 +32,7 @@ class Linker:
     """Makes one goal's new todos. An item that an earlier import brought is left as it is now."""
 
     def __init__(
-        self, draft: Draft, screen: Screen, source: Source, goal_id: str, items: list[ParsedTodo]
+        self, draft: Draft, redactor: Redactor, source: Source, goal_id: str, items: list[ParsedTodo]
     ) -> None:
         self.state = draft.base
         self.source = source
@@ -42,10 +42,10 @@ class Linker:
         self.new: list[ParsedTodo] = []
         update_times = (_time(item, "updated_at") or draft.time for item in items)
         self._earliest = times.moment(min(update_times, default=draft.time))
-        self._assign_ids(items, screen)
+        self._assign_ids(items, redactor)
 
-    def _assign_ids(self, items: list[ParsedTodo], screen: Screen) -> None:
-        wanted = _legal_ids([item.source_id for item in items], screen)
+    def _assign_ids(self, items: list[ParsedTodo], redactor: Redactor) -> None:
+        wanted = _legal_ids([item.source_id for item in items], redactor)
         reserved = {each.lower() for each in wanted}
         used: set[str] = set()
         suffixes: dict[str, Iterator[int]] = {}
@@ -157,12 +157,12 @@ def _time(item: ParsedTodo, field: str) -> str | None:
     return None
 
 
-def _legal_ids(source_ids: list[str], screen: Screen) -> list[str]:
+def _legal_ids(source_ids: list[str], redactor: Redactor) -> list[str]:
     """Each id itself if it may be a file's name on a shared branch, and otherwise a replacement."""
-    any_private = screen.findings("\n".join(source_ids).encode(errors="replace"))
+    any_private = redactor.findings("\n".join(source_ids).encode(errors="replace"))
     ids = []
     for source_id in source_ids:
-        if any_private and screen.findings(source_id.encode(errors="replace")):
+        if any_private and redactor.findings(source_id.encode(errors="replace")):
             ids.append(f"todo-{digest(source_id, size=12)}")
             continue
         try:

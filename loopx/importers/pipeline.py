@@ -24,7 +24,7 @@ from loopx.model.goal import Goal
 from loopx.model.record import Document, Record
 from loopx.model.run import Run
 from loopx.model.todo import STATUSES, Lease
-from loopx.store.screen import Screen
+from loopx.store.redactor import Redactor
 from loopx.store.yamltext import BadText
 
 T = TypeVar("T", bound=Record)
@@ -51,9 +51,9 @@ class Report(TypedDict):
 class Import:
     """One attempt to draft a source's records."""
 
-    def __init__(self, draft: Draft, screen: Screen, source: Source) -> None:
+    def __init__(self, draft: Draft, redactor: Redactor, source: Source) -> None:
         self.draft = draft
-        self.screen = screen
+        self.redactor = redactor
         self.source = copy(source)  # after a lost race, the next attempt starts from the reader's warnings
         self.source.warnings = {reason: list(names) for reason, names in source.warnings.items()}
         self.imported = self.existing = self.redacted = 0
@@ -73,7 +73,7 @@ class Import:
             if 0 < limit < len(names):
                 more = f", and {len(names) - limit:,} more (--limit 0 names all)"
             text = f"{reason} ({len(names):,}): {', '.join(names[: limit or None])}{more}."
-            warnings.append(self.screen.redact(text.encode(errors="replace").decode()))
+            warnings.append(self.redactor.redact(text.encode(errors="replace").decode()))
         return {
             "source": self.source.title,
             "imported_count": self.imported,
@@ -86,7 +86,7 @@ class Import:
 
     def _import_goal(self, parsed: ParsedGoal) -> GoalReport:
         goal, created = self._goal(parsed)
-        linker = Linker(self.draft, self.screen, self.source, goal.goal_id, parsed.items)
+        linker = Linker(self.draft, self.redactor, self.source, goal.goal_id, parsed.items)
         new = {todo.todo_id: self._put(todo) for todo in linker.todos()}
         added: Counter[str] = Counter(todo.status for todo in new.values())
         self.imported += len(new)
@@ -173,7 +173,7 @@ class Import:
 
     def _put(self, record: T) -> T:
         """Draft the record, redacted. Nobody here wrote its commands, so they stay untrusted."""
-        record, content, private = repair.redacted(self.screen, record)
+        record, content, private = repair.redacted(self.redactor, record)
         if private:
             self.redacted += 1
             name = record.path

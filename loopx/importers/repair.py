@@ -10,7 +10,7 @@ from loopx.model.record import UNWRITTEN, Record
 from loopx.model.todo import CLOSED, Todo
 from loopx.model.values import MAX_LINE, MAX_TEXT, clip, label, map_text
 from loopx.store import codec
-from loopx.store.screen import Screen
+from loopx.store.redactor import Redactor
 from loopx.store.yamltext import BadText
 
 T = TypeVar("T", bound=Record)
@@ -83,15 +83,15 @@ def block(values: Data, reason: str) -> None:
         values.update(status="blocked", reason=reason)
 
 
-def redacted(screen: Screen, record: T) -> tuple[T, bytes, bool]:
+def redacted(redactor: Redactor, record: T) -> tuple[T, bytes, bool]:
     """The record as it may be stored, its file's content, and whether anything private was masked."""
     content = codec.encode(record)
-    private = bool(screen.findings(content, record))
-    if not private and not any(root.encode() in content for root in screen.roots):
+    private = bool(redactor.findings(content, record))
+    if not private and not any(root.encode() in content for root in redactor.roots):
         return record, content, False
     masked = {}
     for name, value in record.given().items():
         if name not in (*UNWRITTEN, "location") and label(record.__dataclass_fields__[name].type) != "ID":
-            masked[name] = screen.mask(value, screen.redact)
+            masked[name] = redactor.mask(value, redactor.redact)
     record = replace(record, **masked)
     return record, codec.encode(record), private

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from typing_extensions import TypedDict
 
-from loopx.errors import Conflict, UsageError
+from loopx.errors import ConflictError, UsageError
 from loopx.kernel import ownership, parents
-from loopx.kernel.cards import TodoCard, TodoResult, todo_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility, is_stale
 from loopx.kernel.operation import argument, option, request, writes
 from loopx.kernel.requests import Capable, TodoRef
+from loopx.kernel.summaries import TodoResult, TodoSummary, todo_summary
 from loopx.kernel.verdict import verdict
 from loopx.model.todo import Todo
 from loopx.model.values import Ref, Text
@@ -24,7 +24,7 @@ class Claim(Capable):
 
 
 class Claimed(TypedDict):
-    todo: TodoCard | None
+    todo: TodoSummary | None
     reason: str | None
 
 
@@ -44,14 +44,14 @@ def claim(draft: Draft, request: Claim) -> Claimed:
         if answer.selected is None:
             return {"todo": None, "reason": answer.reason}
         todo = answer.selected
-    return {"todo": todo_card(take(draft, todo, request.available_capabilities)), "reason": None}
+    return {"todo": todo_summary(take(draft, todo, request.available_capabilities)), "reason": None}
 
 
 def take(draft: Draft, todo: Todo, capabilities: Collection[str] = ()) -> Todo:
     """Claim for the acting agent. A peer's claim gives way only if its lease has run out."""
     agent = draft.agent()
     if todo.status == "done" and todo.claimed_by not in (None, agent):
-        raise Conflict("claimed", f"{todo.todo_id} was done by {todo.claimed_by}.", "Take other work.")
+        raise ConflictError("claimed", f"{todo.todo_id} was done by {todo.claimed_by}.", "Take other work.")
     ownership.require_no_rival_lease(draft, todo)
     lease = ownership.lease_on(draft, todo)
     lapsed = lease is not None and not lease.released and lease.owner == todo.claimed_by
@@ -84,12 +84,12 @@ def release(draft: Draft, request: Explained) -> TodoResult:
     todo = ownership.assign(draft, todo, None)
     if request.reason:
         todo = ownership.add_note(draft, todo, f"Released: {request.reason}")
-    return {"todo": todo_card(todo)}
+    return {"todo": todo_summary(todo)}
 
 
 def already(todo: Todo, condition: str, reason: str | None) -> TodoResult:
     """The reply to a write that finds nothing to change, and so has nowhere to keep a new reason."""
-    result: TodoResult = {"todo": todo_card(todo)}
+    result: TodoResult = {"todo": todo_summary(todo)}
     if reason and reason != todo.reason:
         how = f"loopx todo update {todo.todo_id} --note TEXT"
         result["warnings"] = [f"It was already {condition}, so this reason was not kept. To add it: {how}"]

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from loopx.errors import Conflict, Refused, UsageError
+from loopx.errors import ConflictError, Refused, UsageError
 from loopx.kernel import ownership, todos
-from loopx.kernel.cards import TodoCard, TodoResult, todo_card
+from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import HINTS, Eligibility, Hold
 from loopx.kernel.operation import option, request
 from loopx.kernel.requests import TodoRef
-from loopx.kernel.scope import Scope
+from loopx.kernel.summaries import TodoResult, TodoSummary, todo_summary
 from loopx.model.todo import Todo
 from loopx.model.values import Line, Name, Names, Text
 
@@ -27,12 +27,12 @@ class Complete(TodoRef):
 
 
 class Completed(TodoResult):
-    successor: TodoCard | None
+    successor: TodoSummary | None
     validated_by: list[str]
     awaiting_validation: bool
 
 
-def completable(scope: Scope, request: Complete) -> tuple[Todo, tuple[str, ...]]:
+def completable(context: Context, request: Complete) -> tuple[Todo, tuple[str, ...]]:
     """The todo and the validators it still has to pass, or the reason that it cannot be completed.
 
     A pause or spent quota stops new work, and not the recording of work that is done.
@@ -43,38 +43,38 @@ def completable(scope: Scope, request: Complete) -> tuple[Todo, tuple[str, ...]]
         request.next_claimed_by or request.next_excluded_agents or request.next_action_kind
     ):
         raise UsageError("invalid_usage", "The --next-* options need a successor.", "Add --next TITLE.")
-    todo = scope.todo(request.todo_id)
-    goal, agent = scope.goal(todo.goal_id), scope.actor.agent_id
-    ownership.require_owner(scope, todo)
+    todo = context.todo(request.todo_id)
+    goal, agent = context.goal(todo.goal_id), context.actor.agent_id
+    ownership.require_owner(context, todo)
     if todo.status == "done":
         return todo, ()
     ownership.require_not_closed(todo)
-    lease = ownership.lease_on(scope, todo)
-    if lease and (refusal := ownership.turn_refusal(scope, lease)):
+    lease = ownership.lease_on(context, todo)
+    if lease and (refusal := ownership.turn_refusal(context, lease)):
         raise refusal
-    if not scope.actor.operator:
+    if not context.actor.operator:
         if agent is None or todo.role == "user":
-            scope.actor.require_operator("complete a todo that is not the caller's own claim")
+            context.actor.require_operator("complete a todo that is not the caller's own claim")
         if todo.claimed_by != agent:
             hint = f"Claim it first: loopx todo claim {todo.todo_id}"
             raise Refused("not_claimed", f"{agent} has no claim on {todo.todo_id}.", hint)
-        facts = Eligibility(scope, goal, todo.required_capabilities)
+        facts = Eligibility(context, goal, todo.required_capabilities)
         broken = facts.goal_hold if facts.goal_hold and facts.goal_hold.code == "blocked_health" else None
         hold = broken or facts.gate_hold(todo, agent) or facts.work_hold(todo, agent)
         if hold and hold.code not in ("monitor", "lease_overlap", "children"):
             raise hold.error(todo)
     # A turn's work is paid for, so it is recorded, and the todo then waits for its children.
-    in_turn = lease is not None and lease.turn_key is not None and ownership.is_ours(scope, lease)
-    waiting = _children_hold(scope, todo)
+    in_turn = lease is not None and lease.turn_key is not None and ownership.is_ours(context, lease)
+    waiting = _children_hold(context, todo)
     if waiting and not in_turn:
         raise Refused("children", f"Cannot complete {todo.todo_id}: {waiting.reason}.", HINTS["children"])
     return todo, ownership.validators(goal, todo)
 
 
-def _children_hold(scope: Scope, todo: Todo) -> Hold | None:
-    if todo.todo_id not in scope.state.census(todo.goal_id)["parents"]:
+def _children_hold(context: Context, todo: Todo) -> Hold | None:
+    if todo.todo_id not in context.state.folder_stats(todo.goal_id)["parents"]:
         return None
-    return Eligibility(scope, scope.goal(todo.goal_id)).children_hold(todo)
+    return Eligibility(context, context.goal(todo.goal_id)).children_hold(todo)
 
 
 def _wait_for_children(draft: Draft, todo: Todo, evidence: str | None, hold: Hold) -> Completed:
@@ -83,7 +83,7 @@ def _wait_for_children(draft: Draft, todo: Todo, evidence: str | None, hold: Hol
     todo = draft.update(todo, awaiting_validation=True, evidence=evidence or todo.evidence)
     draft.say(f"Await the children of {todo.todo_id}: {todo.title}", todo.goal_id)
     return {
-        "todo": todo_card(todo),
+        "todo": todo_summary(todo),
         "successor": None,
         "validated_by": [],
         "awaiting_validation": True,
@@ -100,7 +100,7 @@ def complete(
     if todo.status != "done":
         if not {*required} <= {*passed}:
             message = f"The validators of {todo.todo_id} changed while they ran."
-            raise Conflict("validators_changed", message, "Run the same command again.")
+            raise ConflictError("validators_changed", message, "Run the same command again.")
         waiting = _children_hold(draft, todo)
         if waiting:
             return _wait_for_children(draft, _keep_follow_up(draft, todo, request), request.evidence, waiting)
@@ -133,8 +133,8 @@ def complete(
             raise Refused("todo_closed", f"{todo.todo_id} was already done, with no such successor.", hint)
     draft.say(f"Complete {todo.todo_id}: {todo.title}", todo.goal_id)
     result: Completed = {
-        "todo": todo_card(todo),
-        "successor": successor and todo_card(successor),
+        "todo": todo_summary(todo),
+        "successor": successor and todo_summary(successor),
         "validated_by": list(required),
         "awaiting_validation": False,
     }
@@ -157,7 +157,7 @@ def await_validation(draft: Draft, request: Complete) -> Completed:
     todo = draft.update(todo, awaiting_validation=True, evidence=request.evidence or todo.evidence)
     todo = _keep_follow_up(draft, todo, request)
     draft.say(f"Await validation of {todo.todo_id}: {todo.title}", todo.goal_id)
-    return {"todo": todo_card(todo), "successor": None, "validated_by": [], "awaiting_validation": True}
+    return {"todo": todo_summary(todo), "successor": None, "validated_by": [], "awaiting_validation": True}
 
 
 def _keep_follow_up(draft: Draft, todo: Todo, request: Complete) -> Todo:

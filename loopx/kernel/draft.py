@@ -5,8 +5,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-from loopx.errors import Conflict, LoopxError, UsageError
-from loopx.kernel.scope import Scope
+from loopx.errors import ConflictError, LoopxError, UsageError
+from loopx.kernel.context import Context
 from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay, object_at
 from loopx.model import times
@@ -17,18 +17,20 @@ T = TypeVar("T", bound=Record)
 ID_LETTERS = "0123456789abcdefghjkmnpqrstvwxyz"
 
 
-class Draft(Scope):
+class Draft(Context):
     """A scope whose `state` shows the changes made so far.
 
     `seed` makes the ids, so deciding again after a lost race, or in another clone with the same
     idempotency key, gives the same ones. `roots` are the project's folders on this machine.
     """
 
-    def __init__(self, scope: Scope, seed: str, roots: tuple[str, ...] = (), proposing: bool = False) -> None:
-        self.base = scope.state
+    def __init__(
+        self, context: Context, seed: str, roots: tuple[str, ...] = (), proposing: bool = False
+    ) -> None:
+        self.base = context.state
         self._overlay = Overlay(self.base.tree)
         state = State(self._overlay, stored=self.base.tree, fault=self.base.fault)
-        super().__init__(state, scope.actor, scope.now, scope.goal_id, scope.grace, scope.has_work)
+        super().__init__(state, context.actor, context.now, context.goal_id, context.grace, context.has_work)
         self.roots = roots
         self.proposing = proposing
         self.changes: dict[str, Record | None] = {}  # by path; None removes the file
@@ -99,7 +101,7 @@ class Draft(Scope):
     def _place(self, new: Record) -> None:
         path = new.path
         if self.changes[path] if path in self.changes else object_at(self.base.tree, path):
-            raise Conflict("already_exists", f"{path} already exists.", "Run `loopx check`.")
+            raise ConflictError("already_exists", f"{path} already exists.", "Run `loopx check`.")
         self._set(path, new)
 
     def _set(self, path: str, new: Record | None) -> None:

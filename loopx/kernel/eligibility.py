@@ -4,10 +4,10 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
-from loopx.errors import Conflict, LoopxError, Refused
+from loopx.errors import ConflictError, LoopxError, Refused
 from loopx.kernel import ledger
+from loopx.kernel.context import Context
 from loopx.kernel.family import Family, last_landed
-from loopx.kernel.scope import Scope
 from loopx.model import layout, scopes, times
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
@@ -35,7 +35,7 @@ class Hold(NamedTuple):
     ref: str | None = None
 
     def error(self, todo: Todo) -> LoopxError:
-        kind = Conflict if self.code in ("claimed", "lease_overlap", "conflict") else Refused
+        kind = ConflictError if self.code in ("claimed", "lease_overlap", "conflict") else Refused
         hint = HINTS.get(self.code, "Take other work: loopx todo claim --next")
         return kind(self.code, f"Cannot run {todo.todo_id}: {self.reason}.", hint)
 
@@ -43,15 +43,15 @@ class Hold(NamedTuple):
 class Eligibility:
     """One goal at one moment. Each part is worked out once, so many lanes cost little more than one.
 
-    A rule that reads the clock also belongs in `horizon.py`.
+    A rule that reads the clock also belongs in `next_change.py`.
     """
 
-    def __init__(self, scope: Scope, goal: Goal, capabilities: Collection[str] = ()) -> None:
-        self.scope = scope
-        self.state = scope.state
+    def __init__(self, context: Context, goal: Goal, capabilities: Collection[str] = ()) -> None:
+        self.context = context
+        self.state = context.state
         self.goal = goal
         self.capabilities = {*capabilities, *ASSUMED_CAPABILITIES}
-        self.census = self.state.census(goal.goal_id)
+        self.folder_stats = self.state.folder_stats(goal.goal_id)
         self.gates = self.state.gates(goal.goal_id)
         self.leases = self.state.leases(goal.goal_id)
         self._open: dict[str, str] = {}  # statuses, once every open todo has been loaded anyway
@@ -70,9 +70,9 @@ class Eligibility:
         """The part of `hold` that depends on the todo."""
         if agent and todo.claimed_by not in (None, agent) and not todo.closed:
             return Hold("claimed", f"it is claimed by {todo.claimed_by}", todo.claimed_by)
-        if agent and agent == self.scope.actor.agent_id and (lease := self.leases.get(todo.todo_id)):
-            elsewhere = lease.owner == agent and lease.clone not in (None, self.scope.actor.clone)
-            if elsewhere and lease.live(self.scope.lease_time):
+        if agent and agent == self.context.actor.agent_id and (lease := self.leases.get(todo.todo_id)):
+            elsewhere = lease.owner == agent and lease.clone not in (None, self.context.actor.clone)
+            if elsewhere and lease.live(self.context.lease_time):
                 return Hold("claimed", f"it is leased to {agent} in another clone", agent)
         agent = agent or todo.claimed_by
         return self._todo_hold(todo) or self._family_hold(todo, agent) or self._agent_hold(todo, agent)
@@ -116,7 +116,7 @@ class Eligibility:
 
     @cached_property
     def usage(self) -> ledger.Usage:
-        return ledger.usage(self.state, self.goal, self.scope.now)
+        return ledger.usage(self.state, self.goal, self.context.now)
 
     @cached_property
     def goal_hold(self) -> Hold | None:
@@ -127,7 +127,7 @@ class Eligibility:
             return Hold("paused", "the goal is paused" + (f": {clip(goal.reason)}" if goal.reason else ""))
         if self.state.fault:
             return Hold("blocked_health", self.state.fault)
-        for path, _, _ in self.census["unreadable"]:
+        for path, _, _ in self.folder_stats["unreadable"]:
             if path.split("/")[2] in GUARDING_FOLDERS:
                 return Hold("blocked_health", f"{path} is unreadable, and might be holding any of the work")
         if clash := self._clashes.get(None):
@@ -163,12 +163,12 @@ class Eligibility:
     @cached_property
     def _parent_ids(self) -> set[str]:
         """From the census, so that asking about a todo with no children loads no other todo."""
-        return set(self.census["parents"])
+        return set(self.folder_stats["parents"])
 
     @cached_property
     def unasked(self) -> set[str]:
         """The ids of the optional work that nobody has asked for."""
-        if not self.census["optional_count"]:
+        if not self.folder_stats["optional_count"]:
             return set()
         return self.family.unasked
 
@@ -229,7 +229,7 @@ class Eligibility:
         hold = self.waiting_hold(todo)
         if hold:
             return hold
-        if todo.cadence and todo.next_due_at and todo.next_due_at > self.scope.time:
+        if todo.cadence and todo.next_due_at and todo.next_due_at > self.context.time:
             return Hold("monitor", f"its next look is due at {todo.next_due_at[:19]}Z")
         if todo.required_capabilities and (lacking := {*todo.required_capabilities} - self.capabilities):
             return Hold("capability", f"it needs the capability {', '.join(sorted(lacking))}")
@@ -265,7 +265,7 @@ class Eligibility:
     @cached_property
     def _locking_leases(self) -> list[Lease]:
         return [
-            each for each in self.leases.values() if each.locks_files and each.live(self.scope.lease_time)
+            each for each in self.leases.values() if each.locks_files and each.live(self.context.lease_time)
         ]
 
     def dependency_hold(self, todo: Todo) -> Hold | None:
@@ -277,7 +277,7 @@ class Eligibility:
                 return dead or Hold("dependency", f"it waits for {needed}", needed)
             last = last_landed(self.state, todo.goal_id, last)
             commit = self.state.commit_of(todo.goal_id, last)
-            if commit and not self.scope.has_work(todo.goal_id, commit, last):
+            if commit and not self.context.has_work(todo.goal_id, commit, last):
                 reason = f"it needs commit {commit[:12]} of {last}; `loopx work update` may bring it"
                 return Hold("missing_work", reason, last)
         return None
@@ -294,7 +294,7 @@ class Eligibility:
 
     def is_missing(self, todo_id: str) -> bool:
         """Whether no file holds the todo. An unreadable one is there, and waits to be repaired."""
-        unreadable = (layout.stem(path) for path, _, _ in self.census["unreadable"])
+        unreadable = (layout.stem(path) for path, _, _ in self.folder_stats["unreadable"])
         return self.state.status_of(self.goal.goal_id, todo_id) is None and todo_id not in unreadable
 
     def outcome(self, todo_id: str) -> tuple[str, str | None]:
@@ -308,7 +308,7 @@ class Eligibility:
         if kind == "todo_done":
             return self.outcome(subject)[1] == "done"
         if kind == "resume_at":
-            return subject <= self.scope.time
+            return subject <= self.context.time
         if kind == "capacity_available" and subject in self.capabilities:
             return True
         if kind == "monitor_changed":
@@ -319,16 +319,16 @@ class Eligibility:
 
     def stale_claim(self, todo: Todo) -> bool:
         """Whether the claimer seems to be gone: its lease ran out, or it has long done nothing."""
-        return is_stale(self.scope, self.goal, todo, self.leases.get(todo.todo_id))
+        return is_stale(self.context, self.goal, todo, self.leases.get(todo.todo_id))
 
 
-def is_stale(scope: Scope, goal: Goal, todo: Todo, lease: Lease | None) -> bool:
+def is_stale(context: Context, goal: Goal, todo: Todo, lease: Lease | None) -> bool:
     if not todo.claimed_by or todo.closed:
         return False
     if lease and not lease.released and lease.owner == todo.claimed_by:
-        return not lease.live(scope.lease_time)
+        return not lease.live(context.lease_time)
     active = max(todo.claimed_at or "", todo.updated_at or "", todo.next_due_at or "")
-    idle = bool(active) and active < times.stamp(scope.now - times.span(goal.claim_stale_after))
+    idle = bool(active) and active < times.stamp(context.now - times.span(goal.claim_stale_after))
     return todo.claimed_by not in goal.agents or (idle and todo.status == "open")
 
 

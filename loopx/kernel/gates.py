@@ -6,13 +6,13 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from loopx.errors import Conflict, Refused, UsageError
+from loopx.errors import ConflictError, Refused, UsageError
 from loopx.kernel import ownership, runs
-from loopx.kernel.cards import GateCard, RunCard, gate_card, run_card
+from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import argument, option, request, writes
-from loopx.kernel.scope import require_registered
+from loopx.kernel.summaries import GateSummary, RunSummary, gate_summary, run_summary
 from loopx.model.gate import READ_ONLY_MAP_GATE, Decision, Gate
 from loopx.model.goal import Goal
 from loopx.model.run import ResumeContract
@@ -28,11 +28,11 @@ RESULTING_ACTION = {
 
 
 class GateResult(TypedDict):
-    gate: GateCard
+    gate: GateSummary
 
 
 class Decided(GateResult):
-    run: RunCard | None
+    run: RunSummary | None
     operator_gate_resume_contract: ResumeContract | None
     warnings: NotRequired[list[str]]
 
@@ -71,7 +71,7 @@ def open_gate(draft: Draft, request: Ask, gate_id: str) -> GateResult:
         options=request.options,
     )
     draft.say(f"Open {gate.gate_id}: {gate.question}", goal.goal_id)
-    return {"gate": gate_card(gate)}
+    return {"gate": gate_summary(gate)}
 
 
 def _add(draft: Draft, goal: Goal, gate_id: str, **values: Any) -> Gate:
@@ -117,7 +117,7 @@ def reopen(draft: Draft, request: GateRef) -> GateResult:
         undecided = dict.fromkeys(("decision", "reason", "answer", "decided_by", "decided_at"))
         gate = draft.update(gate, status="open", reopened_at=draft.time, **undecided)
         draft.say(f"Reopen {gate.gate_id}: {gate.question}", gate.goal_id)
-    return {"gate": gate_card(gate)}
+    return {"gate": gate_summary(gate)}
 
 
 @request
@@ -173,11 +173,11 @@ def decide(
     asked = next((gate for gate in facts.gates if gate.gate_id == stored.gate_id), stored)
     if asked.status != "open" and not stored.name:
         if asked.status == PAST[decision] and answer in (None, asked.answer):
-            same: Decided = {"gate": gate_card(asked), "run": None, "operator_gate_resume_contract": None}
+            same: Decided = {"gate": gate_summary(asked), "run": None, "operator_gate_resume_contract": None}
             if reason not in (None, asked.reason):
                 same["warnings"] = [f"It was already {asked.status}, so this reason was not kept."]
             return same
-        raise Conflict(
+        raise ConflictError(
             "gate_decided",
             f"{asked.gate_id} was already {asked.status} by {asked.decided_by}.",
             f"To decide it anew: loopx gate reopen {asked.gate_id}",
@@ -207,7 +207,7 @@ def decide(
             _rule(draft, gate, todo)
     draft.say(f"{decision.capitalize()} {gate.gate_id}: {gate.question}", goal.goal_id)
     if draft.proposing:  # the run is written when the proposal is accepted
-        return {"gate": gate_card(gate), "run": None, "operator_gate_resume_contract": None}
+        return {"gate": gate_summary(gate), "run": None, "operator_gate_resume_contract": None}
     return announce(draft, gate, **extra)
 
 
@@ -239,8 +239,8 @@ def announce(draft: Draft, gate: Gate, **extra: Any) -> Decided:
         summary=gate.reason or "",
     )
     return {
-        "gate": gate_card(gate),
-        "run": run_card(run),
+        "gate": gate_summary(gate),
+        "run": run_summary(run),
         "operator_gate_resume_contract": run.resume_contract,
     }
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from loopx.errors import Conflict, Refused, UsageError
+from loopx.errors import ConflictError, Refused, UsageError
 from loopx.kernel import lists
+from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import argument, given, option, request, writes
-from loopx.kernel.scope import require_registered
 from loopx.model.goal import ExploreProfile, Goal, KindValidator, Orchestration
 from loopx.model.record import ABOUT_THE_FILE, Document
 from loopx.model.values import (
@@ -70,7 +70,7 @@ def create(draft: Draft, request: NewGoal, template: str) -> GoalResult:
         same = all(getattr(goal, key) == value for key, value in values.items() if value)
         if taken != goal_id or not same:
             hint = "Change it with `loopx goal configure`, or choose another id."
-            raise Conflict("goal_exists", f"Goal {taken} already exists.", hint)
+            raise ConflictError("goal_exists", f"Goal {taken} already exists.", hint)
         return goal_result(goal)
     goal = draft.add(Goal(goal_id=goal_id, created_at=draft.time, **values))
     require_registered(goal, draft.actor.agent_id)

@@ -4,22 +4,22 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from loopx.errors import Conflict, Refused, UsageError
+from loopx.errors import ConflictError, Refused, UsageError
 from loopx.kernel import claims, ownership
-from loopx.kernel.cards import LeaseCard, TodoCard, lease_card, todo_card
+from loopx.kernel.context import Context, require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import option, reads, request, writes
 from loopx.kernel.requests import Capable, TodoRef
-from loopx.kernel.scope import Scope, require_registered
+from loopx.kernel.summaries import LeaseSummary, TodoSummary, lease_summary, todo_summary
 from loopx.model import scopes, times
 from loopx.model.todo import LONGEST_LEASE, Lease, Todo
 from loopx.model.values import Count, Duration, Globs, Name, listing
 
 
 class LeaseResult(TypedDict):
-    lease: LeaseCard | None
-    todo: TodoCard
+    lease: LeaseSummary | None
+    todo: TodoSummary
 
 
 @request
@@ -133,14 +133,14 @@ def release(draft: Draft, request: Held) -> LeaseResult:
 
 
 @reads("task-lease inspect")
-def inspect(scope: Scope, request: TodoRef) -> LeaseResult:
+def inspect(context: Context, request: TodoRef) -> LeaseResult:
     """Show a todo's lease."""
-    todo = scope.todo(request.todo_id)
-    return _result(scope, ownership.lease_on(scope, todo), todo)
+    todo = context.todo(request.todo_id)
+    return _result(context, ownership.lease_on(context, todo), todo)
 
 
-def _result(scope: Scope, lease: Lease | None, todo: Todo) -> LeaseResult:
-    return {"lease": lease and lease_card(lease, scope.lease_time), "todo": todo_card(todo)}
+def _result(context: Context, lease: Lease | None, todo: Todo) -> LeaseResult:
+    return {"lease": lease and lease_summary(lease, context.lease_time), "todo": todo_summary(todo)}
 
 
 def _expiry(draft: Draft, ttl: str) -> str:
@@ -160,10 +160,10 @@ def _held(draft: Draft, request: Held) -> tuple[Todo, Lease]:
         raise Refused("no_lease", f"{todo.todo_id} has no lease.", hint)
     if not draft.actor.operator and not ownership.is_ours(draft, lease):
         message = f"The lease on {todo.todo_id} was taken by {lease.owner}, or in another clone."
-        raise Conflict("todo_lease_conflict", message, "Acquire it, or take other work.")
+        raise ConflictError("todo_lease_conflict", message, "Acquire it, or take other work.")
     if request.expected_version not in (None, lease.version):
         message = f"The lease is at version {lease.version}, not {request.expected_version}."
-        raise Conflict("version_mismatch", message, f"See `loopx task-lease inspect {todo.todo_id}`.")
+        raise ConflictError("version_mismatch", message, f"See `loopx task-lease inspect {todo.todo_id}`.")
     return todo, lease
 
 
@@ -176,7 +176,7 @@ def _require_no_overlap(draft: Draft, lease: Lease) -> None:
             rival = locking and not same_holder and other.live(draft.lease_time)
             if rival and scopes.overlap(lease.write_scopes, other.write_scopes):
                 files = listing(other.write_scopes) or "the whole repository"
-                raise Conflict(
+                raise ConflictError(
                     "write_scope_conflict",
                     f"{other.owner} has leased {files} for {other.todo_id} until {other.expires_at[:19]}Z.",
                     "Wait, or give each lease a --write-scope that the other does not reach.",

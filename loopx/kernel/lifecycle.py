@@ -2,11 +2,11 @@
 
 from loopx.errors import Refused, UsageError
 from loopx.kernel import ownership, parents, todos
-from loopx.kernel.cards import TodoCard, TodoResult, todo_card
 from loopx.kernel.claims import Explained, already
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import option, request, writes
 from loopx.kernel.requests import TodoRef
+from loopx.kernel.summaries import TodoResult, TodoSummary, todo_summary
 from loopx.model import scopes, times
 from loopx.model.todo import Todo
 from loopx.model.values import Condition, Line, Name, Text
@@ -31,7 +31,7 @@ def _park(draft: Draft, todo: Todo, status: str, reason: str | None, **values: o
         _require_not_rejected(draft, todo)
     if lease := ownership.lease_on(draft, todo):
         ownership.end_lease(draft, lease)
-    return {"todo": todo_card(draft.update(todo, status=status, reason=reason, **values))}
+    return {"todo": todo_summary(draft.update(todo, status=status, reason=reason, **values))}
 
 
 @writes("todo block", proposable=True)
@@ -91,7 +91,7 @@ def reopen(draft: Draft, request: Explained) -> TodoResult:
     if request.reason:
         todo = ownership.add_note(draft, todo, f"Reopened: {request.reason}")
     draft.say(f"Reopen {todo.todo_id}: {todo.title}", todo.goal_id)
-    return {"todo": todo_card(todo)}
+    return {"todo": todo_summary(todo)}
 
 
 @writes("todo cancel", proposable=True)
@@ -102,8 +102,8 @@ def cancel(draft: Draft, request: Explained) -> TodoResult:
         return already(todo, "cancelled", request.reason)
     todo = ownership.close(draft, _own(draft, todo.todo_id), "cancelled", reason=request.reason)
     draft.say(f"Cancel {todo.todo_id}: {todo.title}", todo.goal_id)
-    result: TodoResult = {"todo": todo_card(todo)}
-    if todo.todo_id in draft.base.census(todo.goal_id)["parents"]:
+    result: TodoResult = {"todo": todo_summary(todo)}
+    if todo.todo_id in draft.base.folder_stats(todo.goal_id)["parents"]:
         listed = f"loopx todo list --parent {todo.todo_id}"
         result["warnings"] = [f"Its children were not cancelled with it. `{listed}` lists them."]
     return result
@@ -117,7 +117,7 @@ class Supersede(Explained):
 
 
 class Succeeded(TodoResult):
-    successor: TodoCard | None
+    successor: TodoSummary | None
 
 
 @writes("todo supersede", proposable=True)
@@ -161,7 +161,7 @@ def supersede(draft: Draft, request: Supersede) -> Succeeded:
     todos.require_no_cycle(draft, new)
     todos.require_no_cycle(draft, new, "parent")
     draft.say(f"Supersede {old.todo_id} by {new.todo_id}: {new.title}", goal.goal_id)
-    return {"todo": todo_card(old), "successor": todo_card(new)}
+    return {"todo": todo_summary(old), "successor": todo_summary(new)}
 
 
 _INHERITED_LISTS = ("acceptance", "validators", "excluded_agents", "decision_scopes")
@@ -195,7 +195,7 @@ def poll(draft: Draft, request: Poll) -> Polled:
     )
     draft.say(f"Poll {todo.todo_id}, {'changed' if changed else 'no change'}: {todo.title}", todo.goal_id)
     return {
-        "todo": todo_card(todo),
+        "todo": todo_summary(todo),
         "material_change": changed,
         "unchanged_polls": todo.unchanged_polls,
         "next_due_at": todo.next_due_at,

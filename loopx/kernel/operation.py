@@ -2,7 +2,7 @@
 
 An operation is a function of a context and a typed request that returns a typed result:
 
-- `@reads` gets a `Scope` (a snapshot, an actor and a time);
+- `@reads` gets a `Context` (a snapshot, an actor and a time);
 - `@writes` gets a `Draft`, and may be called again if another writer wins the race;
 - `@runs` gets a `Session`, for work that also needs a file, a process or the network.
 

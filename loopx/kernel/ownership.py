@@ -2,38 +2,38 @@
 
 from typing import Any
 
-from loopx.errors import Conflict, Refused
+from loopx.errors import ConflictError, Refused
+from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
-from loopx.kernel.scope import Scope
 from loopx.model.goal import Goal
 from loopx.model.todo import Lease, Note, Todo
 
 
-def lease_on(scope: Scope, todo: Todo) -> Lease | None:
-    return scope.state.get(f"goals/{todo.goal_id}/leases/{todo.todo_id}.yaml", Lease)
+def lease_on(context: Context, todo: Todo) -> Lease | None:
+    return context.state.get(f"goals/{todo.goal_id}/leases/{todo.todo_id}.yaml", Lease)
 
 
-def is_ours(scope: Scope, lease: Lease) -> bool:
-    return lease.owner == scope.actor.agent_id and lease.clone in (None, scope.actor.clone)
+def is_ours(context: Context, lease: Lease) -> bool:
+    return lease.owner == context.actor.agent_id and lease.clone in (None, context.actor.clone)
 
 
-def require_no_rival_lease(scope: Scope, todo: Todo) -> None:
-    lease = lease_on(scope, todo)
-    if lease and lease.live(scope.lease_time) and not is_ours(scope, lease):
-        where = " in another clone" if lease.owner == scope.actor.agent_id else ""
+def require_no_rival_lease(context: Context, todo: Todo) -> None:
+    lease = lease_on(context, todo)
+    if lease and lease.live(context.lease_time) and not is_ours(context, lease):
+        where = " in another clone" if lease.owner == context.actor.agent_id else ""
         message = f"{todo.todo_id} is leased to {lease.owner}{where} until {lease.expires_at[:19]}Z."
-        raise Conflict("todo_lease_conflict", message, "Take other work: loopx todo claim --next")
+        raise ConflictError("todo_lease_conflict", message, "Take other work: loopx todo claim --next")
 
 
-def require_owner(scope: Scope, todo: Todo) -> None:
+def require_owner(context: Context, todo: Todo) -> None:
     """An operator may change any todo; an agent, its own and unclaimed ones. Anyone may propose."""
-    if scope.actor.operator or scope.proposing:
+    if context.actor.operator or context.proposing:
         return
-    require_no_rival_lease(scope, todo)
-    if todo.claimed_by not in (None, scope.actor.agent_id):
-        if scope.actor.agent_id is None:
-            scope.actor.require_operator(f"change {todo.claimed_by}'s todo without naming that agent")
-        raise Conflict(
+    require_no_rival_lease(context, todo)
+    if todo.claimed_by not in (None, context.actor.agent_id):
+        if context.actor.agent_id is None:
+            context.actor.require_operator(f"change {todo.claimed_by}'s todo without naming that agent")
+        raise ConflictError(
             "claimed",
             f"{todo.todo_id} is claimed by {todo.claimed_by}.",
             "Take other work, or leave word with `loopx todo update ID --note TEXT`.",
@@ -66,9 +66,14 @@ def add_note(draft: Draft, todo: Todo, text: str) -> Todo:
     return draft.update(todo, notes=(*todo.notes, Note(text=text, by=draft.actor.name, at=draft.time)))
 
 
-def turn_refusal(scope: Scope, lease: Lease) -> Refused | None:
+def turn_refusal(context: Context, lease: Lease) -> Refused | None:
     """The driver ends a turn's lease, closes its todo and spends its slot. The turn's host does not."""
-    if scope.actor.host == "LOOPX_TURN" and lease.turn_key and not lease.released and is_ours(scope, lease):
+    if (
+        context.actor.host == "LOOPX_TURN"
+        and lease.turn_key
+        and not lease.released
+        and is_ours(context, lease)
+    ):
         message = f"The turn driver validates, records and spends this turn on {lease.todo_id}."
         return Refused("turn_in_progress", message, "End the turn with your JSON result.")
     return None

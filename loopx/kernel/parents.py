@@ -40,7 +40,7 @@ def follow_children(draft: Draft) -> None:
 
 def catch_up(draft: Draft, goal_id: str) -> None:
     """Before work is handed out, act on what no write has: a merge, a hand edit, or the clock."""
-    parent_ids = set(draft.state.census(goal_id)["parents"])
+    parent_ids = set(draft.state.folder_stats(goal_id)["parents"])
     if parent_ids:
         todos = draft.state.todos(goal_id)
         closed_parents = parent_ids - {todo.todo_id for todo in todos}
@@ -65,7 +65,7 @@ def _close_finished(draft: Draft, goal_id: str) -> None:
     if not _may_have_finished(draft, goal_id):
         return
     goal = record_at(draft.state.tree, f"goals/{goal_id}/goal.yaml")
-    if not isinstance(goal, Goal) or draft.state.census(goal_id)["unreadable"]:
+    if not isinstance(goal, Goal) or draft.state.folder_stats(goal_id)["unreadable"]:
         return  # an unreadable file could be a child, or a gate
     while _Sweep(draft, goal).run():  # a parent that closes may be another's dependency
         pass
@@ -77,7 +77,7 @@ def move_children(draft: Draft, old: Todo, new: Todo) -> Todo:
     if old.todo_id in ancestors or (new.parent is None and old.parent != new.todo_id):
         new = draft.update(new, parent=old.parent)
     children = family.closed_children(draft.state, old.goal_id).get(old.todo_id, [])
-    if old.todo_id in draft.state.census(old.goal_id)["parents"]:
+    if old.todo_id in draft.state.folder_stats(old.goal_id)["parents"]:
         children += [each.todo_id for each in draft.state.todos(old.goal_id) if each.parent == old.todo_id]
     for child_id in children:
         draft.update(draft.todo(child_id, old.goal_id), parent=new.todo_id)
@@ -171,7 +171,7 @@ def _may_have_finished(draft: Draft, goal_id: str) -> bool:
     changed = (each for each in draft.changes.values() if isinstance(each, Todo))
     if any(todo.closes_with_children and not todo.closed for todo in changed):
         return True
-    return draft.base.census(goal_id)["closing_parent_count"] > 0
+    return draft.base.folder_stats(goal_id)["closing_parent_count"] > 0
 
 
 class _Sweep:

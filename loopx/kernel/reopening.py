@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from loopx.kernel.family import Family, is_part, is_pending_part
+from loopx.kernel.merge_repairs import Repair, Sides, heir_of, stored_todo
 from loopx.kernel.merging import WITH_STATUS, Clash, reopening_time
-from loopx.kernel.settling import Repair, Sides, heir_of, stored_todo
 from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
 from loopx.kernel.unmet import Terms, unmet

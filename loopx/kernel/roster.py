@@ -6,9 +6,9 @@ from typing_extensions import TypedDict
 
 from loopx.errors import Refused
 from loopx.kernel import ownership
+from loopx.kernel.context import Context, require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, argument, given, option, reads, request, writes
-from loopx.kernel.scope import Scope, require_registered
 from loopx.model.goal import AuthoritySource, Boundary, Freshness, Goal
 from loopx.model.values import Count, Line, Names
 
@@ -51,9 +51,9 @@ def remove_agents(draft: Draft, request: Roster) -> Agents:
 
 
 @reads("agent list")
-def list_agents(scope: Scope, request: Listing) -> AgentList:
+def list_agents(context: Context, request: Listing) -> AgentList:
     """List the goal's agents."""
-    goal = scope.goal()
+    goal = context.goal()
     return {
         "goal_id": goal.goal_id,
         "agents": list(request.cut(goal.agents)),
@@ -126,8 +126,8 @@ def remove_source(draft: Draft, request: SourceRef) -> Sources:
 
 
 @reads("authority list")
-def list_sources(scope: Scope, request: Listing) -> SourceList:
+def list_sources(context: Context, request: Listing) -> SourceList:
     """List the goal's sources, the one that wins first."""
-    goal = scope.goal()
+    goal = context.goal()
     sources = ranked(goal)
     return {"goal_id": goal.goal_id, "sources": list(request.cut(sources)), **request.counted(len(sources))}

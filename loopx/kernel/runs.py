@@ -6,16 +6,16 @@ from typing_extensions import TypedDict
 
 from loopx.errors import Refused
 from loopx.kernel import parents
-from loopx.kernel.cards import RunCard, run_card
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import given, option, request, writes
+from loopx.kernel.summaries import RunSummary, run_summary
 from loopx.model.goal import Goal
 from loopx.model.run import Outcome, Reward, Run, Verdict
 from loopx.model.values import Line, Name, Text
 
 
 class RunResult(TypedDict):
-    run: RunCard
+    run: RunSummary
 
 
 def append(draft: Draft, goal: Goal, classification: str, **values: Any) -> Run:
@@ -54,7 +54,7 @@ def refresh(draft: Draft, request: Refresh) -> RunResult:
     goal = draft.goal(todo.goal_id if todo else None)
     run = append(draft, goal, **{**values, "todo_id": todo and todo.todo_id})
     draft.say(f"Record {run.classification}" + (f": {run.summary}" if run.summary else ""), goal.goal_id)
-    return {"run": run_card(run)}
+    return {"run": run_summary(run)}
 
 
 @request
@@ -80,4 +80,4 @@ def reward(draft: Draft, request: Judge) -> RunResult:
     overlay = cast(Reward, {**given(request), "run_id": judged.run_id})
     run = append(draft, goal, "human_reward", reward=overlay, summary=request.reason_summary or "")
     draft.say(f"Reward {judged.run_id}: {request.reward}", goal.goal_id)
-    return {"run": run_card(run)}
+    return {"run": run_summary(run)}

@@ -14,7 +14,7 @@ from loopx.model.run import Spend
 from loopx.model.values import Amount, Count, Name, Text
 
 
-class SpendCard(TypedDict):
+class SpendSummary(TypedDict):
     spend_id: str
     todo_id: str | None
     slots: int
@@ -24,7 +24,7 @@ class SpendCard(TypedDict):
 
 
 class Spent(TypedDict):
-    spend: SpendCard
+    spend: SpendSummary
     quota: ledger.Usage
 
 
@@ -34,7 +34,7 @@ def record(draft: Draft, goal: Goal, **values: Any) -> Spent:
     ids: dict[str, Any] = {"goal_id": goal.goal_id, "spend_id": draft.new_id("spend")}
     values.setdefault("created_at", draft.tick())
     entry = draft.add(Spend(**ids, **who, **values))
-    card = SpendCard(
+    card = SpendSummary(
         spend_id=entry.spend_id,
         todo_id=entry.todo_id,
         slots=entry.slots,
@@ -78,7 +78,7 @@ def _no_room(draft: Draft, goal: Goal, slots: int) -> Refused | None:
     for lease in draft.state.leases(goal.goal_id).values():
         if refusal := ownership.turn_refusal(draft, lease):
             return refusal
-    for path, _, _ in draft.state.census(goal.goal_id)["unreadable"]:
+    for path, _, _ in draft.state.folder_stats(goal.goal_id)["unreadable"]:
         if path.split("/")[2] in GUARDING_FOLDERS[1:]:
             message = f"{path} is unreadable, so what is left of the quota is unknown."
             return Refused("blocked_health", message, HINTS["blocked_health"])

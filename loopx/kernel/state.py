@@ -6,7 +6,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, TypeVar
 
 from loopx.errors import Refused
-from loopx.kernel.census import Census, census, commits, statuses
+from loopx.kernel.folder_stats import FolderStats, commits, folder_stats, statuses
 from loopx.kernel.tree import Tree, folders, record_at, walk
 from loopx.model.gate import Gate, gate_path
 from loopx.model.goal import Goal
@@ -77,14 +77,14 @@ class State:
         found = record_at(self.tree, f"goals/{goal_id}/STATE.md")
         return found if isinstance(found, Document) else None
 
-    def census(self, goal_id: str) -> Census:
-        return self.tree.memo(f"goals/{goal_id}", census)
+    def folder_stats(self, goal_id: str) -> FolderStats:
+        return self.tree.memo(f"goals/{goal_id}", folder_stats)
 
     def digest(self, goal: Goal) -> str:
         """Changes when the goal or its work really does: not for a claim, lease, spend or run."""
         document = self.document(goal.goal_id)
         defined = goal.objective, goal.guards, goal.write_scopes, goal.authority, document and document.text
-        return digest(defined, self.census(goal.goal_id)["meaning"])
+        return digest(defined, self.folder_stats(goal.goal_id)["meaning"])
 
     def todo(self, goal_id: str, todo_id: str) -> Todo | None:
         """One todo, open or closed, by its exact id."""
@@ -137,7 +137,7 @@ class State:
         """
         stored = [*walk(self.tree, f"goals/{goal_id}/gates", Gate), *self._strays(Gate, goal_id, "archive")]
         holding = {gate.gate_id: self._following(gate) for gate in stored if gate.holding}
-        for gate_id, todo_id in self.census(goal_id)["reworded"]:
+        for gate_id, todo_id in self.folder_stats(goal_id)["reworded"]:
             gate = holding.get(gate_id) or self._asked_again(goal_id, gate_id)
             holding[gate_id] = replace(gate, blocks=tuple(dict.fromkeys((*gate.blocks, todo_id))))
         return sorted(holding.values(), key=lambda gate: (gate.created_at or "~", gate.gate_id))
@@ -194,7 +194,7 @@ class State:
 
     def strays(self, goal_id: str) -> list[tuple[str, str]]:
         """The id and path of each record that a person left outside its usual folder."""
-        return self._stored.memo(f"goals/{goal_id}", census)["strays"]
+        return self._stored.memo(f"goals/{goal_id}", folder_stats)["strays"]
 
     def _strays(self, kind: type[T], goal_id: str, top: str = "") -> list[T]:
         paths = (path for _, path in self.strays(goal_id) if path.startswith(f"goals/{goal_id}/{top}"))
@@ -204,7 +204,7 @@ class State:
         for path in homes:
             if found := self.get(path, kind):
                 return found
-        broken = self._stored.memo(f"goals/{goal_id}", census)["unreadable"]
+        broken = self._stored.memo(f"goals/{goal_id}", folder_stats)["unreadable"]
         astray = [(stem(path), path) for path, _, _ in broken if kind_of(path) is kind]
         paths = (path for stray_id, path in (*self.strays(goal_id), *astray) if stray_id == record_id)
         return next(filter(None, (self.get(path, kind) for path in paths)), None)

@@ -6,12 +6,12 @@ from typing import Any
 
 from loopx.errors import Refused, UsageError
 from loopx.kernel import lists, ownership
-from loopx.kernel.cards import TodoResult, todo_card
+from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.graph import cycles, describe
 from loopx.kernel.operation import given, option, request, writes
 from loopx.kernel.requests import TodoRef
-from loopx.kernel.scope import require_registered
+from loopx.kernel.summaries import TodoResult, todo_summary
 from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Role, Todo, waits_for
@@ -123,7 +123,7 @@ def update(draft: Draft, request: Update) -> Updated:
     if request.note:
         todo = ownership.add_note(draft, todo, request.note)
     draft.say(f"Update {todo.todo_id}: {todo.title}", goal.goal_id)
-    return {"todo": todo_card(todo), **lists.dropped(old, todo, asked, request)}
+    return {"todo": todo_summary(todo), **lists.dropped(old, todo, asked, request)}
 
 
 def resolve_condition(draft: Draft, goal: Goal, condition: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from loopx.errors import Conflict
+from loopx.errors import ConflictError
 from loopx.kernel import ownership
 from loopx.kernel.state import State
 from loopx.model import scopes
@@ -81,4 +81,6 @@ def require_seen(seen: State, now: State, todo: Todo, passed: tuple[str, ...]) -
         hint = (
             f"Read it again with `loopx todo show {todo.todo_id}`. If it is still done, repeat the command."
         )
-        raise Conflict("todo_changed", f"{todo.todo_id} is not completed, as someone has just {news}.", hint)
+        raise ConflictError(
+            "todo_changed", f"{todo.todo_id} is not completed, as someone has just {news}.", hint
+        )

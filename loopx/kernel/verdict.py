@@ -52,11 +52,11 @@ def verdict(facts: Eligibility, agent: str | None) -> Verdict:
 
 def is_finished(facts: Eligibility) -> bool:
     """Derived, never set: no required work is left, and a completion since the last addition said so."""
-    counts, latest = facts.census["counts"], facts.census["latest"]
+    counts, latest = facts.folder_stats["counts"], facts.folder_stats["latest"]
     unclosed = sum(counts.get(status, 0) for status in ("open", "blocked", "deferred"))
     asking = any(gate.status == "open" for gate in facts.gates)
     closed_out = "closed_out" in latest and latest["closed_out"] >= latest.get("added", "")
-    if not closed_out or asking or facts.census["unreadable"]:
+    if not closed_out or asking or facts.folder_stats["unreadable"]:
         return False
     return unclosed == len(facts.unasked)
 
@@ -90,8 +90,8 @@ def _work(facts: Eligibility, agent: str | None) -> Verdict:
         return Verdict("waiting", "wait", f"nothing is runnable; {todo.todo_id}: {hold.reason}", hold=hold)
     if facts.todos:
         return Verdict("waiting", "wait", "the work that is left belongs to others", hold=Hold("claimed", ""))
-    if facts.census["unreadable"]:
-        return _held(Hold("blocked_health", f"{facts.census['unreadable'][0][0]} is unreadable"))
+    if facts.folder_stats["unreadable"]:
+        return _held(Hold("blocked_health", f"{facts.folder_stats['unreadable'][0][0]} is unreadable"))
     if gate := next((gate for gate in facts.gates if gate.status == "open"), None):
         return _held(Hold("gate", f"no work is left, and gate {gate.gate_id} is open", gate.gate_id))
     return Verdict("eligible", "replan_required", "no todo is open; plan the next ones")

@@ -15,12 +15,12 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 import loopx
+from loopx.attention.page import page
 from loopx.errors import LoopxError, Refused, Unavailable, UsageError
 from loopx.server import offered, stream
 from loopx.server.access import HEADERS, Access, guarded
 from loopx.server.offered import AnyOperation
 from loopx.server.projects import Projects, encode
-from loopx.views.page import page
 
 MAX_BODY = 1 << 20
 STATUS_BY_EXIT = {1: 422, 2: 400, 3: 409, 4: 503}

@@ -12,8 +12,8 @@ from typing_extensions import TypedDict
 
 from loopx.errors import Unavailable, UsageError
 from loopx.git import Repo
+from loopx.kernel.context import Actor
 from loopx.kernel.operation import option, request, runs, spelling
-from loopx.kernel.scope import Actor
 from loopx.model.values import Count
 from loopx.session import Session
 from loopx.turns.heartbeat import Heartbeat, Summary, line

@@ -5,9 +5,9 @@ from typing import Any
 
 import loopx
 from loopx import catalog, wire
+from loopx.attention import dashboard
 from loopx.kernel.operation import Operation
 from loopx.server import reads
-from loopx.views import dashboard
 
 AnyOperation = Operation[Any, Any, Any]
 

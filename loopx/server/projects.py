@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from loopx import wire
+from loopx import projects, wire
 from loopx.boundary.engine import Scanner
 from loopx.errors import LoopxError, Refused
 from loopx.git import Repo
@@ -15,8 +15,7 @@ from loopx.kernel.operation import Operation
 from loopx.model.values import compact, map_text
 from loopx.server.access import Role
 from loopx.session import Session
-from loopx.store import registry
-from loopx.store.screen import Screen
+from loopx.store.redactor import Redactor
 from loopx.store.store import Store
 
 RELIST_SECONDS = 2
@@ -59,8 +58,8 @@ class Project:
     def _screened(self, session: Session, response: dict[str, Any]) -> bytes:
         """Records are redacted as they are read. This catches what an operation adds, or echoes."""
         body = encode(response)
-        if self.store and session.screen.findings(body):
-            return encode(map_text(response, session.screen.redact))
+        if self.store and session.redactor.findings(body):
+            return encode(map_text(response, session.redactor.redact))
         return body
 
 
@@ -90,25 +89,25 @@ class Projects:
 
     def _list(self) -> dict[str, Project]:
         try:
-            listed, self.warnings = registry.projects(), []
+            listed, self.warnings = projects.projects(), []
         except LoopxError as error:
             listed, self.warnings = {}, [f"{error.message} {error.hint}"]
         found: dict[str, Project] = {}
         if store := self.own.store:
-            folder = registry.home(store.repo)
+            folder = projects.home(store.repo)
             name = next((e.name for clones in listed.values() for e in clones if e.folder == folder), None)
             bare = os.path.basename(folder)
             found[name or (f"{bare} (unlisted)" if bare in listed else bare)] = self.own
         found.update({name: self._open(name) for name in listed if name not in found})
         shown: dict[str, Project] = {}
         for name, project in found.items():  # a folder's name can be a private term
-            safe = (Screen(project.store.repo) if project.store else Scanner()).redact(name)
+            safe = (Redactor(project.store.repo) if project.store else Scanner()).redact(name)
             shown[f"{safe}-{len(shown)}" if safe in shown else safe] = project
         return shown
 
     def _open(self, name: str) -> Project:
         try:
-            folder = registry.locate(f"@{name}")
+            folder = projects.locate(f"@{name}")
             if folder not in self._opened:
                 self._opened[folder] = Project(Store(Repo.require(folder)))
             return self._opened[folder]

@@ -5,7 +5,7 @@ from typing_extensions import TypedDict
 from loopx.kernel.operation import Nothing, runs
 from loopx.model import times
 from loopx.session import Session
-from loopx.store import remote
+from loopx.sharing import remote
 
 STOPS = 500
 
@@ -23,14 +23,14 @@ class Stops(TypedDict):
 @runs("dashboard revisions", "read")
 def revisions(session: Session, request: Nothing) -> Stops:
     """The latest commits that changed a goal, newest first. Unlike `log`, it compares no records."""
-    scope = session.scope()
-    walk = [str(scope.state.revision), "--", f":(top,literal)goals/{scope.goal().goal_id}"]
+    context = session.context()
+    walk = [str(context.state.revision), "--", f":(top,literal)goals/{context.goal().goal_id}"]
     listed = session.repo.git("rev-list", "--first-parent", "--timestamp", f"--max-count={STOPS}", *walk)
     stops = [
         Stop(revision=revision, time=times.from_seconds(seconds))
         for seconds, revision in map(str.split, listed.splitlines())
     ]
-    return {"revision": scope.state.revision, "revisions": stops}
+    return {"revision": context.state.revision, "revisions": stops}
 
 
 class Shared(TypedDict):

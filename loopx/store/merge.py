@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from loopx.kernel import reopening, settling
+from loopx.kernel import merge_repairs, reopening
 from loopx.kernel.changes import record_key
 from loopx.kernel.merging import HOLDS_WORK, Clash, merge_records
 from loopx.kernel.state import State
@@ -20,7 +20,8 @@ from loopx.model.goal import Goal
 from loopx.model.record import Document, Record, Unreadable, digest
 from loopx.model.todo import Lease, Todo, todo_path
 from loopx.model.values import map_text
-from loopx.store import audit, codec, commits
+from loopx.sharing import audit
+from loopx.store import codec, commits
 from loopx.store.commits import File, Identity
 from loopx.store.merge_text import Version, as_value, merge_lines, merge_remarks, restate
 from loopx.store.snapshot import Snapshot
@@ -58,7 +59,7 @@ def commit(
     """Store the merge of two revisions, with `theirs` as first parent. No ref moves."""
     shared = store.snapshot(theirs)
     merged = merge(common_base(store, ours, theirs, who), store.snapshot(ours), shared, acknowledged)
-    trailers = {"Operation": "sync", "Actor": shared.screen.redact(who.name)}
+    trailers = {"Operation": "sync", "Actor": shared.redactor.redact(who.name)}
     return commits.write(shared, merged.files, commits.message(subject, trailers), who, merged=[ours])
 
 
@@ -111,7 +112,7 @@ class _Merge:
         return Merged(self.files, self.conflicts)
 
     def _copy(self, paths: list[str]) -> None:
-        alike = self.ours.screen.tag == self.theirs.screen.tag
+        alike = self.ours.redactor.tag == self.theirs.redactor.tag
         for path in paths:
             content = self.ours.content(path)
             known = record_at(self.ours, path) if alike and content is not None else None
@@ -211,7 +212,7 @@ class _Merge:
         acknowledged = None
         if self.acknowledged:
             acknowledged = State(_Unredacted(self.acknowledged), stored=self.acknowledged)
-        sides = settling.Sides(
+        sides = merge_repairs.Sides(
             base=base,
             ours=ours,
             shared=theirs,
@@ -221,12 +222,12 @@ class _Merge:
         )
         changed = our_todos | their_todos
         reopened = self._repair_all(merged, reopening.past_terms(sides, changed))
-        self._repair_all(merged, settling.repairs(sides, our_todos | reopened))
+        self._repair_all(merged, merge_repairs.repairs(sides, our_todos | reopened))
         # Parents come last, since any repair so far may have opened a child again.
         reopened = self._repair_all(merged, reopening.past_children(sides, changed))
-        self._repair_all(merged, settling.cut_cycles(sides, reopened))
+        self._repair_all(merged, merge_repairs.cut_cycles(sides, reopened))
 
-    def _repair_all(self, merged: Overlay, repairs: Iterable[settling.Repair]) -> set[tuple[str, str]]:
+    def _repair_all(self, merged: Overlay, repairs: Iterable[merge_repairs.Repair]) -> set[tuple[str, str]]:
         """Returns the goal and id of each todo that was repaired."""
         repaired = set()
         for repair in repairs:
@@ -234,7 +235,7 @@ class _Merge:
             repaired.add((str(layout.goal_of(repair.path)), layout.stem(repair.path)))
         return repaired
 
-    def _repair(self, merged: Overlay, repair: settling.Repair) -> None:
+    def _repair(self, merged: Overlay, repair: merge_repairs.Repair) -> None:
         path, old = repair.path, record_at(merged, repair.path)
         if old and repair.values is None:
             self._remove(merged, path)
@@ -280,7 +281,7 @@ class _Merge:
         """The values are redacted, or a leak that one side already has would be copied to a new file."""
         kind, goal_id = layout.kind_of(path) or Record, layout.goal_of(path)
         ours, theirs, ours_with, theirs_with = (
-            _json(map_text(value, self.theirs.screen.redact))
+            _json(map_text(value, self.theirs.redactor.redact))
             for value in (clash.ours, clash.theirs, clash.ours_with, clash.theirs_with)
         )
         todo_id = layout.stem(path) if kind is Todo else None
@@ -314,7 +315,7 @@ class _Merge:
         for narrowed in ([f"-G^{field}:"], []):
             said = side.store.repo.run(*log, *narrowed, "--", *paths, check=False).stdout
             if name := said.decode(errors="replace").partition("\n")[0].strip():
-                return side.screen.redact(name[:200])
+                return side.redactor.redact(name[:200])
         return None
 
 

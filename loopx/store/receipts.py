@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from loopx import errors
 from loopx.kernel.call import Call
+from loopx.kernel.context import Actor, Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Operation
-from loopx.kernel.scope import Actor, Scope
 from loopx.kernel.state import State
 from loopx.model.project import Receipt
 from loopx.model.record import digest
@@ -76,14 +76,14 @@ def keep_alone(writer: Writer, request: str, response: dict[str, Any]) -> dict[s
     result = {name: value for name, value in response.items() if name not in ("changed", "revision")}
 
     def attempt(base: Snapshot) -> Outcome:
-        draft = Draft(Scope(State(base), writer.actor, writer.clock(), call.goal_id), key)
+        draft = Draft(Context(State(base), writer.actor, writer.clock(), call.goal_id), key)
         first = replay(store, draft.base, key, request, call.goal_id)
         if first:
             return first
         with suppress(errors.LoopxError):  # a repeat may name the only goal, where this call did not
             draft.about = draft.goal().goal_id
-        keep(draft, key, request, map_text(result, base.screen.redact))
-        actor = replace(writer.actor, person=base.screen.redact(writer.identity.name))
+        keep(draft, key, request, map_text(result, base.redactor.redact))
+        actor = replace(writer.actor, person=base.redactor.redact(writer.identity.name))
         role = "operator" if actor.operator else "agent"
         trailers = {"Operation": operation.name, "Goal": draft.about, "Actor": actor.name, "Role": role}
         text = commits.message(f"Keep the result of {operation.name} under its key", trailers)
@@ -99,7 +99,7 @@ def replay(store: Store, state: State, key: str, request: str, goal_id: str | No
         return None
     if found.request != request or goal_id not in (None, found.goal):
         message = "This idempotency key was used for a different request."
-        raise errors.Conflict("idempotency_key_reuse", message, "Use a new key for a new request.")
+        raise errors.ConflictError("idempotency_key_reuse", message, "Use a new key for a new request.")
     try:
         kept = json.loads(found.result)
         refusal = kept["refusal"] and getattr(errors, kept["refusal"][0])(**kept["refusal"][1])

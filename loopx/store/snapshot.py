@@ -10,7 +10,7 @@ from loopx.kernel.tree import Entries, Tree, join, object_at
 from loopx.model import layout
 from loopx.model.project import Project
 from loopx.model.record import Document, Record, Unreadable
-from loopx.store.screen import Screen
+from loopx.store.redactor import Redactor
 
 if TYPE_CHECKING:
     from loopx.store.store import Store
@@ -40,17 +40,19 @@ class Snapshot:
         self._history: dict[str, Mapping[str, Record]] = {}
 
     @cached_property
-    def screen(self) -> Screen:
+    def redactor(self) -> Redactor:
         project = self.records("").get("loopx.yaml")
         allowed = project.allowed_findings if isinstance(project, Project) else ()
         return (
-            Screen(self.store.repo, tuple(each["fingerprint"] for each in allowed)) if allowed else self._bare
+            Redactor(self.store.repo, tuple(each["fingerprint"] for each in allowed))
+            if allowed
+            else self._bare
         )
 
     @cached_property
-    def _bare(self) -> Screen:
+    def _bare(self) -> Redactor:
         """For the root folder, which has to be read before the project's exceptions are known."""
-        return Screen(self.store.repo)
+        return Redactor(self.store.repo)
 
     def oid(self, folder: str) -> str | None:
         if not folder:
@@ -97,7 +99,7 @@ class Snapshot:
         return self.store.objects.content(oid, path) if oid else None
 
     def key(self, what: str, folder: str) -> str:
-        return f"{what}:{(self.screen if folder else self._bare).tag}:{folder}"
+        return f"{what}:{(self.redactor if folder else self._bare).tag}:{folder}"
 
     def rows(self, folder: str) -> dict[str, Row]:
         oid = self.oid(folder)
@@ -135,7 +137,7 @@ class Snapshot:
 
         record = codec.decode(path, content)
         assert record is not None
-        return (self.screen if "/" in path else self._bare).cleaned(record, content)
+        return (self.redactor if "/" in path else self._bare).cleaned(record, content)
 
     def _cached(self, key: str, oid: str, build: Callable[[], T], in_memory: bool = True) -> T:
         if in_memory and (held := self.store.memory.get(key)) and held[0] == oid:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any, NamedTuple
 
-from loopx.errors import Conflict, LoopxError, Refused, Unavailable
+from loopx.errors import ConflictError, LoopxError, Refused, Unavailable
 from loopx.kernel.draft import Draft
 from loopx.kernel.tree import object_at, record_at
 from loopx.model.record import Record, Unreadable
@@ -61,7 +61,7 @@ def files(base: Snapshot, draft: Draft) -> dict[str, File | None]:
             raise Refused("too_large", message, "Keep long text in the repository, and refer to it.")
         if blob_id(file.content) != object_at(base, path):
             before = origin or record_at(base, path)
-            base.screen.admit(record, file.content, before)
+            base.redactor.admit(record, file.content, before)
             found[path] = File(file.content) if before and before.leaks else file
     return found
 
@@ -83,4 +83,4 @@ def require_unchanged(base: Snapshot, draft: Draft, since: str) -> None:
     for path in draft.changes:
         if object_at(then, path) != object_at(base, path):
             message = f"{path} has changed since {since[:12]}."
-            raise Conflict("stale_revision", message, "Read it again, and decide on what it says now.")
+            raise ConflictError("stale_revision", message, "Read it again, and decide on what it says now.")

@@ -4,10 +4,11 @@ from itertools import islice
 from typing import Any
 
 from loopx.kernel import ownership
-from loopx.kernel.cards import run_card
+from loopx.kernel.context import Context
+from loopx.kernel.decision import gate_answers
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.scope import Scope
+from loopx.kernel.summaries import run_summary
 from loopx.kernel.verdict import Verdict
 from loopx.model import scopes
 from loopx.model.goal import Goal
@@ -15,24 +16,23 @@ from loopx.model.todo import Todo
 from loopx.model.values import clip
 from loopx.turns import answers, envelope
 from loopx.turns.plan import Plan
-from loopx.views.decision import gate_answers
 
 SHOWN_RUNS = 5
 SHOWN_NOTES = 10
 INLINE_BYTES = 64_000
 
 
-def parts(scope: Scope, goal: Goal, todo: Todo | None) -> dict[str, Any]:
+def parts(context: Context, goal: Goal, todo: Todo | None) -> dict[str, Any]:
     """The envelope's optional parts. They follow from the revision alone, so `turn detail` can redo them."""
-    facts, agent = Eligibility(scope, goal), scope.actor.agent_id
-    document = scope.state.document(goal.goal_id)
-    recent = islice(scope.state.runs(goal.goal_id), 10 * SHOWN_RUNS)
+    facts, agent = Eligibility(context, goal), context.actor.agent_id
+    document = context.state.document(goal.goal_id)
+    recent = islice(context.state.runs(goal.goal_id), 10 * SHOWN_RUNS)
     related = (run for run in recent if todo is None or run.todo_id == todo.todo_id)
-    context = None
+    guidance = None
     if goal.gives_context:
         from loopx.capabilities.context import Moment, agent_context
 
-        context = agent_context(Moment("before_plan", facts, agent, todo))
+        guidance = agent_context(Moment("before_plan", facts, agent, todo))
     return {
         "goal": {
             "objective": goal.objective,
@@ -53,14 +53,14 @@ def parts(scope: Scope, goal: Goal, todo: Todo | None) -> dict[str, Any]:
             "validators": ownership.validators(goal, todo) if todo else goal.validators,
         },
         "gate_answers": gate_answers(facts, agent, Verdict("eligible", "normal_run", "", todo)),
-        "recent_runs": [run_card(run) for run in islice(related, SHOWN_RUNS)],
-        "agent_context": context,
+        "recent_runs": [run_summary(run) for run in islice(related, SHOWN_RUNS)],
+        "agent_context": guidance,
     }
 
 
-def sealed(scope: Scope, found: Plan, revision: str | None) -> tuple[envelope.Envelope, dict[str, Any]]:
+def sealed(context: Context, found: Plan, revision: str | None) -> tuple[envelope.Envelope, dict[str, Any]]:
     """The envelope, and the parts that it had to shrink, as far as a request can carry them."""
-    agent, todo = scope.actor.agent_id, found.todo
+    agent, todo = context.actor.agent_id, found.todo
     core = {
         "goal_id": found.goal.goal_id,
         "agent_id": agent,
@@ -76,7 +76,7 @@ def sealed(scope: Scope, found: Plan, revision: str | None) -> tuple[envelope.En
     }
     where = {"--goal-id": found.goal.goal_id, "--agent-id": agent, "--todo-id": todo and todo.todo_id}
     flags = " ".join(f"{flag} {value}" for flag, value in where.items() if value)
-    whole = parts(scope, found.goal, todo)
+    whole = parts(context, found.goal, todo)
     made = envelope.seal(core, whole, lambda name: f"loopx turn detail {name} {flags} --at {revision}")
     shrunk = {name: part for name, part in whole.items() if made[name] is not part}
     return made, {
@@ -98,14 +98,14 @@ def host_request(draft: Draft, found: Plan, capabilities: tuple[str, ...]) -> di
     }
 
 
-def _delegation(scope: Scope, found: Plan, capabilities: tuple[str, ...]) -> dict[str, Any]:
+def _delegation(context: Context, found: Plan, capabilities: tuple[str, ...]) -> dict[str, Any]:
     """The children that the host may start, and its guidance for them."""
     if found.goal.gives_context and found.action == "deliver":
         from loopx.capabilities.children import admit
         from loopx.capabilities.context import Moment, agent_context
 
-        facts, agent = Eligibility(scope, found.goal, capabilities), scope.actor.agent_id
+        facts, agent = Eligibility(context, found.goal, capabilities), context.actor.agent_id
         if children := admit(facts, agent, found.todo):
-            context = agent_context(Moment("before_delegate", facts, agent, found.todo, children))
-            return {"children": children, "agent_context": context}
+            guidance = agent_context(Moment("before_delegate", facts, agent, found.todo, children))
+            return {"children": children, "agent_context": guidance}
     return {"children": [], "agent_context": None}

@@ -13,11 +13,12 @@ from loopx.kernel.eligibility import Eligibility
 from loopx.model import scopes
 from loopx.model.values import clip
 from loopx.session import Session
-from loopx.store import commits, work
+from loopx.store import commits
 from loopx.turns.hosts import SCRIPTS
 from loopx.turns.journal import Journal
 from loopx.turns.landing import WorkBranch
 from loopx.turns.workspace import Workspace, Worktree
+from loopx.work import branch as work
 
 # Whoever edits these can make a validator pass without doing the work.
 SENSITIVE = re.compile(
@@ -79,12 +80,12 @@ def _commit(session: Session, turn: Journal, space: Workspace) -> None:
 
 
 def complaint(session: Session, offenders: dict[str, str]) -> str:
-    return session.screen.redact(clip(" ".join(dict.fromkeys(offenders.values())), 600))
+    return session.redactor.redact(clip(" ".join(dict.fromkeys(offenders.values())), 600))
 
 
 def flag(session: Session, turn: Journal, paths: list[str]) -> None:
     flagged = [path for path in paths if SENSITIVE.search(path) or _is_run(turn, path)][:MOST_FLAGGED]
-    shown = (session.screen.redact(printable(path)) for path in flagged)
+    shown = (session.redactor.redact(printable(path)) for path in flagged)
     turn.flagged = [*dict.fromkeys((*turn.flagged, *shown))][:MOST_FLAGGED]
 
 
@@ -129,9 +130,9 @@ def _reconcile(session: Session, turn: Journal) -> None:
     from loopx.capabilities.children import reconcile
     from loopx.capabilities.context import Moment, agent_context
 
-    scope, children = session.scope(), turn.request["children"]
-    turn.receipts = reconcile(children, turn.answer.child_receipts, session.screen.redact)
-    facts = Eligibility(scope, scope.goal())
-    todo = scope.state.todo(turn.goal_id, turn.todo_id) if turn.todo_id else None
+    context, children = session.context(), turn.request["children"]
+    turn.receipts = reconcile(children, turn.answer.child_receipts, session.redactor.redact)
+    facts = Eligibility(context, context.goal())
+    todo = context.state.todo(turn.goal_id, turn.todo_id) if turn.todo_id else None
     moment = Moment("after_delegate_result", facts, turn.agent_id, todo, children, turn.receipts)
     turn.context = agent_context(moment)

@@ -14,7 +14,6 @@ from loopx.model.record import digest
 from loopx.model.run import Turn
 from loopx.model.values import relative
 from loopx.session import Session
-from loopx.store import work
 from loopx.turns import answers, briefing, capture, hosts, journal, judge
 from loopx.turns.answers import Answer
 from loopx.turns.journal import Journal
@@ -22,8 +21,9 @@ from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Once
 from loopx.turns.plan import Plan, plan, reserve
 from loopx.turns.presets import PRESETS
-from loopx.turns.settle import TurnResult, settle
 from loopx.turns.workspace import Workspace, Worktree
+from loopx.turns.write_back import TurnResult, settle
+from loopx.work import branch as work
 
 NAME = "turn run-once"
 LANE_PATIENCE = 3  # long enough for the host of a killed driver to be ended
@@ -100,7 +100,7 @@ class Driver:
         return self._carry_on(self._start(turn))
 
     def preview(self) -> Plan:
-        return self._plan(Draft(self.session.scope(), "preview"))
+        return self._plan(Draft(self.session.context(), "preview"))
 
     def _plan(self, draft: Draft, lost_usd: float = 0.0) -> Plan:
         found = plan(draft, self.repo, self.options, lost_usd)
@@ -206,7 +206,7 @@ class Driver:
 
     def _ask(self, turn: Journal, space: Workspace) -> Answer:
         def redact(text: str) -> str:
-            return self.session.screen.redact(relative(text, (space.folder,)))
+            return self.session.redactor.redact(relative(text, (space.folder,)))
 
         log = journal.path(self.repo, turn.turn_id, "log")
         host = PRESETS.get(self.options.host, hosts.Host)(self.options, self.repo.root, space.folder, log)

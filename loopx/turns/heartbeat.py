@@ -15,7 +15,6 @@ from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.values import clip
 from loopx.session import Session
-from loopx.store import work
 from loopx.turns import journal, readiness
 from loopx.turns.driver import Driver
 from loopx.turns.landing import WorkBranch
@@ -24,6 +23,7 @@ from loopx.turns.options import Hosting, Once, Running
 from loopx.turns.plan import Plan, cap_within
 from loopx.turns.report import Event, Report, Summary, line
 from loopx.turns.watch import Watch
+from loopx.work import branch as work
 
 __all__ = ["Heartbeat", "Summary", "ask_to_stop", "line"]
 
@@ -62,7 +62,7 @@ class Heartbeat:
         stop: threading.Event | None = None,
         on_event: Callable[[Event], None] = lambda _: None,
     ) -> None:
-        goal, named = session.scope().goal(), session.call.agent_id
+        goal, named = session.context().goal(), session.call.agent_id
         self.session = session.child(goal_id=goal.goal_id, agent_id=None)
         self.repo, self.goal_id, self.options = session.repo, goal.goal_id, options
         self.stop = stop or threading.Event()
@@ -83,7 +83,7 @@ class Heartbeat:
         return [lane for lane in self.lanes if lane.process]
 
     def check(self) -> readiness.Ready:
-        return readiness.check(self.session, self.session.scope().goal(), self.agents, self.options)
+        return readiness.check(self.session, self.session.context().goal(), self.agents, self.options)
 
     def run(self) -> Summary:
         for message in self.check()["warnings"]:
@@ -133,7 +133,7 @@ class Heartbeat:
 
     def _round(self, last: bool = False) -> None:
         """Offer each free agent a turn. Before giving up for want of work, sync and ask once more."""
-        self.watch.look(self.session.scope().goal(), now=last)
+        self.watch.look(self.session.context().goal(), now=last)
         self.report.gates()
         self.next_look = min(time.monotonic() + LOOK_SECONDS, self.watch.next_sync)
         held = [self._offer(lane) for lane in self.lanes if not lane.process]
@@ -164,7 +164,7 @@ class Heartbeat:
                 lane.start(self.once, 0.0)
                 return None
             free = options.max_usd - self.report.spent - sum(each.cap_usd for each in self.busy)
-            if (cap := cap_within(driver.session.scope(), found.goal, options, free)) is not None:
+            if (cap := cap_within(driver.session.context(), found.goal, options, free)) is not None:
                 cap = min(cap, found.cap_usd or cap)
                 lane.start(replace(self.once, turn_usd=cap), cap)  # or the turn would choose its own
                 return None

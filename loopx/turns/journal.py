@@ -9,7 +9,7 @@ from glob import escape, glob
 from typing import Any, Literal
 
 from loopx import local
-from loopx.errors import Conflict, Refused, Unavailable
+from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.model.record import digest
 from loopx.store import commits
@@ -103,7 +103,7 @@ def occupied(lock: local.Lock, busy: str, remedy: str) -> Iterator[None]:
         try:
             held.enter_context(lock)
         except Unavailable:
-            raise Conflict(
+            raise ConflictError(
                 "agent_busy", f"{busy} in this clone.", f"{remedy}, or use another agent."
             ) from None
         yield

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 
 from loopx.boundary.report import printable
+from loopx.commands.todo.complete import validate
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.kernel import completion
 from loopx.model import times
 from loopx.model.values import clip
-from loopx.ops.todo_complete import validate
 from loopx.session import Session
-from loopx.store import work
 from loopx.turns import capture
 from loopx.turns.journal import Journal
 from loopx.turns.landing import WorkBranch
 from loopx.turns.workspace import Workspace, Worktree
+from loopx.work import branch as work
 
 OWN_MARKERS = "^(<{7}|>{7}) [0-9a-f]{40}"  # as `work.merge` labels them
 # Results that stand in for a check that refused.
@@ -77,7 +77,7 @@ def _written(space: Workspace, turn: Journal) -> list[str]:
 
 
 def _named(session: Session, paths: Sequence[str]) -> str:
-    return clip(session.screen.redact(", ".join(map(printable, paths[:20]))))
+    return clip(session.redactor.redact(", ".join(map(printable, paths[:20]))))
 
 
 class _Checks:
@@ -123,7 +123,7 @@ class _Checks:
     def _required(self) -> Sequence[str]:
         """Also refuses if the todo was closed, gated or taken meanwhile."""
         asking = completion.Complete(todo_id=str(self.turn.todo_id))
-        todo, required = completion.completable(self.session.scope(), asking)
+        todo, required = completion.completable(self.session.context(), asking)
         if todo.closed:
             raise Refused("todo_closed", f"{todo.todo_id} was completed during the turn.", "")
         return required

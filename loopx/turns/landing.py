@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from loopx import git, local
-from loopx.errors import Conflict, Refused, Unavailable
+from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.model.values import clip
 from loopx.session import Session
-from loopx.store import commits, work
+from loopx.store import commits
 from loopx.turns.plan import immovable
+from loopx.work import branch as work
 
 ATTEMPTS = 10
 QUEUE_SECONDS = 4 * 3600  # those ahead may be running their validators
@@ -96,7 +97,7 @@ class WorkBranch:
     def _catch_up(self) -> str | None:
         self._restore()
         if self.remote:
-            from loopx.store import transport
+            from loopx.sharing import transport
 
             if theirs := transport.fetch(self.repo, self.remote, self.ref):
                 self._join(theirs, self.remote)
@@ -117,7 +118,7 @@ class WorkBranch:
         self._require_free()
         if not self.remote:
             return True
-        from loopx.store import transport
+        from loopx.sharing import transport
 
         require_clean(self.session, new, self.remote)
         pushed = transport.push(self.repo, self.remote, new, self.ref)
@@ -160,10 +161,10 @@ class Rehearsal(WorkBranch):
         return True
 
 
-def conflict(merged: work.Merged, other: str, branch: str) -> Conflict:
+def conflict(merged: work.Merged, other: str, branch: str) -> ConflictError:
     message = f"{other} conflicts with {branch} in {clip(', '.join(merged.conflicts))}."
     hint = f"Merge it by hand: git switch {branch} && git merge {other}; then switch back."
-    return Conflict("merge_conflict", message, hint, conflicts=merged.conflicts)
+    return ConflictError("merge_conflict", message, hint, conflicts=merged.conflicts)
 
 
 def require_clean(session: Session, commit: str, remote: str) -> None:

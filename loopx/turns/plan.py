@@ -5,24 +5,25 @@ from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
 
+from loopx import trust
+from loopx.commands.quota import ShouldRun, should_run
 from loopx.errors import Refused
 from loopx.git import STATE_REF, Repo
 from loopx.kernel import leases, ledger, lifecycle, ownership, parents
 from loopx.kernel.claims import Explained
+from loopx.kernel.context import Context
+from loopx.kernel.decision import Decision, signed_off, turns_on
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.scope import Scope
 from loopx.kernel.verdict import RECENT_RUNS, verdict
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.run import Run
 from loopx.model.todo import Lease, Todo
 from loopx.model.values import clip
-from loopx.ops.should_run import ShouldRun, should_run
-from loopx.store import trust, work
 from loopx.store.branch import checkouts
 from loopx.turns.options import DEFAULT_CAP_USD, Hosting, Planning
-from loopx.views.decision import Decision, signed_off, turns_on
+from loopx.work import branch as work
 
 PLANNING = "planning"  # the lease of a turn that has no todo
 STRIKES = 3
@@ -99,7 +100,7 @@ def plan(draft: Draft, repo: Repo, options: Planning, lost_usd: float = 0.0) -> 
     return found._replace(cap_usd=cap)
 
 
-def cap_within(scope: Scope, goal: Goal, options: Planning, free: float | None) -> float | None:
+def cap_within(context: Context, goal: Goal, options: Planning, free: float | None) -> float | None:
     """A turn's cap, or None if `free` dollars do not cover one.
 
     A cap that the user gave has to fit whole. The default shrinks to what is left, but not below what
@@ -108,7 +109,7 @@ def cap_within(scope: Scope, goal: Goal, options: Planning, free: float | None) 
     cap = DEFAULT_CAP_USD if options.turn_usd is None else options.turn_usd
     if free is None or (free := round(free, 6)) >= cap:
         return cap
-    recent = (run.turn for run in islice(scope.state.runs(goal.goal_id), RECENT_RUNS) if run.turn)
+    recent = (run.turn for run in islice(context.state.runs(goal.goal_id), RECENT_RUNS) if run.turn)
     dearest = max((turn["cost_usd"] for turn in recent if turn.get("cost_known", True)), default=0.0)
     return free if options.turn_usd is None and free > 0 and free >= dearest else None
 
@@ -197,14 +198,14 @@ def _ask(draft: Draft, goal: Goal, options: Planning) -> Decision:
     return decision
 
 
-def _signed_off(scope: Scope, repo: Repo, found: Plan, options: Planning) -> Plan | None:
+def _signed_off(context: Context, repo: Repo, found: Plan, options: Planning) -> Plan | None:
     """Approved work lands first. That calls no host, so it takes a slot and no money."""
     if found.state not in ("eligible", "throttled") or ledger.free_slots(found.decision["quota"]) < 1:
         return None
-    facts, agent = Eligibility(scope, found.goal, options.available_capabilities), scope.actor.agent_id
+    facts, agent = Eligibility(context, found.goal, options.available_capabilities), context.actor.agent_id
     for todo in facts.lane(agent):
         if todo.rulings and not facts.work_hold(todo, agent):
-            run, turn = next(turns_on(scope, todo), (None, None))
+            run, turn = next(turns_on(context, todo), (None, None))
             here = repo.ref(work.kept(todo.goal_id, todo.todo_id))  # or it was discarded, or is elsewhere
             if turn and signed_off(todo, turn) and turn.get("kept") == here:
                 reason = f"{todo.todo_id} was signed off"
@@ -214,11 +215,11 @@ def _signed_off(scope: Scope, repo: Repo, found: Plan, options: Planning) -> Pla
     return None
 
 
-def _routed(scope: Scope, found: Plan) -> Plan:
+def _routed(context: Context, found: Plan) -> Plan:
     todo, action = found.todo, ACTIONS[found.decision["effective_action"]]
     if todo is None:
         return found._replace(route="replan_required", action=action)
-    last = next((run for run, _ in turns_on(scope, todo)), None)
+    last = next((run for run, _ in turns_on(context, todo)), None)
     found = found._replace(route="ready_for_host", action=action, previous=last)
     if action == "look" and todo.probe:
         return found._replace(action="probe")

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
-from loopx import local
+from loopx import local, trust
 from loopx.errors import Refused, Unavailable, UsageError
 from loopx.git import STATE_REF, Repo
 from loopx.kernel import ownership
-from loopx.kernel.scope import require_registered
+from loopx.kernel.context import require_registered
 from loopx.model.goal import Goal
 from loopx.model.values import clip
 from loopx.session import Session
-from loopx.store import trust, work
 from loopx.turns import driver, hosts, plan
 from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Once, Running
+from loopx.work import branch as work
 
 BASH_ONLY = ("source", "declare", "typeset", "shopt", "pushd", "let", "mapfile")
 
@@ -43,7 +43,7 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
     driver.write(session.child(dry_run=True), Once(), lambda _: {})
     WorkBranch(session, goal.goal_id, options.share_work)
     remote = _push_rights(session)
-    todos = session.scope().state.todos(goal.goal_id)
+    todos = session.context().state.todos(goal.goal_id)
     commands = {*goal.commands(), *(c for todo in todos for c in todo.commands())}
     trust.require(repo, sorted(commands))
     if why := plan.no_base(repo, goal.goal_id) or plan.immovable(repo, goal.goal_id):
@@ -123,7 +123,7 @@ def _push_rights(session: Session) -> str:
     """
     if not (remote := local.declared_remote(session.repo)):
         return "none; the state stays on this machine"
-    from loopx.store import transport
+    from loopx.sharing import transport
 
     session.catch_up()
     if not (theirs := session.repo.ref(transport.tracking_ref(remote, STATE_REF))):

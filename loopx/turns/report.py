@@ -6,14 +6,14 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from loopx import shell
-from loopx.kernel.cards import GateCard, gate_card
+from loopx.kernel.summaries import GateSummary, gate_summary
 from loopx.model import times
 from loopx.model.gate import Gate
 from loopx.model.values import clip
 from loopx.session import Session
-from loopx.store import work
 from loopx.turns.options import Running
 from loopx.turns.plan import Plan
+from loopx.work import branch as work
 
 SHOWN_GATES = 10
 NOTIFIED = ("gate", "quota", "stop")
@@ -49,7 +49,7 @@ class Summary(TypedDict):
     tokens: int
     branch: str
     open_gate_count: int
-    gates: list[GateCard]
+    gates: list[GateSummary]
 
 
 def line(event: Event) -> str:
@@ -82,7 +82,7 @@ class Report:
         self.emit("turn", f"{result['result_kind']}: {title}{landed}{why}", result["agent_id"])
 
     def waits(self, held: list[Plan]) -> None:
-        todos_are_open = bool(self.session.scope().state.todos(self.goal_id))
+        todos_are_open = bool(self.session.context().state.todos(self.goal_id))
         for found in held:
             if found.state == "focus_wait":
                 self._once("stop", found.reason)
@@ -120,7 +120,7 @@ class Report:
             self.emit(kind, message)
 
     def _open_gates(self) -> list[Gate]:
-        return [gate for gate in self.session.scope().state.gates(self.goal_id) if gate.status == "open"]
+        return [gate for gate in self.session.context().state.gates(self.goal_id) if gate.status == "open"]
 
     def summary(self, ending: str) -> Summary:
         kinds, gates = [result["result_kind"] for result in self.results], self._open_gates()
@@ -136,5 +136,5 @@ class Report:
             "tokens": sum(result["tokens"] for result in self.results),
             "branch": work.branch(self.goal_id),
             "open_gate_count": len(gates),
-            "gates": [gate_card(gate) for gate in gates[:SHOWN_GATES]],
+            "gates": [gate_summary(gate) for gate in gates[:SHOWN_GATES]],
         }

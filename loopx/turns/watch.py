@@ -5,18 +5,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from loopx import local, shell
-from loopx.errors import Conflict, LoopxError
+from loopx import local, shell, trust
+from loopx.errors import ConflictError, LoopxError
 from loopx.kernel import runs
+from loopx.kernel.decision import SEARCHED_RUNS
 from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.values import clip, relative
 from loopx.session import Session
-from loopx.store import trust, work
 from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Running
 from loopx.turns.workspace import Workspace, Worktree
-from loopx.views.decision import SEARCHED_RUNS
+from loopx.work import branch as work
 
 FIRST_SYNC_SECONDS = 1.0
 LONGEST_SYNC_SECONDS = 60.0
@@ -53,9 +53,9 @@ class Watch:
         self.pause = min(self.pause * 2, LONGEST_SYNC_SECONDS)
         try:
             if local.declared_remote(self.session.repo):
-                from loopx.ops.remote import Sync, sync
+                from loopx.commands.remote import Sync, sync
 
-                with suppress(Conflict):  # all else was merged, and eligibility holds what clashes
+                with suppress(ConflictError):  # all else was merged, and eligibility holds what clashes
                     if self.session.child().run(sync, Sync())["changed"]:
                         self.pause = FIRST_SYNC_SECONDS
                 WorkBranch(self.session, goal.goal_id, self.options.share_work).fetch()
@@ -81,9 +81,9 @@ class Watch:
             )
             self.warn(summary)
         else:
-            last = session.screen.redact(relative(ran.output, (space.folder,))).rpartition("\n")[2]
+            last = session.redactor.redact(relative(ran.output, (space.folder,))).rpartition("\n")[2]
             kind = "probe_observed"
             summary = f"The probe exited {ran.exit_code} ({digest(ran.output)[:8]}). {clip(last)}".strip()
-        recent = islice(session.scope().state.runs(goal.goal_id), SEARCHED_RUNS)
+        recent = islice(session.context().state.runs(goal.goal_id), SEARCHED_RUNS)
         if summary != next((run.summary for run in recent if run.classification.startswith("probe_")), None):
             session.child().run(runs.refresh, runs.Refresh(classification=kind, summary=summary))

@@ -13,9 +13,9 @@ from loopx.errors import Refused
 from loopx.git import Repo, neutral_env, read_text
 from loopx.model.record import digest
 from loopx.model.values import clip
-from loopx.store import work
 from loopx.store.commits import DURABLE, failure
 from loopx.turns import extras
+from loopx.work import branch as work
 
 SETUP_SECONDS = 30 * 60
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")

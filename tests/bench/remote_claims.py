@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench.measure import LOOPX, RUNS, Job, alternate, heading, row, verdict
-from tests.remote.support import Team, add_many, sync, todos
+from tests.sharing.support import Team, add_many, sync, todos
 
 
 def team_with(folder, count):

@@ -20,7 +20,7 @@ def ask(project, phase="before_plan", agent="a"):
 
 @pytest.fixture
 def moment(goal):
-    scope = Session(Call(project=str(goal.path))).scope()
+    scope = Session(Call(project=str(goal.path))).context()
     return Moment("before_plan", Eligibility(scope, scope.goal()), "a", None)
 
 
@@ -131,4 +131,4 @@ def test_should_run_loads_no_capability_code_when_all_is_off(goal):
     goal.add("Work")
     command = [sys.executable, "-X", "importtime", "-m", "loopx", "quota", "should-run", "--agent-id", "a"]
     loaded = subprocess.run(command, cwd=goal.path, capture_output=True, text=True, check=True).stderr
-    assert "loopx.views.decision" in loaded and "loopx.capabilities" not in loaded
+    assert "loopx.kernel.decision" in loaded and "loopx.capabilities" not in loaded

@@ -2,12 +2,12 @@
 
 import pytest
 
+from loopx.commands.todo.complete import complete
 from loopx.errors import Refused
 from loopx.kernel.call import Call
 from loopx.kernel.completion import Complete
-from loopx.ops.todo_complete import complete
 from loopx.session import Session
-from loopx.turns.settle import MOST_EXCUSES
+from loopx.turns.write_back import MOST_EXCUSES
 from tests.turns.support import (
     GOOD,
     OWN_FILE,

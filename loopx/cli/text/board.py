@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, ago, harmless, paint, renders, table
+from loopx.text import Result, ago, harmless, paint, renders, table
 
 COLOURS = {"ready": "green", "in_progress": "blue", "needs_you": "yellow", "blocked": "red", "done": "dim"}
 FILLS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, renders
+from loopx.text import Result, renders
 
 
 @renders("boundary add-term")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, fields, paint, plain, renders, table
+from loopx.text import Result, fields, paint, plain, renders, table
 
 
 @renders("agent-context")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, ago, block, paint, renders
+from loopx.text import Result, ago, block, paint, renders
 
 COLOURS = {"open": "yellow", "approved": "green", "rejected": "red"}
 

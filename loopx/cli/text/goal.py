@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, block, count, fields, paint, plain, renders, table
 from loopx.cli.text.quota import usage
 from loopx.model.goal import Goal
+from loopx.text import Result, block, count, fields, paint, plain, renders, table
 
 
 @renders("goal list")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, ago, block, fields, paint, plain, renders, table
+from loopx.text import Result, ago, block, fields, paint, plain, renders, table
 
 
 @renders("history")

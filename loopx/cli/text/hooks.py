@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, paint, renders, table
+from loopx.text import Result, paint, renders, table
 
 ROUTES = {"pre-commit": "through the pre-commit framework", "config": "through git's config"}
 

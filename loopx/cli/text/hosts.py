@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, paint, renders, table
+from loopx.text import Result, paint, renders, table
 
 COLOURS = {"created": "green", "updated": "green", "removed": "red", "current": "dim", "absent": "dim"}
 

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, count, paint, renders, table
 from loopx.model.todo import STATUSES
+from loopx.text import Result, count, paint, renders, table
 
 # JSON escapes only the first controls. These too would drive a terminal, or end a line for some readers.
 _UNESCAPED = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from loopx.cli.style import Result, ago, count, paint, renders, table
+from loopx.text import Result, ago, count, paint, renders, table
 
 COLOURS = {"high": "red", "action": "yellow", "warning": "dim"}
 GROUPS = {"runnable": "Runnable", "deferred_ready": "Ready to resume", "blocked": "Blocked"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, count, fields, paint, renders, table
+from loopx.text import Result, count, fields, paint, renders, table
 
 
 def _bundle_row(card: Result) -> tuple[str, ...]:
@@ -62,14 +62,14 @@ def session_runtime(result: Result) -> Iterator[str]:
     def said(card: Result | None, key: str = "summary") -> str | None:
         return f"{card['id']}  {card[key] or ''}" if card else None
 
-    decision, screen = result["quota_decision"], result["first_screen"]
+    decision, redactor = result["quota_decision"], result["first_screen"]
     state = paint(decision["state"], "green" if decision["should_run"] else "yellow")
     yield f"{paint(result['goal_state']['goal_id'], 'bold')}  {state}  {decision['reason']}"
     shown = {
-        "waiting_on": screen["waiting_on"],
+        "waiting_on": redactor["waiting_on"],
         "gate": said(result["operator_gate"]),
-        "last_validated": said(screen["last_validated"]),
-        "blocker": said(screen["blocker"]),
+        "last_validated": said(redactor["last_validated"]),
+        "blocker": said(redactor["blocker"]),
         "reward": said(result["human_reward"], "reward"),
         "next_action": result["handoff_packet"]["next_action"],
         "suggestion": (result["dreaming_proposal"] or {}).get("title"),

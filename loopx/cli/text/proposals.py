@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, ago, count, paint, plain, renders, table
 from loopx.model.values import clip
+from loopx.text import Result, ago, count, paint, plain, renders, table
 
 COLOURS = {"open": "yellow", "merged": "green", "rejected": "red"}
 SIGNS = {"added": ("+", "green"), "changed": ("~", "yellow"), "removed": ("-", "red")}

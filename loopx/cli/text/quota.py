@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, count, paint, renders, table
 from loopx.cli.text.todo import row
+from loopx.text import Result, count, paint, renders, table
 
 
 def usage(quota: Result) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, ago, block, count, paint, renders, table
+from loopx.text import Result, ago, block, count, paint, renders, table
 
 CHECKS = {"passing": "green", "failing": "red"}
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from loopx.boundary import report
-from loopx.cli.style import Result, count, paint, renders
+from loopx.text import Result, count, paint, renders
 
 
 @renders("scan", on_failure=True)

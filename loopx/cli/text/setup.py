@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, block, count, paint, renders, table
+from loopx.text import Result, block, count, paint, renders, table
 
 COLOURS = {"ok": "green", "fixed": "green", "warning": "yellow", "error": "red"}
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from os.path import commonprefix
 from typing import Any
 
-from loopx.cli.style import Result, ago, block, count, paint, plain, renders, table
 from loopx.cli.text.setup import hooks
 from loopx.model.values import clip
+from loopx.text import Result, ago, block, count, paint, plain, renders, table
 
 FINDINGS_SHOWN = 20
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from loopx.cli.style import Result, ago, count, paint, renders, table
 from loopx.cli.text.quota import usage
+from loopx.text import Result, ago, count, paint, renders, table
 
 WHO = {"user_or_controller": "You", "agent": "Agents", "quota": "Quota"}
 COLOURS = {"high": "red", "action": "yellow", "watch": "dim", "error": "red", "warning": "yellow"}

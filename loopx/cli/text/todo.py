@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, ago, block, count, fields, paint, renders, table
+from loopx.text import Result, ago, block, count, fields, paint, renders, table
 
 COLOURS = {"open": "green", "blocked": "red", "deferred": "yellow", "done": "dim", "cancelled": "dim"}
 

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from loopx.cli.style import Result, ago, block, count, paint, renders, table
 from loopx.model.run import FAILURES
+from loopx.text import Result, ago, block, count, paint, renders, table
 
 COLOURS = {
     **dict.fromkeys(("ready_for_host", "validated_completion", "validated_progress"), "green"),

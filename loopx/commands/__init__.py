@@ -1,0 +1,1 @@
+"""The commands: one module for each noun, with its requests, handlers, results and text."""

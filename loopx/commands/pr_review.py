@@ -1,0 +1,157 @@
+"""`pr-review`: a walk through a repository's pull requests. It never comments, approves or merges."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, count
+from typing import Annotated, Any, Literal
+
+from loopx.attention.inbox_rows import boundary_facts
+from loopx.boundary.engine import Scanner
+from loopx.boundary.terms import load_terms
+from loopx.errors import Refused, Unavailable
+from loopx.forge import github
+from loopx.forge import pull_requests as view
+from loopx.git import Repo
+from loopx.kernel.operation import Counted, Listing, option, request, runs
+from loopx.model import times
+from loopx.model.values import WORD, Form, Line, line, map_text
+from loopx.session import Session
+
+# Asking a list for files or checks makes GitHub time out, so those are read for each one shown.
+LISTED = (
+    *("number", "title", "url", "state", "isDraft", "author", "baseRefName", "headRefOid"),
+    *("updatedAt", "mergedAt", "additions", "deletions", "changedFiles"),
+)
+DETAILED = (*LISTED, "body", "files", "statusCheckRollup", "mergeable", "reviewDecision")
+SEARCH_LIMIT = 1_000  # GitHub's; also as far as we count unless more are to be shown
+EVERY = 1_000_000
+AT_ONCE = 6
+
+
+def _since(value: object) -> str:
+    """A duration stays one, as only the session has a clock."""
+    text = line(value)
+    with suppress(ValueError):
+        times.span(text)
+        return text
+    return times.stamp(times.moment(text))
+
+
+@request
+class Walk(Listing):
+    repo: Line | None = option("OWNER/REPO; this project's unless given.", default=None)
+    state: Annotated[Literal["all", "open", "merged"], WORD] = option("Which ones.", default="all")
+    since: Annotated[str, Form(_since, "TIME|DURATION")] | None = option(
+        "Of the merged ones, only those merged since.", default=None
+    )
+
+
+class Review(Counted):
+    schema_version: str
+    repository: str
+    revision: str | None
+    since: str | None
+    pull_requests: list[view.PullRequest]
+    review_groups: dict[str, list[int]]  # numbers of those returned
+    group_counts: dict[str, int]
+    counts_complete: bool
+    boundary: dict[str, bool]
+    warnings: list[str]
+
+
+@runs("pr-review", "read")
+def pr_review(session: Session, request: Walk) -> Review:
+    """Walk the open and merged pull requests: why, scope, checks, risks, and their todos."""
+    repo = Repo.find(session.folder)
+    name, local = _repository(repo, request.repo)
+    state = session.context().state if repo and session.store.tip().revision else None
+    since = request.since
+    if since and not since.endswith("Z"):
+        since = times.stamp(session.clock() - times.span(since))
+    session.progress(f"Listing the pull requests of {name}")
+    merged, all_merged = _list(name, "merged", since, request) if request.state != "open" else ({}, True)
+    unmerged, all_open = _list(name, "open", None, request) if request.state != "merged" else ({}, True)
+    unmerged = {number: raw for number, raw in unmerged.items() if number not in merged}
+    found = [*unmerged.values(), *sorted(merged.values(), key=lambda raw: raw["mergedAt"], reverse=True)]
+    warnings = []
+    if not (all_open and all_merged):
+        warnings.append("There are more than were counted. Narrow with --since, or count all with --limit 0.")
+    session.progress("Reading their files and checks")
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        detailed = list(pool.map(lambda raw: _detail(name, raw, warnings.append), request.cut(found)))
+    goal_ids = [each for each in state.goal_ids() if session.call.goal_id in (None, each)] if state else []
+    todos = chain(*(chain(state.todos(g), state.closed_todos(g)) for g in goal_ids if state))
+    linked = view.mentions(todos, name, local)
+    redact = session.redactor.redact if state else Scanner(load_terms(repo)).redact
+    shown = [
+        view.pull_request(map_text(raw, redact), name, linked.get(raw["number"], [])) for raw in detailed
+    ]
+    return {
+        "schema_version": "pr_review_command_v0",
+        "repository": name,
+        "revision": state.revision if state else None,
+        "since": since,
+        "pull_requests": shown,
+        "review_groups": {
+            "unmerged": [each["number"] for each in shown if each["state"] != "merged"],
+            "merged": [each["number"] for each in shown if each["state"] == "merged"],
+        },
+        "group_counts": {"unmerged": len(unmerged), "merged": len(merged)},
+        "counts_complete": all_open and all_merged,
+        **request.counted(len(found)),
+        "boundary": boundary_facts(),
+        "warnings": [*map(redact, warnings)],
+    }
+
+
+def _repository(repo: Repo | None, given: str | None) -> tuple[str, bool]:
+    """Its name, and whether this project's todos mean it when they say `#12`."""
+    own = None
+    with suppress(Refused):
+        own = repo and github.repository(repo)
+    if name := github.named(given) if given else own:
+        return name, (own or name).lower() == name.lower()
+    raise Refused("no_forge", "No remote here is on GitHub.", "Name the repository: --repo OWNER/REPO")
+
+
+def _list(name: str, state: str, since: str | None, request: Listing) -> tuple[dict[int, Any], bool]:
+    """By number, and whether that is all of them."""
+    most = max(request.limit, SEARCH_LIMIT) if request.limit else EVERY
+    found, start = None, since and f"{since[:19]}Z"
+    if start:
+        found = github.pull_requests(
+            name, LISTED, "--state", state, f"--search=merged:>={start}", limit=SEARCH_LIMIT
+        )
+    whole = found is not None and len(found) < SEARCH_LIMIT
+    if found is None or not (whole or most == SEARCH_LIMIT):
+        found = github.pull_requests(name, LISTED, "--state", state, limit=most + 1)
+        whole = len(found) <= most
+    return {raw["number"]: raw for raw in found if not start or raw["mergedAt"] >= start}, whole
+
+
+def _detail(name: str, listed: view.Raw, warn: Callable[[str], None]) -> view.Raw:
+    """One that cannot be read in full is still shown, with what is known."""
+    raw = dict(listed)
+    try:
+        raw.update(github.pull_request(name, raw["number"], DETAILED))
+        if len(raw["files"] or ()) < raw["changedFiles"]:
+            raw["files"] = _all_files(name, raw["number"])
+    except Unavailable as error:
+        warn(f"#{raw['number']} was not read in full: {error.message}")
+    return raw
+
+
+def _all_files(name: str, number: int) -> list[view.Raw]:
+    """`pr view` gives the first 100. This gives up to 3,000."""
+    *host, owner, repo = name.split("/")
+    files: list[view.Raw] = []
+    for page in count(1):
+        path = f"repos/{owner}/{repo}/pulls/{number}/files?per_page=100&page={page}"
+        found = github.ask("api", path, *(f"--hostname={each}" for each in host))
+        files += [
+            {"path": f["filename"], "additions": f["additions"], "deletions": f["deletions"]} for f in found
+        ]
+        if len(found) != 100 or page == 30:
+            break
+    return files

@@ -1,1 +1,0 @@
-"""Operations that need more than a snapshot: a file, a process or a local setting."""

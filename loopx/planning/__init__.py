@@ -1,0 +1,1 @@
+"""Deciding what to do next: suggestions, lessons and bundles."""

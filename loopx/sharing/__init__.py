@@ -1,0 +1,1 @@
+"""Sharing the state between clones: sync, proposals, conflicts and rollback."""

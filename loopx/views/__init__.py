@@ -1,1 +1,0 @@
-"""Read models: what a snapshot says, shaped for a reader."""
