@@ -28,7 +28,7 @@ ABANDONED_SECONDS = 7 * 86400
 def _edition() -> str:
     """Differs whenever the code that fills the cache does, even between two builds of one version."""
     seen: list[object] = [sys.version_info[:2]]
-    for part in ("model", "kernel", "store", "views", "boundary", "boundary/rules"):
+    for part in ("model", "kernel", "store", "attention", "sharing", "boundary", "boundary/rules"):
         files = os.scandir(os.path.join(loopx.__path__[0], part))
         seen += sorted((each.name, each.stat().st_mtime) for each in files if each.name.endswith(".py"))
     return f"{crc32(repr(seen).encode()):08x}"

@@ -1,0 +1,1 @@
+from tests.forge_api import github  # noqa: F401
