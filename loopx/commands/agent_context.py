@@ -2,8 +2,8 @@
 
 from typing_extensions import TypedDict
 
+from loopx.capabilities.agent_context import AgentContext, Moment, Phase, agent_context
 from loopx.capabilities.children import Child, admit
-from loopx.capabilities.context import AgentContext, Moment, Phase, agent_context
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import option, reads, request

@@ -24,7 +24,7 @@ def should_run(context: Context, request: ShouldRun) -> Decision:
     facts = Eligibility(context, context.goal(), request.available_capabilities)
     found = decision(facts, context.actor.agent_id)
     if facts.goal.gives_context:
-        from loopx.capabilities.context import Moment, agent_context
+        from loopx.capabilities.agent_context import Moment, agent_context
 
         card = found["selected_todo"]
         todo = context.state.todo(facts.goal.goal_id, card["todo_id"]) if card else None

@@ -30,7 +30,7 @@ def parts(context: Context, goal: Goal, todo: Todo | None) -> dict[str, Any]:
     related = (run for run in recent if todo is None or run.todo_id == todo.todo_id)
     guidance = None
     if goal.gives_context:
-        from loopx.capabilities.context import Moment, agent_context
+        from loopx.capabilities.agent_context import Moment, agent_context
 
         guidance = agent_context(Moment("before_plan", facts, agent, todo))
     return {
@@ -101,8 +101,8 @@ def host_request(draft: Draft, found: Plan, capabilities: tuple[str, ...]) -> di
 def _delegation(context: Context, found: Plan, capabilities: tuple[str, ...]) -> dict[str, Any]:
     """The children that the host may start, and its guidance for them."""
     if found.goal.gives_context and found.action == "deliver":
+        from loopx.capabilities.agent_context import Moment, agent_context
         from loopx.capabilities.children import admit
-        from loopx.capabilities.context import Moment, agent_context
 
         facts, agent = Eligibility(context, found.goal, capabilities), context.actor.agent_id
         if children := admit(facts, agent, found.todo):

@@ -127,8 +127,8 @@ def inspect(
 
 
 def _reconcile(session: Session, turn: Journal) -> None:
+    from loopx.capabilities.agent_context import Moment, agent_context
     from loopx.capabilities.children import reconcile
-    from loopx.capabilities.context import Moment, agent_context
 
     context, children = session.context(), turn.request["children"]
     turn.receipts = reconcile(children, turn.answer.child_receipts, session.redactor.redact)

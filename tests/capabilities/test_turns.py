@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from loopx.capabilities.context import size
+from loopx.capabilities.agent_context import size
 
 HOST = """\
 import json, os, sys

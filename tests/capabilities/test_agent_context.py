@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from loopx.capabilities.agent_context import CONTEXT_BYTES, PROVIDER_BYTES, Moment, agent_context, size
 from loopx.capabilities.children import reconcile
-from loopx.capabilities.context import CONTEXT_BYTES, PROVIDER_BYTES, Moment, agent_context, size
 from loopx.kernel.call import Call
 from loopx.kernel.eligibility import Eligibility
 from loopx.session import Session
