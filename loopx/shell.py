@@ -1,74 +1,63 @@
 """Running a stored command: through `sh`, for a bounded time, with bounded output."""
 
-import os
-import signal
-import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from loopx.git import neutral_env
+from loopx.process import Lines, Process, Tail
 
 TAIL_BYTES = 2_000
 LONGEST_SECRET = 20_000
-GRACE_SECONDS = 2
-# Its stdin closes when we die, even by SIGKILL. It then ends the process group.
-WATCHDOG = """read _; kill -s TERM -- "-$0"
-for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$0" || exit; sleep 0.1; done; kill -s KILL -- "-$0\""""
 
 
 class Ran(NamedTuple):
-    exit_code: int | None  # None if it ran out of time
+    exit_code: int | None  # None if it ran out of time or was stopped
     output: str  # the end of what it printed
+    stopped: bool = False
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0  # of the command and everything that it started
+    peak_bytes: int = 0
 
 
 def run(
-    command: str, cwd: str, seconds: float, env: Mapping[str, str] | None = None, tail: int = TAIL_BYTES
+    command: str,
+    cwd: str,
+    seconds: float,
+    env: Mapping[str, str] | None = None,
+    tail: int = TAIL_BYTES,
+    stop: threading.Event | None = None,
+    on_line: Callable[[str], object] | None = None,
 ) -> Ran:
-    """The caller has checked that the command is trusted. Nothing that it starts outlives it."""
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            ["sh", "-c", command],
-            cwd=cwd,
-            env={**neutral_env(), **(env or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-        try:
-            with watched(process):
-                code: int | None = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            code = None
-        log.seek(max(0, log.seek(0, os.SEEK_END) - tail - LONGEST_SECRET))
-        text = log.read().decode(errors="replace")
-    return Ran(code, (_end(text, tail) if len(text) > tail else text).strip())
+    """Run a command that the caller has checked is trusted. Nothing that it starts outlives it.
 
+    `env` holds extra variables. `on_line` gets each line of stdout and stderr as it comes, unredacted.
+    """
+    kept = Tail(tail + LONGEST_SECRET)
+    lines = None
+    if on_line:
+        lines = Lines(lambda line: on_line(line.decode(errors="replace")))
 
-@contextmanager
-def watched(leader: subprocess.Popen[bytes], *locks: int) -> Iterator[None]:
-    """End the leader's process group with the block, or with this process. `locks` stay held until then."""
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        ["sh", "-c", WATCHDOG, str(leader.pid)],
-        stdin=subprocess.PIPE,
-        stdout=quiet,
-        stderr=quiet,
-        pass_fds=locks,
-        start_new_session=True,
-    ) as watchdog:
-        try:
-            yield
-        finally:
-            # A program may start its tools in groups of their own, which it ends on SIGTERM.
-            for sent in (signal.SIGTERM, signal.SIGKILL):
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(leader.pid, sent)
-                with suppress(subprocess.TimeoutExpired):
-                    leader.wait(GRACE_SECONDS)
-            watchdog.kill()
+    def on_output(data: bytes) -> None:
+        kept.add(data)
+        if lines:
+            lines.add(data)
+
+    with Process(["sh", "-c", command], cwd, {**neutral_env(), **(env or {})}, merge_stderr=True) as process:
+        ended = process.wait(seconds, on_output, stop=stop)
+    if lines:
+        lines.finish()
+    output = kept.data.decode(errors="replace")
+    if len(output) > tail:
+        output = _end(output, tail)
+    return Ran(
+        exit_code=ended.exit_code if ended.how == "exited" else None,
+        output=output.strip(),
+        stopped=ended.how == "stopped",
+        seconds=ended.seconds,
+        cpu_seconds=ended.cpu_seconds,
+        peak_bytes=ended.peak_bytes,
+    )
 
 
 def _end(text: str, most: int) -> str:

@@ -4,19 +4,23 @@ import json
 import os
 import re
 import shlex
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from loopx import shell
 from loopx.errors import Refused
 from loopx.git import neutral_env
 from loopx.model import times
 from loopx.model.values import clip
-from loopx.turns import answers, process
+from loopx.process import GRACE_SECONDS, Lines, Process, Tail
+from loopx.turns import answers
 from loopx.turns.answers import Answer
+from loopx.turns.host_log import HostLog
 from loopx.turns.options import Hosting
 
+ERROR_BYTES = 2_000
 # The files that a shell line runs: a program by its path, or the script given to an interpreter.
 SCRIPTS = (
     re.compile(r"(?P<lead>\b(sh|bash|python[\d.]*|node|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"),
@@ -41,6 +45,12 @@ FAULTS = {
     "host_missing": "The host could not be started.",
     "interrupted": "The turn was interrupted.",
 }
+
+
+class Ending(NamedTuple):
+    how: str  # exited, timed_out, over_cap or interrupted
+    exit_code: int
+    stderr: str  # its end
 
 
 class Host:
@@ -76,31 +86,79 @@ class Host:
     def take(self, line: bytes) -> None:
         self.reply = line.decode(errors="replace") if line.strip() else self.reply
 
-    def ask(self, request: Mapping[str, Any], redact: Callable[[str], str], lock_fd: int) -> Answer:
-        """Run the host through one turn. Whatever goes wrong with it is an answer too."""
+    def ask(
+        self,
+        request: Mapping[str, Any],
+        redact: Callable[[str], str],
+        lock_fd: int,
+        stop: threading.Event | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Answer:
+        """Run the host through one turn. Whatever goes wrong with it is an answer too.
+
+        `lock_fd` stays locked until the host is gone, so that a repeat after a crash never runs beside it.
+        Setting `stop` interrupts the turn, as Ctrl-C does. `env` holds extra variables.
+        """
         sent = request["turn_envelope"]
-        identity = {"LOOPX_TURN": request["turn_id"], "LOOPX_AGENT_ID": sent["agent_id"]}
-
-        def on_line(line: bytes) -> bool:
-            self.take(line)
-            return (self.cost or 0) <= sent["cap_usd"] or answers.find(self.reply) is not None
-
+        variables = {
+            **neutral_env(),
+            **(env or {}),
+            "LOOPX_TURN": request["turn_id"],
+            "LOOPX_AGENT_ID": sent["agent_id"],
+            "LOOPX_GOAL_ID": sent["goal_id"],
+            "PWD": self.folder,
+        }
         try:
-            ended = process.run(
-                self.argv(request),
-                cwd=self.folder,
-                env={**neutral_env(), **identity, "LOOPX_GOAL_ID": sent["goal_id"], "PWD": self.folder},
-                stdin=self.stdin(request).encode(errors="replace"),
-                seconds=times.span(self.options.timeout).total_seconds(),
-                log_path=self.log_path,
-                on_line=on_line,
-                lock_fd=lock_fd,
-            )
+            with (
+                HostLog(self.log_path) as log,
+                Process(self.argv(request), self.folder, variables, talk=True, locks=[lock_fd]) as host,
+            ):
+                host.send(self.stdin(request).encode(errors="replace"))
+                host.close_input()
+                ended = self._follow(host, log, sent["cap_usd"], stop)
         except (FileNotFoundError, PermissionError):
             return Answer(fault=FAULTS["host_missing"], excuse="host_missing", cost_usd=0.0)
         return self._answer(ended, redact)
 
-    def _answer(self, ended: process.Ended, redact: Callable[[str], str]) -> Answer:
+    def _follow(self, host: Process, log: HostLog, cap_usd: float, stop: threading.Event | None) -> Ending:
+        """Read the host's output until it is gone. A host that passes its cap with no result is ended."""
+        errors = Tail(ERROR_BYTES)
+        over_cap = False
+
+        def on_line(line: bytes) -> None:
+            nonlocal over_cap
+            self.take(line)
+            if (self.cost or 0) > cap_usd and answers.find(self.reply) is None:
+                over_cap = True
+                host.end()
+
+        lines = Lines(on_line)
+
+        def on_stdout(data: bytes) -> None:
+            log.add(data)
+            lines.add(data)
+
+        def on_stderr(data: bytes) -> None:
+            log.add(data)
+            errors.add(data)
+
+        seconds = times.span(self.options.timeout).total_seconds()
+        try:
+            # A host that handles SIGTERM gets time to save its session and report its cost.
+            ended = host.wait(seconds, on_stdout, on_stderr, stop, stop_grace=GRACE_SECONDS)
+        except KeyboardInterrupt:
+            host.end()
+            ended = host.wait(seconds, on_stdout, on_stderr)
+        how: str = ended.how
+        if ended.how == "stopped":
+            how = "over_cap" if over_cap else "interrupted"
+        lines.finish()
+        stderr = errors.data.decode(errors="replace")
+        if errors.dropped:  # the scanner would not know half of a secret
+            stderr = stderr.partition("\n")[2]
+        return Ending(how, ended.exit_code, stderr)
+
+    def _answer(self, ended: Ending, redact: Callable[[str], str]) -> Answer:
         said = answers.find(self.reply)
         answer = answers.read(said, redact) if said else Answer()
         if self.options.host:  # the host's meter, and never the model's word
@@ -110,7 +168,7 @@ class Host:
             excuse = "interrupted"
         elif ended.how == "timed_out":
             fault = f"The host was stopped after {self.options.timeout}."
-        elif ended.how == "stopped":
+        elif ended.how == "over_cap":
             fault = "The host was stopped at the turn's cap."
         elif ended.exit_code or self.error or answer.kind == "host_failure":
             last = "" if said or self.options.host else self.reply

@@ -1,18 +1,25 @@
 """One agent within a run. Each of its turns is a `loopx turn run-once` process, so a crash costs one turn."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
 from typing import IO, Any
 
-from loopx import shell
 from loopx.git import Repo
 from loopx.kernel.operation import spelling
 from loopx.turns.options import Once
+
+GRACE_SECONDS = 2
+# Its stdin closes when we die, even by SIGKILL. It then ends the process group.
+WATCHDOG = """read _; kill -s TERM -- "-$0"
+for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$0" || exit; sleep 0.1; done; kill -s KILL -- "-$0\""""
 
 
 class Lane:
@@ -39,7 +46,7 @@ class Lane:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self.tied.enter_context(shell.watched(self.process))
+        self.tied.enter_context(_watched(self.process))
         self.cap_usd, self.title, self.began = cap_usd, None, time.monotonic()
 
     def finished(self) -> tuple[int, dict[str, Any]] | None:
@@ -66,3 +73,27 @@ def _flags(options: Once) -> list[str]:
         for item in () if value == each.default else value if isinstance(value, tuple) else (value,):
             found.append(spelling(each) if item is True else f"{spelling(each)}={item}")
     return found
+
+
+@contextmanager
+def _watched(leader: subprocess.Popen[bytes], *locks: int) -> Iterator[None]:
+    """End the leader's process group with the block, or with this process. `locks` stay held until then."""
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        ["sh", "-c", WATCHDOG, str(leader.pid)],
+        stdin=subprocess.PIPE,
+        stdout=quiet,
+        stderr=quiet,
+        pass_fds=locks,
+        start_new_session=True,
+    ) as watchdog:
+        try:
+            yield
+        finally:
+            # A program may start its tools in groups of their own, which it ends on SIGTERM.
+            for sent in (signal.SIGTERM, signal.SIGKILL):
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(leader.pid, sent)
+                with suppress(subprocess.TimeoutExpired):
+                    leader.wait(GRACE_SECONDS)
+            watchdog.kill()

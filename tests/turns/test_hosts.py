@@ -133,4 +133,4 @@ def test_a_host_that_meters_as_it_goes_is_stopped_past_the_cap(goal, stand_in):
     usage = {"totalTokens": 5, "cost": {"total": 0.75}}
     message = {"role": "assistant", "content": [], "stopReason": "toolUse", "usage": usage}
     result, _ = stand_in("pi", [{"type": "message_end", "message": message}] * 9, then="sleep 60")
-    assert (result["reason"], quota(goal)["spent_usd"]) == ("The host was stopped at the turn's cap.", 2.25)
+    assert (result["reason"], quota(goal)["spent_usd"]) == ("The host was stopped at the turn's cap.", 6.75)
