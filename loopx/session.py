@@ -17,7 +17,7 @@ from loopx.errors import LoopxError, Refused
 from loopx.git import Repo
 from loopx.host_markers import host_marker
 from loopx.kernel.call import Call
-from loopx.kernel.operation import Operation, tidy
+from loopx.kernel.operation import Nothing, Operation, tidy
 from loopx.model.values import abridge, label, map_text, relative
 
 if TYPE_CHECKING:
@@ -96,11 +96,47 @@ class Session:
                 self._store.cache.flush()
 
     def child(self, **changes: Any) -> Session:
-        """A session for another operation on the same project, with some common options changed."""
+        """A session on the same project, with some common options changed.
+
+        Its writes are recorded under this session's operation, until it runs another.
+        """
         child = Session(replace(self.call, **changes), self._store, confined=self.confined)
         child.host, child.clock, child.progress = self.host, self.clock, self.progress
         child.say = self.say
+        if hasattr(self, "operation"):
+            child.operation = self.operation
+            child.request = self.request
         return child
+
+    def perform(
+        self,
+        name: str,
+        action: Callable[[Session], Mapping[str, Any]],
+        *,
+        request: Any = None,
+        one_winner: bool = False,
+    ) -> dict[str, Any]:
+        """Call `action` with a child session whose writes are recorded under the operation `name`.
+
+        This is `run` for code that cannot import the command. `request` is a dataclass of the
+        arguments that an idempotency key must cover.
+        """
+        operation: Operation[Session, Any, Any] = Operation(
+            name=name,
+            handler=lambda session, _: action(session),
+            access="write",
+            pure=False,
+            one_winner=one_winner,
+        )
+        return self.child().run(operation, request or Nothing())
+
+    def write(
+        self, name: str, decide: Decide, *, request: Any = None, one_winner: bool = False
+    ) -> dict[str, Any]:
+        """Commit what `decide` drafts, as the operation `name`. See `perform`."""
+        return self.perform(
+            name, lambda child: child.transact(decide), request=request, one_winner=one_winner
+        )
 
     def _dispatch(self) -> Mapping[str, Any]:
         if self.call.if_revision:  # refuses one that does not exist, even if the write changes no record
@@ -168,17 +204,22 @@ class Session:
 
         return Redactor(self.repo).redact(text)
 
-    def transact(self, decide: Decide, *, founding: bool = False, publish: bool = False) -> dict[str, Any]:
+    def transact(
+        self, decide: Decide, *, founding: bool = False, publish: bool = False, one_winner: bool = False
+    ) -> dict[str, Any]:
         """Commit what `decide` drafts, honouring the common options. It may be called more than once.
 
         With `founding`, the state is not checked first: there may be none, or it may be under repair.
         `publish` pushes the write whatever it changes, for a caller whose next step is on the remote.
+        `one_winner` has the remote decide the write, even if the operation is not declared so.
         """
         from loopx import trust
 
         def attempt(base: Snapshot) -> Outcome:
             return self._attempt(base, decide, actor, founding)
 
+        if one_winner:
+            self.operation = replace(self.operation, one_winner=True)
         if self.operation.one_winner and not self.call.propose:
             self._require_sharing_choice()
         actor = replace(self.actor, person=self._redact(self.identity.name))
@@ -193,8 +234,7 @@ class Session:
             try:
                 outcome = self._land(attempt, founding, publish)
             except _Contested:
-                self.operation = replace(self.operation, one_winner=True)
-                return self.transact(decide, founding=founding)
+                return self.transact(decide, founding=founding, one_winner=True)
             if actor.operator and not self.host and not self.confined:
                 trust.accept(self.repo, outcome.authored)
             if not outcome.changed:

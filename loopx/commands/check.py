@@ -40,12 +40,12 @@ def check(session: Session, request: Check) -> Report:
 def _judge(session: Session, base: str, head: str, request: Listing) -> Report:
     from loopx.kernel import review
     from loopx.sharing import audit
-    from loopx.sharing.merge_preview import Trial
+    from loopx.sharing.merge_preview import MergePreview
 
     store = session.store
     state, tip = store.at(base)[0], str(store.at(head)[0].revision)
     onto = store.snapshot(state.revision, keep=False)
-    tried = Trial(onto, tip)
+    tried = MergePreview(onto, tip)
     broken = [each for each, _ in audit.violations(tried.fork, store.snapshot(tip, keep=False))]
     redo = "Take that change out, and make it with a loopx command."
     found = [health.diagnostic(each.rule, each.message, redo, each.path) for each in broken]

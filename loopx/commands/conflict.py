@@ -73,7 +73,7 @@ def resolve(session: Session, request: Resolve) -> dict[str, Any]:
 
 def _take_file(base: Snapshot, draft: Draft, conflict: Conflict, side: str) -> None:
     """Lines that were edited since the clash are kept, unless the chosen side changes them too."""
-    from loopx.store.merge_text import merge_lines
+    from loopx.sharing.merge_text import merge_lines
 
     found = conflicts.subject(draft.state, conflict)
     path = found.path if found else conflict.location

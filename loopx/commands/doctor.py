@@ -81,7 +81,7 @@ def restore(session: Session) -> None:
             return
         target = tip.lost
         if tip.branch and not session.repo.is_ancestor(tip.branch, tip.lost):
-            from loopx.store import merge
+            from loopx.sharing import merge
 
             target = merge.commit(
                 session.store, tip.branch, tip.lost, session.identity, "Restore lost writes"

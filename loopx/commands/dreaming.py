@@ -99,7 +99,6 @@ def _propose(session: Session, goal: Goal, suggestion: Suggestion) -> Suggestion
 
     # The receipt goes on the state, where it outlasts a suggestion that is rejected.
     child = session.child(propose=PREFIX + key, idempotency_key=None)
-    child.operation, child.request = session.operation, session.request
     card: SuggestionCard = child.transact(decide)["suggestion"]
     return card
 

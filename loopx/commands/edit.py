@@ -12,7 +12,7 @@ from loopx.kernel import todos
 from loopx.kernel.changes import Change
 from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
-from loopx.kernel.legality import Violation, judge
+from loopx.kernel.legality import Violation, find_violation
 from loopx.kernel.operation import argument, request, runs
 from loopx.kernel.tree import object_at, record_at
 from loopx.model import layout
@@ -115,7 +115,9 @@ def _keep_legal(draft: Draft, opened: Snapshot, before: Record, content: bytes, 
     """Add what a reopening or a lease's next step needs, and refuse what other clones would still hold."""
 
     def broken_rule() -> Violation | None:
-        return judge(draft.state, Change(new.path, before, opened.decode(new.path, content)), draft.time)
+        return find_violation(
+            draft.state, Change(new.path, before, opened.decode(new.path, content)), draft.time
+        )
 
     found = broken_rule()
     stamps: dict[str, Any] = {}

@@ -1,6 +1,5 @@
 """`proposal list|diff|submit|accept|reject`, and `diff`."""
 
-from dataclasses import replace
 from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
@@ -20,10 +19,9 @@ from loopx.model.record import CUT_HINT, Document, describe_cut
 from loopx.model.values import Line
 from loopx.session import Session
 from loopx.sharing import diff as views
-from loopx.sharing import proposals, remote
-from loopx.sharing.merge_preview import NOBODY, Trial
+from loopx.sharing import merge, proposals, remote
+from loopx.sharing.merge_preview import NOBODY, MergePreview
 from loopx.sharing.proposals import Proposal, Status
-from loopx.store import merge
 
 
 class ProposalCard(TypedDict):
@@ -92,21 +90,21 @@ class Between(Listing):
     new: Line | None = argument("The same; the state as it is now unless given.", default=None, label="B")
 
 
-def trial(session: Session, found: Proposal, state: str) -> Trial:
+def trial(session: Session, found: Proposal, state: str) -> MergePreview:
     """An open proposal is merged into the state. A closed one is shown as it was made."""
     store = session.store
     if found.status == "open":
-        return Trial(store.snapshot(state), found.tip)
+        return MergePreview(store.snapshot(state), found.tip)
     fork = merge.common_base(store, found.tip, state, NOBODY).revision
     if fork == found.tip:  # merged with its ancestry: it began where its own commits do
         own = ("-1", "--first-parent", "--invert-grep", "-F", f"--grep=Loopx-Proposal: {found.name}")
         shown = store.repo.git("log", *own, "--no-show-signature", "--format=%H %P%n%s", found.tip, "--")
         ids, _, subject = shown.partition("\n")
         fork = ids[-40:] if subject == proposals.UPDATED.format(found.name) else ids[:40]
-    return Trial(store.snapshot(fork or state, keep=False), found.tip)
+    return MergePreview(store.snapshot(fork or state, keep=False), found.tip)
 
 
-def card(session: Session, found: Proposal, tried: Trial) -> ProposalCard:
+def card(session: Session, found: Proposal, tried: MergePreview) -> ProposalCard:
     shape = "--format=%ct%n%(trailers:key=Loopx-Actor,valueonly)%an"
     last = ("log", "-1", "--first-parent", "--no-merges", "--no-show-signature", shape, found.tip, "--")
     seconds, who, *_ = session.repo.git(*last).split("\n")
@@ -144,7 +142,7 @@ def list_proposals(session: Session, request: Which) -> ProposalList:
     }
 
 
-def _concerns(tried: Trial, goal_id: str) -> bool:
+def _concerns(tried: MergePreview, goal_id: str) -> bool:
     """Whether a proposal changes this goal, or the project as a whole."""
     paths = [*tried.files, *(each.location for each in tried.conflicts)]
     goals = {layout.goal_of(path) for path in paths} - {None}
@@ -207,16 +205,15 @@ def accept(session: Session, request: Accept) -> Closed:
         raise ConflictError("stale_revision", message, f"See `loopx proposal diff {found.name}`.")
     _require_not(found, "rejected")
     tried = trial(session, found, state)
-    if any(isinstance(each.after, Gate) for each in tried.changes):
-        session.operation = replace(session.operation, one_winner=True)
+    decides_gate = any(isinstance(each.after, Gate) for each in tried.changes)
     shown: ProposalCard = {**card(session, found, tried), "status": "merged"}
 
     def decide(draft: Draft) -> dict[str, Any]:
         if not proposals.is_merged(store, found.tip, str(draft.base.revision)):
-            _take(draft, found, Trial(store.snapshot(draft.base.revision), found.tip))
+            _take(draft, found, MergePreview(store.snapshot(draft.base.revision), found.tip))
         return {"proposal": shown}
 
-    result: Any = session.transact(decide, publish=True)
+    result: Any = session.transact(decide, publish=True, one_winner=decides_gate)
     if session.call.dry_run or result.get("replayed"):
         return result  # type: ignore[no-any-return]
     # Until the remote has the write, the pull request may be the only way to get it there.
@@ -225,7 +222,7 @@ def accept(session: Session, request: Accept) -> Closed:
     return {**result, "warnings": [*result.get("warnings", ()), *warnings]}  # type: ignore[typeddict-item]
 
 
-def _take(draft: Draft, found: Proposal, tried: Trial) -> None:
+def _take(draft: Draft, found: Proposal, tried: MergePreview) -> None:
     require_mergeable(found, tried)
     for path, record in tried.records.items():
         if record is None:
@@ -238,7 +235,7 @@ def _take(draft: Draft, found: Proposal, tried: Trial) -> None:
     draft.say(f"Accept {found.name}: {summary}", goals.pop() if len(goals) == 1 else None)
 
 
-def require_mergeable(found: Proposal, tried: Trial) -> None:
+def require_mergeable(found: Proposal, tried: MergePreview) -> None:
     """Plain git can put anything on a proposal's branch, so it is judged like any other change."""
     from loopx.sharing import audit
 
@@ -289,7 +286,7 @@ def reject(session: Session, request: Named) -> Closed:
     return cast(Closed, session.remember(dict(result)))
 
 
-def _require_unchanged(session: Session, found: Proposal, tried: Trial) -> None:
+def _require_unchanged(session: Session, found: Proposal, tried: MergePreview) -> None:
     """`--if-revision` names a commit of the proposal, or a state in which its records were as they are."""
     if not session.call.if_revision:
         return

@@ -20,6 +20,7 @@ from loopx.model.todo import Todo
 from loopx.model.values import Lines, Ref, Text, clip
 from loopx.session import Session
 from loopx.sharing.undo import Undo
+from loopx.text import paint, renders
 
 SHOWN = 20
 
@@ -241,3 +242,26 @@ def _packet(packet: Rollback) -> Packet:
         "validation": ["loopx check"],
         "boundary": boundary_facts(),
     }
+
+
+@renders("rollback plan", "rollback apply", "rollback discard")
+def rollback(result: Any) -> Iterator[str]:
+    packet = result["packet"]
+    undoes = f"undo {packet['scope']['commits'][0][:8]}, {packet['subject']}"
+    yield f"{paint(packet['packet_id'], 'cyan')}  {paint(packet['status'], 'bold')}: {undoes}"
+    if packet["status"] == "discarded":
+        return
+    inside = [step["action"] for step in packet["plan"] if not step["manual"]]
+    sections = {
+        "In the state": inside or ([] if result["conflicts"] else ["There is nothing to undo."]),
+        "Left as it is": result["kept"],
+        "For you to do; loopx runs none of these": [
+            step["action"] for step in packet["plan"] if step["manual"]
+        ],
+        "It cannot be applied while later changes overlap": result["conflicts"],
+    }
+    for title, lines in sections.items():
+        yield from ("", paint(title, "bold"), *(f"  {line}" for line in lines)) if lines else ()
+    if packet["status"] == "planned":
+        verb = "discard" if result["conflicts"] else "apply"
+        yield from ("", f"An operator decides: loopx rollback {verb} {packet['packet_id']}")

@@ -146,7 +146,6 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
     goal = _runnable(session)
     agent = session.call.agent_id or (goal.agents[0] if len(goal.agents) == 1 else session.context().agent())
     session = session.child(agent_id=agent)
-    session.operation, session.request = run_once, request
     driver = Driver(session, goal.goal_id, agent, request)
     request.require_sense(hostless=not request.has_host and driver.preview().action == "sign_off")
     if session.call.dry_run:

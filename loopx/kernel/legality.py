@@ -24,7 +24,7 @@ class Violation(NamedTuple):
     message: str
 
 
-def judge(new: State, change: Change, now: str) -> Violation | None:
+def find_violation(new: State, change: Change, now: str) -> Violation | None:
     """The rule that one step breaks, if any. `new` is the state after the step."""
     before, after, path = change.before, change.after, change.path
     if isinstance(after, Unreadable):

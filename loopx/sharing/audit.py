@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loopx.kernel import review
 from loopx.kernel.changes import Change, change, changed_records, homes
-from loopx.kernel.legality import Violation, judge
+from loopx.kernel.legality import Violation, find_violation
 from loopx.kernel.state import State
 from loopx.kernel.tree import Tree, changed_paths, object_at, record_at
 from loopx.model import layout, times
@@ -40,7 +40,7 @@ def violations(old: Snapshot, new: Snapshot) -> Iterator[Found]:
     steps = _Steps(old, new)
     for paths in changed_records(old, new):
         made = _step(old, new, paths)
-        found = judge(State(new), made, steps.now)
+        found = find_violation(State(new), made, steps.now)
         if found and found.rule != "unreadable_record":
             places = homes(made.before) if made.before else []
             found = steps.illegal(list(dict.fromkeys([*paths, *places])), found)
@@ -135,16 +135,16 @@ class _Steps:
 
     def _verdict(self, after: Snapshot, made: Change) -> Violation | None:
         """A file that was broken on the way has been mended by the end, or the ends would have shown it."""
-        found = judge(State(after), made, self.now)
+        found = find_violation(State(after), made, self.now)
         if found and found.rule == "unreadable_record":
             return None
         return found
 
     def _merge(self, shared: str, other: str) -> Tree:
-        from loopx.sharing.merge_preview import Trial
+        from loopx.sharing.merge_preview import MergePreview
 
         if (shared, other) not in self._merged:
-            self._merged[shared, other] = Trial(self._at(shared), other).state.tree
+            self._merged[shared, other] = MergePreview(self._at(shared), other).state.tree
         return self._merged[shared, other]
 
 

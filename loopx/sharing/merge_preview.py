@@ -7,7 +7,7 @@ from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay
 from loopx.model import layout
 from loopx.model.record import Document, Record
-from loopx.store import merge
+from loopx.sharing import merge
 from loopx.store.commits import Identity
 from loopx.store.snapshot import Snapshot
 
@@ -15,7 +15,7 @@ from loopx.store.snapshot import Snapshot
 NOBODY = Identity("loopx", "loopx <loopx>", "loopx <loopx>", sign=False)
 
 
-class Trial:
+class MergePreview:
     """`head` merged into `base`. The new conflicts are in `conflicts`, and not among the `files`."""
 
     def __init__(self, base: Snapshot, head: str, fork: Snapshot | None = None) -> None:

@@ -8,9 +8,9 @@ from loopx.errors import Refused
 from loopx.git import Repo
 from loopx.kernel.changes import changed_records, record_key
 from loopx.kernel.tree import changed_paths
-from loopx.sharing import remote
-from loopx.sharing.merge_preview import NOBODY, Trial
-from loopx.store import commits, merge
+from loopx.sharing import merge, remote
+from loopx.sharing.merge_preview import NOBODY, MergePreview
+from loopx.store import commits
 from loopx.store.branch import checkouts
 from loopx.store.commits import DURABLE, Identity
 from loopx.store.snapshot import Snapshot
@@ -89,7 +89,7 @@ def is_merged(store: Store, tip: str, state: str) -> bool:
     options += ["--ancestry-path"] if fork.revision else []  # a side branch may still hold an older value
     touching = store.repo.git("--literal-pathspecs", "rev-list", *options, stdin=asked).split()
     merged = not paths or any(
-        Trial(store.snapshot(each, keep=False), tip, fork).adds_nothing for each in touching
+        MergePreview(store.snapshot(each, keep=False), tip, fork).adds_nothing for each in touching
     )
     store.cache.put(f"merged:{tip}", state, (state, merged))
     return merged
@@ -117,12 +117,12 @@ def start(store: Store, name: str, who: Callable[[], Identity]) -> Snapshot:
     if found is None or found.status != "open":
         return store.snapshot(shared)
     tip = found.tip
-    if not store.repo.is_ancestor(shared, tip) and not Trial(store.snapshot(shared), tip).conflicts:
+    if not store.repo.is_ancestor(shared, tip) and not MergePreview(store.snapshot(shared), tip).conflicts:
         tip = merge.commit(store, shared, tip, who(), UPDATED.format(name))
     return store.snapshot(tip, keep=False)
 
 
-def refreshed(store: Store, found: Proposal, tried: Trial, who: Identity) -> Proposal:
+def refreshed(store: Store, found: Proposal, tried: MergePreview, who: Identity) -> Proposal:
     """With the state merged in if both have changed a record, since a forge merges by line and may clash."""
     sides = tried.base, store.snapshot(found.tip, keep=False)
     theirs, ours = ({record_key(path) for path in changed_paths(tried.fork, side)} for side in sides)

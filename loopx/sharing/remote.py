@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from loopx import local
+from loopx import local, text
 from loopx.errors import Unavailable
 from loopx.git import Repo, read_text
 from loopx.store.store import Store
@@ -92,3 +92,14 @@ def sharing(store: Store) -> Sharing | None:
     if ahead is None:
         store.cache.put("ahead", f"{tip} {last.revision}", ahead := count(store, tip, last.revision))
     return {"remote": name, "ahead_count": ahead, "last_synced_at": last.synced_at}
+
+
+def standing(shared: text.Result) -> str:
+    """A `Sharing` as one line of text, such as "origin: 2 commits to push, last synced 5m ago"."""
+    waiting = "nothing to push"
+    if shared["ahead_count"]:
+        waiting = text.paint(f"{text.count(shared['ahead_count'], 'commit')} to push", "yellow")
+    synced = "never synced"
+    if shared["last_synced_at"]:
+        synced = f"last synced {text.ago(shared['last_synced_at'])}"
+    return f"{shared['remote']}: {waiting}, {synced}"

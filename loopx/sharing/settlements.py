@@ -16,7 +16,7 @@ from loopx.model.rollback import Rollback
 from loopx.model.run import Spend
 from loopx.model.todo import Lease, todo_path
 from loopx.model.values import map_text
-from loopx.store.merge_text import as_value
+from loopx.sharing.merge_text import as_value
 from loopx.store.snapshot import Snapshot
 
 

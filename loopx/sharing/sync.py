@@ -195,7 +195,7 @@ class Link(local.Lock):
             return theirs
         if self.repo.is_ancestor(theirs, ours):
             return ours
-        from loopx.store import merge
+        from loopx.sharing import merge
 
         acknowledged = self.store.snapshot(self.acknowledged or ours)
         return merge.commit(

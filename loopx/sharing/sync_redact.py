@@ -7,12 +7,12 @@ from loopx.errors import Refused, Unavailable
 from loopx.kernel.tree import changed_paths, object_at
 from loopx.model import times
 from loopx.model.record import Document, Unreadable
-from loopx.sharing import proposals, remote
+from loopx.sharing import merge, proposals, remote
+from loopx.sharing.merge_text import Version, restate
 from loopx.sharing.sync import Link
-from loopx.store import codec, commits, merge
+from loopx.store import codec, commits
 from loopx.store.branch import Branch
 from loopx.store.commits import DURABLE, File
-from loopx.store.merge_text import Version, restate
 from loopx.store.redactor import Redactor
 from loopx.store.snapshot import Snapshot
 

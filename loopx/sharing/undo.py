@@ -16,7 +16,7 @@ from loopx.model.record import Document, Record, Unreadable
 from loopx.model.rollback import Rollback
 from loopx.model.run import Run, Spend
 from loopx.model.todo import Lease, Todo, waits_for
-from loopx.store.merge_text import merge_lines
+from loopx.sharing.merge_text import merge_lines
 from loopx.store.snapshot import Snapshot
 
 # What happened stays recorded. A lease is not brought back either: its holder has moved on.

@@ -17,7 +17,7 @@ WORDS = "word " * 1200
 def small_files(monkeypatch):
     """The limit on a file's size is 10 KB, so that the tests need not write megabytes."""
     monkeypatch.setattr(codec.text_of, "__defaults__", (10_000,))
-    monkeypatch.setattr("loopx.store.merge_text.LARGEST_KEPT", 1_000)
+    monkeypatch.setattr("loopx.sharing.merge_text.LARGEST_KEPT", 1_000)
 
 
 def test_notes_that_pass_the_limit_together_are_a_conflict(pair, small_files):

@@ -36,7 +36,7 @@ def _section(title: str, lines: Iterable[str], more: int = 0, see: str = "") -> 
 def _gaps(result: Result, told: Sequence[Result] = ()) -> Iterator[str]:
     """What may be missing: other clones' work, and what could not be read and is not shown as a risk."""
     if shared := [each for each in result["projects"] if each["sharing"]]:
-        from loopx.cli.text.sharing import standing
+        from loopx.sharing.remote import standing
 
         rows = table(((each["project"], standing(each["sharing"])) for each in shared), "  ")
         yield from _section("Shared", (*rows, _command("loopx sync --all")))

@@ -1,4 +1,4 @@
-"""Review packets, pull requests and rollbacks."""
+"""Review packets and pull requests."""
 
 from collections.abc import Iterator
 
@@ -69,26 +69,3 @@ def _pull(pull: Result) -> Iterator[tuple[str, str]]:
     yield "Risks", " ".join(pull["risk_hints"])
     yield from (("Todo", f"{todo['todo_id']} {todo['title']} ({todo['status']})") for todo in pull["todos"])
     yield "Read", pull["evidence_commands"][0]
-
-
-@renders("rollback plan", "rollback apply", "rollback discard")
-def rollback(result: Result) -> Iterator[str]:
-    packet = result["packet"]
-    undoes = f"undo {packet['scope']['commits'][0][:8]}, {packet['subject']}"
-    yield f"{paint(packet['packet_id'], 'cyan')}  {paint(packet['status'], 'bold')}: {undoes}"
-    if packet["status"] == "discarded":
-        return
-    inside = [step["action"] for step in packet["plan"] if not step["manual"]]
-    sections = {
-        "In the state": inside or ([] if result["conflicts"] else ["There is nothing to undo."]),
-        "Left as it is": result["kept"],
-        "For you to do; loopx runs none of these": [
-            step["action"] for step in packet["plan"] if step["manual"]
-        ],
-        "It cannot be applied while later changes overlap": result["conflicts"],
-    }
-    for title, lines in sections.items():
-        yield from ("", paint(title, "bold"), *(f"  {line}" for line in lines)) if lines else ()
-    if packet["status"] == "planned":
-        verb = "discard" if result["conflicts"] else "apply"
-        yield from ("", f"An operator decides: loopx rollback {verb} {packet['packet_id']}")

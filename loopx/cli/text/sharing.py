@@ -6,16 +6,10 @@ from typing import Any
 
 from loopx.cli.text.setup import hooks
 from loopx.model.values import clip
-from loopx.text import Result, ago, block, count, paint, plain, renders, table
+from loopx.sharing.remote import standing
+from loopx.text import Result, block, count, paint, plain, renders, table
 
 FINDINGS_SHOWN = 20
-
-
-def standing(sharing: Result) -> str:
-    """One line on a declared remote, for status and the inboxes too."""
-    ahead, when = sharing["ahead_count"], sharing["last_synced_at"]
-    waiting = paint(f"{count(ahead, 'commit')} to push", "yellow") if ahead else "nothing to push"
-    return f"{sharing['remote']}: {waiting}, {f'last synced {ago(when)}' if when else 'never synced'}"
 
 
 @renders("remote show", "remote set", "remote unset", on_failure=True)

@@ -26,7 +26,7 @@ def status(result: Result) -> Iterator[str]:
         yield from _diagnostics((*contract["error_diagnostics"], *contract["warning_diagnostics"]))
         yield paint(f"  {_tally(contract)}; `loopx check` lists them.", "dim")
     if result["sharing"]:
-        from loopx.cli.text.sharing import standing
+        from loopx.sharing.remote import standing
 
         yield from ("", standing(result["sharing"]))
     if "html" in result:

@@ -21,9 +21,9 @@ from loopx.model.record import Document, Record, Unreadable, digest
 from loopx.model.todo import Lease, Todo, todo_path
 from loopx.model.values import map_text
 from loopx.sharing import audit
+from loopx.sharing.merge_text import Version, as_value, merge_lines, merge_remarks, restate
 from loopx.store import codec, commits
 from loopx.store.commits import File, Identity
-from loopx.store.merge_text import Version, as_value, merge_lines, merge_remarks, restate
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
 
