@@ -14,16 +14,6 @@ from loopx.store.redactor import Redactor
 from loopx.store.yamltext import BadText
 
 T = TypeVar("T", bound=Record)
-# Without one of these a todo would run when, or where, its source did not allow it.
-RESTRICTING_FIELDS = (
-    "resume_when",
-    "cadence",
-    "claimed_by",
-    "excluded_agents",
-    "write_scopes",
-    "decision_scopes",
-    "validators",
-)
 KEPT = "A value could not be read, and is kept under `imported`"
 REPAIRED = "Text that was too long or not valid Unicode was cut or repaired"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -73,7 +63,7 @@ def _set_aside(values: Data, field: str) -> None:
     value = values.pop(field)
     if field != "imported":
         _keep(values, field, value)
-    if field in RESTRICTING_FIELDS:
+    if Todo.policy(field).restricts:
         block(values, f"Its {field} could not be imported.")
 
 

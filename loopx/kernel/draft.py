@@ -113,7 +113,7 @@ class Draft(Context):
         tidy = {}
         for name, value in values.items():
             if any(root in repr(value) for root in self.roots):
-                prefix = "./" if name in record.COMMANDS else ""
+                prefix = "./" if record.policy(name).command else ""
                 value = map_text(value, partial(relative, roots=self.roots, prefix=prefix))
             try:
                 tidy[name] = conform(record.__dataclass_fields__[name].type, value)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from loopx.errors import Refused
 from loopx.kernel.graph import cycles, describe
-from loopx.kernel.merging import WITH_STATUS, Clash
+from loopx.kernel.merging import Clash
 from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
 from loopx.model import layout
@@ -79,7 +79,7 @@ def _trespasses(sides: Sides, goal_id: str, ids: list[str]) -> Iterator[Repair]:
             cause = f"It is claimed by {shared.claimed_by}, who goes on"
         else:
             continue
-        names = (*WITH_STATUS[Todo], "resume_when", "waiting_since")
+        names = (*Todo.status_fields(), "resume_when", "waiting_since")
         ours, theirs = ({name: getattr(each, name) for name in names} for each in (todo, shared))
         clash = Clash("status", todo.status, shared.status, "theirs", ours, theirs, cause, goes_on=True)
         yield Repair(todo.path, {"status": shared.status, **theirs}, [clash])

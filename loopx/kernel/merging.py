@@ -4,32 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from loopx.model.gate import Gate
-from loopx.model.goal import Goal
 from loopx.model.observation import Observation
+from loopx.model.policy import Policy
 from loopx.model.project import Receipt
 from loopx.model.record import Record
 from loopx.model.scopes import included
 from loopx.model.todo import CLOSED, Lease, Note, Todo
-
-# Bookkeeping never clashes: the greater value is kept, or else the shared one.
-GREATEST = ("updated_at", "closed_at", "reopened_at", "result_changed_at", "next_due_at", "format")
-SHARED = (
-    *("created_at", "created_by", "claimed_at", "waiting_since", "result_hash", "unchanged_polls"),
-    *("asked_by", "asked_at_revision", "decided_by", "decided_at", "actor", "state_digest", "project_id"),
-    "last_landed_part",
-)
-# These describe the status, so they come from the same side as it does.
-WITH_STATUS: dict[type[Record], tuple[str, ...]] = {
-    Todo: ("reason", "closed_at", "superseded_by", "no_follow_up", "awaiting_validation"),
-    Gate: ("decision", "reason", "answer", "decided_by", "decided_at"),
-    Goal: ("reason",),
-}
-ITEM_KEYS = {"rulings": "gate_id", "authority": "source_id"}  # lists that hold one item for each key
-HOLDS_WORK: dict[type[Record], tuple[str, ...]] = {
-    Todo: ("status", "role", "parent", "depends_on", "write_scopes", "rulings", "resume_when", "cadence"),
-    Goal: ("status", "write_scopes", "quota_slots", "quota_window", "quota_compute", "quota_usd"),
-}
 
 
 class Clash(NamedTuple):
@@ -58,7 +38,7 @@ def merge_records(
     values, clashes = _status(was, ours, theirs, prevailing)
     for name in {**theirs.written(), **ours.written()}:
         if name not in values:
-            values[name], clash = _field(name, was.get(name), mine[name], other[name])
+            values[name], clash = _field(name, theirs.policy(name), was.get(name), mine[name], other[name])
             clashes += [clash] if clash else []
     merged = replace(theirs, **values, found_at=None)
     if isinstance(merged, Todo):
@@ -75,24 +55,24 @@ def reopening_time(closed: Mapping[str, Any]) -> str:
     return str(closed["closed_at"] or closed["updated_at"] or closed["created_at"] or "1970-01-01T00:00:00Z")
 
 
-def _field(name: str, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | None]:
+def _field(name: str, policy: Policy, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | None]:
     if ours in (theirs, base):
         return theirs, None
     if theirs == base:
         return ours, None
-    if name in GREATEST:
+    if policy.merge == "greatest":
         return max(each for each in (ours, theirs) if each is not None), None
-    if name == "closes_with_children":  # a side that knows of work of the parent's own is believed
+    if policy.merge == "false_wins":
         return (ours if ours is False else theirs), None
-    if name in SHARED:
+    if policy.merge == "theirs":
         return theirs, None
     if not isinstance(theirs, tuple):
         return theirs, Clash(name, ours, theirs)
     items = merge_lists(base or (), ours, theirs)
     # A scope that includes nothing means every file.
-    if name == "write_scopes" and included(ours) and included(theirs) and not included(items):
+    if policy.merge == "union_of_scopes" and included(ours) and included(theirs) and not included(items):
         return theirs, Clash(name, ours, theirs)
-    if key := ITEM_KEYS.get(name):
+    if key := policy.item_key:
         mine, other = (_one_each(items, side, key) for side in (ours, theirs))
         return other, Clash(name, mine, other) if mine != other else None
     return items, None
@@ -117,8 +97,8 @@ def _status(
     base: Mapping[str, Any], ours: Record, theirs: Record, prevailing: str
 ) -> tuple[dict[str, Any], list[Clash]]:
     """The status and what goes with it, if the sides differ on it."""
-    names, mine, other = WITH_STATUS.get(type(theirs)), ours.values(), theirs.values()
-    if names is None or mine["status"] == other["status"]:
+    names, mine, other = theirs.status_fields(), ours.values(), theirs.values()
+    if not names or mine["status"] == other["status"]:
         return {}, []
     sides = {"ours": mine, "theirs": other}
     reopened = {side for side, v in sides.items() if v.get("reopened_at") != base.get("reopened_at")}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from loopx.kernel.family import Family, is_part, is_pending_part
 from loopx.kernel.merge_repairs import Repair, Sides, heir_of, stored_todo
-from loopx.kernel.merging import WITH_STATUS, Clash, reopening_time
+from loopx.kernel.merging import Clash, reopening_time
 from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
 from loopx.kernel.unmet import Terms, unmet
@@ -129,8 +129,8 @@ def _reopen(sides: Sides, closing: Closing, done: Todo, objection: str) -> Repai
     unfinished = stored_todo(other, done.goal_id, done.todo_id)
     if unfinished is None:
         unfinished = replace(done, status="open", reason=None, closed_at=None, no_follow_up=False)
-    done_with = {name: getattr(done, name) for name in WITH_STATUS[Todo]}
-    open_with = {name: getattr(unfinished, name) for name in WITH_STATUS[Todo]}
+    done_with = {name: getattr(done, name) for name in Todo.status_fields()}
+    open_with = {name: getattr(unfinished, name) for name in Todo.status_fields()}
     if other is sides.ours:
         clash = Clash("status", unfinished.status, "done", "ours", open_with, done_with, cause)
     else:

@@ -12,14 +12,6 @@ from loopx.model.goal import Goal
 from loopx.model.project import Project
 from loopx.model.todo import Lease, Todo
 
-# A field of a goal that is not named here limits what agents may do, and so counts as a guard.
-GOAL_TOPICS = {
-    **dict.fromkeys(("objective", "authority"), "objective"),
-    **dict.fromkeys(("quota_slots", "quota_window", "quota_compute", "quota_usd"), "quota"),
-    **dict.fromkeys(("validators", "kind_validators", "next_probe"), "validators"),
-    **dict.fromkeys(("agents", "coordinator"), "agents"),
-    **dict.fromkeys(("status", "reason", "created_at"), "status"),
-}
 ALWAYS = ("status", "project")  # the operator's, whatever the policy says
 ACTS = {"policy": "the review policy", "project": "the project's settings"}
 LIVE_KINDS = {"Run": "run", "Spend": "spend", "Lease": "lease"}
@@ -32,9 +24,7 @@ def topics(change: Change) -> set[str]:
         return set()
     if not (isinstance(change.before, kind) and isinstance(change.after, kind)):
         return {"status" if kind is Goal else "project"}
-    if kind is Project:
-        return {"policy" if name == "review" else "project" for name in change.fields()}
-    return {GOAL_TOPICS.get(name, "guards") for name in change.fields()}
+    return {change.after.review_topic(name) for name in change.fields()}
 
 
 def needed(base: State, changes: Iterable[Change]) -> list[str]:

@@ -1,5 +1,7 @@
 """A set of todos that peers work on together."""
 
+from loopx.model import layout
+from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.values import Line, Name, Names, Text, Time
 
@@ -15,9 +17,9 @@ class Bundle(Record):
     title: Line | None = None
     todos: Names = ()
     coordinator: Name | None = None
-    created_at: Time | None = None
-    closed_at: Time | None = None
+    created_at: Time | None = field(default=None, merge="theirs")
+    closed_at: Time | None = field(default=None, merge="greatest")
     summary: Text | None = None
 
     def home(self) -> str:
-        return f"goals/{self.goal_id}/bundles/{self.bundle_id}.yaml"
+        return layout.bundle_path(self.goal_id, self.bundle_id)

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from loopx.model import layout
 from loopx.model.record import Record, record
 from loopx.model.values import WORD, Line, Name, Switch, Text
 
@@ -30,4 +31,4 @@ class Conflict(Record):
     holds_work: Switch = False  # whether eligibility reads the field
 
     def home(self) -> str:
-        return f"conflicts/{self.conflict_id}.yaml"
+        return layout.conflict_path(self.conflict_id)

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from loopx.model.record import Record, record, shard
+from loopx.model.layout import gate_path as gate_path
+from loopx.model.policy import field
+from loopx.model.record import Record, record
 from loopx.model.todo import Todo
 from loopx.model.values import WORD, Line, Lines, Name, Names, Text, Time
 
@@ -19,27 +21,27 @@ class Gate(Record):
     """
 
     ID = "gate_id"
-    ALWAYS = ("status",)
-    GUARDS = ("blocks", "blocks_agents", "decision_scopes")
 
     goal_id: Name
     gate_id: Name
     question: Text
-    status: Annotated[Literal["open", "approved", "rejected"], WORD] = "open"
+    status: Annotated[Literal["open", "approved", "rejected"], WORD] = field(
+        default="open", always_written=True
+    )
     name: Name | None = None
-    blocks: Names = ()
-    blocks_agents: Names = ()
-    decision_scopes: Lines = ()
+    blocks: Names = field(default=(), guard=True)
+    blocks_agents: Names = field(default=(), guard=True)
+    decision_scopes: Lines = field(default=(), guard=True)
     options: Lines = ()
-    asked_by: Line | None = None
-    asked_at_revision: Name | None = None
-    created_at: Time | None = None
-    decision: Decision | None = None
-    reason: Text | None = None
-    answer: Text | None = None
-    decided_by: Line | None = None
-    decided_at: Time | None = None
-    reopened_at: Time | None = None
+    asked_by: Line | None = field(default=None, merge="theirs")
+    asked_at_revision: Name | None = field(default=None, merge="theirs")
+    created_at: Time | None = field(default=None, merge="theirs")
+    decision: Decision | None = field(default=None, with_status=True)
+    reason: Text | None = field(default=None, with_status=True)
+    answer: Text | None = field(default=None, with_status=True)
+    decided_by: Line | None = field(default=None, merge="theirs", with_status=True)
+    decided_at: Time | None = field(default=None, merge="theirs", with_status=True)
+    reopened_at: Time | None = field(default=None, merge="greatest")
 
     def home(self) -> str:
         return gate_path(self.goal_id, self.gate_id, not self.holding)
@@ -67,10 +69,6 @@ class Gate(Record):
             needed == self.name or any(_covers(scope, needed) for scope in self.decision_scopes)
             for needed in todo.decision_scopes
         )
-
-
-def gate_path(goal_id: str, gate_id: str, closed: bool) -> str:
-    return f"goals/{goal_id}/{f'archive/gates/{shard(gate_id)}' if closed else 'gates'}/{gate_id}.yaml"
 
 
 def _covers(scope: str, needed: str) -> bool:

@@ -4,6 +4,8 @@ from typing import Annotated, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from loopx.model import layout
+from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.values import (
     MANY,
@@ -56,43 +58,45 @@ class KindValidator(TypedDict):
 class Goal(Record):
     """`goal.yaml`. The fields are flat, so that two clones' edits merge one field at a time."""
 
-    ALWAYS = ("status", "agents", "quota_slots", "quota_window", "quota_compute")
-    COMMANDS = ("validators", "kind_validators", "next_probe")
-    GUARDS = ("guards", "write_scopes", "validators", "kind_validators", "quota_slots", "quota_usd")
+    TOPIC = "guards"  # a field with no topic of its own limits what agents may do
 
     goal_id: Name
-    objective: Text
-    status: GoalStatus = "active"
-    reason: Text | None = None
-    agents: Names = ()
-    guards: Lines = ()
-    write_scopes: Globs = ()
-    validators: Commands = ()
-    kind_validators: Annotated[tuple[KindValidator, ...], MANY] = ()
-    authority: Annotated[tuple[AuthoritySource, ...], MANY] = ()
+    objective: Text = field(topic="objective")
+    status: GoalStatus = field(default="active", holds_work=True, topic="status", always_written=True)
+    reason: Text | None = field(default=None, with_status=True, topic="status")
+    agents: Names = field(default=(), topic="agents", always_written=True)
+    guards: Lines = field(default=(), guard=True)
+    write_scopes: Globs = field(default=(), merge="union_of_scopes", holds_work=True, guard=True)
+    validators: Commands = field(default=(), topic="validators", command=True, guard=True)
+    kind_validators: Annotated[tuple[KindValidator, ...], MANY] = field(
+        default=(), topic="validators", command=True, guard=True
+    )
+    authority: Annotated[tuple[AuthoritySource, ...], MANY] = field(
+        default=(), item_key="source_id", topic="objective"
+    )
     adapter_kind: Line = "generic"
     adapter_status: Line = "connected"
-    next_probe: Command | None = None
-    quota_slots: Count = 1440
-    quota_window: Duration = "24h"
-    quota_compute: Amount = 1.0
-    quota_usd: Amount | None = None
+    next_probe: Command | None = field(default=None, topic="validators", command=True)
+    quota_slots: Count = field(default=1440, holds_work=True, topic="quota", guard=True, always_written=True)
+    quota_window: Duration = field(default="24h", holds_work=True, topic="quota", always_written=True)
+    quota_compute: Amount = field(default=1.0, holds_work=True, topic="quota", always_written=True)
+    quota_usd: Amount | None = field(default=None, holds_work=True, topic="quota", guard=True)
     claim_stale_after: Duration = "6h"
     orchestration: Orchestration = "default"
     spawn_allowed: Switch = False
     max_children: Count = 3
     model: Line | None = None
     allowed_domains: Lines = ()
-    coordinator: Name | None = None
+    coordinator: Name | None = field(default=None, topic="agents")
     explore_harness: Switch = False
     explore_profile: ExploreProfile = "generic"
     capabilities: Names = ()
     capability_settings: dict[Line, Text] | None = None  # by `capability.setting`
-    created_at: Time | None = None
-    updated_at: Time | None = None
+    created_at: Time | None = field(default=None, merge="theirs", topic="status")
+    updated_at: Time | None = field(default=None, merge="greatest")
 
     def home(self) -> str:
-        return f"goals/{self.goal_id}/goal.yaml"
+        return layout.goal_path(self.goal_id)
 
     def commands(self) -> tuple[str, ...]:
         probe = (self.next_probe,) if self.next_probe else ()

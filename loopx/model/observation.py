@@ -1,6 +1,7 @@
 """A fact from outside the state, such as a merged pull request."""
 
-from loopx.model.record import Record, digest, record
+from loopx.model import layout
+from loopx.model.record import Record, record
 from loopx.model.values import Line, Lines, Name, Text, Time
 
 
@@ -16,4 +17,4 @@ class Observation(Record):
     guidance: Lines = ()  # for the agent context, while the capability is on
 
     def home(self) -> str:
-        return f"goals/{self.goal_id}/observations/{digest(self.subject)}.yaml"
+        return layout.observation_path(self.goal_id, self.subject)

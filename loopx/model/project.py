@@ -4,6 +4,8 @@ from typing import Annotated, Literal, get_args
 
 from typing_extensions import TypedDict
 
+from loopx.model import layout
+from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.values import MANY, WORD, Count, Line, Name, Time
 
@@ -20,16 +22,19 @@ class AllowedFinding(TypedDict):
 class Project(Record):
     """`loopx.yaml`: the format version, the project's identity and its policy."""
 
-    ALWAYS = ("review",)
+    TOPIC = "project"
 
-    format: Count
-    project_id: Name
-    created_at: Time | None = None
-    review: Annotated[tuple[Annotated[Topic, WORD], ...], MANY] = get_args(Topic)  # agents only propose these
+    format: Count = field(merge="greatest")
+    project_id: Name = field(merge="theirs")
+    created_at: Time | None = field(default=None, merge="theirs")
+    # agents only propose these
+    review: Annotated[tuple[Annotated[Topic, WORD], ...], MANY] = field(
+        default=get_args(Topic), topic="policy", always_written=True
+    )
     allowed_findings: Annotated[tuple[AllowedFinding, ...], MANY] = ()
 
     def home(self) -> str:
-        return "loopx.yaml"
+        return layout.PROJECT_FILE
 
 
 @record
@@ -45,4 +50,4 @@ class Receipt(Record):
     result: str  # JSON
 
     def home(self) -> str:
-        return f"keys/{self.receipt_id[:2]}/{self.receipt_id}.yaml"
+        return layout.receipt_path(self.receipt_id)

@@ -1,10 +1,14 @@
 """What all records share. A record is one file on the state branch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 from zlib import crc32
 
 from typing_extensions import TypedDict
+
+from loopx.model.policy import DEFAULT_POLICY, Policy, field
 
 T = TypeVar("T")
 
@@ -14,11 +18,12 @@ UNWRITTEN = (*ABOUT_THE_FILE, "goal_id")
 CUT_HINT = "Put the text in quotes. If it is meant as a comment, put a space after the #."
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True)
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 def record(cls: type[T]) -> type[T]:
     """A frozen dataclass. Each generated method costs start-up time, so `Record` has the other two."""
-    made: Any = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
-    made.__dataclass_fields__ = {each.name: each for each in fields(made)}  # without the class variables
+    kind: Any = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+    # `fields` leaves out the class variables, which `__dataclass_fields__` would otherwise list.
+    kind.__dataclass_fields__ = {declared.name: declared for declared in fields(kind)}
     return cls
 
 
@@ -35,13 +40,40 @@ class Record:
 
     ID: ClassVar[str | None] = None  # the field that the file is named after
     BODY: ClassVar[str | None] = None  # the field that is the Markdown of a `.md` file
-    ALWAYS: ClassVar[tuple[str, ...]] = ()  # written even at their defaults, for people who edit
-    COMMANDS: ClassVar[tuple[str, ...]] = ()  # fields that hold shell commands
-    GUARDS: ClassVar[tuple[str, ...]] = ()  # fields that hold work back, so a near miss is no unknown key
+    TOPIC: ClassVar[str] = ""  # the review topic of the fields that declare none
 
     found_at: str | None = None  # set when a person left the file somewhere other than `home()`
     leaks: tuple[Leak, ...] = ()  # private text in the file; the fields show it redacted
     cut_short: tuple[tuple[str, int], ...] = ()  # field and line, where a `#` seems to be part of the text
+
+    @classmethod
+    @cache
+    def policies(cls) -> Mapping[str, Policy]:
+        """The policy of each field, in declared order."""
+        return {
+            name: declared.metadata.get("policy", DEFAULT_POLICY)
+            for name, declared in cls.__dataclass_fields__.items()
+        }
+
+    @classmethod
+    def policy(cls, name: str) -> Policy:
+        """The policy of one field. A name that is no field gets the default."""
+        return cls.policies().get(name, DEFAULT_POLICY)
+
+    @classmethod
+    def review_topic(cls, name: str) -> str:
+        """The review topic that a change to a field belongs to. Only goals and the project have topics."""
+        return cls.policy(name).topic or cls.TOPIC
+
+    @classmethod
+    def status_fields(cls) -> tuple[str, ...]:
+        """The fields that describe the status, such as its reason."""
+        return tuple(name for name, policy in cls.policies().items() if policy.with_status)
+
+    @classmethod
+    def guard_fields(cls) -> tuple[str, ...]:
+        """The fields that hold work back."""
+        return tuple(name for name, policy in cls.policies().items() if policy.guard)
 
     def home(self) -> str:
         """Where the record belongs."""
@@ -61,11 +93,13 @@ class Record:
 
     def given(self) -> dict[str, Any]:
         """The fields that differ from their defaults, or that are always written."""
-        return {
-            name: value
-            for name, field in self.__dataclass_fields__.items()
-            if (value := getattr(self, name)) != field.default or name in self.ALWAYS
-        }
+        policies = self.policies()
+        given = {}
+        for name, declared in self.__dataclass_fields__.items():
+            value = getattr(self, name)
+            if value != declared.default or policies[name].always_written:
+                given[name] = value
+        return given
 
     def written(self) -> dict[str, Any]:
         """The fields that the file holds."""

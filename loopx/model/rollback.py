@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from typing_extensions import TypedDict
 
+from loopx.model import layout
+from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.values import MANY, WORD, Line, Name, Names, Text, Time
 
@@ -32,21 +34,22 @@ class Rollback(Record):
     """The steps are for reading. What is undone is worked out from `undoes` when it is applied."""
 
     ID = "packet_id"
-    ALWAYS = ("status", "trigger")
 
     packet_id: Name
     undoes: Name  # a commit of the state branch
     subject: Line  # that commit's
-    status: Annotated[Literal["planned", "applied", "discarded"], WORD] = "planned"
-    trigger: Trigger = "operator_request"
+    status: Annotated[Literal["planned", "applied", "discarded"], WORD] = field(
+        default="planned", always_written=True
+    )
+    trigger: Trigger = field(default="operator_request", always_written=True)
     reason: Text | None = None
     goals: Names = ()
     todos: Names = ()
     steps: Annotated[tuple[Step, ...], MANY] = ()
-    created_by: Line | None = None
-    created_at: Time | None = None
-    decided_by: Line | None = None
-    decided_at: Time | None = None
+    created_by: Line | None = field(default=None, merge="theirs")
+    created_at: Time | None = field(default=None, merge="theirs")
+    decided_by: Line | None = field(default=None, merge="theirs")
+    decided_at: Time | None = field(default=None, merge="theirs")
 
     def home(self) -> str:
-        return f"rollbacks/{self.packet_id}.yaml"
+        return layout.rollback_path(self.packet_id)

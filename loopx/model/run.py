@@ -4,7 +4,9 @@ from typing import Annotated, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from loopx.model import layout
 from loopx.model.gate import Decision
+from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Switch, Text, Time
 
@@ -79,14 +81,14 @@ class Run(Record):
 
     goal_id: Name
     run_id: Name
-    created_at: Time
+    created_at: Time = field(merge="theirs")
     classification: Line
-    actor: Line | None = None
+    actor: Line | None = field(default=None, merge="theirs")
     agent_id: Name | None = None
     todo_id: Name | None = None
     next_action: Text | None = None
     delivery_outcome: Outcome | None = None
-    state_digest: Name | None = None
+    state_digest: Name | None = field(default=None, merge="theirs")
     reward: Reward | None = None
     resume_contract: ResumeContract | None = None
     project_map: ProjectMap | None = None
@@ -94,7 +96,7 @@ class Run(Record):
     summary: Text = ""
 
     def home(self) -> str:
-        return f"goals/{self.goal_id}/runs/{self.created_at[:10].replace('-', '/')}/{self.run_id}.md"
+        return layout.run_path(self.goal_id, self.run_id, self.created_at)
 
 
 @record
@@ -102,16 +104,15 @@ class Spend(Record):
     """One line of the quota ledger. With `voids`, it takes back an earlier line's slots."""
 
     ID = "spend_id"
-    ALWAYS = ("slots",)
 
     goal_id: Name
     spend_id: Name
-    created_at: Time
-    actor: Line | None = None
+    created_at: Time = field(merge="theirs")
+    actor: Line | None = field(default=None, merge="theirs")
     agent_id: Name | None = None
     todo_id: Name | None = None
     run_id: Name | None = None
-    slots: Count = 0
+    slots: Count = field(default=0, always_written=True)
     tokens: Count = 0
     cost_usd: Amount = 0.0
     voids: Name | None = None
@@ -119,4 +120,4 @@ class Spend(Record):
     reason: Text | None = None
 
     def home(self) -> str:
-        return f"goals/{self.goal_id}/spend/{self.created_at[:10]}/{self.spend_id}.yaml"
+        return layout.spend_path(self.goal_id, self.spend_id, self.created_at)

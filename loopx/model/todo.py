@@ -6,7 +6,10 @@ from zlib import crc32
 
 from typing_extensions import TypedDict
 
-from loopx.model.record import Record, digest, record, shard
+from loopx.model import layout
+from loopx.model.layout import todo_path as todo_path
+from loopx.model.policy import field
+from loopx.model.record import Record, digest, record
 from loopx.model.values import (
     MANY,
     WORD,
@@ -54,56 +57,54 @@ class Todo(Record):
     """A piece of work for an agent, or a reminder for a person."""
 
     ID = "todo_id"
-    ALWAYS = ("status", "priority")
-    COMMANDS = ("validators", "probe")
-    GUARDS = (
-        *("depends_on", "resume_when", "excluded_agents", "required_capabilities"),
-        *("decision_scopes", "write_scopes", "validators"),
-    )
 
     goal_id: Name
     todo_id: Name
     title: Line
-    status: TodoStatus = "open"
-    priority: Priority = "P1"
+    status: TodoStatus = field(default="open", holds_work=True, always_written=True)
+    priority: Priority = field(default="P1", always_written=True)
     preempts: Switch = False  # offered before all other work, an agent's own claims included
     optional: Switch = False  # it holds no parent, and agents take it only when it is asked for
-    role: Role = "agent"
+    role: Role = field(default="agent", holds_work=True)
     action_kind: Line | None = None
     labels: Lines = ()
-    parent: Name | None = None
-    closes_with_children: Switch | None = None  # see `kernel/parents.py`
-    last_landed_part: Name | None = None  # of a parent that closed so: what its dependents build on
-    depends_on: Names = ()
+    parent: Name | None = field(default=None, holds_work=True)
+    # see `kernel/parents.py`
+    closes_with_children: Switch | None = field(default=None, merge="false_wins")
+    # of a parent that closed so: what its dependents build on
+    last_landed_part: Name | None = field(default=None, merge="theirs")
+    depends_on: Names = field(default=(), holds_work=True, guard=True)
     links: Lines = ()  # `kind:target` relations that hold nothing up
-    claimed_by: Name | None = None
-    claimed_at: Time | None = None
-    excluded_agents: Names = ()
-    write_scopes: Globs = ()
-    required_capabilities: Lines = ()
-    decision_scopes: Lines = ()
-    validators: Commands = ()
-    awaiting_validation: Switch = False
-    rulings: Annotated[tuple[Ruling, ...], MANY] = ()
-    resume_when: Condition | None = None
-    waiting_since: Time | None = None
-    cadence: Duration | None = None
-    probe: Command | None = None
-    next_due_at: Time | None = None
-    result_hash: Line | None = None
-    result_changed_at: Time | None = None
-    unchanged_polls: Count = 0
-    reason: Text | None = None
+    claimed_by: Name | None = field(default=None, restricts=True)
+    claimed_at: Time | None = field(default=None, merge="theirs")
+    excluded_agents: Names = field(default=(), guard=True, restricts=True)
+    write_scopes: Globs = field(
+        default=(), merge="union_of_scopes", holds_work=True, guard=True, restricts=True
+    )
+    required_capabilities: Lines = field(default=(), guard=True)
+    decision_scopes: Lines = field(default=(), guard=True, restricts=True)
+    validators: Commands = field(default=(), command=True, guard=True, restricts=True)
+    awaiting_validation: Switch = field(default=False, with_status=True)
+    rulings: Annotated[tuple[Ruling, ...], MANY] = field(default=(), item_key="gate_id", holds_work=True)
+    resume_when: Condition | None = field(default=None, holds_work=True, guard=True, restricts=True)
+    waiting_since: Time | None = field(default=None, merge="theirs")
+    cadence: Duration | None = field(default=None, holds_work=True, restricts=True)
+    probe: Command | None = field(default=None, command=True)
+    next_due_at: Time | None = field(default=None, merge="greatest")
+    result_hash: Line | None = field(default=None, merge="theirs")
+    result_changed_at: Time | None = field(default=None, merge="greatest")
+    unchanged_polls: Count = field(default=0, merge="theirs")
+    reason: Text | None = field(default=None, with_status=True)
     evidence: Text | None = None
     commit: Name | None = None
     successors: Names = ()
-    superseded_by: Name | None = None
-    no_follow_up: Switch = False
-    created_by: Line | None = None
-    created_at: Time | None = None
-    updated_at: Time | None = None
-    closed_at: Time | None = None
-    reopened_at: Time | None = None
+    superseded_by: Name | None = field(default=None, with_status=True)
+    no_follow_up: Switch = field(default=False, with_status=True)
+    created_by: Line | None = field(default=None, merge="theirs")
+    created_at: Time | None = field(default=None, merge="theirs")
+    updated_at: Time | None = field(default=None, merge="greatest")
+    closed_at: Time | None = field(default=None, merge="greatest", with_status=True)
+    reopened_at: Time | None = field(default=None, merge="greatest")
     imported: dict[Line, Text] | None = None  # the source's own fields
     description: Text | None = None
     acceptance: Lines = ()  # sentences that are true once it is done
@@ -147,10 +148,6 @@ def waits_for(todo: Todo) -> tuple[str, ...]:
     return (*todo.depends_on, subject) if kind == "todo_done" else todo.depends_on
 
 
-def todo_path(goal_id: str, todo_id: str, closed: bool) -> str:
-    return f"goals/{goal_id}/{'archive' if closed else 'todos'}/{shard(todo_id)}/{todo_id}.yaml"
-
-
 @record
 class Lease(Record):
     """A hard, expiring lock on one todo. It outlives its release, so that versions never repeat."""
@@ -172,7 +169,7 @@ class Lease(Record):
     turn_key: Line | None = None
 
     def home(self) -> str:
-        return f"goals/{self.goal_id}/leases/{self.todo_id}.yaml"
+        return layout.lease_path(self.goal_id, self.todo_id)
 
     @property
     def locks_files(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from loopx.kernel import merge_repairs, reopening
 from loopx.kernel.changes import record_key
-from loopx.kernel.merging import HOLDS_WORK, Clash, merge_records
+from loopx.kernel.merging import Clash, merge_records
 from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay, changed_paths, object_at, record_at
 from loopx.model import layout
@@ -300,7 +300,7 @@ class _Merge:
             theirs_with=theirs_with if clash.theirs_with else None,
             stands=clash.stands,
             cause=clash.cause,
-            holds_work=clash.field in HOLDS_WORK.get(kind, ()) and not clash.goes_on,
+            holds_work=kind.policy(clash.field).holds_work and not clash.goes_on,
         )
 
     def _add(self, conflict: Conflict) -> None:

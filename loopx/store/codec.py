@@ -68,7 +68,7 @@ def _record(kind: type[Record], path: str, text: str) -> Record:
     for key in (key for key in data if key not in kind.__dataclass_fields__):
         from difflib import get_close_matches
 
-        for meant in get_close_matches(key[:60], kind.GUARDS, 1, cutoff=0.75):
+        for meant in get_close_matches(key[:60], kind.guard_fields(), 1, cutoff=0.75):
             raise BadText(f"{key} would guard nothing; the key is {meant}", lines.get(key))
     data["goal_id"] = layout.goal_of(path)
     if kind.BODY:

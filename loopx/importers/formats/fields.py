@@ -48,7 +48,7 @@ BLOCKS_KEYS = ("blocks", "blocking", "outward_issue_link_(blocks)")
 DONE_KEYS = ("done", "completed", "complete", "passes", "closed", "completed_at")
 ROW_NUMBER_KEYS = ("issue_id", "#")
 KEPT = "these are not fields of a todo, and are kept under `imported`"
-_GUARD_KEYS = [key for key, name in SPELLINGS.items() if name in Todo.GUARDS]
+_GUARD_KEYS = [key for key, name in SPELLINGS.items() if Todo.policy(name).guard]
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _SEPARATOR = re.compile(r"[,;\n]")
 
