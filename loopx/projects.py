@@ -125,17 +125,3 @@ def remove(which: str) -> list[Entry]:
 
     before, after = _update(change)
     return [each for each in before if each not in after]
-
-
-def locate(project: str) -> str:
-    """The folder of the project listed as `@NAME` or `NAME`. Other text comes back as it is."""
-    named = [e for clones in projects().values() for e in clones if e.is_called(project)]
-    if repos := [repo for each in named if (repo := each.find())]:
-        from loopx.attention.clones import furthest
-        from loopx.store.store import Store
-
-        return (furthest([*map(Store, repos)])[0].repo if repos[1:] else repos[0]).root
-    if named or project.startswith("@"):
-        message = f"The project {project} " + ("has moved or is gone." if named else "is not listed.")
-        raise Refused("project_not_found", message, "See `loopx registry list`.")
-    return project

@@ -74,9 +74,9 @@ class Session:
         """Where `--project` points: it is a folder, or the name of a listed project."""
         if self.call.project is None or os.path.isdir(self.call.project):
             return self.call.project
-        from loopx import projects
+        from loopx.store import clones
 
-        return projects.locate(self.call.project)
+        return clones.locate(self.call.project)
 
     @property
     def repo(self) -> Repo:

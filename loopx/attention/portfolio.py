@@ -13,7 +13,6 @@ from datetime import datetime
 
 from loopx import projects
 from loopx.attention import inbox_rows as rows
-from loopx.attention.clones import furthest
 from loopx.attention.inbox import GOAL_SCAN_LIMIT, Portfolio
 from loopx.attention.inbox_goal import goal_brief, history_brief, project_brief
 from loopx.attention.inbox_past import past_brief
@@ -27,6 +26,7 @@ from loopx.kernel.next_change import NEVER
 from loopx.model.values import listing, map_text, relative
 from loopx.session import Session
 from loopx.sharing.remote import sharing
+from loopx.store.clones import contains, furthest
 from loopx.store.redactor import Redactor
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store
@@ -78,7 +78,8 @@ class _Project:
         while stores:
             store = next(iter(stores))
             try:
-                store, whole = furthest(list(stores))
+                store = furthest(list(stores))
+                whole = all(contains(store, other) for other in stores)
                 self._add(store, stores[store], whole)
                 break
             except UNREADABLE as error:

@@ -2,8 +2,8 @@
 
 from typing_extensions import TypedDict
 
-from loopx.attention import next_actor
 from loopx.attention.health import unreadable_warnings
+from loopx.attention.lanes import lane_verdicts
 from loopx.kernel import ledger
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
@@ -93,9 +93,7 @@ def plan(context: Context, request: Listing) -> Plan:
     for goal in context.goals():
         facts = Eligibility(context, goal)
         verdicts = (
-            found
-            for agent, found in next_actor.lanes(facts).items()
-            if context.actor.agent_id in (None, agent)
+            found for agent, found in lane_verdicts(facts).items() if context.actor.agent_id in (None, agent)
         )
         best = min(verdicts, key=lambda found: STATE_ORDER.index(found.state))
         rows.append(

@@ -5,12 +5,12 @@ import re
 from fnmatch import fnmatch
 from typing import Any
 
-from loopx.attention.next_actor import opted_in
 from loopx.errors import Refused
 from loopx.kernel import runs as history
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import option, request, runs
 from loopx.kernel.summaries import run_summary
+from loopx.model.gate import READ_ONLY_MAP_GATE
 from loopx.model.goal import Goal
 from loopx.model.run import ProjectMap
 from loopx.model.values import Text
@@ -62,7 +62,8 @@ def read_only_map(session: Session, request: Survey) -> dict[str, Any]:
 
 
 def _require_opt_in(draft: Draft, goal: Goal, dry_run: bool) -> None:
-    if not opted_in(draft.state, goal):
+    opt_in = draft.state.gate(goal.goal_id, READ_ONLY_MAP_GATE)
+    if opt_in is None or opt_in.status != "approved":
         hint = "An operator runs: loopx operator-gate --decision approve --reason-summary TEXT"
         raise Refused(
             "opt_in_required", "The goal's adapter is only planned, and no operator has opted in.", hint

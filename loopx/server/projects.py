@@ -15,6 +15,7 @@ from loopx.kernel.operation import Operation
 from loopx.model.values import compact, map_text
 from loopx.server.access import Role
 from loopx.session import Session
+from loopx.store.clones import locate
 from loopx.store.redactor import Redactor
 from loopx.store.store import Store
 
@@ -107,7 +108,7 @@ class Projects:
 
     def _open(self, name: str) -> Project:
         try:
-            folder = projects.locate(f"@{name}")
+            folder = locate(f"@{name}")
             if folder not in self._opened:
                 self._opened[folder] = Project(Store(Repo.require(folder)))
             return self._opened[folder]
