@@ -39,3 +39,24 @@ class Unavailable(LoopxError):
     """The job could not be done: git failed, the disk is full, the remote is unreachable."""
 
     exit_code = 4
+
+
+def explain(error: OSError) -> Unavailable:
+    """A failure of this machine, such as a full disk, with what to do about it."""
+    import errno
+
+    cause = f"{error.strerror or error}"
+    if isinstance(error.filename, str):
+        _, _, name = error.filename.rpartition("/")
+        cause += f" ({name})"
+    if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        return Unavailable(
+            "read_only",
+            f"A file could not be opened: {cause}. State is written under .git, which must be writable.",
+            "In a sandbox such as Codex's, use the MCP server (`loopx mcp`), allow the loopx command by a "
+            "rule, or add the result of `git rev-parse --git-common-dir` to the writable roots.",
+        )
+    hint = "Nothing was lost. Fix that and try again."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Unavailable("disk_full", f"{cause}.", hint)
+    return Unavailable("system_error", f"{cause}.", hint)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import errno
 import fcntl
 import os
 
 from loopx.errors import Unavailable
+from loopx.errors import explain as explain
 from loopx.git import Repo, read_text
+from loopx.git.repo import address as address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -115,28 +116,3 @@ def declared_remote(repo: Repo) -> str | None:
 def declared_addresses(repo: Repo) -> list[str]:
     """Where that remote fetched from and pushed to when it was declared. The name alone can be repointed."""
     return (read_text(clone_path(repo, "remote-address")) or "").splitlines()
-
-
-def address(url: str) -> str:
-    """The place that a URL names, whoever logs in there."""
-    import re
-
-    return re.sub(r"(?<=://)[^/]*@", "", url.removeprefix("file://").rstrip("/"))
-
-
-def explain(error: OSError) -> Unavailable:
-    """A failure of this machine, such as a full disk, with what to do about it."""
-    what = f"{error.strerror or error}" + (
-        f" ({os.path.basename(error.filename)})" if isinstance(error.filename, str) else ""
-    )
-    if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
-        return Unavailable(
-            "read_only",
-            f"A file could not be opened: {what}. State is written under .git, which must be writable.",
-            "In a sandbox such as Codex's, use the MCP server (`loopx mcp`), allow the loopx command by a "
-            "rule, or add the result of `git rev-parse --git-common-dir` to the writable roots.",
-        )
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return Unavailable(
-        "disk_full" if full else "system_error", f"{what}.", "Nothing was lost. Fix that and try again."
-    )
