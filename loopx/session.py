@@ -273,7 +273,7 @@ class Session:
     def catch_up(self) -> None:
         """Bring in what the declared remote has, if there is one, and push nothing."""
         if local.declared_remote(self.repo) and not self.call.dry_run:
-            from loopx.sharing.sync import Link
+            from loopx.sharing.link import Link
 
             with Link(self.store, lambda: self.identity) as link:
                 link.pull()

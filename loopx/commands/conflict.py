@@ -1,20 +1,25 @@
-"""`conflict list`, `show` and `resolve`."""
+"""`conflict list`, `show` and `resolve`: what two clones disagree on."""
 
+from collections.abc import Iterator
+from os.path import commonprefix
 from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
-from loopx.errors import Refused
 from loopx.kernel import conflicts
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Listing, argument, option, reads, request, runs
 from loopx.model import layout
-from loopx.model.conflict import WHOLE_FILE, Conflict
-from loopx.model.record import Document, Unreadable
-from loopx.model.values import WORD, Ref
+from loopx.model.conflict import WHOLE_FILE
+from loopx.model.todo import Lease
+from loopx.model.values import WORD, Ref, clip
 from loopx.session import Session
-from loopx.store.snapshot import Snapshot
+from loopx.text import Result, block, count, paint, plain, renders, table
+
+BRIEF_LENGTH = 60
+LONG_PREFIX = 40  # two values that share more than this are shown from near their first difference
+PREFIX_KEPT = 30
 
 
 class ConflictResult(TypedDict):
@@ -45,54 +50,124 @@ def list_conflicts(context: Context, request: Listing) -> conflicts.Conflicts:
     return conflicts.listed(context.state, request, context.goal_id)
 
 
+@renders("conflict list")
+def render_list(result: Result) -> Iterator[str]:
+    if not result["conflicts"]:
+        yield "No conflicts."
+        return
+    for conflict in result["conflicts"]:
+        yield from render_conflict(conflict)
+        yield ""
+    yield paint("Settle one, with ours or theirs for SIDE: loopx conflict resolve ID --take SIDE", "dim")
+
+
 @reads("conflict show")
 def show(context: Context, request: ConflictRef) -> ConflictResult:
     """Show both values of one conflict in full."""
     return {"conflict": conflicts.card(conflicts.find(context.state, request.conflict_id))}
 
 
+@renders("conflict show")
+def render_show(result: Result) -> Iterator[str]:
+    conflict = result["conflict"]
+    yield from _heading(conflict)
+    for side in ("ours", "theirs"):
+        yield ""
+        yield f"{paint(side, 'bold')}  {_origin(conflict, side)}".rstrip()
+        yield from block(_in_full(conflict[side]))
+
+
 @runs("conflict resolve", "write")
 def resolve(session: Session, request: Resolve) -> dict[str, Any]:
     """Settle a conflict by keeping one of its values."""
+    from loopx.sharing import resolution
 
     def decide(draft: Draft) -> Resolved:
-        conflict = conflicts.find(draft.state, request.conflict_id)
-        draft.require_operator("settle a conflict")
-        if request.take != "current" and conflict.field != WHOLE_FILE:
-            conflicts.take_field(draft, conflict, request.take)
-        elif request.take not in ("current", conflict.stands):
-            _take_file(session.store.snapshot(draft.base.revision), draft, conflict, request.take)
-        draft.remove(conflict)
-        about = conflict.todo_id or conflict.location
-        draft.say(f"Settle {conflict.field} of {about}: take {request.take}", conflict.goal)
-        card = conflicts.card(conflict, conflicts.LISTED_TEXT)
-        return {"conflict": card, "taken": request.take, "remaining_count": len(draft.state.conflicts())}
+        conflict = resolution.resolve(session.store, draft, request.conflict_id, request.take)
+        return {
+            "conflict": conflicts.card(conflict, conflicts.LISTED_TEXT),
+            "taken": request.take,
+            "remaining_count": len(draft.state.conflicts()),
+        }
 
     return session.transact(decide)
 
 
-def _take_file(base: Snapshot, draft: Draft, conflict: Conflict, side: str) -> None:
-    """Lines that were edited since the clash are kept, unless the chosen side changes them too."""
-    from loopx.sharing.merge_text import merge_lines
-
-    found = conflicts.subject(draft.state, conflict)
-    path = found.path if found else conflict.location
-    chosen, stood = (_content(base, getattr(conflict, each)) for each in (side, conflict.stands))
-    now = base.content(path)
-    if chosen is None:
-        if now is not None:
-            draft.remove(Document(location=path))
-        return
-    content = merge_lines(stood or b"", chosen, now, "ours") if now else chosen
-    record = base.decode(path, content) if layout.kind_of(path) else Document(location=path)
-    if isinstance(record, Unreadable):
-        hint = f"Make the change with `loopx edit {path}`, then settle with --take current."
-        raise Refused("unreadable_record", f"That side's file cannot be read: {record}.", hint)
-    draft.put_file(content, record)
+@renders("conflict resolve")
+def render_resolved(result: Result) -> Iterator[str]:
+    conflict = result["conflict"]
+    if result["taken"] == "current":
+        outcome = "left as it is"
+    else:
+        outcome = f"now {_brief(conflict[result['taken']])}"
+    yield f"Settled {conflict['conflict_id']}: the {_subject(conflict)} is {outcome}"
+    if result["remaining_count"]:
+        yield paint(f"{count(result['remaining_count'], 'conflict')} left.", "dim")
+    else:
+        yield paint("No conflict is left.", "dim")
 
 
-def _content(base: Snapshot, stored: str) -> bytes | None:
-    kept = conflicts.value(stored)
-    if isinstance(kept, dict):
-        return base.store.objects.content(str(kept.get("object")))
-    return None if kept is None else str(kept).encode()
+def render_conflict(conflict: Result) -> Iterator[str]:
+    """One conflict, with each side's value on a line."""
+    yield from _heading(conflict)
+    ours = _in_full(conflict["ours"])
+    theirs = _in_full(conflict["theirs"])
+    brief_ours, brief_theirs = _where_they_differ(ours, theirs)
+    rows = [
+        ("ours", brief_ours, _origin(conflict, "ours")),
+        ("theirs", brief_theirs, _origin(conflict, "theirs")),
+    ]
+    yield from table(rows, "  ")
+    if brief_ours != ours or brief_theirs != theirs:
+        yield paint(f"  In full: loopx conflict show {conflict['conflict_id']}", "dim")
+
+
+def _where_they_differ(ours: str, theirs: str) -> tuple[str, str]:
+    """Shorten both values. Two long ones often begin alike, and would look the same if cut at the end."""
+    prefix = commonprefix([ours, theirs])  # noqa: RUF071  (text, not paths)
+    if len(prefix) <= LONG_PREFIX:
+        return _brief(ours), _brief(theirs)
+    start = max(prefix.rfind("\n") + 1, len(prefix) - PREFIX_KEPT)
+    return _brief("…" + ours[start:]), _brief("…" + theirs[start:])
+
+
+def _heading(conflict: Result) -> Iterator[str]:
+    heading = f"{paint(conflict['conflict_id'], 'yellow')}  {_subject(conflict)}"
+    if "project" in conflict:
+        heading += f" in {conflict['project']}"
+    if conflict["holds_work"]:
+        heading += paint("  holds work", "red")
+    yield heading
+    if conflict["cause"]:
+        yield from block(conflict["cause"])
+
+
+def _subject(conflict: Result) -> str:
+    """What the conflict is about, such as "title of todo-1"."""
+    field = conflict["field"]
+    if field == WHOLE_FILE:
+        field = "text"
+    record = conflict["todo_id"] or conflict["path"]
+    if layout.kind_of(conflict["path"]) is Lease:
+        record = f"the lease on {record}"
+    return f"{field} of {record}"
+
+
+def _origin(conflict: Result, side: str) -> str:
+    remarks = []
+    author = conflict[f"{side}_by"]
+    if author:
+        remarks.append(f"by {author}")
+    if conflict["stands"] == side:
+        remarks.append("in effect")
+    return paint(", ".join(remarks), "dim")
+
+
+def _in_full(value: Any) -> str:
+    if value in (None, [], ""):
+        return "(none)"
+    return plain(value)
+
+
+def _brief(value: Any) -> str:
+    return clip(_in_full(value).replace("\n", " "), BRIEF_LENGTH)

@@ -16,7 +16,7 @@ from loopx.model.todo import Todo
 from loopx.model.values import Count, Line, Priority, Ref, Text, clip
 from loopx.planning.suggestions import Kind, Suggestion, derive
 from loopx.session import Session
-from loopx.sharing import proposals
+from loopx.sharing import proposal_cards, proposals
 from loopx.sharing.proposals import Proposal
 
 PREFIX = "dream-"
@@ -70,7 +70,7 @@ def _queue(session: Session) -> list[Proposal]:
 
 def _suggested(session: Session, found: Proposal) -> Todo | None:
     """The todo that a proposal adds, unless someone has since put more on its branch."""
-    changes = review.trial(session, found, str(session.context().state.revision)).changes
+    changes = proposal_cards.preview(session.store, found, str(session.context().state.revision)).changes
     if len(changes) != 1 or changes[0].before or not isinstance(todo := changes[0].after, Todo):
         return None
     return todo if {*todo.given()} <= SUGGESTED | STAMPS and todo.status == "open" else None

@@ -1,6 +1,7 @@
 """`init` and `bootstrap`."""
 
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from loopx import assets, local
@@ -16,6 +17,7 @@ from loopx.model.record import Document
 from loopx.session import Session
 from loopx.store.branch import Branch
 from loopx.store.store import RESTORE, fault
+from loopx.text import Result
 
 # Site hosts publish a repository's branches, each by its own copy of such a file.
 NO_DEPLOYMENT = {
@@ -123,3 +125,10 @@ def setup(session: Session, decide: Any, *, no_hooks: bool, alone: bool = False)
     else:
         warnings += upkeep.ensure_installed(repo)
     return {**result, "adopted": adopted, "warnings": warnings}
+
+
+def render_hooks(result: Result) -> Iterator[str]:
+    """The line that names the git hooks which a command installed."""
+    names = result.get("installed_hooks")
+    if names:
+        yield f"Git hooks now guard against leaks, after any of your own: {', '.join(names)}."

@@ -1,5 +1,6 @@
 """What differs between two revisions, by record and by field."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from loopx.kernel.tree import Tree, changed_paths, record_at
@@ -22,23 +23,30 @@ class Change(NamedTuple):
         """Old and new value of each field that differs; empty unless the record is in both."""
         if self.before is None or self.after is None or type(self.before) is not type(self.after):
             return {}
-        names = {**self.before.written(), **self.after.written()}
-        pairs = {name: (getattr(self.before, name), getattr(self.after, name)) for name in names}
-        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name not in BOOKKEEPING}
+        differing = {}
+        for name in {**self.before.written(), **self.after.written()}:
+            old = getattr(self.before, name)
+            new = getattr(self.after, name)
+            if old != new and name not in BOOKKEEPING:
+                differing[name] = (old, new)
+        return differing
 
     def newly_cut_short(self) -> list[tuple[str, int]]:
-        """The field and line of each text that a comment cuts short, unless it was so already."""
+        """The field and line of each text that a YAML comment cuts short, unless it was so already."""
         if self.after is None:
             return []
-        known = {field for field, _ in self.before.cut_short} if self.before else set()
-        known -= self.fields().keys()
+        known = set()
+        if self.before:
+            known = {field for field, _ in self.before.cut_short} - self.fields().keys()
         return [(field, line) for field, line in self.after.cut_short if field not in known]
 
 
 def record_key(path: str) -> str:
-    """What stays the same when a record moves between folders."""
+    """A key that stays the same when the record at `path` moves between folders."""
     kind = layout.kind_of(path)
-    return f"{layout.goal_of(path)} {kind.__name__} {layout.stem(path)}" if kind and kind.ID else path
+    if kind and kind.ID:
+        return f"{layout.goal_of(path)} {kind.__name__} {layout.stem(path)}"
+    return path
 
 
 def homes(record: Record) -> list[str]:
@@ -50,17 +58,39 @@ def homes(record: Record) -> list[str]:
     return [record.home()]
 
 
-def changed_records(old: Tree, new: Tree) -> list[list[str]]:
-    """The paths that differ, grouped by record. Nothing is decoded yet."""
+def group_by_record(paths: Iterable[str]) -> list[list[str]]:
+    """Group the paths that hold one record, such as a todo's open and archived files."""
     groups: dict[str, list[str]] = {}
-    for path in changed_paths(old, new):
+    for path in paths:
         groups.setdefault(record_key(path), []).append(path)
     return list(groups.values())
 
 
+def changed_records(old: Tree, new: Tree) -> list[list[str]]:
+    """The paths that differ, grouped by record. Nothing is decoded yet."""
+    return group_by_record(changed_paths(old, new))
+
+
+def changes_between(old: Tree, new: Tree) -> Iterator[Change]:
+    """The change to each record that differs."""
+    for paths in changed_records(old, new):
+        yield change(old, new, paths)
+
+
 def change(old: Tree, new: Tree, paths: list[str]) -> Change:
-    before, after = (
-        next(filter(None, (record_at(tree, path) for path in paths)), None) for tree in (old, new)
-    )
-    found = after or before
-    return Change(found.path if found else paths[0], before, after)
+    """The change to the one record that is stored at any of these paths."""
+    before = first_record(old, paths)
+    after = first_record(new, paths)
+    record = after or before
+    if record is None:
+        return Change(paths[0], None, None)
+    return Change(record.path, before, after)
+
+
+def first_record(tree: Tree, paths: list[str]) -> Record | None:
+    """The record at the first of these paths that holds one."""
+    for path in paths:
+        record = record_at(tree, path)
+        if record:
+            return record
+    return None

@@ -36,7 +36,7 @@ def needed(base: State, changes: Iterable[Change]) -> list[str]:
     return sorted(touched & {*ALWAYS, *(project.review if isinstance(project, Project) else Project.review)})
 
 
-def live(change: Change) -> str | None:
+def unproposable_part(change: Change) -> str | None:
     """The part of a change that has one winner or tells what happened, and so cannot wait for review."""
     before, after = change.before, change.after
     if isinstance(after, Todo) and not after.closed:
@@ -48,7 +48,7 @@ def live(change: Change) -> str | None:
 def takes_claim(draft: Draft) -> bool:
     """Whether the draft gives an agent a todo that another clone may know, and so may have claimed."""
     todos = [path for path, new in draft.changes.items() if isinstance(new, Todo) and new.claimed_by]
-    return any(change.before and live(change) for change in _drafted(draft, todos))
+    return any(change.before and unproposable_part(change) for change in _drafted(draft, todos))
 
 
 def govern(draft: Draft) -> None:
@@ -72,7 +72,7 @@ def _keep_proposable(draft: Draft) -> None:
     for change in _drafted(draft, list(draft.changes)):
         if layout.kind_of(change.path) is Lease and change.path not in draft.files:
             del draft.changes[change.path]
-        elif what := live(change):
+        elif what := unproposable_part(change):
             raise Refused(
                 "not_proposable",
                 f"A proposal holds no claim, lease, spend or run, and this write has a {what}.",

@@ -1,1 +1,1 @@
-"""Sharing the state between clones: sync, proposals, conflicts and rollback."""
+"""Sharing the state between clones and people: sync, merges, conflicts, proposals and rollbacks."""

@@ -17,7 +17,7 @@ from loopx.git import STATE_REF, Repo, read_text
 
 if TYPE_CHECKING:
     from loopx.kernel.changes import Change
-    from loopx.sharing.sync import Link
+    from loopx.sharing.link import Link
     from loopx.store.store import Store
 
 FIRST_LOOK_DEPTH = 200  # commits that a clone looks back when it has never looked before
@@ -45,7 +45,7 @@ def follow_up(link: Link, theirs: str | None, vetted: Callable[[str], str | None
         arrivals = _arrivals(link.repo, since, theirs)
         commit = None
         if arrivals:
-            link.require_whole(link.ours(), theirs)
+            link.require_remote_intact(link.ours(), theirs)
             try:
                 commit = _commit(link, str(vetted(theirs)), arrivals)
             except Refused:  # a record that it needs is unreadable, which `check` names

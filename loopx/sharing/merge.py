@@ -34,6 +34,13 @@ class Merged(NamedTuple):
     files: dict[str, File | None]  # what to change in `theirs`, the new conflicts' files included
     conflicts: list[Conflict]
 
+    def contents(self) -> dict[str, bytes | None]:
+        """The new content of each file, or None for a removed one. The conflicts' files are left out."""
+        conflict_paths = {conflict.path for conflict in self.conflicts}
+        return {
+            path: file and file.content for path, file in self.files.items() if path not in conflict_paths
+        }
+
 
 def merge(base: Snapshot, ours: Snapshot, theirs: Snapshot, acknowledged: Snapshot | None = None) -> Merged:
     """Bring what `ours` changed since `base` into `theirs`. Nothing is written.

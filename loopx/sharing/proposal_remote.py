@@ -2,51 +2,61 @@
 
 from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.sharing import proposals, transport
+from loopx.sharing.link import Link
 from loopx.sharing.proposals import BRANCHES, OPEN, Proposal
-from loopx.sharing.sync import Link
 
 
 def fetch(link: Link) -> tuple[list[Proposal], list[Proposal]]:
-    """Fetch every proposal. Returns the open ones that are new or changed, and ours that were put away."""
-    repo, before = link.repo, proposals.fetched(link.repo)
+    """Fetch every proposal. Return the open ones that are new or changed, and ours that this closed."""
+    repo = link.repo
+    tips_before = proposals.fetched(repo)
     transport.fetch(repo, link.name, f"{OPEN}*", "--prune")
-    after, news, closed = proposals.fetched(repo), [], []
-    for found in proposals.listed(link.store, str(link.ours())):
-        was, now = before.get(found.name), after.get(found.name)
-        withdrawn = was and not now and found.here and repo.is_ancestor(found.here, was)
-        if found.here and (found.status == "merged" or withdrawn) and not proposals.in_use(repo, found):
-            closed.append(found._replace(status="merged" if found.status == "merged" else "rejected"))
-            proposals.close(repo, found, closed[-1].status)
-        elif found.status == "open" and now not in (None, was, found.here):
-            news.append(found)
-    return news, closed
+    tips_after = proposals.fetched(repo)
+    arrived = []
+    closed = []
+    for proposal in proposals.listed(link.store, str(link.ours())):
+        before = tips_before.get(proposal.name)
+        after = tips_after.get(proposal.name)
+        local_tip = proposal.local_tip
+        deleted_there = before and not after and local_tip and repo.is_ancestor(local_tip, before)
+        is_over = proposal.status == "merged" or deleted_there
+        if local_tip and is_over and not proposals.is_checked_out(repo, proposal.name):
+            if proposal.status != "merged":
+                proposal = proposal._replace(status="rejected")
+            proposals.close(repo, proposal, proposal.status)
+            closed.append(proposal)
+        elif proposal.status == "open" and after not in (None, before, local_tip):
+            arrived.append(proposal)
+    return arrived, closed
 
 
-def publish(link: Link, found: Proposal, shared: str) -> None:
-    """Push a proposal. An earlier one of that name gives way only if it is merged or rejected."""
-    if found.there == found.tip:
+def publish(link: Link, proposal: Proposal, shared: str) -> None:
+    """Push a proposal. An earlier one of that name is replaced only if it is merged or rejected."""
+    if proposal.remote_tip == proposal.tip:
         return
-    link.require_clean(found.tip, shared)
-    if not found.there and (other := proposals.fetched(link.repo).get(found.name)):
-        rejected = link.repo.ref(proposals.CLOSED["rejected"] + found.name) == other
-        if not rejected and not proposals.is_merged(link.store, other, shared):
+    name = proposal.name
+    link.require_clean(proposal.tip, shared)
+    namesake = proposals.fetched(link.repo).get(name)
+    if namesake and not proposal.remote_tip:
+        rejected = link.repo.ref(proposals.CLOSED["rejected"] + name) == namesake
+        if not rejected and not proposals.is_merged(link.store, namesake, shared):
             raise ConflictError(
                 "proposal_exists",
-                f"{link.name} has another open proposal called {found.name}.",
-                f"Rename yours: git branch -m {BRANCHES}{found.name} {BRANCHES}NEW-NAME",
+                f"{link.name} has another open proposal called {name}.",
+                f"Rename yours: git branch -m {BRANCHES}{name} {BRANCHES}NEW-NAME",
             )
-        withdraw(link, found.name, other)
-    _push(link, found.tip, found.name)
-    transport.fetch(link.repo, link.name, OPEN + found.name)
+        withdraw(link, name, namesake)
+    _push(link, proposal.tip, name)
+    transport.fetch(link.repo, link.name, OPEN + name)
 
 
 def withdraw(link: Link, name: str, tip: str) -> None:
-    """Delete the remote's branch, which closes its pull request. Any work on it but `tip` is left alone."""
-    now = transport.fetch(link.repo, link.name, OPEN + name)
-    if now and now != tip:
+    """Delete the remote's branch, which closes its pull request. Refuse if it has moved on from `tip`."""
+    remote_tip = transport.fetch(link.repo, link.name, OPEN + name)
+    if remote_tip and remote_tip != tip:
         message = f"{name} has changed on {link.name}, and stays open there."
         raise ConflictError("proposal_changed", message, f"See `loopx proposal diff {name}`.")
-    if now:
+    if remote_tip:
         _push(link, "", name)
     link.repo.git("update-ref", "-d", transport.tracking_ref(link.name, OPEN + name))
 

@@ -20,6 +20,7 @@ from loopx.store.transact import Attempt, Outcome
 BRANCHES = "loopx/proposals/"
 OPEN = f"refs/heads/{BRANCHES}"
 UPDATED = "Bring proposal {} up to date"
+NO_REF = "0" * 40  # to `git update-ref`, the old value of a ref that must not exist yet
 Status = Literal["open", "merged", "rejected"]
 CLOSED: dict[Status, str] = {"merged": "refs/loopx/merged/", "rejected": "refs/loopx/rejected/"}
 
@@ -28,68 +29,90 @@ class Proposal(NamedTuple):
     name: str
     tip: str
     status: Status
-    here: str | None = None  # this clone's branch
-    there: str | None = None  # the remote's, as last fetched, unless that is another proposal of this name
+    local_tip: str | None = None  # of this clone's branch
+    remote_tip: str | None = None  # as last fetched; unset if the remote has another proposal of this name
 
 
 def lock(repo: Repo) -> local.Lock:
+    """The lock to hold while moving any proposal's refs."""
     return local.Lock(local.clone_path(repo, "proposals.lock"))
 
 
 def named(repo: Repo, prefix: str) -> dict[str, str]:
+    """The tip of each ref under `prefix`, by the rest of its name."""
     return {ref.removeprefix(prefix): oid for ref, oid in repo.refs(prefix).items()}
 
 
 def fetched(repo: Repo) -> dict[str, str]:
-    """The proposals on the declared remote, as last fetched."""
+    """The tips of the proposals on the declared remote, as last fetched."""
     name = local.declared_remote(repo)
-    return named(repo, f"refs/remotes/{name}/{BRANCHES}") if name else {}
+    if not name:
+        return {}
+    return named(repo, f"refs/remotes/{name}/{BRANCHES}")
 
 
 def listed(store: Store, state: str, only: str | None = None) -> list[Proposal]:
-    """Every proposal that this clone knows, by name, as it stands against the revision `state`."""
-    here, there = named(store.repo, OPEN), fetched(store.repo)
-    closed = [
-        Proposal(name, tip, status, there=there.get(name))
-        for status, prefix in CLOSED.items()
-        for name, tip in named(store.repo, prefix).items()
-        if only in (None, name)
-    ]
-    found = {each.name: each for each in closed}
-    for name in (name for name in {*here, *there} if only in (None, name)):
-        mine, other = here.get(name), there.get(name)
-        if not mine and name in found and store.repo.is_ancestor(str(other), found[name].tip):
+    """Every proposal that this clone knows, sorted by name, with its status against the revision `state`."""
+    repo = store.repo
+    local_tips = named(repo, OPEN)
+    remote_tips = fetched(repo)
+    by_name: dict[str, Proposal] = {}
+    for status, prefix in CLOSED.items():
+        for name, tip in named(repo, prefix).items():
+            if only in (None, name):
+                by_name[name] = Proposal(name, tip, status, remote_tip=remote_tips.get(name))
+
+    for name in {*local_tips, *remote_tips}:
+        if only not in (None, name):
+            continue
+        local_tip = local_tips.get(name)
+        remote_tip = remote_tips.get(name)
+        if not local_tip and name in by_name and repo.is_ancestor(str(remote_tip), by_name[name].tip):
             continue  # it was closed here, and the remote has not heard yet
-        tip = mine if mine and not (other and store.repo.is_ancestor(mine, other)) else str(other)
-        other = other if other and store.repo.is_ancestor(other, tip) else None
-        found[name] = Proposal(name, tip, "merged" if is_merged(store, tip, state) else "open", mine, other)
-    return sorted(found.values())
+        tip = local_tip or str(remote_tip)
+        if local_tip and remote_tip:
+            if repo.is_ancestor(local_tip, remote_tip):
+                tip = remote_tip
+            elif not repo.is_ancestor(remote_tip, local_tip):
+                remote_tip = None
+        status = "open"
+        if is_merged(store, tip, state):
+            status = "merged"
+        by_name[name] = Proposal(name, tip, status, local_tip, remote_tip)
+    return sorted(by_name.values())
 
 
 def find(store: Store, state: str, name: str) -> Proposal:
-    for found in listed(store, state, name.removeprefix(BRANCHES)):
-        return found
-    hint = "See `loopx proposal list --all`; `loopx sync` brings in those that others submitted."
-    raise Refused("proposal_not_found", f"There is no proposal {name}.", hint)
+    """The proposal with this name or branch name. Refuse if there is none."""
+    matches = listed(store, state, name.removeprefix(BRANCHES))
+    if not matches:
+        hint = "See `loopx proposal list --all`; `loopx sync` brings in those that others submitted."
+        raise Refused("proposal_not_found", f"There is no proposal {name}.", hint)
+    return matches[0]
 
 
 def is_merged(store: Store, tip: str, state: str) -> bool:
-    """Whether the state has ever said all that the proposal does.
+    """Whether some revision of the state has held every change of the proposal.
 
-    A squash or a rebase leaves no ancestry to go by, and a later write may have changed the same field.
+    Ancestry cannot tell, since a squash or a rebase leaves none. Nor can the current state alone, since
+    a later write may have changed the same field.
     """
     searched, merged = store.cache.get(f"merged:{tip}", None) or ("", False)
     if searched == state or (merged and store.repo.is_ancestor(searched, state)):
         return merged
     fork = merge.common_base(store, tip, state, NOBODY)
-    paths = [path for each in changed_records(fork, store.snapshot(tip, keep=False)) for path in each]
-    past = [f"^{each}" for each in (fork.revision, not merged and searched) if each]
-    asked = "\n".join([state, *past, "--", *paths[:100], ""]).encode(errors="surrogateescape")
+    paths = [path for group in changed_records(fork, store.snapshot(tip, keep=False)) for path in group]
     options = ["--reverse", "--full-history", "--ignore-missing", "--stdin"]
-    options += ["--ancestry-path"] if fork.revision else []  # a side branch may still hold an older value
-    touching = store.repo.git("--literal-pathspecs", "rev-list", *options, stdin=asked).split()
+    revisions = [state]
+    if fork.revision:
+        revisions.append(f"^{fork.revision}")
+        options.append("--ancestry-path")  # a side branch may still hold an older value
+    if searched and not merged:
+        revisions.append(f"^{searched}")
+    query = "\n".join([*revisions, "--", *paths[:100], ""]).encode(errors="surrogateescape")
+    candidates = store.repo.git("--literal-pathspecs", "rev-list", *options, stdin=query).split()
     merged = not paths or any(
-        MergePreview(store.snapshot(each, keep=False), tip, fork).adds_nothing for each in touching
+        MergePreview(store.snapshot(revision, keep=False), tip, fork).adds_nothing for revision in candidates
     )
     store.cache.put(f"merged:{tip}", state, (state, merged))
     return merged
@@ -97,52 +120,58 @@ def is_merged(store: Store, tip: str, state: str) -> bool:
 
 def sole_author(repo: Repo, tip: str, state: str) -> str | None:
     """Who made every write of a proposal, if one actor did."""
-    shape = "--format=%(trailers:key=Loopx-Actor,valueonly,separator=%x20)"
-    actors = {
-        *repo.git("log", "--no-merges", "--no-show-signature", shape, tip, f"^{state}", "--").split("\n")
-    }
-    return actors.pop() if len(actors) == 1 else None
+    log_format = "--format=%(trailers:key=Loopx-Actor,valueonly,separator=%x20)"
+    output = repo.git("log", "--no-merges", "--no-show-signature", log_format, tip, f"^{state}", "--")
+    actors = set(output.split("\n"))
+    if len(actors) != 1:
+        return None
+    return actors.pop()
 
 
 def shared_tip(store: Store) -> str:
-    """What others have too. With no remote, or before the first sync, that is this clone's state."""
+    """The revision that other clones have too. With no remote, or before the first sync, the local tip."""
     tip = str(store.current().revision)
-    return (remote.seen(store.repo).revision or tip) if local.declared_remote(store.repo) else tip
+    if local.declared_remote(store.repo):
+        return remote.seen(store.repo).revision or tip
+    return tip
 
 
 def start(store: Store, name: str, who: Callable[[], Identity]) -> Snapshot:
     """What the next write to a proposal builds on: the shared state with the proposal so far."""
     shared = shared_tip(store)
-    found = next(iter(listed(store, str(store.current().revision), name)), None)
-    if found is None or found.status != "open":
+    proposal = next(iter(listed(store, str(store.current().revision), name)), None)
+    if proposal is None or proposal.status != "open":
         return store.snapshot(shared)
-    tip = found.tip
+    tip = proposal.tip
     if not store.repo.is_ancestor(shared, tip) and not MergePreview(store.snapshot(shared), tip).conflicts:
         tip = merge.commit(store, shared, tip, who(), UPDATED.format(name))
     return store.snapshot(tip, keep=False)
 
 
-def refreshed(store: Store, found: Proposal, tried: MergePreview, who: Identity) -> Proposal:
-    """With the state merged in if both have changed a record, since a forge merges by line and may clash."""
-    sides = tried.base, store.snapshot(found.tip, keep=False)
-    theirs, ours = ({record_key(path) for path in changed_paths(tried.fork, side)} for side in sides)
-    if ours.isdisjoint(theirs):
-        return found
-    tip = merge.commit(store, str(tried.base.revision), found.tip, who, UPDATED.format(found.name))
+def bring_up_to_date(store: Store, proposal: Proposal, merged: MergePreview, who: Identity) -> Proposal:
+    """Merge the state into a proposal if both changed one record. A forge merges by line, and could clash."""
+    proposed = store.snapshot(proposal.tip, keep=False)
+    changed_by_state = {record_key(path) for path in changed_paths(merged.fork, merged.base)}
+    changed_by_proposal = {record_key(path) for path in changed_paths(merged.fork, proposed)}
+    if changed_by_proposal.isdisjoint(changed_by_state):
+        return proposal
+    tip = merge.commit(store, str(merged.base.revision), proposal.tip, who, UPDATED.format(proposal.name))
     with lock(store.repo):
-        move(store.repo, found.name, [f"update {OPEN}{found.name} {tip} {found.here or '0' * 40}"])
-    return found._replace(tip=tip, here=tip)
+        move(
+            store.repo, proposal.name, [f"update {OPEN}{proposal.name} {tip} {proposal.local_tip or NO_REF}"]
+        )
+    return proposal._replace(tip=tip, local_tip=tip)
 
 
 def propose(store: Store, name: str, attempt: Attempt, who: Callable[[], Identity], dry_run: bool) -> Outcome:
-    """Land an attempt on the proposal's branch, and leave the state alone."""
+    """Commit an attempt on the proposal's branch, and leave the state alone."""
     if dry_run:
         return _decide(store, name, attempt, who)
     with lock(store.repo):
         before = store.repo.ref(OPEN + name)
         outcome = _decide(store, name, attempt, who)
         if outcome.changed:
-            move(store.repo, name, [f"update {OPEN}{name} {outcome.revision} {before or '0' * 40}"])
+            move(store.repo, name, [f"update {OPEN}{name} {outcome.revision} {before or NO_REF}"])
         return outcome
 
 
@@ -159,27 +188,32 @@ def _decide(store: Store, name: str, attempt: Attempt, who: Callable[[], Identit
     return outcome._replace(result={**outcome.result, "proposal": name})
 
 
-def close(repo: Repo, found: Proposal, status: Status) -> None:
-    """Put the branch away. Its commits are kept under a private ref, until the name is closed again."""
-    orders = [
-        f"update {prefix}{found.name} {found.tip}" if each == status else f"delete {prefix}{found.name}"
-        for each, prefix in CLOSED.items()
-    ]
+def close(repo: Repo, proposal: Proposal, status: Status) -> None:
+    """Delete the local branch. A private ref keeps its commits, until the name is closed again."""
+    updates = []
+    for closed_status, prefix in CLOSED.items():
+        if closed_status == status:
+            updates.append(f"update {prefix}{proposal.name} {proposal.tip}")
+        else:
+            updates.append(f"delete {prefix}{proposal.name}")
+    if proposal.local_tip:
+        updates.append(f"delete {OPEN}{proposal.name}")
     with lock(repo):
         # A write that came after the review was not reviewed, and so keeps the proposal open.
-        if repo.ref(OPEN + found.name) == found.here:
-            move(repo, found.name, [*orders, *([f"delete {OPEN}{found.name}"] if found.here else [])])
+        if repo.ref(OPEN + proposal.name) == proposal.local_tip:
+            move(repo, proposal.name, updates)
 
 
-def in_use(repo: Repo, found: Proposal) -> bool:
-    return bool(checkouts(repo, OPEN + found.name))
+def is_checked_out(repo: Repo, name: str) -> bool:
+    return bool(checkouts(repo, OPEN + name))
 
 
-def move(repo: Repo, name: str, orders: list[str]) -> None:
-    if checkouts(repo, OPEN + name):
+def move(repo: Repo, name: str, updates: list[str]) -> None:
+    """Apply these lines of `git update-ref --stdin` to a proposal's refs, all or none."""
+    if is_checked_out(repo, name):
         hint = "Run `git switch --detach` there, then try again."
         raise Refused("branch_checked_out", f"{BRANCHES}{name} is checked out in a work tree.", hint)
-    lines = "".join(f"{order}\n" for order in orders).encode()
+    lines = "".join(f"{update}\n" for update in updates).encode()
     done = repo.run(*DURABLE, "update-ref", "-m", "loopx", "--stdin", stdin=lines, check=False)
     if done.returncode:
         raise commits.failure(f"move {BRANCHES}{name}", done.stderr)

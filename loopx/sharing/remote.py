@@ -8,7 +8,7 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from loopx import local, text
-from loopx.errors import Unavailable
+from loopx.errors import Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.store.store import Store
 
@@ -27,39 +27,61 @@ class Sharing(TypedDict):
 
 
 def seen(repo: Repo) -> Seen:
+    """Read what `remember` stored. A dash stands for an unset value."""
     words = (read_text(local.clone_path(repo, "remote-seen")) or "").split()
     return Seen(*(None if word == "-" else word for word in words[:2]))
 
 
-def remember(repo: Repo, found: Seen) -> None:
-    local.write(local.clone_path(repo, "remote-seen"), " ".join(word or "-" for word in found))
+def remember(repo: Repo, latest: Seen) -> None:
+    local.write(local.clone_path(repo, "remote-seen"), " ".join(word or "-" for word in latest))
 
 
 def addresses(repo: Repo, name: str) -> list[str]:
     """Where git fetches from, then each place that it pushes to, after its `insteadOf` rules."""
-    found = re.findall(rf"(?m)^{re.escape(name)}\t(.*) \((?:fetch|push)\)", repo.git("remote", "-v"))
-    return [local.address(url) for url in found]
+    urls = re.findall(rf"(?m)^{re.escape(name)}\t(.*) \((?:fetch|push)\)", repo.git("remote", "-v"))
+    return [local.address(url) for url in urls]
+
+
+def require_usable(repo: Repo, name: str) -> list[str]:
+    """Refuse a remote that does not exist or pushes to several places. Return warnings about any other."""
+    names = repo.git("remote").split()
+    if name not in names:
+        known = "This repository has none."
+        if names:
+            known = f"This repository has: {', '.join(names)}."
+        hint = f"{known} Add one with `git remote add NAME URL`, and give its name."
+        raise Refused("remote_not_found", f"There is no git remote named {name}.", hint)
+    fetch_url, *push_urls = addresses(repo, name) or [""]
+    if len(push_urls) != 1:
+        message = f"{name} pushes to {len(push_urls)} addresses, and a claim needs one place that decides it."
+        raise Refused("remote_ambiguous", message, "Add a remote with one URL, and declare that.")
+    if push_urls != [fetch_url]:
+        return [f"{name} fetches from one URL and pushes to another. They must be one repository."]
+    return []
 
 
 def declare(repo: Repo, name: str) -> bool:
-    """Returns whether that is news. What we saw at another address says nothing of this one."""
-    found, before = addresses(repo, name), local.declared_addresses(repo)
-    changed = found != before or name != local.declared_remote(repo)
-    if found != before:
-        remember(repo, Seen())
-        for ref in repo.refs(f"refs/remotes/{name}/loopx/proposals/") if before else ():
-            repo.git("update-ref", "-d", ref)  # or their absence there would read as a rejection
-        local.write(local.clone_path(repo, "remote-address"), "\n".join(found))
+    """Record the remote and its addresses. Return whether either has changed."""
+    current = addresses(repo, name)
+    previous = local.declared_addresses(repo)
+    changed = current != previous or name != local.declared_remote(repo)
+    if current != previous:
+        remember(repo, Seen())  # what we saw at another address says nothing about this one
+        if previous:
+            for ref in repo.refs(f"refs/remotes/{name}/loopx/proposals/"):
+                repo.git("update-ref", "-d", ref)  # or their absence there would read as a rejection
+        local.write(local.clone_path(repo, "remote-address"), "\n".join(current))
     local.write(local.clone_path(repo, "remote"), name)
     return changed
 
 
 def require_same_address(repo: Repo, name: str) -> None:
-    """A URL that was changed or added since, say for a public mirror, was never chosen for the state."""
-    if not (found := addresses(repo, name)):
+    """Refuse if the remote's URLs have changed since it was declared. A new one may be a public mirror."""
+    current = addresses(repo, name)
+    if not current:
         hint = "Nothing was lost. Run `loopx remote set NAME` with its new name, or `loopx remote unset`."
         raise Unavailable("remote_unreachable", f"Git no longer has a remote named {name}.", hint)
-    if found != local.declared_addresses(repo):
+    if current != local.declared_addresses(repo):
         raise Unavailable(
             "remote_changed",
             f"Nothing was shared: {name} has a URL that it lacked when it was declared.",
@@ -69,6 +91,7 @@ def require_same_address(repo: Repo, name: str) -> None:
 
 
 def withdraw(repo: Repo) -> None:
+    """Forget the declared remote, and record that this clone works alone."""
     local.write(local.clone_path(repo, "alone"), "")
     with suppress(FileNotFoundError):
         os.remove(local.clone_path(repo, "remote"))
@@ -83,14 +106,17 @@ def count(store: Store, tip: str | None, without: str | None) -> int:
 
 
 def sharing(store: Store) -> Sharing | None:
-    """None if no remote is declared. A process is started only when the two tips differ."""
-    if (name := local.declared_remote(store.repo)) is None:
+    """How this clone stands against its remote, or None if none is declared."""
+    name = local.declared_remote(store.repo)
+    if name is None:
         return None
     last = seen(store.repo)
     tip = store.tip().revision
-    ahead = store.cache.get("ahead", f"{tip} {last.revision}")
+    cache_key = f"{tip} {last.revision}"
+    ahead = store.cache.get("ahead", cache_key)
     if ahead is None:
-        store.cache.put("ahead", f"{tip} {last.revision}", ahead := count(store, tip, last.revision))
+        ahead = count(store, tip, last.revision)
+        store.cache.put("ahead", cache_key, ahead)
     return {"remote": name, "ahead_count": ahead, "last_synced_at": last.synced_at}
 
 

@@ -8,8 +8,8 @@ from loopx.kernel.tree import changed_paths, object_at
 from loopx.model import times
 from loopx.model.record import Document, Unreadable
 from loopx.sharing import merge, proposals, remote
+from loopx.sharing.link import Link
 from loopx.sharing.merge_text import Version, restate
-from loopx.sharing.sync import Link
 from loopx.store import codec, commits
 from loopx.store.branch import Branch
 from loopx.store.commits import DURABLE, File

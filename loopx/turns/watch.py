@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
 
 from loopx import local, shell, trust
-from loopx.errors import ConflictError, LoopxError
+from loopx.errors import LoopxError
 from loopx.kernel import runs
 from loopx.kernel.decision import SEARCHED_RUNS
 from loopx.model.goal import Goal
@@ -53,11 +52,10 @@ class Watch:
         self.pause = min(self.pause * 2, LONGEST_SYNC_SECONDS)
         try:
             if local.declared_remote(self.session.repo):
-                from loopx.commands.remote import Sync, sync
+                from loopx.sharing.sync import sync
 
-                with suppress(ConflictError):  # all else was merged, and eligibility holds what clashes
-                    if self.session.child().run(sync, Sync())["changed"]:
-                        self.pause = FIRST_SYNC_SECONDS
+                if self.session.perform("sync", sync)["changed"]:
+                    self.pause = FIRST_SYNC_SECONDS
                 WorkBranch(self.session, goal.goal_id, self.options.share_work).fetch()
         finally:
             self.next_sync = time.monotonic() + self.pause

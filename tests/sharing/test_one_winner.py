@@ -11,7 +11,7 @@ from loopx import catalog
 from loopx.errors import ConflictError
 from loopx.kernel.call import Call
 from loopx.session import Session
-from loopx.sharing.sync import longest_pause
+from loopx.sharing.link import longest_pause
 from tests.sharing.support import AGENTS, add_many, executable, sync, titles, todos, tree
 from tests.support import FULL
 

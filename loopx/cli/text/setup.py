@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from loopx.commands.init import render_hooks
 from loopx.text import Result, block, count, paint, renders, table
 
 COLOURS = {"ok": "green", "fixed": "green", "warning": "yellow", "error": "red"}
@@ -11,19 +12,14 @@ COLOURS = {"ok": "green", "fixed": "green", "warning": "yellow", "error": "red"}
 def init(result: Result) -> Iterator[str]:
     how = "was adopted from a remote" if result.get("adopted") else "is ready"
     yield f"The branch loopx/state {how}."
-    yield from hooks(result)
-
-
-def hooks(result: Result) -> Iterator[str]:
-    if names := result.get("installed_hooks"):
-        yield f"Git hooks now guard against leaks, after any of your own: {', '.join(names)}."
+    yield from render_hooks(result)
 
 
 @renders("bootstrap")
 def bootstrap(result: Result) -> Iterator[str]:
     goal = result["goal"]
     yield f"Goal {paint(goal['goal_id'], 'bold')} is {goal['status']}: {goal['objective']}"
-    yield from hooks(result)
+    yield from render_hooks(result)
     steps = [] if goal["agents"] else ["loopx agent add NAME"]
     yield paint(f"Next: {', then '.join([*steps, 'loopx todo add TITLE', 'loopx status'])}", "dim")
 
