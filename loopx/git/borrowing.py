@@ -7,11 +7,11 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from loopx.git import Repo, read_text, run
 from loopx.git.checkouts import Checkout, ignore_pattern
+from loopx.git.repo import Repo, read_text, run
 
 # Who the user is, and what decides how files are stored, compared and merged.
 COPIED_SETTINGS = re.compile(
@@ -41,6 +41,8 @@ def settings_to_copy(repo: Repo) -> list[tuple[str, str]]:
             settings.append((key, value if has_value else "true"))
         elif key == "core.hookspath" and scope in ("system", "global"):
             settings.append((key, ".git/hooks"))  # or a hook installer would write to the user's own folder
+        elif key == "extensions.partialclone" or re.fullmatch(r"remote\..*\.promisor", key):
+            settings.append(("extensions.partialclone", "no-remote"))  # so that git expects missing objects
         elif key == "lfs.storage":
             settings.append((key, "lfs"))
     return settings
@@ -137,14 +139,6 @@ def merge_base(source: Repo, commit: str, borrower: Repo, its_commit: str) -> st
     env = {**source.env(), "GIT_ALTERNATE_OBJECT_DIRECTORIES": objects}
     found = run("merge-base", commit, its_commit, cwd=source.root, env=env, check=False)
     return found.stdout.decode().strip() or None
-
-
-def pin(repo: Repo, targets: Mapping[str, str | None]) -> None:
-    """Point refs at objects, so that `git gc` keeps them. None deletes the ref."""
-    commands = []
-    for ref, target in targets.items():
-        commands.append(f"update {ref} {target}\n" if target else f"delete {ref}\n")
-    repo.git("-c", "core.hooksPath=/dev/null", "update-ref", "--stdin", stdin="".join(commands).encode())
 
 
 def unregister_worktree(repo: Repo, folder: str) -> None:

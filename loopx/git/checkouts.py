@@ -14,7 +14,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from loopx.errors import Unavailable
-from loopx.git import Repo, neutral_env, read_text, run
+from loopx.git import config
+from loopx.git.repo import Repo, neutral_env, read_text, run, sync_to_disk
 
 SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -177,20 +178,21 @@ class Checkout:
     def write_tree(self) -> str:
         return self.git("write-tree")
 
-    def snapshot(self, left_out: Sequence[str] = (), forced: Sequence[str] = ()) -> str:
+    def snapshot(self, status: Status, left_out: Sequence[str] = (), forced: Sequence[str] = ()) -> str:
         """Store every file that git does not ignore, and the `forced` ones, and return their tree.
 
+        `status` is the current one, without the paths that are `left_out`.
         A nested repository gives its files, since nobody could follow a pointer to its commit. So does a
         submodule that holds anything unpublished. This changes the index, so call it on a `scratch`.
         """
         opened: set[str] = set()
         while True:
-            status = self.status(left_out)
             nested = self._unpublished(status, left_out) - opened
             if not nested:
                 break
             opened |= nested
             self._treat_as_folders(nested)
+            status = self.status(left_out)
         untracked = [path.removesuffix("/") for path in status.untracked]
         self.stage([*status.changed, *untracked, *forced])
         return self.write_tree()
@@ -289,6 +291,18 @@ def restore_paths(repo: Repo, tree: str, source: str, paths: Iterable[str]) -> s
             "update-index", "-z", "--index-info", stdin=sorted(rows)
         )  # removals have mode 0, so go first
         return files.git("write-tree", "--missing-ok")  # a partial clone need not fetch the other files
+
+
+def flush_lfs_content(repo: Repo, old: str, new: str) -> None:
+    """Flush the Git LFS content that a tree has gained. Git LFS does not wait for the disk."""
+    store = os.path.join(repo.common_dir, config.get(repo, "lfs.storage") or "lfs", "objects")
+    if not os.path.isdir(store):
+        return
+    patch = repo.git("diff-tree", "-r", "-p", "-G^oid sha256:", old, new)
+    for oid in re.findall(r"^\+oid sha256:([0-9a-f]{64})$", patch, re.MULTILINE):
+        folder = os.path.join(store, oid[:2], oid[2:4])
+        sync_to_disk(os.path.join(folder, oid))
+        sync_to_disk(folder)
 
 
 def matching_files(repo: Repo, tree: str, pathspecs: Sequence[str]) -> str:

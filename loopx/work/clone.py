@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from loopx import local
 from loopx.errors import Refused, Unavailable
-from loopx.git import Repo, borrowing, read_text
+from loopx.git import Repo, borrowing, history, read_text, refs
 from loopx.git.borrowing import delete
-from loopx.git.checkouts import Checkout, is_bytecode, is_within, repository_at
+from loopx.git.checkouts import Checkout, flush_lfs_content, is_bytecode, is_within, repository_at
 from loopx.model.record import digest
 from loopx.work import submodules
-from loopx.work.in_place import submodule_problems
+from loopx.work.problems import package_problems, submodule_problems
 from loopx.work.setup import SETUP_SECONDS, Setup, SetupError, SetupRecord, fingerprint
 
 PROJECT_FILE = "loopx-project"  # in the clone's git dir; holds the root of the user's repository
@@ -89,12 +89,16 @@ class Clone:
             with self._files.scratch() as files:
                 if base != given or not os.path.exists(files.index):
                     files.git("read-tree", "--reset", base)
-                tree = files.snapshot(left_out, self._force_added(own, base, left_out))
-                problems = {}
+                status = files.status(left_out)
+                problems = package_problems(files, status.untracked)
+                if problems:  # they are not even stored, since they can be a hundred thousand files
+                    left_out += problems
+                    status = files.status(left_out)
+                tree = files.snapshot(status, left_out, self._force_added(own, base, left_out))
                 declared = files.submodules()
                 if declared:
-                    changed = files.paths("diff-tree", "-r", "--name-only", base, tree)
-                    problems = submodule_problems(declared, changed)
+                    problems |= submodule_problems(declared, history.changed_paths(self.repo, base, tree))
+            flush_lfs_content(self.repo, base, tree)
             return Captured(base, tree, problems)
 
     def rewritten(self) -> str | None:
@@ -127,7 +131,7 @@ class Clone:
         """Delete the clone, and the refs that kept its commit alive."""
         with self._lock():
             self._delete_files()
-            borrowing.pin(self.repo, {f"{self._pins}/head": None, f"{self._pins}/files": None})
+            refs.update(self.repo, {f"{self._pins}/{name}": (refs.ANY, None) for name in ("head", "files")})
 
     def _lock(self) -> local.Lock:
         return local.Lock(f"{self._private}.lock", patience=SETUP_SECONDS)
@@ -146,7 +150,7 @@ class Clone:
             return
         for ref in targets:
             delete(os.path.join(self.repo.common_dir, f"{ref}.lock"))  # only a killed git can have left it
-        borrowing.pin(self.repo, targets)
+        refs.update(self.repo, {ref: (refs.ANY, oid) for ref, oid in targets.items()})
 
     def _is_intact(self) -> bool:
         if os.path.islink(self.folder) or not os.path.isdir(self.folder):

@@ -34,7 +34,7 @@ MANIFESTS = """
     Package.swift Package.resolved Podfile conanfile.* vcpkg.json *.cabal stack.yaml
 """.split()  # noqa: SIM905
 PACKAGE_FOLDER = re.compile(r"node_modules|\.?venv|site-packages|[._].*cache_*|.*\.(egg|dist)-info")
-PACKAGE_FOLDER_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".git")
+PACKAGE_FOLDER_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 NETWORK_FAILURE = re.compile(
     r"could(n't| not) resolve (host|proxy)|temporary failure (in name resolution|resolving)|dns error"
     r"|name or service not known|no such host|network is unreachable|no route to host|socket hang up"
@@ -94,7 +94,7 @@ def included_files(repo: Repo) -> list[str]:
     for entry in checkout.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
         # Installed packages are slow to search, and have a `.env` of their own here and there.
         name = os.path.basename(entry.rstrip("/"))
-        if name in patterns or not _is_package_folder(os.path.join(repo.root, entry.rstrip("/"))):
+        if name in patterns or not is_package_folder(os.path.join(repo.root, entry.rstrip("/"))):
             searched.append(f":(literal){entry}")
     found: set[str] = set()
     for start in range(0, len(searched), 500):
@@ -234,7 +234,7 @@ class Setup:
         found = []
         for entry in self._list_untracked():
             for parent, folders, files in os.walk(self._full(entry)):
-                if _is_package_folder(parent.rstrip("/")) or is_bytecode(parent):
+                if is_package_folder(parent.rstrip("/")) or is_bytecode(parent) or ".git" in folders:
                     folders.clear()
                 elif not folders and not files:
                     found.append(os.path.relpath(parent, self.files.folder))
@@ -257,9 +257,9 @@ class Setup:
         full = self._full(path)
         if is_bytecode(path) or path.endswith(".pyc"):
             return []
-        if os.path.islink(full) or not os.path.isdir(full) or _is_package_folder(full):
+        if os.path.islink(full) or not os.path.isdir(full) or is_package_folder(full):
             return [path]
-        if not os.access(full, os.R_OK | os.X_OK):
+        if not os.access(full, os.R_OK | os.X_OK) or os.path.exists(os.path.join(full, ".git")):
             return [path]
         files = []
         for name in os.listdir(full):
@@ -284,7 +284,8 @@ def _run_with_retries(
             raise SetupError(command, None, ran.output, stopped=True)
 
 
-def _is_package_folder(path: str) -> bool:
+def is_package_folder(path: str) -> bool:
+    """Whether a tool fills this folder, with installed packages or a cache."""
     if not os.path.isdir(path):
         return False
     if PACKAGE_FOLDER.fullmatch(os.path.basename(path)):

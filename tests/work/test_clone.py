@@ -156,6 +156,24 @@ def test_a_nested_repository_lands_as_files(repo):
     assert captured(repo, clone) == {"A lib/a", "A lib/in/b"}
 
 
+def test_installed_packages_are_a_problem_unless_the_project_tracks_them(repo):
+    install = (
+        "mkdir -p web/node_modules/p src; for n in $(seq 60); do touch web/node_modules/p/$n src/$n; done"
+    )
+    clone = opened(repo)
+    sh(clone.folder, f"{install}; git add .")
+    result = clone.capture(head(repo))
+    assert list(result.problems) == ["web/node_modules"]
+    assert changes(repo, "HEAD", result.tree) == {f"A src/{number}" for number in range(1, 61)}
+    sh(repo.path, install)
+    checkout = UserCheckout(found(repo))
+    paths = repo.git("diff-tree", "-r", "--name-only", "HEAD", checkout.snapshot()).splitlines()
+    assert checkout.problems(paths) == result.problems
+    clone.open(commit(repo, "rm web/node_modules/p/*; touch web/node_modules/vendored"))
+    sh(clone.folder, install)
+    assert clone.capture(head(repo)).problems == {}
+
+
 @pytest.fixture
 def with_submodule(repo, tmp_path):
     library = Project.create(tmp_path / "library")
@@ -230,6 +248,8 @@ def test_work_outside_a_sparse_cone_lands_and_is_shown_again(repo, tmp_path, fla
     assert captured(user, clone) == set()
     sh(user.path, edit)
     assert UserCheckout(found(user)).snapshot() == tree
+    sh(clone.folder, "mkdir -p docs; echo mine >docs/mine; git add --sparse docs/mine; git commit -qm mine")
+    assert sh(clone.folder, "git remote") == ""
     if flags:
         assert "?" in user.git("rev-list", "--objects", "--missing=print", "HEAD")
 
