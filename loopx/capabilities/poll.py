@@ -1,6 +1,7 @@
-"""`capability run`: providers look, capabilities propose, and the kernel commits it all at once."""
+"""Polling: providers observe, capabilities propose transitions, and one commit applies them all."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -15,12 +16,11 @@ from loopx.capabilities.transitions import Applier
 from loopx.errors import LoopxError, Refused
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import argument, request, runs
 from loopx.model.goal import Goal
-from loopx.model.values import Names, clip, map_text
+from loopx.model.values import clip, map_text
 from loopx.session import Session
 
-MOST_TRANSITIONS = 2_000
+MAX_TRANSITIONS = 2_000
 
 
 class Failure(TypedDict):
@@ -35,25 +35,19 @@ class Polled(TypedDict):
     error: Failure | None
 
 
-@request
-class Poll:
-    capability_ids: Names = argument("Which to run; all that are on unless given.", default=(), label="ID")
-
-
-def _failed(_: Poll, result: dict[str, Any]) -> int:
-    return int(any(each["error"] for each in result["capabilities"]))
-
-
-@runs("capability run", "write", exit_code=_failed)
-def poll(session: Session, request: Poll) -> dict[str, Any]:
-    """Look at the outside world now, and commit what follows. One that fails stops no other."""
-    if replayed := session.replay():
-        return replayed
-    context, known = session.context(), CapabilityRegistry.of(session.repo)
+def poll(session: Session, capability_ids: Sequence[str]) -> dict[str, Any]:
+    """Run these capabilities, or all that are on. One that fails is reported and stops no other."""
+    context = session.context()
+    known = CapabilityRegistry.of(session.repo)
     goal = context.goal()
-    # What the goal names may be an extension that only another clone has enabled.
-    present = [each for each in goal.capabilities if each in known.capabilities]
-    asked = [*dict.fromkeys(known.capability(each).id for each in request.capability_ids)] or present
+    asked = list(dict.fromkeys(known.capability(name).id for name in capability_ids))
+    warnings = []
+    if not asked:
+        for name in goal.capabilities:
+            if name in known.capabilities:
+                asked.append(name)
+            else:  # only another clone has enabled its extension
+                warnings.append(f"{name} is on for the goal, but no extension enabled here brings it.")
     proposed: dict[str, list[Transition]] = {}
     errors: dict[str, Failure] = {}
     for capability_id in asked:
@@ -64,15 +58,16 @@ def poll(session: Session, request: Poll) -> dict[str, Any]:
             errors[capability_id] = _failure(session, error)
 
     def decide(draft: Draft) -> dict[str, Any]:
-        changes = {each: _apply(draft, known, each, proposed[each]) for each in proposed}
-        said = [f"{each} {line}" for each, lines in changes.items() for line in lines]
-        draft.say(f"Apply {len(said)} change(s): {said[-1]}" if said else "", goal.goal_id)
+        changes = {name: _apply(draft, known, name, transitions) for name, transitions in proposed.items()}
+        lines = [f"{name} {change}" for name in changes for change in changes[name]]
+        subject = ""
+        if lines:
+            subject = f"Apply {len(lines)} change(s): {lines[-1]}"
+        draft.say(subject, goal.goal_id)
         rows: list[Polled] = [
-            {"capability_id": each, "changes": changes.get(each, []), "error": errors.get(each)}
-            for each in asked
+            {"capability_id": name, "changes": changes.get(name, []), "error": errors.get(name)}
+            for name in asked
         ]
-        absent = [] if request.capability_ids else [each for each in goal.capabilities if each not in present]
-        warnings = [f"{each} is on for the goal, but no extension enabled here brings it." for each in absent]
         return {"goal_id": goal.goal_id, "capabilities": rows, "warnings": warnings}
 
     return session.transact(decide)
@@ -81,7 +76,7 @@ def poll(session: Session, request: Poll) -> dict[str, Any]:
 def _propose(
     session: Session, context: Context, goal: Goal, known: CapabilityRegistry, name: str
 ) -> list[Transition]:
-    """What one capability wants, with private text masked, and known to be acceptable as a whole."""
+    """One capability's transitions, redacted, and tried on a throwaway draft so that a bad one fails here."""
     capability = known.capability(name)
     if capability.decide is None:
         return []
@@ -89,14 +84,15 @@ def _propose(
     if session.confined and (known.extension_of(provider) or known.extension_of(capability)):
         raise Refused("confined", "An extension does not run through this door.", "Run it from a shell.")
     view = registry.view(capability, context, goal, session.repo)
-    if (seen := provider.observe(view)) is None:
+    seen = provider.observe(view)
+    if seen is None:
         return []
-    wanted = list(islice(capability.decide(view, seen), MOST_TRANSITIONS + 1))
-    if len(wanted) > MOST_TRANSITIONS:
+    wanted = list(islice(capability.decide(view, seen), MAX_TRANSITIONS + 1))
+    if len(wanted) > MAX_TRANSITIONS:
         raise Refused(
-            "transition_refused", f"It proposed over {MOST_TRANSITIONS:,} changes.", "Propose fewer."
+            "transition_refused", f"It proposed over {MAX_TRANSITIONS:,} changes.", "Propose fewer."
         )
-    transitions = [_redacted(session, each) for each in wanted]
+    transitions = [_redacted(session, transition) for transition in wanted]
     _apply(Draft(context, "rehearsal"), known, name, transitions)
     return transitions
 
@@ -128,22 +124,32 @@ def poll_due(session: Session, goal_id: str) -> list[str]:
     child = session.child(goal_id=goal_id, at=None, idempotency_key=None, if_revision=None, propose=None)
     try:
         due = _take_due(child)
-        rows = child.run(poll, Poll(capability_ids=due))["capabilities"] if due else []
+        if not due:
+            return []
+        rows = child.perform("capability run", lambda polling: poll(polling, due))["capabilities"]
     except LoopxError as error:
         return [error.message]
-    return [f"{each['capability_id']}: {each['error']['message']}" for each in rows if each["error"]]
+    return [f"{row['capability_id']}: {row['error']['message']}" for row in rows if row["error"]]
 
 
-def _take_due(session: Session) -> tuple[str, ...]:
-    goal, now = session.context().goal(), session.clock().timestamp()
+def _take_due(session: Session) -> list[str]:
+    """The capabilities that are due. They are marked as polled, so that no other process runs them too."""
+    goal = session.context().goal()
+    now = session.clock().timestamp()
     known = CapabilityRegistry.of(session.repo).capabilities
-    on = [known[each] for each in goal.capabilities if each in known] if goal.status == "active" else []
+    enabled = []
+    if goal.status == "active":
+        enabled = [known[name] for name in goal.capabilities if name in known]
     due: list[str] = []
 
-    def take(text: str) -> str:
-        last = json.loads(text or "{}")
-        due.extend(each.id for each in on if each.decide and abs(now - last.get(each.id, 0)) >= each.every)
-        return json.dumps({**last, **{each: now for each in due if known[each].every}})
+    def mark_due(text: str) -> str:
+        polled_at = json.loads(text or "{}")
+        for capability in enabled:
+            if capability.decide and abs(now - polled_at.get(capability.id, 0)) >= capability.every:
+                due.append(capability.id)
+                if capability.every:
+                    polled_at[capability.id] = now
+        return json.dumps(polled_at)
 
-    local.update(local.clone_path(session.repo, "polled", goal.goal_id), take)
-    return tuple(due)
+    local.update(local.clone_path(session.repo, "polled", goal.goal_id), mark_due)
+    return due

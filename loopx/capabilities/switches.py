@@ -9,14 +9,39 @@ from loopx.model.goal import Goal
 
 @dataclass(frozen=True, kw_only=True)
 class GoalSwitch(Capability):
+    """A capability that is switched by setting the goal's fields to `on` or `off`."""
+
     is_on: Callable[[Goal], bool]
     on: Mapping[str, object]
     off: Mapping[str, object]
 
+    def values(self, goal: Goal) -> dict[str, str]:
+        """The goal's value for switch setting, as `--set` would spell it."""
+        return {setting.name: _as_text(getattr(goal, setting.name)) for setting in self.settings}
+
+    def fields(self, settings: Mapping[str, str]) -> dict[str, object]:
+        """The goal's fields that switch it on with these settings. An empty setting means the default."""
+        fields = dict(self.on)
+        for name, text in settings.items():
+            default = Goal.__dataclass_fields__[name].default
+            if isinstance(default, tuple):
+                fields[name] = tuple(item for item in text.split(",") if item.strip())
+            else:
+                fields[name] = text or default
+        return fields
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return str(value)
+
 
 SWITCHES = {
-    each.id: each
-    for each in (
+    switch.id: switch
+    for switch in (
         GoalSwitch(
             "multi_subagent",
             "Let an agent start child agents within its turn.",
@@ -44,6 +69,7 @@ SWITCHES = {
 
 
 def is_on(capability: Capability, goal: Goal) -> bool:
-    return (
-        capability.is_on(goal) if isinstance(capability, GoalSwitch) else capability.id in goal.capabilities
-    )
+    """Whether a capability of any kind is switched on for the goal."""
+    if isinstance(capability, GoalSwitch):
+        return capability.is_on(goal)
+    return capability.id in goal.capabilities

@@ -1,85 +1,108 @@
 """`capability`: what can be switched on for a goal, and what each has found."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from typing_extensions import TypedDict
 
-from loopx.capabilities import registry
+from loopx.capabilities import poll, registry
 from loopx.capabilities.api import Capability
-from loopx.capabilities.builtin import BuiltIn
-from loopx.capabilities.poll import poll
 from loopx.capabilities.registry import CapabilityRegistry
 from loopx.capabilities.switches import GoalSwitch, is_on
-from loopx.errors import Refused, UsageError
+from loopx.errors import UsageError
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, argument, option, request, runs
 from loopx.model.goal import Goal
-from loopx.model.values import Lines, Name
+from loopx.model.values import Lines, Name, Names
 from loopx.session import Session
+from loopx.text import Result, fields, paint, plain, renders, table
 
-__all__ = ["disable", "enable", "list_capabilities", "poll", "show"]
 
-
-class SettingCard(TypedDict):
+class SettingSummary(TypedDict):
     name: str
     help: str
     value: str | None
     default: str | None
 
 
-class CapabilityCard(TypedDict):
+class CapabilitySummary(TypedDict):
     capability_id: str
     summary: str
     enabled: bool
     available: bool  # false if the goal names it and no extension enabled in this clone brings it
     extension: str | None
     providers: list[str]
-    settings: list[SettingCard]
+    settings: list[SettingSummary]
 
 
 class Listed(Counted):
     revision: str | None
     goal_id: str
-    capabilities: list[CapabilityCard]
+    capabilities: list[CapabilitySummary]
 
 
-def _card(known: CapabilityRegistry, goal: Goal, capability_id: str) -> CapabilityCard:
-    found = known.capabilities.get(capability_id)
-    capability = found or Capability(capability_id, "No extension that is enabled in this clone brings it.")
-    values = registry.stored_settings(goal, capability_id)
+def _summary(known: CapabilityRegistry, goal: Goal, capability_id: str) -> CapabilitySummary:
+    capability = known.capabilities.get(capability_id)
+    available = capability is not None
+    extension = None
+    if capability:
+        extension = known.extension_of(capability)
+    else:
+        capability = Capability(capability_id, "No extension that is enabled in this clone brings it.")
     if isinstance(capability, GoalSwitch):
-        values = {each.name: _spelt(getattr(goal, each.name)) for each in capability.settings}
+        values = capability.values(goal)
+    else:
+        values = registry.stored_settings(goal, capability_id)
     return {
         "capability_id": capability_id,
         "summary": capability.summary,
         "enabled": is_on(capability, goal),
-        "available": found is not None,
-        "extension": known.extension_of(found) if found else None,
-        "providers": [each.id for each in known.providers_of(capability)],
+        "available": available,
+        "extension": extension,
+        "providers": [provider.id for provider in known.providers_of(capability)],
         "settings": [
-            {"name": s.name, "help": s.help, "value": values.get(s.name, s.default), "default": s.default}
-            for s in capability.settings
+            {
+                "name": setting.name,
+                "help": setting.help,
+                "value": values.get(setting.name, setting.default),
+                "default": setting.default,
+            }
+            for setting in capability.settings
         ],
     }
 
 
-def _spelt(value: object) -> str:
-    return ",".join(value) if isinstance(value, tuple) else "" if value is None else str(value)
+def on_or_off(enabled: bool) -> str:
+    if enabled:
+        return paint("on", "green")
+    return paint("off", "dim")
 
 
 @runs("capability list", "read")
 def list_capabilities(session: Session, request: Listing) -> Listed:
     """List the capabilities, and which are on for the goal."""
-    context, known = session.context(), CapabilityRegistry.of(session.repo)
+    context = session.context()
+    known = CapabilityRegistry.of(session.repo)
     goal = context.goal()
-    names = [*dict.fromkeys((*known.capabilities, *goal.capabilities))]
+    names = list(dict.fromkeys((*known.capabilities, *goal.capabilities)))
     return {
         "revision": context.state.revision,
         "goal_id": goal.goal_id,
-        "capabilities": [_card(known, goal, each) for each in request.cut(names)],
+        "capabilities": [_summary(known, goal, name) for name in request.cut(names)],
         **request.counted(len(names)),
     }
+
+
+@renders("capability list")
+def render_list(result: Result) -> Iterator[str]:
+    rows = []
+    for capability in result["capabilities"]:
+        name = paint(capability["capability_id"], "cyan")
+        origin = ""
+        if capability["extension"]:
+            origin = f"({capability['extension']})"
+        rows.append((name, on_or_off(capability["enabled"]), capability["summary"], origin))
+    yield from table(rows)
 
 
 @request
@@ -95,37 +118,40 @@ class Show(Listing, CapabilityRef):
 class Shown(Counted):
     revision: str | None
     goal_id: str
-    capability: CapabilityCard
+    capability: CapabilitySummary
     report: dict[str, Any] | None
 
 
 @runs("capability show", "read")
 def show(session: Session, request: Show) -> Shown:
     """Show a capability's settings, and what it found when it last ran."""
-    context, known = session.context(), CapabilityRegistry.of(session.repo)
+    context = session.context()
+    known = CapabilityRegistry.of(session.repo)
     goal = context.goal()
-    card = _card(known, goal, _id(known, goal, request))
-    capability = known.capabilities.get(card["capability_id"])
-    report: Mapping[str, Any] = {}
-    if capability and card["enabled"] and not isinstance(capability, GoalSwitch):
-        view = registry.view(capability, context, goal, session.repo)
-        if isinstance(capability, BuiltIn) and capability.report:
-            report = capability.report(view)
-        else:
-            own = (pair for pair in view.observations.items() if pair[0].startswith(f"{capability.id}:"))
-            report = {"observations": [{"subject": subject, "facts": facts} for subject, facts in own]}
+    summary = _summary(known, goal, _resolve(known, goal, request.capability_id))
+    capability = known.capabilities.get(summary["capability_id"])
+    report: dict[str, Any] = {}
+    if capability and summary["enabled"] and not isinstance(capability, GoalSwitch):
+        report.update(registry.report(capability, registry.view(capability, context, goal, session.repo)))
+    row_count = 0
+    for name, value in report.items():
+        if isinstance(value, list):
+            row_count += len(value)
+            report[name] = request.cut(value)
     return {
         "revision": context.state.revision,
         "goal_id": goal.goal_id,
-        "capability": card,
-        "report": {k: request.cut(v) if isinstance(v, list) else v for k, v in report.items()} or None,
-        **request.counted(sum(len(each) for each in report.values() if isinstance(each, list))),
+        "capability": summary,
+        "report": report or None,
+        **request.counted(row_count),
     }
 
 
-def _id(known: CapabilityRegistry, goal: Goal, request: CapabilityRef) -> str:
-    named = request.capability_id
-    return named if named in goal.capabilities else known.capability(named).id
+def _resolve(known: CapabilityRegistry, goal: Goal, name: str) -> str:
+    """The id of the capability that was named. The goal may have one that this clone lacks."""
+    if name in goal.capabilities:
+        return name
+    return known.capability(name).id
 
 
 @request
@@ -138,51 +164,31 @@ def enable(session: Session, request: Enable) -> dict[str, Any]:
     """Switch a capability on for the goal, or change its settings."""
     known = CapabilityRegistry.of(session.repo)
     capability = known.capability(request.capability_id)
-    given = _given(capability, request.settings)
+    settings = _parse_settings(capability, request.settings)
 
-    def decide(draft: Draft) -> dict[str, CapabilityCard]:
+    def decide(draft: Draft) -> dict[str, CapabilitySummary]:
         goal = draft.goal()
         draft.require_operator("enable a capability; an agent can propose it with --propose NAME")
-        if isinstance(capability, GoalSwitch):
-            goal = draft.update(goal, **capability.on, **{k: _field(k, v) for k, v in given.items()})
-            if not capability.is_on(goal):
-                raise Refused("bad_setting", "max_children is 0.", "Add --set max_children=3.")
-        else:
-            needs = capability.needs if isinstance(capability, BuiltIn) else ()
-            stored = {
-                **(goal.capability_settings or {}),
-                **{f"{capability.id}.{k}": v for k, v in given.items()},
-            }
-            goal = draft.update(
-                goal,
-                capabilities=tuple(dict.fromkeys((*goal.capabilities, *needs, capability.id))),
-                capability_settings={key: value for key, value in stored.items() if value} or None,
-            )
-            registry.settings(capability, goal)
-            if capability.decide:
-                known.provider(capability, goal)
+        goal = known.enable(draft, goal, capability, settings)
         draft.say(f"Enable {capability.id} for {goal.goal_id}", goal.goal_id)
-        return {"capability": _card(known, goal, capability.id)}
+        return {"capability": _summary(known, goal, capability.id)}
 
     return session.transact(decide)
 
 
-def _given(capability: Capability, settings: tuple[str, ...]) -> dict[str, str]:
-    names = [*(each.name for each in capability.settings), *(("provider",) if capability.decide else ())]
-    given = {}
-    for name, sign, value in (each.partition("=") for each in settings):
+def _parse_settings(capability: Capability, assignments: tuple[str, ...]) -> dict[str, str]:
+    """The values of `--set NAME=VALUE`, by name."""
+    names = [setting.name for setting in capability.settings]
+    if capability.decide:
+        names.append("provider")
+    settings = {}
+    for assignment in assignments:
+        name, sign, value = assignment.partition("=")
         if not sign or name.strip() not in names:
             hint = f"Write --set NAME=VALUE. Its settings: {', '.join(names) or 'none'}."
             raise UsageError("invalid_value", f"--set: {capability.id} has no setting {name + sign!r}.", hint)
-        given[name.strip()] = value.strip()
-    return given
-
-
-def _field(name: str, spelt: str) -> object:
-    default = Goal.__dataclass_fields__[name].default
-    if isinstance(default, tuple):
-        return tuple(filter(str.strip, spelt.split(",")))
-    return spelt or default
+        settings[name.strip()] = value.strip()
+    return settings
 
 
 @runs("capability disable", "write", proposable=True)
@@ -190,14 +196,80 @@ def disable(session: Session, request: CapabilityRef) -> dict[str, Any]:
     """Switch a capability off for the goal. Its settings and what it observed stay."""
     known = CapabilityRegistry.of(session.repo)
 
-    def decide(draft: Draft) -> dict[str, CapabilityCard]:
+    def decide(draft: Draft) -> dict[str, CapabilitySummary]:
         goal = draft.goal()
         draft.require_operator("disable a capability")
-        name = _id(known, goal, request)
-        capability = known.capabilities.get(name)
-        values = capability.off if isinstance(capability, GoalSwitch) else {}
-        goal = draft.update(goal, **values, capabilities=tuple(c for c in goal.capabilities if c != name))
+        name = _resolve(known, goal, request.capability_id)
+        goal = known.disable(draft, goal, name)
         draft.say(f"Disable {name} for {goal.goal_id}", goal.goal_id)
-        return {"capability": _card(known, goal, name)}
+        return {"capability": _summary(known, goal, name)}
 
     return session.transact(decide)
+
+
+@renders("capability show", "capability enable", "capability disable")
+def render_capability(result: Result) -> Iterator[str]:
+    capability = result["capability"]
+    name = paint(capability["capability_id"], "cyan")
+    yield f"{name}  {on_or_off(capability['enabled'])}  {capability['summary']}"
+    rows = [
+        (setting["name"], setting["value"] or "-", paint(setting["help"], "dim"))
+        for setting in capability["settings"]
+    ]
+    if capability["providers"]:
+        rows.append(("provider", ", ".join(capability["providers"]), ""))
+    yield from table(rows, "  ")
+    if result.get("report"):
+        yield ""
+        yield from _report_lines(result["report"])
+    elif "changed" in result and capability["enabled"] and capability["providers"]:
+        yield paint("`loopx run` polls it; to look now: loopx capability run", "dim")
+
+
+def _report_lines(report: Result) -> Iterator[str]:
+    """The report's single values, then each of its lists as a table headed by the keys."""
+    lists = {name: value for name, value in report.items() if isinstance(value, list)}
+    yield from fields(report, without=(*lists, "schema_version", "enabled"))
+    for name, rows in lists.items():
+        if not rows:
+            yield f"No {name.replace('_', ' ')} yet."
+            continue
+        keys = list(rows[0])
+        heading = [paint(key.replace("_", " "), "dim") for key in keys]
+        cells = ([_cell(row.get(key)) for key in keys] for row in rows)
+        yield from table([heading, *cells])
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return plain(value)
+
+
+@request
+class Poll:
+    capability_ids: Names = argument("Which to run; all that are on unless given.", default=(), label="ID")
+
+
+def _any_failed(_: Poll, result: dict[str, Any]) -> int:
+    return int(any(polled["error"] for polled in result["capabilities"]))
+
+
+@runs("capability run", "write", exit_code=_any_failed)
+def run(session: Session, request: Poll) -> dict[str, Any]:
+    """Look at the outside world now, and commit what follows. One that fails stops no other."""
+    return session.replay() or poll.poll(session, request.capability_ids)
+
+
+@renders("capability run")
+def render_polled(result: Result) -> Iterator[str]:
+    if not result["capabilities"]:
+        yield "No capability is on. See `loopx capability list`."
+    for polled in result["capabilities"]:
+        name = paint(polled["capability_id"], "cyan")
+        error = polled["error"]
+        if error:
+            yield f"{name}  {paint('failed', 'red')}  {error['message']}"
+            yield paint(f"  {error['hint']}", "dim")
+        else:
+            yield from (f"{name}  {line}" for line in polled["changes"] or ["no news"])

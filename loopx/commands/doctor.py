@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from loopx.commands.trust import pending
 from loopx.errors import LoopxError, Refused
 from loopx.git import STATE_BRANCH
-from loopx.hosts import commands as adapters
+from loopx.hosts import installer
 from loopx.kernel.operation import option, request, runs
 from loopx.session import Session
 from loopx.sharing import remote
@@ -134,7 +134,7 @@ CHECKS: dict[str, Callable[[Session, bool], Result]] = {
     "remote": _remote,
     "hooks": _hooks,
     "trust": _trust,
-    "adapters": adapters.checkup,
+    "adapters": installer.checkup,
 }
 
 

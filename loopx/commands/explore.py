@@ -1,25 +1,19 @@
 """`explore plan`: parallel branches of runnable work. It claims, launches and spends nothing."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused, UsageError
-from loopx.kernel import closings, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import option, reads, request
 from loopx.kernel.requests import Capable
 from loopx.kernel.summaries import TodoSummary, todo_summary
-from loopx.kernel.verdict import RECENT_RUNS
-from loopx.model import scopes
 from loopx.model.goal import ExploreProfile
-from loopx.model.todo import Todo, waits_for
 from loopx.model.values import Count
-from loopx.planning.lessons import failed, failures_by_todo
+from loopx.planning import explore
+from loopx.text import Result, count, paint, renders, table
 
 
 @request
@@ -29,7 +23,7 @@ class Explore(Capable):
     profile: ExploreProfile | None = option("How to rank; the goal's unless given.", default=None)
 
 
-class BranchCard(TypedDict):
+class BranchSummary(TypedDict):
     agent_id: str
     todos: list[TodoSummary]
     write_scopes: list[str]
@@ -38,24 +32,11 @@ class BranchCard(TypedDict):
 class Plan(TypedDict):
     goal_id: str
     profile: str
-    branches: list[BranchCard]
+    branches: list[BranchSummary]
     runnable_count: int
     unplanned_count: int
     notes: list[str]
     read_only: bool
-
-
-@dataclass
-class Branch:
-    agent: str
-    todos: list[Todo] = field(default_factory=list)
-
-    def touches(self, todo: Todo) -> bool:
-        """As with leases, only declared scopes clash: each worker has a work tree of its own."""
-        return bool(scopes.included(todo.write_scopes)) and any(
-            scopes.included(each.write_scopes) and scopes.overlap(each.write_scopes, todo.write_scopes)
-            for each in self.todos
-        )
 
 
 @reads("explore plan")
@@ -67,89 +48,40 @@ def plan(context: Context, request: Explore) -> Plan:
         raise Refused("explore_disabled", f"The explore harness is off for goal {goal.goal_id}.", hint)
     if 0 in (request.workers, request.depth):
         raise UsageError("invalid_value", "--workers and --depth must be 1 or more.", "Raise it.")
-    facts, profile = (
-        Eligibility(context, goal, request.available_capabilities),
-        request.profile or goal.explore_profile,
-    )
-    notes = [hold.reason] if (hold := facts.goal_hold or facts.quota_hold) else []
-    runnable = [todo for todo in facts.todos if not todo.cadence and not facts.hold(todo)]
-    workers, failures = min(request.workers or len(goal.agents), len(goal.agents)), Counter[str]()
-    if workers < (request.workers or 1):
-        notes.append(f"the goal has {workers} agent(s); `loopx agent add` makes room for more branches")
-    if profile == "adaptive-resilient":
-        recent = [run for run in islice(context.state.runs(goal.goal_id), RECENT_RUNS) if run.todo_id]
-        failures = failures_by_todo(recent)
-        if workers > 1 and 0 < len(recent) <= 3 * sum(map(failed, recent)):
-            workers -= 1
-            notes.append(
-                f"{failures.total()} of {len(recent)} recent turns failed, so one worker is held back"
-            )
-    unblocks = Counter(needed for todo in facts.todos for needed in waits_for(todo))
-    runnable.sort(
-        key=lambda t: (not t.preempts, failures[t.todo_id], t.priority, -unblocks[t.todo_id], t.order)
-    )
-    experience = _experience(facts) if profile == "moe-router" else None
-    branches = _share(facts, runnable, workers, request.depth, experience)
+    profile = request.profile or goal.explore_profile
+    eligibility = Eligibility(context, goal, request.available_capabilities)
+    planned = explore.plan(eligibility, profile, request.workers, request.depth)
     return {
         "goal_id": goal.goal_id,
         "profile": profile,
-        "branches": [
-            {
-                "agent_id": each.agent,
-                "todos": [*map(todo_summary, each.todos)],
-                "write_scopes": sorted(
-                    {glob for todo in each.todos for glob in scopes.included(todo.write_scopes)}
-                ),
-            }
-            for each in branches
-        ],
-        "runnable_count": len(runnable),
-        "unplanned_count": len(runnable) - sum(len(each.todos) for each in branches),
-        "notes": notes,
+        "branches": [_summary(branch) for branch in planned.branches],
+        "runnable_count": planned.runnable_count,
+        "unplanned_count": planned.runnable_count - sum(len(branch.todos) for branch in planned.branches),
+        "notes": planned.notes,
         "read_only": True,
     }
 
 
-def _experience(facts: Eligibility) -> Counter[tuple[str | None, str | None]]:
-    """How many of the latest finished todos of each kind each agent did."""
-    latest = islice(closings.latest_first(facts.state, facts.goal.goal_id), RECENT_RUNS)
-    done = (facts.state.get(path, Todo) for _, path, status, _ in latest if status == "done")
-    return Counter((todo.claimed_by, todo.action_kind) for todo in done if todo and todo.action_kind)
+def _summary(branch: explore.Branch) -> BranchSummary:
+    todos = [todo_summary(todo) for todo in branch.todos]
+    return {"agent_id": branch.agent, "todos": todos, "write_scopes": branch.write_scopes}
 
 
-def _share(
-    facts: Eligibility,
-    ranked: Sequence[Todo],
-    workers: int,
-    depth: int,
-    experience: Counter[tuple[str | None, str | None]] | None,
-) -> list[Branch]:
-    """Each todo in turn goes to the best branch that may take it, while the quota has slots."""
-    branches = [Branch(agent) for agent in sorted(facts.goal.agents)]
-    room = min(ledger.free_slots(facts.usage), workers * depth)
-    for todo in ranked:
-        if room <= 0:
-            break
-        started, touching = [b for b in branches if b.todos], [b for b in branches if b.touches(todo)]
-        offered = (touching if len(touching) == 1 else []) if touching else branches
-        able = [
-            each
-            for each in offered
-            if len(each.todos) < depth
-            and (each.todos or len(started) < workers)
-            and not facts.work_hold(todo, each.agent)
-        ]
-        if able:
-            min(able, key=lambda each: _cost(each, todo, experience)).todos.append(todo)
-            room -= 1
-    return [each for each in branches if each.todos]
-
-
-def _cost(
-    branch: Branch, todo: Todo, experience: Counter[tuple[str | None, str | None]] | None
-) -> tuple[int, ...]:
-    """The shortest branch, unless work is routed: then the expert, or whoever has that kind already."""
-    if experience is None or not todo.action_kind:
-        return (len(branch.todos),)
-    alike = any(each.action_kind == todo.action_kind for each in branch.todos)
-    return -experience[branch.agent, todo.action_kind], not alike, len(branch.todos)
+@renders("explore plan")
+def render_plan(result: Result) -> Iterator[str]:
+    noun = "branches"
+    if len(result["branches"]) == 1:
+        noun = "branch"
+    yield f"{len(result['branches'])} {noun} ({result['profile']}); nothing was started."
+    for branch in result["branches"]:
+        write_scopes = paint(", ".join(branch["write_scopes"]), "dim")
+        yield f"\n{paint(branch['agent_id'], 'bold')}  {write_scopes}".rstrip()
+        rows = (
+            (todo["todo_id"], todo["priority"], todo["action_kind"], todo["title"])
+            for todo in branch["todos"]
+        )
+        yield from table(rows, "  ")
+    if result["unplanned_count"]:
+        yield f"\n{count(result['unplanned_count'], 'runnable todo')} left for later."
+    for note in result["notes"]:
+        yield paint(f"Note: {note}.", "yellow")

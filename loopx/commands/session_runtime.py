@@ -1,5 +1,6 @@
-"""`session-runtime FILE`."""
+"""`session-runtime`: show another platform's session summaries as if they were a goal."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from loopx.boundary.engine import Scanner
@@ -12,8 +13,9 @@ from loopx.session import Session
 from loopx.store import codec
 from loopx.store.redactor import Redactor
 from loopx.store.yamltext import BadText
+from loopx.text import Result, fields, paint, renders
 
-MOST_BYTES = 4 << 20
+MAX_BYTES = 4 << 20
 
 
 @request
@@ -24,20 +26,62 @@ class Source:
 @runs("session-runtime")
 def session_runtime(session: Session, request: Source) -> Projections:
     """Project another platform's session summaries as a goal. It needs no state and writes nothing."""
-    with files.located(request.file):
-        found = [each for _, each in files.json_objects(files.Reader(session).text(request.file, MOST_BYTES))]
-        if len(found) != 1:
+    summaries = _read(session, request.file)
+    repo = Repo.find(session.folder)
+    if repo:
+        redact = Redactor(repo).redact
+    else:
+        redact = Scanner().redact
+    # Redact before anything is clipped: the scanner would not recognise half of a secret.
+    return project(map_text(summaries, redact))
+
+
+def _read(session: Session, path: str) -> Summaries:
+    with files.located(path):
+        text = files.Reader(session).text(path, MAX_BYTES)
+        objects = [value for _, value in files.json_objects(text)]
+        if len(objects) != 1:
             raise BadText("expected one JSON object, with goal_id and lists of summaries")
-        if unknown := {*found[0]} - {*Summaries.__annotations__, "schema_version"}:
+        [given] = objects
+        unknown = set(given) - {*Summaries.__annotations__, "schema_version"}
+        if unknown:
             # A misspelt `approvals` would otherwise read as "nothing is pending".
             raise BadText(f"{min(unknown)} is not one of {', '.join(Summaries.__annotations__)}")
-        summaries = codec.validate(Summaries, _without_nulls(found[0]))
-    repo = Repo.find(session.call.project)
-    # Before anything is clipped: the scanner would not know half of a secret.
-    return project(map_text(summaries, Redactor(repo).redact if repo else Scanner().redact))
+        summaries: Summaries = codec.validate(Summaries, _without_nulls(given))
+    return summaries
 
 
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [*map(_without_nulls, value)] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    return value
+
+
+@renders("session-runtime")
+def render_projections(result: Result) -> Iterator[str]:
+    decision = result["quota_decision"]
+    first_screen = result["first_screen"]
+    colour = "yellow"
+    if decision["should_run"]:
+        colour = "green"
+    goal_id = paint(result["goal_state"]["goal_id"], "bold")
+    yield f"{goal_id}  {paint(decision['state'], colour)}  {decision['reason']}"
+    shown = {
+        "waiting_on": first_screen["waiting_on"],
+        "gate": _labelled(result["operator_gate"]),
+        "last_validated": _labelled(first_screen["last_validated"]),
+        "blocker": _labelled(first_screen["blocker"]),
+        "reward": _labelled(result["human_reward"], "reward"),
+        "next_action": result["handoff_packet"]["next_action"],
+        "suggestion": (result["dreaming_proposal"] or {}).get("title"),
+    }
+    yield from fields(shown, indent="  ")
+
+
+def _labelled(item: Result | None, key: str = "summary") -> str | None:
+    """One of an item's fields, after its id."""
+    if not item:
+        return None
+    return f"{item['id']}  {item[key] or ''}"

@@ -19,14 +19,19 @@ _MARK_LINE = re.compile(rf"^.*{MARK} (\w+).*\n?", re.MULTILINE)
 
 
 class Edit(Protocol):
-    """A method raises ValueError if it cannot read the text."""
+    """Our part of one file. Each method raises ValueError if it cannot read the text."""
 
-    def state(self, text: str | None) -> State: ...
-    def put(self, text: str | None) -> str: ...
-    def remove(self, text: str) -> str | None: ...
+    def state(self, text: str | None) -> State:
+        """Whether our part is there, and up to date."""
+
+    def put(self, text: str | None) -> str:
+        """The text with our part added or brought up to date."""
+
+    def remove(self, text: str) -> str | None:
+        """The text without our part, or None if nothing is left."""
 
 
-class Whole:
+class WholeFile:
     """A file of ours. Its mark holds a digest of the rest, which tells an edit from an old version."""
 
     def __init__(self, content: str, comment: str) -> None:
@@ -36,12 +41,15 @@ class Whole:
     def state(self, text: str | None) -> State:
         if text is None:
             return "absent"
-        if not (mark := _MARK_LINE.search(text)):
+        mark = _MARK_LINE.search(text)
+        if not mark:
             return "foreign"
         rest = text[: mark.start()] + text[mark.end() :]
         if rest == self.content:
             return "current"
-        return "outdated" if mark[1] == digest(rest, size=12) else "edited"
+        if mark[1] == digest(rest, size=12):
+            return "outdated"
+        return "edited"
 
     def put(self, text: str | None) -> str:
         return self.content + self.mark
@@ -54,25 +62,37 @@ class TomlTable:
     """A table in the user's TOML file, from its header to our mark. The rest is never rewritten."""
 
     def __init__(self, content: str, *keys: str) -> None:
-        self.block = Whole(content, "# {}")
+        self.block = WholeFile(content, "# {}")
         self.keys = keys
         header = re.escape(content.partition("\n")[0])
         # It stops at any other header, so that a table added inside it is never taken for ours.
         self.pattern = re.compile(rf"(?:^\n)?^({header}\n(?:(?!\s*\[).*\n)*?.*{MARK}.*\n?)", re.MULTILINE)
 
     def state(self, text: str | None) -> State:
-        found: Any = tomllib.loads(text or "")
+        table = self._table(text or "")
+        match = self.pattern.search(text or "")
+        if not match:
+            if table is None:
+                return "absent"
+            return "foreign"
+        if table != self._table(match[1]):  # the user added keys after our mark
+            return "edited"
+        return self.block.state(match[1])
+
+    def _table(self, text: str) -> Any:
+        """The value under our keys, or None."""
+        value: Any = tomllib.loads(text)
         for key in self.keys:
-            found = found.get(key) if isinstance(found, dict) else None
-        if match := self.pattern.search(text or ""):
-            state = self.block.state(match[1])
-            own = tomllib.loads(match[1])[self.keys[0]][self.keys[1]]
-            return state if found == own else "edited"
-        return "absent" if found is None else "foreign"
+            if not isinstance(value, dict):
+                return None
+            value = value.get(key)
+        return value
 
     def put(self, text: str | None) -> str:
-        rest = self.remove(text or "") or ""
-        text = (rest.removesuffix("\n") + "\n\n" if rest else "") + self.block.put(None)
+        rest = self.remove(text or "")
+        text = self.block.put(None)
+        if rest:
+            text = rest.removesuffix("\n") + "\n\n" + text
         try:
             tomllib.loads(text)
         except tomllib.TOMLDecodeError:  # the file was valid, and the position would be in our addition
@@ -98,23 +118,28 @@ class JsonEntries:
         self.give = give
 
     def state(self, text: str | None) -> State:
-        found = self._split(text)[1]
-        if found == self.wanted:
+        _, ours = self._split(text)
+        if ours == self.wanted:
             return "current"
-        if not found:
+        if not ours:
             return "absent"
-        return "outdated" if all(self.wanted.get(key) == found[key] for key in found) else "edited"
+        if all(self.wanted.get(key) == entry for key, entry in ours.items()):
+            return "outdated"
+        return "edited"
 
     def put(self, text: str | None) -> str:
-        rest = self._split(text)[0]
+        rest, _ = self._split(text)
         self.give(rest, copy.deepcopy(self.wanted))
         return _dump(rest, text)
 
     def remove(self, text: str) -> str | None:
-        rest = self._split(text)[0]
-        return _dump(rest, text) if rest else None
+        rest, _ = self._split(text)
+        if not rest:
+            return None
+        return _dump(rest, text)
 
     def _split(self, text: str | None) -> tuple[Any, Any]:
+        """The parsed file without our entries, and those entries."""
         settings = json.loads((text or "").strip() or "{}")
         try:
             return settings, self.take(settings)
@@ -123,17 +148,25 @@ class JsonEntries:
 
 
 def _dump(settings: Any, like: str | None) -> str:
-    indent = re.search(r"\n([ \t]+)", like or "")
-    return json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+    """JSON that is indented in the same way as the text `like`."""
+    indent = "  "
+    indented_line = re.search(r"\n([ \t]+)", like or "")
+    if indented_line:
+        indent = indented_line[1]
+    return json.dumps(settings, indent=indent, ensure_ascii=False) + "\n"
 
 
 def mcp_server(server: dict[str, Any]) -> JsonEntries:
+    """The entry `loopx` among the MCP servers."""
+
     def take(settings: Any) -> Any:
         servers = settings.get("mcpServers", {})
-        found = {"loopx": servers.pop("loopx")} if "loopx" in servers.keys() else {}  # noqa: SIM118
-        if found and not servers:
+        if "loopx" not in servers.keys():  # noqa: SIM118 - a list or a string must fail as a bad layout
+            return {}
+        ours = {"loopx": servers.pop("loopx")}
+        if not servers:
             del settings["mcpServers"]
-        return found
+        return ours
 
     def give(settings: Any, ours: Any) -> None:
         settings.setdefault("mcpServers", {}).update(ours)
@@ -141,24 +174,26 @@ def mcp_server(server: dict[str, Any]) -> JsonEntries:
     return JsonEntries({"loopx": server}, take, give)
 
 
-def hooks(handlers: dict[str, dict[str, Any]], sign: str) -> JsonEntries:
-    """One handler for each event. Ours have `sign` in their command."""
+def hooks(handlers: dict[str, dict[str, Any]], signature: str) -> JsonEntries:
+    """One handler for each event. Ours have `signature` in their command."""
 
     def take(settings: Any) -> Any:
-        found = {}
+        ours = {}
         events = settings.get("hooks", {})
         for event, groups in list(events.items()):
             for group in groups[:]:
-                for handler in [each for each in group.get("hooks", ()) if sign in each.get("command", "")]:
-                    found[event] = handler
+                for handler in list(group.get("hooks", ())):
+                    if signature not in handler.get("command", ""):
+                        continue
+                    ours[event] = handler
                     group["hooks"].remove(handler)
                     if not group["hooks"]:
                         groups.remove(group)
-            if event in found and not groups:
+            if event in ours and not groups:
                 del events[event]
-        if found and not events:
+        if ours and not events:
             del settings["hooks"]
-        return found
+        return ours
 
     def give(settings: Any, ours: Any) -> None:
         for event, handler in ours.items():

@@ -1,9 +1,8 @@
-"""What each host gets, by path in the project."""
+"""The files that an adapter or the skills put in a project, by path."""
 
 from loopx.hosts import edits
-from loopx.hosts.edits import Edit, Whole
-from loopx.hosts.packets import REPORTS
-from loopx.hosts.surfaces import HOSTS
+from loopx.hosts.edits import Edit, WholeFile
+from loopx.hosts.surfaces import HOSTS, REPORTS
 from loopx.hosts.template import render
 
 Files = dict[str, Edit]
@@ -25,17 +24,20 @@ ARGUMENTS = {
 }
 
 
-def _markdown(template: str, **values: str) -> Whole:
-    return Whole(render(template, **values), "<!-- {} -->")
+def _markdown(template: str, **values: str) -> WholeFile:
+    return WholeFile(render(template, **values), "<!-- {} -->")
 
 
-def _script(template: str) -> Whole:
-    return Whole(render(template), "// {}")
+def _script(template: str) -> WholeFile:
+    return WholeFile(render(template), "// {}")
 
 
 def _command(surface: str, name: str, template: str) -> Files:
-    # The user starts these, never the model; nor should a host that reads another's folder offer them.
-    skill = f"name: {name}\ndisable-model-invocation: true\n" if HOSTS[surface].hooked else ""
+    """The file that gives a host one slash command."""
+    skill = ""
+    if HOSTS[surface].hooked:
+        # The user starts these, never the model; nor should a host that reads another's folder offer them.
+        skill = f"name: {name}\ndisable-model-invocation: true\n"
     values = {"surface": surface, "prefix": HOSTS[surface].prefix, "arguments": ARGUMENTS[surface]}
     return {COMMAND_PATHS[surface].format(name): _markdown(f"commands/{template}.md", skill=skill, **values)}
 
@@ -48,6 +50,7 @@ def _hooks(surface: str) -> Edit:
 
 
 def adapter(surface: str) -> Files:
+    """The files that give a host its commands and its loop."""
     files: Files
     if surface == "pi":
         files = {
@@ -79,6 +82,7 @@ def adapter(surface: str) -> Files:
 
 
 def skills(*surfaces: str) -> Files:
+    """The skills for these hosts. Hosts that read the same folder share one copy."""
     routine = render("routine.md", identity="--goal-id GOAL --agent-id AGENT").strip()
     return {
         f"{SKILL_FOLDERS[surface]}/{name}/SKILL.md": _markdown(f"skills/{name}.md", routine=routine)

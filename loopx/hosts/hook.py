@@ -2,20 +2,13 @@
 
 import json
 import os
-import sys
 from typing import Any, NamedTuple
 
-from typing_extensions import TypedDict
-
 from loopx import local
-from loopx.errors import LoopxError, UsageError
-from loopx.git import Repo, read_text
+from loopx.git import read_text
 from loopx.hosts import surfaces
-from loopx.hosts.briefing import Briefing, brief
-from loopx.hosts.packets import HOST_HELP, standing
-from loopx.hosts.surfaces import HOSTS, SCRATCH, Installable
-from loopx.kernel.operation import option, request, runs
-from loopx.kernel.requests import Capable
+from loopx.hosts.briefing import Briefing, brief, overview
+from loopx.hosts.surfaces import SCRATCH
 from loopx.model.record import digest
 from loopx.session import Session
 
@@ -23,11 +16,11 @@ CONTINUE = "LoopX says to continue. Take one turn."
 RECENT_COMMITS = 200
 NOT_PROGRESS = {"todo claim", "todo release", "task-lease acquire", "task-lease renew", "task-lease release"}
 # Quota bounds the loop only if turns spend it, and Codex has no cap of its own.
-MOST_UNPAID = 3
+MAX_UNPAID_TURNS = 3
 
 
 class Binding(NamedTuple):
-    """A session's place in the loop."""
+    """The goal and agent that a host session works as, and how far its loop has come."""
 
     goal_id: str | None
     agent_id: str | None
@@ -37,8 +30,8 @@ class Binding(NamedTuple):
     unpaid: int = 0  # turns since it last spent a slot
 
 
-class Seat:
-    """Where one session's binding is kept."""
+class BindingFile:
+    """The file in the scratch folder that keeps one host session's binding."""
 
     def __init__(self, session: Session, surface: str, session_id: str) -> None:
         self.root = session.repo.root
@@ -55,111 +48,90 @@ class Seat:
         local.write(self.path, json.dumps(binding._asdict()))
 
 
-@request
-class Activate(Capable):
-    surface: Installable | None = option(HOST_HELP, default=None)
-
-
-@runs("host activate")
-def activate(session: Session, request: Activate) -> Briefing:
-    """Put this Claude Code or Codex session in a goal's loop, or back in the one that it was in."""
-    surface = surfaces.detect(request.surface)
-    host = HOSTS.get(surface)
-    if not (host and host.hooked and (session_id := os.environ.get(host.marker))):
-        raise UsageError(
-            "no_host_session",
-            "This is not the shell of a Claude Code or Codex session.",
-            "Type `/loopx resume` in the host. Pi and OpenCode use the tool loopx_goal_activate.",
-        )
-    seat, call = Seat(session, surface, session_id), session.call
-    old = seat.load()
-    if old is None or call.goal_id not in (None, old.goal_id):
-        old = Binding(call.goal_id, None)
-    capabilities = request.available_capabilities or tuple(old.capabilities)
-    bound = session.child(goal_id=old.goal_id, agent_id=call.agent_id or old.agent_id)
-    found = brief(bound, surface, capabilities)
-    agent = found["agent_id"] or bound.context().agent()
-    seat.save(Binding(found["goal_id"], agent, capabilities, seen=session.store.tip().revision))
-    return found
-
-
-@request
-class Hook:
-    surface: Installable = option("The host that calls.")
-
-
-class Answer(TypedDict):
-    output: dict[str, Any]
-
-
-@runs("host hook")
-def hook(session: Session, request: Hook) -> Answer:
-    """Answer a SessionStart, UserPromptSubmit or Stop hook, whose JSON is on stdin. It always exits 0."""
-    try:
-        event = json.loads(sys.stdin.buffer.read())
-        # Under `loopx run` the driver owns the loop.
-        if os.environ.get("LOOPX_TURN") or not (repo := Repo.find(session.folder or event.get("cwd"))):
-            return {"output": {}}
-        session = session.child(project=repo.root)
-        return {"output": _answer(session, request.surface, event) if session.store.tip().revision else {}}
-    except LoopxError as error:
-        failure = error
-    except Exception as bug:  # whatever the host sent, the session must be able to go on, or to end
-        failure = LoopxError("hook_failed", f"{type(bug).__name__}: {bug}.", "See `loopx doctor`.")
-    session.safe(failure)
-    return {"output": {"systemMessage": f"LoopX's hook did nothing. {failure.message} {failure.hint}"}}
-
-
-def _answer(session: Session, surface: str, event: dict[str, Any]) -> dict[str, Any]:
-    name, tip = event["hook_event_name"], session.store.tip().revision
-    seat = Seat(session, surface, event["session_id"])
-    # A host that was started with LOOPX_AGENT_ID is that agent, with no need to activate.
+def activate(session: Session, surface: str, session_id: str, capabilities: tuple[str, ...]) -> Briefing:
+    """Bind a host session to a goal and an agent. What the call leaves out comes from its last binding."""
+    binding_file = BindingFile(session, surface, session_id)
     call = session.call
-    binding = seat.load() or (Binding(call.goal_id, call.agent_id) if call.agent_id else None)
+    previous = binding_file.load()
+    if previous is None or call.goal_id not in (None, previous.goal_id):
+        previous = Binding(call.goal_id, None)
+    capabilities = capabilities or tuple(previous.capabilities)
+    bound = session.child(goal_id=previous.goal_id, agent_id=call.agent_id or previous.agent_id)
+    briefing = brief(bound, surface, capabilities)
+    agent = briefing["agent_id"] or bound.context().agent()
+    binding_file.save(Binding(briefing["goal_id"], agent, capabilities, seen=session.store.tip().revision))
+    return briefing
+
+
+def answer(session: Session, surface: str, event: dict[str, Any]) -> dict[str, Any]:
+    """The output for one hook event, in the host's format."""
+    name = event["hook_event_name"]
+    tip = session.store.tip().revision
+    call = session.call
+    binding_file = BindingFile(session, surface, event["session_id"])
+    binding = binding_file.load()
+    if binding is None and call.agent_id:
+        # A host that was started with LOOPX_AGENT_ID is that agent, with no need to activate.
+        binding = Binding(call.goal_id, call.agent_id)
     if binding:
         session = session.child(goal_id=binding.goal_id, agent_id=binding.agent_id)
     if name == "SessionStart" and session.context().state.goal_ids():
         if binding and binding.seen is None:
-            seat.save(binding._replace(seen=tip))
+            binding_file.save(binding._replace(seen=tip))
         context = _opening(session, surface, binding)
         return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}
     if binding is None or not binding.active:
         return {}
     if name == "UserPromptSubmit" and CONTINUE not in event["prompt"]:
-        seat.save(binding._replace(active=bool(call.agent_id), seen=tip, unpaid=0))
-    return _stop(session, surface, seat, binding) if name == "Stop" else {}
+        # The user typed this. It pauses the loop, unless the host was started as an agent.
+        binding_file.save(binding._replace(active=bool(call.agent_id), seen=tip, unpaid=0))
+    if name == "Stop":
+        return _stop(session, surface, binding_file, binding)
+    return {}
 
 
 def _opening(session: Session, surface: str, binding: Binding | None) -> str:
-    found = brief(session, surface, tuple(binding.capabilities)) if binding else standing(session, surface)
-    text = found if isinstance(found, str) else found["briefing"]
-    if binding and binding.active:
-        return text
-    return (
-        f"For reference: act on this only if the user asks ({surfaces.prefix(surface)}loopx resume).\n{text}"
-    )
+    """The context for a session that starts. Only one that is in the loop is told to act on it."""
+    if binding:
+        text = brief(session, surface, tuple(binding.capabilities))["briefing"]
+        if binding.active:
+            return text
+    else:
+        text = overview(session, surface).text
+    resume = f"{surfaces.prefix(surface)}loopx resume"
+    return f"For reference: act on this only if the user asks ({resume}).\n{text}"
 
 
-def _stop(session: Session, surface: str, seat: Seat, binding: Binding) -> dict[str, Any]:
+def _stop(session: Session, surface: str, binding_file: BindingFile, binding: Binding) -> dict[str, Any]:
+    """At the end of a turn, either keep the host going or let it stop and say why."""
     tip = str(session.store.tip().revision)
-    done = _operations(session, binding, tip) - NOT_PROGRESS
-    unpaid = 0 if "quota spend-slot" in done else binding.unpaid + 1
+    progress = _operations(session, binding, tip) - NOT_PROGRESS
+    unpaid = binding.unpaid + 1
+    if "quota spend-slot" in progress:
+        unpaid = 0
     # Saved first: if it cannot be, the same progress would count again and again.
-    seat.save(binding._replace(seen=tip, unpaid=unpaid))
-    found = brief(session, surface, tuple(binding.capabilities))
-    again = f"Type {surfaces.prefix(surface)}loopx resume to go on."
-    if not found["should_run"]:
-        said = "the goal is finished." if found["state"] == "terminal" else f"{found['state']}. {again}"
-        return {"systemMessage": f"LoopX stopped: {said}"}
-    if not done or unpaid > MOST_UNPAID:
-        why = f"{unpaid} turns spent no slot" if done else "this turn recorded no progress"
-        return {"systemMessage": f"LoopX stopped: {why}. {again}"}
-    return {"decision": "block", "reason": f"{CONTINUE}\n{found['briefing']}"}
+    binding_file.save(binding._replace(seen=tip, unpaid=unpaid))
+    briefing = brief(session, surface, tuple(binding.capabilities))
+    if not briefing["should_run"]:
+        if briefing["state"] == "terminal":
+            return {"systemMessage": "LoopX stopped: the goal is finished."}
+        reason = briefing["state"]
+    elif not progress:
+        reason = "this turn recorded no progress"
+    elif unpaid > MAX_UNPAID_TURNS:
+        reason = f"{unpaid} turns spent no slot"
+    else:
+        return {"decision": "block", "reason": f"{CONTINUE}\n{briefing['briefing']}"}
+    return {
+        "systemMessage": f"LoopX stopped: {reason}. Type {surfaces.prefix(surface)}loopx resume to go on."
+    }
 
 
 def _operations(session: Session, binding: Binding, tip: str) -> set[str]:
     """What this agent, and no peer, has committed since its turn began."""
-    since = [f"^{binding.seen}"] if binding.seen else []
+    since = []
+    if binding.seen:
+        since.append(f"^{binding.seen}")
     fields = "%x09".join(
         f"%(trailers:key=Loopx-{key},valueonly,separator=%x2C)" for key in ("Actor", "Operation")
     )

@@ -1,6 +1,7 @@
 """`mcp`."""
 
 import os
+from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
@@ -8,6 +9,7 @@ from loopx.errors import Unavailable
 from loopx.hosts.surfaces import ADD_MCP
 from loopx.kernel.operation import Nothing, runs
 from loopx.session import Session
+from loopx.text import Result, renders
 
 
 @runs("mcp")
@@ -25,3 +27,9 @@ def mcp(session: Session, request: Nothing) -> dict[str, Any]:
     project = session.folder or os.environ.get("CLAUDE_PROJECT_DIR")
     server.serve(tools.Door(project=project, goal_id=call.goal_id, agent_id=call.agent_id))
     return {}
+
+
+@renders("mcp")
+def render_nothing(result: Result) -> Iterator[str]:
+    """Stdout belongs to the protocol."""
+    yield from ()

@@ -27,20 +27,30 @@ class Suggestion(NamedTuple):
 
 
 def derive(state: State, goal_id: str, runs: Sequence[Run]) -> list[Suggestion]:
-    """Best first: by priority, then by how many runs back it. `runs` are newest first."""
-    todos, document = state.todos(goal_id), state.document(goal_id)
-    planned = {_words(todo.title) for todo in todos}
-    found = [
-        *_troubles(todos, runs),
-        *_churn(runs),
-        *_leads(runs),
-        *_lessons(runs, document.text if document else ""),
+    """What `runs`, newest first, suggest. It is ranked by priority, then by the amount of evidence."""
+    todos = state.todos(goal_id)
+    document = state.document(goal_id)
+    state_text = ""
+    if document:
+        state_text = document.text
+    planned = {_normalised(todo.title) for todo in todos}
+    candidates = [
+        *_stuck_todos(todos, runs),
+        *_churned_files(runs),
+        *_follow_ups(runs),
+        *_unrecorded_lessons(runs, state_text),
     ]
-    fresh = {(each.kind, each.about): each for each in reversed(found) if _words(each.title) not in planned}
-    return sorted(fresh.values(), key=lambda each: (each.priority, -len(each.evidence), each.title))
+    unique = {}
+    for suggestion in reversed(candidates):  # reversed, so that the first of two duplicates wins
+        if _normalised(suggestion.title) not in planned:
+            unique[suggestion.kind, suggestion.about] = suggestion
+    return sorted(
+        unique.values(),
+        key=lambda suggestion: (suggestion.priority, -len(suggestion.evidence), suggestion.title),
+    )
 
 
-def _words(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(text.lower().split()).rstrip(".")
 
 
@@ -48,10 +58,12 @@ def _title(text: str) -> str:
     return clip(" ".join(text.split()))
 
 
-def _troubles(todos: Sequence[Todo], runs: Sequence[Run]) -> Iterator[Suggestion]:
+def _stuck_todos(todos: Sequence[Todo], runs: Sequence[Run]) -> Iterator[Suggestion]:
     """Open todos that keep failing, or that turns touch and do not move."""
     worked_on = {run.todo_id for run in runs}
-    for todo in (each for each in todos if each.todo_id in worked_on):
+    for todo in todos:
+        if todo.todo_id not in worked_on:
+            continue
         own = [run for run in runs if run.todo_id == todo.todo_id]
         failures = [run.run_id for run in own if failed(run)]
         idle = [run.run_id for run in own if run.delivery_outcome == "surface_only"]
@@ -65,7 +77,7 @@ def _troubles(todos: Sequence[Todo], runs: Sequence[Run]) -> Iterator[Suggestion
             yield Suggestion("archive_suggestion", todo.todo_id, title, "P3", idle, f"See {todo.todo_id}.")
 
 
-def _churn(runs: Sequence[Run]) -> Iterator[Suggestion]:
+def _churned_files(runs: Sequence[Run]) -> Iterator[Suggestion]:
     """Tests and build files that turn after turn had to edit."""
     edited = {run.run_id: run.turn.get("flagged", ()) for run in runs if run.turn}
     for path, times in Counter(path for paths in edited.values() for path in paths).items():
@@ -76,19 +88,24 @@ def _churn(runs: Sequence[Run]) -> Iterator[Suggestion]:
             )
 
 
-def _leads(runs: Sequence[Run]) -> Iterator[Suggestion]:
+def _follow_ups(runs: Sequence[Run]) -> Iterator[Suggestion]:
     """A person's follow-ups, and the last next action that each agent left outside a failed turn."""
-    last = {run.agent_id: run for run in reversed(runs) if run.next_action and not run.resume_contract}
-    said = [(run.reward.get("follow_up"), run, "P1") for run in runs if run.reward]
-    said += [(run.next_action, run, "P2") for run in last.values() if not failed(run)]
-    for text, run, priority in said:
+    last_by_agent = {
+        run.agent_id: run for run in reversed(runs) if run.next_action and not run.resume_contract
+    }
+    leads = [(run.reward.get("follow_up"), run, "P1") for run in runs if run.reward]
+    leads += [(run.next_action, run, "P2") for run in last_by_agent.values() if not failed(run)]
+    for text, run, priority in leads:
         if text and text.strip():
-            yield Suggestion("exploration_proposal", _words(text), _title(text), priority, [run.run_id])
+            yield Suggestion("exploration_proposal", _normalised(text), _title(text), priority, [run.run_id])
 
 
-def _lessons(runs: Sequence[Run], belief: str) -> Iterator[Suggestion]:
+def _unrecorded_lessons(runs: Sequence[Run], state_text: str) -> Iterator[Suggestion]:
+    """Lessons from rewards that STATE.md does not hold yet."""
     for run in runs:
-        lesson = run.reward.get("lesson_summary", "") if run.reward else ""
-        if _words(lesson) not in _words(belief):
+        if not run.reward:
+            continue
+        lesson = run.reward.get("lesson_summary", "")
+        if _normalised(lesson) not in _normalised(state_text):
             title = _title(f"Add this lesson to STATE.md: {lesson}")
-            yield Suggestion("memory_consolidation", _words(lesson), title, "P2", [run.run_id])
+            yield Suggestion("memory_consolidation", _normalised(lesson), title, "P2", [run.run_id])

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from loopx.capabilities.poll import Poll, poll, poll_due
+from loopx.capabilities.poll import poll_due
+from loopx.commands import capability
 from loopx.kernel.call import Call
 from loopx.session import Session
 from tests.capabilities.conftest import EXAMPLE
@@ -178,7 +179,7 @@ def test_an_extension_can_provide_for_a_built_in_capability(goal, install):
     todo = goal.add("After the merge", "--resume-when", "pr_merged:#7")
     goal.ok("extension", "enable", "odd")
     goal.ok("capability", "enable", "pr_watch", "--set", "provider=odd")
-    confined = Session(Call(project=str(goal.path)), confined=True).run(poll, Poll())
+    confined = Session(Call(project=str(goal.path)), confined=True).run(capability.run, capability.Poll())
     assert confined["capabilities"][0]["error"]["code"] == "confined"
     goal.ok("capability", "run")
     assert goal.should_run("a")["selected_todo"]["todo_id"] == todo

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,4 +13,6 @@ def test_the_loop_core_waits_retries_and_stops():
         ["node", "--test-reporter=tap", script], capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "# pass 12\n" in done.stdout
+    # Node also exits 0 when it ran no test, or skipped some.
+    totals = dict(re.findall(r"^# (tests|pass) (\d+)$", done.stdout, re.MULTILINE))
+    assert int(totals["pass"]) == int(totals["tests"]) > 0

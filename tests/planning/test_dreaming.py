@@ -12,7 +12,8 @@ def test_a_suggestion_is_advice_until_an_operator_promotes_it(goal):
     before = goal.tip
     added = goal.ok("dreaming", "add", "Try a cache", "--agent-id", "a")
     [card] = added["suggestions"]
-    assert added["contract"]["authority"] == "proposal_only_until_promoted"
+    assert goal.ok("todo", "list")["todos"] == []
+    assert goal.fails("todo", "claim", card["todo_id"], "--agent-id", "a")["code"] == "todo_not_found"
     assert (goal.tip, goal.should_run("a")["selected_todo"]) == (before, None)
     assert queue(goal) == [("open", "Try a cache")]
     assert goal.ok("dreaming", "add", "try a cache")["changed"] is False
