@@ -1,1 +1,1 @@
-"""The seam for domains: providers observe, capabilities propose, and only the kernel commits."""
+"""Domain plug-ins. A provider observes the outside world, and its capability proposes changes."""

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from loopx.capabilities.children import STATUSES, Child, Reconciled
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.tree import walk
+from loopx.model import layout
 from loopx.model.observation import Observation
 from loopx.model.record import digest
 from loopx.model.todo import Todo
@@ -17,7 +18,7 @@ from loopx.model.values import WORD, clip
 
 PROVIDER_BYTES = 2_048
 CONTEXT_BYTES = 3_072
-MOST_PROVIDERS = 8  # so that the context fits even when every one of them fails
+MAX_PROVIDERS = 8  # so that the context fits even when every one of them fails
 
 Phase = Annotated[Literal["before_plan", "before_delegate", "after_delegate_result"], WORD]
 
@@ -26,7 +27,7 @@ class Moment(NamedTuple):
     """What a provider may look at. `receipts` is None until a host has answered."""
 
     phase: str
-    facts: Eligibility
+    eligibility: Eligibility
     agent: str | None
     todo: Todo | None
     children: Sequence[Child] = ()
@@ -62,19 +63,23 @@ Provider = Callable[[Moment], Mapping[str, Any] | None]
 
 def agent_context(moment: Moment, providers: Mapping[str, Provider] | None = None) -> AgentContext | None:
     """The context from the goal's providers, or None if none has anything to say."""
-    asked = _providers(moment) if providers is None else providers
-    said: list[Contribution] = []
+    if providers is None:
+        providers = _providers(moment)
+    contributions: list[Contribution] = []
     failed: list[str] = []
-    for provider_id, provide in [*asked.items()][:MOST_PROVIDERS]:
+    for provider_id, provide in list(providers.items())[:MAX_PROVIDERS]:
         try:
-            if (offered := provide(moment)) is not None:
-                said.append(_contribution(provider_id, offered))
+            offered = provide(moment)
+            if offered is not None:
+                contributions.append(_contribution(provider_id, offered))
         except Exception:  # a provider's fault must not stop a turn, and its text may be private
             failed.append(provider_id)
-    if not said and not failed:
+    if not contributions and not failed:
         return None
-    while size(context := _assemble(moment, said, failed)) > CONTEXT_BYTES and said:
-        failed.append(said.pop()["provider_id"])
+    context = _assemble(moment, contributions, failed)
+    while size(context) > CONTEXT_BYTES and contributions:
+        failed.append(contributions.pop()["provider_id"])
+        context = _assemble(moment, contributions, failed)
     return context
 
 
@@ -84,61 +89,72 @@ def size(value: object) -> int:
 
 
 def _contribution(provider_id: str, offered: Mapping[str, Any]) -> Contribution:
-    found: Contribution = {
+    """A provider's answer, checked. Raises ValueError if it is malformed or too large."""
+    contribution: Contribution = {
         "provider_id": provider_id,
         "guidance": offered.get("guidance", []),
         "facts": offered.get("facts", {}),
         "source_refs": offered.get("source_refs", []),
     }
-    lists = found["guidance"], found["source_refs"]
-    if not (
-        {*offered} <= {"guidance", "facts", "source_refs"}
-        and all(isinstance(each, list) and all(isinstance(item, str) for item in each) for each in lists)
-        and isinstance(found["facts"], dict)
-        and all(isinstance(key, str) for key in found["facts"])
-        and size(found) <= PROVIDER_BYTES
-    ):
+    well_formed = (
+        set(offered) <= {"guidance", "facts", "source_refs"}
+        and _is_string_list(contribution["guidance"])
+        and _is_string_list(contribution["source_refs"])
+        and isinstance(contribution["facts"], dict)
+        and _is_string_list(list(contribution["facts"]))
+    )
+    if not well_formed or size(contribution) > PROVIDER_BYTES:
         raise ValueError("not a contribution")
-    return found
+    return contribution
 
 
-def _assemble(moment: Moment, said: list[Contribution], failed: list[str]) -> AgentContext:
-    scope = {
-        "goal_id": moment.facts.goal.goal_id,
-        "agent_id": moment.agent,
-        "todo_id": moment.todo.todo_id if moment.todo else None,
-    }
+def _is_string_list(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _assemble(moment: Moment, contributions: list[Contribution], failed: list[str]) -> AgentContext:
+    scope = {"goal_id": moment.eligibility.goal.goal_id, "agent_id": moment.agent, "todo_id": None}
+    if moment.todo:
+        scope["todo_id"] = moment.todo.todo_id
     return {
         "schema_version": "loopx_agent_context_v0",
-        "context_id": digest(moment.phase, scope, said, failed, size=32),
+        "context_id": digest(moment.phase, scope, contributions, failed, size=32),
         "phase": moment.phase,
         "scope": scope,
         "target": "coordinator",
         "authority": "guidance_only",
         "delivery": "projected",
-        "contributions": said,
-        "failures": [{"provider_id": each, "code": "context_provider_failed"} for each in failed],
+        "contributions": contributions,
+        "failures": [{"provider_id": name, "code": "context_provider_failed"} for name in failed],
     }
 
 
 def _providers(moment: Moment) -> dict[str, Provider]:
-    goal = moment.facts.goal
-    providers: dict[str, Provider] = {"multi_subagent": _multi_subagent} if goal.delegates else {}
+    goal = moment.eligibility.goal
+    providers: dict[str, Provider] = {}
+    if goal.delegates:
+        providers["multi_subagent"] = _multi_subagent
     if moment.phase == "before_plan" and goal.capabilities:
-        stored = walk(moment.facts.state.tree, f"goals/{goal.goal_id}/observations", Observation)
-        advice = sorted((each for each in stored if each.guidance), key=lambda each: each.subject)
+        stored = walk(moment.eligibility.state.tree, layout.observations_folder(goal.goal_id), Observation)
+        advice = sorted(
+            (observation for observation in stored if observation.guidance),
+            key=lambda observation: observation.subject,
+        )
         for capability in goal.capabilities:
-            if own := [each for each in advice if each.capability == capability]:
+            own = [observation for observation in advice if observation.capability == capability]
+            if own:
                 providers.setdefault(capability, partial(_observed, own))
     return providers
 
 
 def _observed(observations: list[Observation], _: Moment) -> dict[str, Any]:
-    """A capability speaks through what it last committed, so none of its code runs in a read."""
+    """The guidance in a capability's stored observations, so that none of its code runs in a read."""
     return {
-        "guidance": [line for each in observations for line in each.guidance],
-        "facts": {each.subject: each.facts for each in observations if each.facts},
-        "source_refs": [each.path for each in observations],
+        "guidance": [line for observation in observations for line in observation.guidance],
+        "facts": {
+            observation.subject: observation.facts for observation in observations if observation.facts
+        },
+        "source_refs": [observation.path for observation in observations],
     }
 
 
@@ -162,16 +178,18 @@ GUIDANCE = {
 
 
 def _multi_subagent(moment: Moment) -> dict[str, Any]:
-    goal = moment.facts.goal
+    """Guidance on child agents, for a goal that allows them."""
+    goal = moment.eligibility.goal
     facts: dict[str, Any] = {"max_children": goal.max_children}
     if moment.phase == "before_plan":
         facts["model"] = goal.model and clip(goal.model, 60)
-        facts["allowed_domains"] = [clip(each, 30) for each in goal.allowed_domains[:8]]
+        facts["allowed_domains"] = [clip(domain, 30) for domain in goal.allowed_domains[:8]]
         facts["allowed_domain_count"] = len(goal.allowed_domains)
     elif moment.phase == "before_delegate":
         facts["admitted_count"] = len(moment.children)
-    elif receipts := moment.receipts:
-        statuses = [each["status"] for each in receipts["receipts"]]
+    elif moment.receipts:
+        receipts = moment.receipts
+        statuses = [receipt["status"] for receipt in receipts["receipts"]]
         facts.update({key: value for key, value in receipts.items() if key != "receipts"})
         facts.update({f"{status}_count": statuses.count(status) for status in STATUSES})
     return {"guidance": GUIDANCE[moment.phase], "facts": facts, "source_refs": [goal.path]}

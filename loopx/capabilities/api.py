@@ -81,7 +81,7 @@ KINDS = {kind: name for name, kind in TRANSITIONS.items()}
 
 @dataclass(frozen=True)
 class Setting:
-    """With no default, it must be given when the capability is enabled."""
+    """A value that a goal gives a capability. One with no default is required."""
 
     name: Name
     help: Line
@@ -90,13 +90,13 @@ class Setting:
 
 @dataclass(frozen=True)
 class Capability:
-    """A promise to the user. `decide` checks what a provider saw, and says what should change."""
+    """A feature that a goal can switch on. `decide` turns what a provider saw into transitions."""
 
     id: str
     summary: str
     decide: Callable[[View, Any], Iterable[Transition]] | None = None
     settings: Sequence[Setting] = ()
-    every: float = 300  # seconds between the looks of `loopx run`
+    every: float = 300  # seconds between polls by `loopx run`
 
 
 @dataclass(frozen=True)

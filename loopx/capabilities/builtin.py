@@ -11,11 +11,13 @@ from loopx.errors import Refused
 from loopx.store.codec import validate
 from loopx.store.yamltext import BadText
 
-MOST_FILES = 10_000
+MAX_FILES = 10_000
 
 
 @dataclass(frozen=True)
 class BuiltIn(Capability):
+    """A capability that ships with LoopX, and runs in its process."""
+
     report: Callable[[View], Mapping[str, Any]] | None = None  # for `capability show`; reads only the state
     check: Callable[[Mapping[str, str]], object] | None = None  # raises ValueError for bad settings
     subjects: Sequence[str] = ()  # kinds of subject that it owns, besides its id
@@ -23,7 +25,7 @@ class BuiltIn(Capability):
 
 
 def checked(kind: Any, data: object, source: str = "The provider's answer") -> Any:
-    """Outside data as a `kind`."""
+    """Validate outside data as the type `kind`. `source` names the data in the error."""
     try:
         return validate(kind, data)
     except BadText as error:
@@ -32,7 +34,7 @@ def checked(kind: Any, data: object, source: str = "The provider's answer") -> A
 
 
 def inside(folder: str) -> str:
-    """A folder setting. It comes from shared state, so it may not point outside the project."""
+    """Refuse a folder setting that points outside the project, since it comes from shared state."""
     if folder.startswith(("/", "~")) or ".." in folder.split("/"):
         raise ValueError("folder: give a path inside the project, relative to its root")
     return folder
@@ -42,7 +44,11 @@ def files(folder: str) -> list[Path] | None:
     """The files directly in a folder, less hidden ones and editors' backups. None if it is missing."""
     if not os.path.isdir(folder):
         return None
-    found = [each for each in Path(folder).iterdir() if each.name[0] != "." and each.name[-1] != "~"]
-    if len(found) > MOST_FILES:
-        raise Refused("too_many_files", f"The folder has over {MOST_FILES:,} files.", "Move old ones away.")
-    return sorted(each for each in found if each.is_file())
+    paths = [
+        path
+        for path in Path(folder).iterdir()
+        if not path.name.startswith(".") and not path.name.endswith("~")
+    ]
+    if len(paths) > MAX_FILES:
+        raise Refused("too_many_files", f"The folder has over {MAX_FILES:,} files.", "Move old ones away.")
+    return sorted(path for path in paths if path.is_file())

@@ -1,4 +1,4 @@
-"""Which child operations a coordinator may start, and what became of them."""
+"""Child agents: which ones a coordinator may start, and what became of them."""
 
 from collections.abc import Callable, Sequence
 
@@ -36,33 +36,41 @@ class Reconciled(TypedDict):
     receipts: list[Receipt]
 
 
-def admit(facts: Eligibility, agent: str | None, todo: Todo | None) -> list[Child]:
-    """The runnable todos of the agent's lane that children may take up during its turn on `todo`.
+def admit(eligibility: Eligibility, agent: str | None, todo: Todo | None) -> list[Child]:
+    """The agent's runnable todos that children may take up during its turn on `todo`.
 
     The turn holds `todo` alone. So only a part of it, within its write scope and clear of the other
     children's, may write; any other child investigates and reports.
     """
-    goal = facts.goal
-    if not goal.delegates or todo is None or facts.hold(todo, agent):
+    goal = eligibility.goal
+    if not goal.delegates or todo is None or eligibility.hold(todo, agent):
         return []
     children: list[Child] = []
-    for each in sorted(facts.lane(agent), key=lambda each: each.parent != todo.todo_id):
-        domains = (kind for kind in (each.action_kind, *each.labels) if kind)
-        domain = next((d for d in domains if not goal.allowed_domains or d in goal.allowed_domains), None)
-        if each.todo_id == todo.todo_id or (goal.allowed_domains and not domain):
+    parts_first = sorted(eligibility.lane(agent), key=lambda candidate: candidate.parent != todo.todo_id)
+    for candidate in parts_first:
+        domain = _domain(candidate, goal.allowed_domains)
+        if candidate.todo_id == todo.todo_id or (goal.allowed_domains and not domain):
             continue
-        if each.cadence or each.awaiting_validation or each.preempts or facts.work_hold(each, agent):
+        if (
+            candidate.cadence
+            or candidate.awaiting_validation
+            or candidate.preempts
+            or eligibility.work_hold(candidate, agent)
+        ):
             continue
-        limit = scopes.narrowed(goal.write_scopes, todo.write_scopes)
-        writable = scopes.narrowed(limit, each.write_scopes)
-        writes = _may_write(each, todo, children)
+        access = "read_only"
+        writable: Sequence[str] = ()
+        if _may_write(candidate, todo, children):
+            access = "write"
+            limit = scopes.narrowed(goal.write_scopes, todo.write_scopes)
+            writable = scopes.narrowed(limit, candidate.write_scopes)
         children.append(
             {
-                "child_id": each.todo_id,
-                "title": clip(each.title),
+                "child_id": candidate.todo_id,
+                "title": clip(candidate.title),
                 "domain": domain,
-                "access": "write" if writes else "read_only",
-                "write_scopes": list(writable) if writes else [],
+                "access": access,
+                "write_scopes": list(writable),
                 "model": goal.model,
             }
         )
@@ -71,8 +79,16 @@ def admit(facts: Eligibility, agent: str | None, todo: Todo | None) -> list[Chil
     return children
 
 
+def _domain(todo: Todo, allowed: Sequence[str]) -> str | None:
+    """The todo's action kind or first label that is allowed. An empty `allowed` allows any."""
+    for kind in (todo.action_kind, *todo.labels):
+        if kind and (not allowed or kind in allowed):
+            return kind
+    return None
+
+
 def _may_write(part: Todo, whole: Todo, siblings: Sequence[Child]) -> bool:
-    writers = (each["write_scopes"] for each in siblings if each["access"] == "write")
+    writers = (sibling["write_scopes"] for sibling in siblings if sibling["access"] == "write")
     return (
         part.parent == whole.todo_id
         and not scopes.outside(whole.write_scopes, scopes.included(part.write_scopes) or ("**",))
@@ -85,25 +101,29 @@ def reconcile(children: Sequence[Child], returned: object, redact: Callable[[str
 
     A receipt that is malformed, repeated or for a child that was not admitted is surplus.
     """
-    offered = returned if isinstance(returned, list) else [] if returned is None else [returned]
+    offered: list[object] = []
+    if isinstance(returned, list):
+        offered = returned
+    elif returned is not None:
+        offered = [returned]
     admitted = [child["child_id"] for child in children]
-    found: dict[str, Receipt] = {}
-    for each in offered:
-        if isinstance(each, dict) and each.get("child_id") in admitted and each.get("status") in STATUSES:
-            summary = _summary(each.get("summary"), redact)
-            receipt: Receipt = {"child_id": each["child_id"], "status": each["status"], "summary": summary}
-            found.setdefault(each["child_id"], receipt)
+    receipts: dict[str, Receipt] = {}
+    for item in offered:
+        if isinstance(item, dict) and item.get("child_id") in admitted and item.get("status") in STATUSES:
+            summary = _summary(item.get("summary"), redact)
+            receipt: Receipt = {"child_id": item["child_id"], "status": item["status"], "summary": summary}
+            receipts.setdefault(item["child_id"], receipt)
     return {
         "admitted_count": len(admitted),
-        "missing_count": len(admitted) - len(found),
-        "surplus_count": len(offered) - len(found),
-        "receipts": [found[child_id] for child_id in admitted if child_id in found],
+        "missing_count": len(admitted) - len(receipts),
+        "surplus_count": len(offered) - len(receipts),
+        "receipts": [receipts[child_id] for child_id in admitted if child_id in receipts],
     }
 
 
-def _summary(said: object, redact: Callable[[str], str]) -> str | None:
+def _summary(value: object, redact: Callable[[str], str]) -> str | None:
     try:
-        return clip(redact(line(said)), 500)
+        return clip(redact(line(value)), 500)
     except ValueError:
         return None
 

@@ -15,21 +15,28 @@ from loopx.capabilities.builtin import BuiltIn, checked, files, inside
 from loopx.errors import Refused
 
 WINNER = "experiment_board:winner"
-MOST_BYTES = 1 << 20
+MAX_BYTES = 1 << 20
 _COMPARE = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _GUARDRAIL = re.compile(r"([^<>=]+?)\s*(<=|>=|<|>)\s*(baseline|[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.I)
 Metrics = Mapping[str, float]
 
 
 class Guardrail(NamedTuple):
+    """A limit on one metric, such as `p95_ms<=120`. The bound is a number or the word `baseline`."""
+
     metric: str
     sign: str
     bound: str
 
     def holds(self, result: Metrics, baseline: Metrics) -> bool:
         """A figure that was not measured does not pass."""
-        bound = baseline.get(self.metric) if self.bound.lower() == "baseline" else float(self.bound)
-        return bound is not None and self.metric in result and _COMPARE[self.sign](result[self.metric], bound)
+        if self.bound.lower() == "baseline":
+            bound = baseline.get(self.metric)
+        else:
+            bound = float(self.bound)
+        if bound is None or self.metric not in result:
+            return False
+        return bool(_COMPARE[self.sign](result[self.metric], bound))
 
 
 class Row(TypedDict):
@@ -40,15 +47,18 @@ class Row(TypedDict):
 
 
 def guardrails(settings: Mapping[str, str]) -> list[Guardrail]:
-    found = []
-    for spelt in filter(None, map(str.strip, settings["guardrails"].split(","))):
-        if not (match := _GUARDRAIL.fullmatch(spelt)):
-            raise ValueError(f"guardrails: cannot read {spelt!r}; write p95_ms<=120 or recall>=baseline")
-        found.append(Guardrail(*match.groups()))
-    return found
+    """Parse the setting `guardrails`."""
+    parsed = []
+    for text in filter(None, map(str.strip, settings["guardrails"].split(","))):
+        match = _GUARDRAIL.fullmatch(text)
+        if not match:
+            raise ValueError(f"guardrails: cannot read {text!r}; write p95_ms<=120 or recall>=baseline")
+        parsed.append(Guardrail(*match.groups()))
+    return parsed
 
 
 def check(settings: Mapping[str, str]) -> None:
+    """Raise ValueError for a setting that cannot be used."""
     if settings["direction"] not in ("higher", "lower"):
         raise ValueError("direction: write higher or lower")
     inside(settings["folder"])
@@ -57,54 +67,64 @@ def check(settings: Mapping[str, str]) -> None:
 
 def observe(view: View) -> dict[str, Any]:
     """One JSON object of figures for each experiment, named after its file."""
-    found = {}
+    results = {}
     for path in files(os.path.join(view.root, view.settings["folder"])) or ():
         if path.suffix.lower() == ".json":
             try:
-                if path.stat().st_size > MOST_BYTES:
+                if path.stat().st_size > MAX_BYTES:
                     raise ValueError("it is over 1 MB")
-                found[path.stem] = json.loads(path.read_bytes())
+                results[path.stem] = json.loads(path.read_bytes())
             except ValueError as error:
                 message = f"Cannot read {path.name}: {error}."
                 raise Refused("bad_observation", message, 'Write it as {"metric": 0.93}.') from None
-    return found
+    return results
 
 
 def _figures(values: Mapping[str, object]) -> dict[str, float]:
     """The finite numbers among the values, quoted or not."""
-    found = {}
+    numbers = {}
     for name, value in values.items():
         try:
-            found[name] = float(str(value))
+            numbers[name] = float(str(value))
         except ValueError:
             continue
-    return {name: value for name, value in found.items() if math.isfinite(value)}
+    return {name: value for name, value in numbers.items() if math.isfinite(value)}
 
 
 def _stored(view: View) -> dict[str, Metrics]:
-    own = ((s, facts) for s, facts in view.observations.items() if s.startswith("experiment:"))
-    return {subject.partition(":")[2]: _figures(facts) for subject, facts in own}
+    """The figures that were observed earlier, by experiment."""
+    results: dict[str, Metrics] = {}
+    for subject, facts in view.observations.items():
+        if subject.startswith("experiment:"):
+            results[subject.removeprefix("experiment:")] = _figures(facts)
+    return results
 
 
 def rank(results: Mapping[str, Metrics], settings: Mapping[str, str]) -> list[Row]:
     """Best first. The winner is the best result that beats the baseline and keeps every guardrail."""
-    metric, sign = settings["metric"], 1 if settings["direction"] == "higher" else -1
-    baseline, rails = results.get(settings["baseline"], {}), guardrails(settings)
-    order = sorted(results, key=lambda name: (-sign * results[name].get(metric, -sign * math.inf), name))
+    metric = settings["metric"]
+    sign = {"higher": 1, "lower": -1}[settings["direction"]]
+    baseline = results.get(settings["baseline"], {})
+    rails = guardrails(settings)
+    worst = -sign * math.inf  # a result without the metric goes last
+    order = sorted(results, key=lambda name: (-sign * results[name].get(metric, worst), name))
     rows: list[Row] = []
     for name in order:
         value = results[name].get(metric)
         broken = ["".join(rail) for rail in rails if not rail.holds(results[name], baseline)]
         if name == settings["baseline"]:
-            verdict, broken = "baseline", []
+            verdict = "baseline"
+            broken = []
         elif value is None or metric not in baseline:
             verdict = "not_comparable"
         elif broken:
             verdict = "breaks_guardrail"
         elif sign * value <= sign * baseline[metric]:
             verdict = "no_better"
+        elif _winner(rows) is None:
+            verdict = "winner"
         else:
-            verdict = "better" if any(row["verdict"] == "winner" for row in rows) else "winner"
+            verdict = "better"
         rows.append({"experiment": name, "value": value, "verdict": verdict, "broken": broken})
     return rows
 
@@ -114,10 +134,12 @@ def _winner(rows: list[Row]) -> str | None:
 
 
 def decide(view: View, seen: object) -> Iterator[Transition]:
+    """Record each experiment's figures, and the winner if there is one."""
     fresh = {name: _figures(values) for name, values in checked(dict[str, dict[str, Any]], seen).items()}
     for name, figures in fresh.items():
         yield Observe(f"experiment:{name}", {metric: repr(value) for metric, value in figures.items()})
-    if winner := _winner(rank({**_stored(view), **fresh}, view.settings)):
+    winner = _winner(rank({**_stored(view), **fresh}, view.settings))
+    if winner:
         advice = f"Experiment {winner} leads on {view.settings['metric']} and keeps every guardrail."
         yield Observe(WINNER, {"experiment": winner}, (advice,))
     else:
@@ -125,12 +147,15 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
 
 
 def report(view: View) -> dict[str, Any]:
+    """The ranked experiments."""
     rows = rank(_stored(view), view.settings)
-    compared = any(row["verdict"] not in ("baseline", "not_comparable") for row in rows)
+    waiting_on = None
+    if all(row["verdict"] in ("baseline", "not_comparable") for row in rows):
+        waiting_on = "external_evidence"
     return {
         "primary_metric": view.settings["metric"],
         "winner": _winner(rows),
-        "waiting_on": None if compared else "external_evidence",
+        "waiting_on": waiting_on,
         "experiments": rows,
     }
 

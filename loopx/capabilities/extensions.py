@@ -20,8 +20,9 @@ from loopx.model.values import MANY, Amount, Count, Line, Lines, Name, Text
 
 GROUP = "loopx.extensions"
 LOAD_SECONDS = 20
-MOST_SECONDS = 600
-MOST_BYTES = 1 << 20
+MAX_SECONDS = 600
+MAX_BYTES = 1 << 20
+_HINT = "Nothing was changed. Fix or upgrade it, then enable it again; or use `loopx extension disable`."
 
 
 class Package(NamedTuple):
@@ -69,48 +70,47 @@ class Grant(TypedDict):
 
 
 def installed() -> dict[str, Package]:
+    """The installed extensions, by id."""
     from importlib.metadata import entry_points
 
-    found = (
-        Package(
-            each.name,
-            each.dist.name,
-            each.dist.version,
-            str(each.dist.metadata.json.get("summary", "")),
-            each.value,
-        )
-        for each in entry_points(group=GROUP)
-        if each.dist
-    )
-    return {each.extension_id: each for each in sorted(found)}
+    packages = []
+    for entry in entry_points(group=GROUP):
+        if entry.dist:
+            summary = str(entry.dist.metadata.json.get("summary", ""))
+            packages.append(Package(entry.name, entry.dist.name, entry.dist.version, summary, entry.value))
+    return {package.extension_id: package for package in sorted(packages)}
 
 
 def _path(repo: Repo) -> str:
     return local.clone_path(repo, "extensions.json")
 
 
-def _grants(text: str | None) -> dict[str, Grant]:
+def _parse_grants(text: str | None) -> dict[str, Grant]:
     try:
-        found: dict[str, Grant] = json.loads(text or "{}")
+        parsed: dict[str, Grant] = json.loads(text or "{}")
     except ValueError:
         hint = "Delete it, then enable the extensions again."
         raise Refused("bad_local_file", "Cannot read .git/loopx/extensions.json.", hint) from None
-    return found
+    return parsed
 
 
 def grants(repo: Repo) -> dict[str, Grant]:
-    return _grants(read_text(_path(repo)))
+    """The extensions that are enabled in this clone, by id."""
+    return _parse_grants(read_text(_path(repo)))
 
 
 def set_grant(repo: Repo, extension_id: str, grant: Grant | None) -> None:
+    """Enable an extension with this grant, or disable it with None."""
+
     def change(text: str) -> str:
-        return json.dumps({key: each for key, each in {**_grants(text), extension_id: grant}.items() if each})
+        updated = {**_parse_grants(text), extension_id: grant}
+        return json.dumps({name: granted for name, granted in updated.items() if granted})
 
     local.update(_path(repo), change)
 
 
 def package_of(extension_id: str, grant: Grant | None = None) -> Package:
-    """With a grant, another distribution that took over the name does not count."""
+    """An extension's installed package. With a grant, it must be the distribution that was enabled."""
     package = installed().get(extension_id)
     if package is None or (grant and grant["distribution"] != package.distribution):
         hint = "Install its package beside loopx, then enable it; see `loopx extension list`."
@@ -120,11 +120,12 @@ def package_of(extension_id: str, grant: Grant | None = None) -> Package:
 
 def describe(package: Package, root: str) -> Manifest:
     """Load the extension, and check what it declares."""
-    said = _ask(package, root, LOAD_SECONDS, step="describe")
-    manifest: Manifest = checked(Manifest, said, f"The extension {package.extension_id}")
+    reply = _ask(package, root, LOAD_SECONDS, step="describe")
+    manifest: Manifest = checked(Manifest, reply, f"The extension {package.extension_id}")
     if manifest["api"] != API_VERSION:
         raise _fault(package, "incompatible", f"is for API {manifest['api']}, and this is API {API_VERSION}")
-    if unknown := {*manifest["permissions"]} - {*TRANSITIONS}:
+    unknown = set(manifest["permissions"]) - set(TRANSITIONS)
+    if unknown:
         raise _fault(package, "invalid", f"asks for a permission that does not exist: {min(unknown)}")
     return manifest
 
@@ -134,7 +135,7 @@ def parts(extension_id: str, grant: Grant) -> tuple[list[Capability], list[Provi
 
     def ask(step: str, part_id: str, view: View, seen: object = None) -> Any:
         plain = {**vars(view), "todos": [todo.given() for todo in view.todos]}
-        seconds = min(grant["manifest"]["timeout"], MOST_SECONDS)
+        seconds = min(grant["manifest"]["timeout"], MAX_SECONDS)
         return _ask(
             package_of(extension_id, grant), view.root, seconds, step=step, id=part_id, view=plain, seen=seen
         )
@@ -143,35 +144,38 @@ def parts(extension_id: str, grant: Grant) -> tuple[list[Capability], list[Provi
         for proposed in ask("decide", capability_id, view, seen):
             yield _transition(extension_id, grant, proposed)
 
-    capabilities = [
-        Capability(
-            c["id"], c["summary"], partial(decide, c["id"]), [Setting(**s) for s in c["settings"]], c["every"]
+    capabilities = []
+    for declared in grant["manifest"]["capabilities"]:
+        settings = [Setting(**setting) for setting in declared["settings"]]
+        name = declared["id"]
+        capabilities.append(
+            Capability(name, declared["summary"], partial(decide, name), settings, declared["every"])
         )
-        for c in grant["manifest"]["capabilities"]
+    providers = [
+        Provider(provider["id"], provider["capability"], partial(ask, "observe", provider["id"]))
+        for provider in grant["manifest"]["providers"]
     ]
-    providers = grant["manifest"]["providers"]
-    return capabilities, [
-        Provider(p["id"], p["capability"], partial(ask, "observe", p["id"])) for p in providers
-    ]
+    return capabilities, providers
 
 
 def _transition(extension_id: str, grant: Grant, proposed: object) -> Transition:
-    """A field that the kind does not have is refused, not dropped: the extension meant something by it."""
-    values = dict(proposed) if isinstance(proposed, dict) else {}
-    name = str(values.pop("kind", None))
-    if name not in TRANSITIONS:
-        problem = "something that is not a transition"
-    elif name not in grant["manifest"]["permissions"]:
-        problem = f"{name}, which is not among its permissions"
-    elif extra := {*values} - {each.name for each in fields(TRANSITIONS[name])}:
-        problem = f"{name} with a field that is not its to set: {min(extra)}"
-    else:
-        found: Transition = checked(TRANSITIONS[name], values, f"The proposed {name}")
-        return found
-    raise Refused("transition_refused", f"The extension {extension_id} proposed {problem}.", _HINT)
+    """Check what an extension proposed against its grant, and make a transition of it."""
 
+    def refusal(what: str) -> Refused:
+        return Refused("transition_refused", f"The extension {extension_id} proposed {what}.", _HINT)
 
-_HINT = "Nothing was changed. Fix or upgrade it, then enable it again; or use `loopx extension disable`."
+    if not isinstance(proposed, dict) or str(proposed.get("kind")) not in TRANSITIONS:
+        raise refusal("something that is not a transition")
+    values = dict(proposed)
+    name = values.pop("kind")
+    if name not in grant["manifest"]["permissions"]:
+        raise refusal(f"{name}, which is not among its permissions")
+    # An unknown field is refused, not dropped: the extension meant something by it.
+    unknown = set(values) - {field.name for field in fields(TRANSITIONS[name])}
+    if unknown:
+        raise refusal(f"{name} with a field that is not its to set: {min(unknown)}")
+    transition: Transition = checked(TRANSITIONS[name], values, f"The proposed {name}")
+    return transition
 
 
 def _fault(package: Package, code: str, what: str) -> Refused:
@@ -179,6 +183,7 @@ def _fault(package: Package, code: str, what: str) -> Refused:
 
 
 def _ask(package: Package, root: str, seconds: float, **request: object) -> Any:
+    """Run one step of an extension in a worker process, and return its answer."""
     from tempfile import TemporaryDirectory
 
     from loopx import shell
@@ -193,9 +198,9 @@ def _ask(package: Package, root: str, seconds: float, **request: object) -> Any:
             raise _fault(package, "timeout", f"gave no answer in {seconds:g} s")
         if ran.exit_code or not answer.exists():
             raise _fault(package, "failed", f"ended without an answer (exit {ran.exit_code})")
-        if answer.stat().st_size > MOST_BYTES:
+        if answer.stat().st_size > MAX_BYTES:
             raise _fault(package, "failed", "answered with more than 1 MB")
-        said = json.loads(answer.read_bytes())
-    if "error" in said:
-        raise _fault(package, "failed", f"raised {said['error'].rstrip('.')}")
-    return said["answer"]
+        reply = json.loads(answer.read_bytes())
+    if "error" in reply:
+        raise _fault(package, "failed", f"raised {reply['error'].rstrip('.')}")
+    return reply["answer"]

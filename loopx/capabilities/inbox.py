@@ -1,4 +1,4 @@
-"""`operator_inbox_urgency_v0`: how many messages wait for a reply. None of their text leaves the provider."""
+"""The operator inbox: how many messages wait for a reply. None of their text leaves the provider."""
 
 import json
 import os
@@ -19,13 +19,13 @@ from loopx.model.values import WORD, Count, Time
 SUBJECT = "operator_inbox:urgency"
 ACTION_KIND = "operator_reply"
 READ_BYTES = 1 << 20
-MOST_ASKS = 3  # for the same messages, since each ask may be a paid turn
+MAX_ASKS = 3  # for the same messages, since each ask may be a paid turn
 COUNTS = {
     "question": "direct_question_count",
     "mention": "direct_mention_count",
     "reply": "reply_to_operator_count",
 }
-_SIGNS = {"reply": r"\A\s*re:", "question": "[?？]", "mention": r"(?<!\w)@\w"}
+_PATTERNS = {"reply": r"\A\s*re:", "question": "[?？]", "mention": r"(?<!\w)@\w"}
 
 
 class Message(TypedDict):
@@ -34,6 +34,7 @@ class Message(TypedDict):
 
 
 def check(settings: Mapping[str, str]) -> None:
+    """Raise ValueError for a setting that cannot be used."""
     if settings["reply"] not in ("true", "false"):
         raise ValueError("reply: write true or false")
     inside(settings["folder"])
@@ -41,14 +42,24 @@ def check(settings: Mapping[str, str]) -> None:
 
 def _folder(view: View) -> str:
     """By default it is under .git, where every worktree finds it and no commit can publish it."""
-    chosen = view.settings["folder"]
-    return os.path.join(view.root, chosen) if chosen else os.path.join(view.private, "inbox", view.goal_id)
+    if view.settings["folder"]:
+        return os.path.join(view.root, view.settings["folder"])
+    return os.path.join(view.private, "inbox", view.goal_id)
 
 
 def observe(view: View) -> list[dict[str, str]] | None:
-    """A clone without the folder says nothing, or it would report another clone's inbox as empty."""
-    found = files(_folder(view))
-    return None if found is None else [message for path in found if (message := _message(path))]
+    """The kind and time of each unhandled message."""
+    paths = files(_folder(view))
+    if paths is None:
+        return None  # an empty list would overwrite what the clone that has the folder saw
+    return [message for message in map(_message, paths) if message]
+
+
+def _guess_kind(text: str) -> str:
+    for kind, pattern in _PATTERNS.items():
+        if re.search(pattern, text, re.IGNORECASE):
+            return kind
+    return "other"
 
 
 def _message(path: Path) -> dict[str, str] | None:
@@ -60,28 +71,30 @@ def _message(path: Path) -> dict[str, str] | None:
     except FileNotFoundError:
         return None
     try:
-        said = (
-            json.loads(content) if path.suffix.lower() == ".json" else {"text": content.decode("utf-8-sig")}
-        )
-        if said.get("handled") is True:
+        if path.suffix.lower() == ".json":
+            fields = json.loads(content)
+        else:
+            fields = {"text": content.decode("utf-8-sig")}
+        if fields.get("handled") is True:
             return None
-        guess = next(
-            (k for k, sign in _SIGNS.items() if re.search(sign, said.get("text", ""), re.I)), "other"
-        )
-        kind = str(said.get("kind", guess)).lower()
-        received = times.stamp(times.moment(said.get("received_at", received)))
+        kind = str(fields.get("kind", _guess_kind(fields.get("text", "")))).lower()
+        received = times.stamp(times.moment(fields.get("received_at", received)))
     except (ValueError, TypeError, AttributeError):
         kind = "question"
-    return {"kind": kind if kind in (*COUNTS, "other") else "question", "received_at": received}
+    if kind not in (*COUNTS, "other"):
+        kind = "question"
+    return {"kind": kind, "received_at": received}
 
 
 def decide(view: View, seen: object) -> Iterator[Transition]:
+    """Record the counts, and keep one urgent todo open while a reply is due."""
     messages: list[Message] = checked(list[Message], seen)
-    kinds: list[str] = [each["kind"] for each in messages]
-    facts = {"pending_count": str(len(kinds)), **{name: str(kinds.count(k)) for k, name in COUNTS.items()}}
+    facts = {"pending_count": str(len(messages))}
+    for kind, name in COUNTS.items():
+        facts[name] = str(sum(message["kind"] == kind for message in messages))
     if messages:
-        facts["oldest_pending_at"] = min(each["received_at"] for each in messages)
-    due = sorted(each["received_at"] for each in messages if each["kind"] != "other")
+        facts["oldest_pending_at"] = min(message["received_at"] for message in messages)
+    due = sorted(message["received_at"] for message in messages if message["kind"] != "other")
     replies = [todo for todo in view.todos if todo.created_by == "capability operator_inbox"]
     if not due or view.settings["reply"] != "true":
         yield Observe(SUBJECT, facts)
@@ -89,8 +102,13 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
         return
     # A todo that was closed with the messages still waiting has not answered them.
     before = view.observations.get(SUBJECT, {})
-    asks = checked(Count, before.get("asks", 0), SUBJECT) if before.get("asked_for") == digest(due) else 0
-    asks = max(asks, 1) if replies else min(asks + 1, MOST_ASKS)
+    asks = 0
+    if before.get("asked_for") == digest(due):
+        asks = checked(Count, before.get("asks", 0), SUBJECT)
+    if replies:
+        asks = max(asks, 1)
+    else:
+        asks = min(asks + 1, MAX_ASKS)
     yield Observe(SUBJECT, {**facts, "asked_for": digest(due), "asks": str(asks)})
     if not any(todo.status == "open" for todo in replies):
         place = view.settings["folder"] or f"$(git rev-parse --git-common-dir)/loopx/inbox/{view.goal_id}"
@@ -100,13 +118,17 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
 
 
 def report(view: View) -> dict[str, Any]:
+    """The counts that were last observed, and whether a reply is due."""
     facts = view.observations.get(SUBJECT, {})
     counts = {
         name: checked(Count, facts.get(name, 0), SUBJECT) for name in ("pending_count", *COUNTS.values())
     }
     attention = sum(counts[name] for name in COUNTS.values())
     oldest = checked(Time | None, facts.get("oldest_pending_at"), SUBJECT)
-    age = max(int((times.moment(view.now) - times.moment(oldest)).total_seconds()), 0) if oldest else None
+    age = None
+    if oldest:
+        waited = times.moment(view.now) - times.moment(oldest)
+        age = max(int(waited.total_seconds()), 0)
     return {
         "schema_version": "operator_inbox_urgency_v0",
         "enabled": True,

@@ -1,4 +1,4 @@
-"""Issue-fix lanes: a projection of todos and their pull requests. The kernel has no such statuses."""
+"""The board's lanes for issue fixes. They are derived from todos and their pull requests, not stored."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,12 +16,14 @@ TITLES = {lane: lane.capitalize() for lane in LANES}
 Facts = Mapping[str, str]
 
 
-def place(facts: Eligibility, todo: Todo) -> str | None:
+def place(eligibility: Eligibility, todo: Todo) -> str | None:
     """A todo's lane on the board."""
 
     def observed(subject: str) -> Facts | None:
-        found = record_at(facts.state.tree, Observation(goal_id=todo.goal_id, subject=subject).home())
-        return found.facts if isinstance(found, Observation) else None
+        record = record_at(eligibility.state.tree, Observation(goal_id=todo.goal_id, subject=subject).home())
+        if isinstance(record, Observation):
+            return record.facts
+        return None
 
     return _lane(todo, observed)
 
@@ -30,26 +32,36 @@ def _lane(todo: Todo, observed: Callable[[str], Facts | None]) -> str | None:
     """With several pull requests, the one furthest behind decides; one that was dropped does not count."""
     if todo.action_kind != "issue_fix" and not any(link.startswith("issue:") for link in todo.links):
         return None
-    seen = [observed(f"pr:{ref}") or {} for ref in references(todo)]
-    if live := [each for each in seen if each.get("state") not in ("closed", "not_found")]:
-        return min(map(_stage, live), key=LANES.index)
-    return "patch" if todo.claimed_by or seen else "feasibility"
+    pull_requests = [observed(f"pr:{ref}") or {} for ref in references(todo)]
+    live = [facts for facts in pull_requests if facts.get("state") not in ("closed", "not_found")]
+    if live:
+        return min(map(_pull_request_lane, live), key=LANES.index)
+    if todo.claimed_by or pull_requests:
+        return "patch"
+    return "feasibility"
 
 
-def _stage(facts: Facts) -> str:
+def _pull_request_lane(facts: Facts) -> str:
     if facts.get("state") == "merged":
         return "merge"
     if facts.get("state") == "draft" or facts.get("review") == "changes_requested":
         return "patch"
     if facts.get("checks") not in ("passing", "none"):
         return "checks"
-    return "merge" if facts.get("review") == "approved" else "review"
+    if facts.get("review") == "approved":
+        return "merge"
+    return "review"
 
 
 def report(view: View) -> dict[str, Any]:
-    placed = ((lane, todo) for todo in view.todos if (lane := _lane(todo, view.observations.get)))
-    ordered = sorted(placed, key=lambda pair: LANES.index(pair[0]))
-    return {"fixes": [{"lane": lane, "todo_id": todo.todo_id, "title": todo.title} for lane, todo in ordered]}
+    """The fixes in progress, in the order of their lanes."""
+    fixes = []
+    for todo in view.todos:
+        lane = _lane(todo, view.observations.get)
+        if lane:
+            fixes.append({"lane": lane, "todo_id": todo.todo_id, "title": todo.title})
+    fixes.sort(key=lambda fix: LANES.index(fix["lane"]))
+    return {"fixes": fixes}
 
 
 CAPABILITY = BuiltIn(

@@ -1,7 +1,7 @@
 """Pull requests that todos wait for or link to: merged or not, their checks and their review."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
@@ -12,7 +12,7 @@ from loopx.errors import Refused, Unavailable
 from loopx.git import Repo
 from loopx.model.todo import Todo
 
-MOST_PULL_REQUESTS = 100
+MAX_PULL_REQUESTS = 100
 _REFERENCE = re.compile(r"pr(?:_merged)?: ?(?:(\w[\w.-]*/[\w.-]+)#|#?)(\d+)")
 _PASSED = ("SUCCESS", "NEUTRAL", "SKIPPED")
 _PENDING = ("PENDING", "EXPECTED", "")
@@ -28,17 +28,18 @@ class PullRequest(TypedDict):
 
 def references(todo: Todo) -> list[str]:
     """The pull requests that a todo names, as `#12` or `owner/repo#12`; its links come first."""
-    found = map(_REFERENCE.fullmatch, (*todo.links, todo.resume_when or ""))
-    return [f"{each[1] or ''}#{each[2]}" for each in found if each]
+    matches = map(_REFERENCE.fullmatch, (*todo.links, todo.resume_when or ""))
+    return [f"{match[1] or ''}#{match[2]}" for match in matches if match]
 
 
 def watched(view: View) -> list[str]:
-    """A merge is final, so what has merged is not asked about again."""
+    """The pull requests to ask about. A merge is final, so merged ones are left out."""
     named = dict.fromkeys(ref for todo in view.todos for ref in references(todo))
     return [ref for ref in named if view.observations.get(f"pr:{ref}", {}).get("state") != "merged"]
 
 
 def observe(view: View) -> dict[str, dict[str, str]]:
+    """Ask GitHub about each watched pull request."""
     from concurrent.futures import ThreadPoolExecutor
 
     from loopx.forge import github
@@ -55,42 +56,63 @@ def observe(view: View) -> dict[str, dict[str, str]]:
             return {"state": "not_found", "checks": "none", "review": "none"}
 
     refs = watched(view)
-    if len(refs) > MOST_PULL_REQUESTS:
-        message = f"Todos name {len(refs)} unmerged pull requests; the limit is {MOST_PULL_REQUESTS}."
+    if len(refs) > MAX_PULL_REQUESTS:
+        message = f"Todos name {len(refs)} unmerged pull requests; the limit is {MAX_PULL_REQUESTS}."
         raise Refused("too_many_pull_requests", message, "Close the todos that no longer matter.")
-    home = github.repository(Repo.require(view.root)) if any(ref[0] == "#" for ref in refs) else ""
+    home = ""
+    if any(ref.startswith("#") for ref in refs):
+        home = github.repository(Repo.require(view.root))
     with ThreadPoolExecutor(4) as pool:
         return dict(zip(refs, pool.map(look, refs), strict=True))
 
 
-def _from_gh(found: Mapping[str, Any]) -> dict[str, str]:
+def _from_gh(pull: Mapping[str, Any]) -> dict[str, str]:
+    state = pull["state"].lower()
+    if state == "open" and pull["isDraft"]:
+        state = "draft"
+    review = (pull["reviewDecision"] or "").lower()
+    if review not in ("approved", "changes_requested"):
+        review = "none"
+    return {"state": state, "checks": _overall(pull["statusCheckRollup"] or ()), "review": review}
+
+
+def _overall(checks: Sequence[Mapping[str, Any]]) -> str:
+    """One word for all of a pull request's checks."""
+    if not checks:
+        return "none"
     # A check run has a conclusion, empty until it ends; a commit status has a state.
-    results = {each.get("conclusion") or each.get("state") or "" for each in found["statusCheckRollup"] or ()}
-    unsettled = results - {*_PASSED}
-    checks = "failing" if unsettled - {*_PENDING} else "pending" if unsettled else "passing"
-    state, review = found["state"].lower(), (found["reviewDecision"] or "").lower()
-    return {
-        "state": "draft" if state == "open" and found["isDraft"] else state,
-        "checks": checks if results else "none",
-        "review": review if review in ("approved", "changes_requested") else "none",
-    }
+    results = {check.get("conclusion") or check.get("state") or "" for check in checks}
+    if results.issubset(_PASSED):
+        return "passing"
+    if results.issubset(_PASSED + _PENDING):
+        return "pending"
+    return "failing"
 
 
 def decide(view: View, seen: object) -> Iterator[Transition]:
-    found = checked(dict[str, PullRequest], seen)
+    """Record each watched pull request, and forget those that no todo names any more."""
+    pulls = checked(dict[str, PullRequest], seen)
     for ref in watched(view):
-        if facts := found.get(ref):
-            stuck = facts["state"] in ("closed", "not_found")
-            advice = f"Pull request {ref} is {facts['state'].replace('_', ' ')}; replan what waits for it."
-            waited_for = any(todo.resume_when == f"pr_merged:{ref}" for todo in view.todos)
-            yield Observe(f"pr:{ref}", facts, (advice,) if stuck and waited_for else ())
-            if facts["state"] == "merged":
-                yield Observe(f"pr_merged:{ref}")
+        facts = pulls.get(ref)
+        if not facts:
+            continue
+        guidance: tuple[str, ...] = ()
+        waited_for = any(todo.resume_when == f"pr_merged:{ref}" for todo in view.todos)
+        if waited_for and facts["state"] in ("closed", "not_found"):
+            guidance = (
+                f"Pull request {ref} is {facts['state'].replace('_', ' ')}; replan what waits for it.",
+            )
+        yield Observe(f"pr:{ref}", facts, guidance)
+        if facts["state"] == "merged":
+            yield Observe(f"pr_merged:{ref}")
     named = {f"pr:{ref}" for todo in view.todos for ref in references(todo)}
-    yield from (Forget(each) for each in view.observations if each.startswith("pr:") and each not in named)
+    for subject in view.observations:
+        if subject.startswith("pr:") and subject not in named:
+            yield Forget(subject)
 
 
 def report(view: View) -> dict[str, Any]:
+    """Each pull request as last observed, with the todos that name it."""
     waiting: dict[str, list[str]] = {}
     for todo in view.todos:
         for ref in dict.fromkeys(references(todo)):

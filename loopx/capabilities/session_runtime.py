@@ -1,14 +1,14 @@
-"""Goal-level projections of another platform's sessions, from its compact summaries. A pure function."""
+"""Describing another platform's sessions as a LoopX goal, from the summaries that it exports."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NotRequired, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
 from loopx.model.run import Verdict
 from loopx.model.values import MANY, WORD, Count, Line, Text, Time, clip
 
-MOST_POINTERS = 10
+MAX_LISTED = 10
 
 
 class Summary(TypedDict):
@@ -72,46 +72,65 @@ T = TypeVar("T", bound=Summary)
 
 def _latest_first(items: Sequence[T]) -> list[T]:
     """By time if all have one, or else by place in the file. A later entry replaces one with its id."""
-    ordered = sorted(items, key=lambda each: each["at"]) if all("at" in each for each in items) else items
+    if all("at" in item for item in items):
+        items = sorted(items, key=lambda item: item["at"])
     latest: dict[str, T] = {}
-    for each in reversed(ordered):
-        latest.setdefault(each["id"], each)
+    for item in reversed(items):
+        latest.setdefault(item["id"], item)
     return list(latest.values())
 
 
-def _card(item: Summary | None, *more: str) -> Projection | None:
+def _first(items: Iterable[T]) -> T | None:
+    return next(iter(items), None)
+
+
+def _brief(item: Summary | None, *extra_fields: str) -> Projection | None:
+    """An item's common fields and the extra ones, with long text clipped."""
     if item is None:
         return None
-    values = {name: item.get(name) for name in ("id", "at", "summary", *more)}
-    return {name: clip(value, 300) if isinstance(value, str) else value for name, value in values.items()}
+    brief = {}
+    for name in ("id", "at", "summary", *extra_fields):
+        value = item.get(name)
+        if isinstance(value, str):
+            value = clip(value, 300)
+        brief[name] = value
+    return brief
 
 
 def _gate(approvals: list[Approval]) -> Approval | None:
     """The oldest open question, or else a "no". Approving something else does not lift that."""
-    pending = [each for each in approvals if each["status"] == "pending"]
-    return pending[-1] if pending else next((a for a in approvals if a["status"] == "rejected"), None)
+    pending = [approval for approval in approvals if approval["status"] == "pending"]
+    if pending:
+        return pending[-1]
+    return _first(approval for approval in approvals if approval["status"] == "rejected")
+
+
+class _Standing(NamedTuple):
+    state: str
+    waiting_on: str
+    reason: str
 
 
 def _decide(
     sessions: list[SessionSummary], gate: Approval | None, last: Outcome | None, quota: Quota | None
-) -> tuple[str, str, str]:
-    """The quota state, who is awaited, and why: the first that applies."""
-    statuses = {each["status"] for each in sessions}
+) -> _Standing:
+    """Whether work may go on. The first rule that applies decides."""
+    statuses = {session["status"] for session in sessions}
     if gate:
-        return "operator_gate", "operator", f"approval {gate['id']} is {gate['status']}"
+        return _Standing("operator_gate", "operator", f"approval {gate['id']} is {gate['status']}")
     if not sessions:
-        return "waiting", "runtime", "no session was reported"
+        return _Standing("waiting", "runtime", "no session was reported")
     if sessions[0]["status"] == "paused":
-        return "paused", "operator", f"session {sessions[0]['id']} is paused"
+        return _Standing("paused", "operator", f"session {sessions[0]['id']} is paused")
     if last and last["status"] == "blocked":
-        return "waiting", "operator", f"outcome {last['id']} is blocked"
+        return _Standing("waiting", "operator", f"outcome {last['id']} is blocked")
     if "running" in statuses:
-        return "waiting", "agent", "a session is running"
+        return _Standing("waiting", "agent", "a session is running")
     if statuses == {"completed"} and last and last["status"] == "validated" and "next_action" not in last:
-        return "terminal", "nobody", "every session is complete, and the last outcome is validated"
+        return _Standing("terminal", "nobody", "every session is complete, and the last outcome is validated")
     if quota and quota["spent_slots"] >= quota["allowed_slots"]:
-        return "throttled", "quota", f"all {quota['allowed_slots']} slots are used"
-    return "eligible", "agent", "nothing holds the work"
+        return _Standing("throttled", "quota", f"all {quota['allowed_slots']} slots are used")
+    return _Standing("eligible", "agent", "nothing holds the work")
 
 
 def _suggestion(failed: list[Outcome]) -> Projection | None:
@@ -120,58 +139,88 @@ def _suggestion(failed: list[Outcome]) -> Projection | None:
     return {
         "kind": "dreaming_exploration_proposal",
         "title": f"Find what {len(failed)} failed or blocked outcomes have in common",
-        "evidence": [each["id"] for each in failed[:MOST_POINTERS]],
+        "evidence": [outcome["id"] for outcome in failed[:MAX_LISTED]],
         "authority": "proposal_only_until_promoted",
     }
 
 
+def _work_kind(may_continue: bool, last: Outcome | None) -> str:
+    """What the next piece of work should be, going by the last outcome."""
+    if not may_continue:
+        return "none"
+    if last and last["status"] in ("failed", "blocked"):
+        return "repair"
+    if last and last["status"] == "unvalidated":
+        return "validation"
+    return "delivery"
+
+
 def project(given: Summaries) -> Projections:
-    sessions, outcomes = _latest_first(given.get("sessions", ())), _latest_first(given.get("outcomes", ()))
-    events, artifacts = _latest_first(given.get("events", ())), _latest_first(given.get("artifacts", ()))
-    gate, last = _gate(_latest_first(given.get("approvals", ()))), next(iter(outcomes), None)
+    """Every view of the goal that the summaries support."""
+    sessions = _latest_first(given.get("sessions", ()))
+    outcomes = _latest_first(given.get("outcomes", ()))
+    events = _latest_first(given.get("events", ()))
+    artifacts = _latest_first(given.get("artifacts", ()))
+    gate = _gate(_latest_first(given.get("approvals", ())))
+    last = _first(outcomes)
     state, waiting_on, reason = _decide(sessions, gate, last, given.get("quota"))
-    failed = [each for each in outcomes if each["status"] in ("failed", "blocked")]
-    validated = _card(next((each for each in outcomes if each["status"] == "validated"), None))
-    blocker = _card(last if last in failed else None)
-    next_action = clip(last["next_action"], 300) if last and "next_action" in last else None
-    goal, go = {"goal_id": given["goal_id"]}, state == "eligible"
-    lane = "repair" if blocker else "validation" if last and last["status"] == "unvalidated" else "delivery"
+    may_continue = state == "eligible"
+    failed = [outcome for outcome in outcomes if outcome["status"] in ("failed", "blocked")]
+    validated = _brief(_first(outcome for outcome in outcomes if outcome["status"] == "validated"))
+    goal = {"goal_id": given["goal_id"]}
+    blocker = None
+    if last in failed:
+        blocker = _brief(last)
+    next_action = None
+    if last and "next_action" in last:
+        next_action = clip(last["next_action"], 300)
+    gate_id = None
+    if gate:
+        gate_id = gate["id"]
+    attention_item = None
+    if waiting_on == "operator":
+        attention_item = {**goal, "reason": reason}
     objective = clip(given.get("objective", ""), 300) or None
     return {
         "schema_version": "session_runtime_readonly_projection_v0",
         "read_only": True,
         "first_screen": {
             "waiting_on": waiting_on,
-            "agent_may_continue": go,
-            "gate_id": gate["id"] if gate else None,
+            "agent_may_continue": may_continue,
+            "gate_id": gate_id,
             "last_validated": validated,
             "blocker": blocker,
         },
-        "attention_item": {**goal, "reason": reason} if waiting_on == "operator" else None,
+        "attention_item": attention_item,
         "goal_state": {**goal, "objective": objective, "state": state, "waiting_on": waiting_on},
         "run_projection": {
             "session_count": len(sessions),
             "event_count": len(events),
             "outcome_count": len(outcomes),
-            "latest_session": _card(next(iter(sessions), None), "status"),
-            "latest_event": _card(next(iter(events), None)),
-            "latest_outcome": _card(last, "status"),
+            "latest_session": _brief(_first(sessions), "status"),
+            "latest_event": _brief(_first(events)),
+            "latest_outcome": _brief(last, "status"),
         },
-        "operator_gate": _card(gate, "status"),
-        "human_reward": _card(next((each for each in outcomes if "reward" in each), None), "reward"),
+        "operator_gate": _brief(gate, "status"),
+        "human_reward": _brief(_first(outcome for outcome in outcomes if "reward" in outcome), "reward"),
         "work_lane_contract": {
-            "lane": lane if go else "none",
-            "must_attempt": go,
+            "lane": _work_kind(may_continue, last),
+            "must_attempt": may_continue,
             "next_action": next_action,
         },
-        "quota_decision": {"should_run": go, "state": state, "reason": reason, "quota": given.get("quota")},
+        "quota_decision": {
+            "should_run": may_continue,
+            "state": state,
+            "reason": reason,
+            "quota": given.get("quota"),
+        },
         "handoff_packet": {
             **goal,
             "next_action": next_action,
             "last_validated": validated,
             "blocker": blocker,
             "artifact_count": len(artifacts),
-            "artifacts": [_card(each) for each in artifacts[:MOST_POINTERS]],
+            "artifacts": [_brief(artifact) for artifact in artifacts[:MAX_LISTED]],
         },
         "dreaming_proposal": _suggestion(failed),
     }

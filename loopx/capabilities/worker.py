@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -12,55 +13,60 @@ from loopx.capabilities.api import KINDS, Extension, View
 from loopx.model.todo import Todo
 
 
-def answer(asked: dict[str, Any]) -> object:
-    extension = EntryPoint("extension", asked["target"], "loopx.extensions").load()
+def answer(request: dict[str, Any]) -> object:
+    """Load the extension, and run one step: describe, observe or decide."""
+    extension = EntryPoint("extension", request["target"], "loopx.extensions").load()
     if not isinstance(extension, Extension):
         raise TypeError("the entry point does not name a loopx.capabilities.api.Extension")
-    if asked["step"] == "describe":
+    if request["step"] == "describe":
         return _describe(extension)
-    view = View(**{**asked["view"], "todos": [Todo.restore(each) for each in asked["view"]["todos"]]})
-    if asked["step"] == "observe":
-        return {each.id: each for each in extension.providers}[asked["id"]].observe(view)
-    decide = {each.id: each for each in extension.capabilities}[asked["id"]].decide
-    proposed: Any = decide(view, asked["seen"]) if decide else None
-    return [_plain(each) for each in proposed or ()]
+    view = View(**{**request["view"], "todos": [Todo.restore(todo) for todo in request["view"]["todos"]]})
+    if request["step"] == "observe":
+        providers = {provider.id: provider for provider in extension.providers}
+        return providers[request["id"]].observe(view)
+    capabilities = {capability.id: capability for capability in extension.capabilities}
+    decide = capabilities[request["id"]].decide
+    if not decide:
+        return []
+    return [_as_json(transition) for transition in decide(view, request["seen"]) or ()]
 
 
-def _plain(proposed: Any) -> object:
-    """Whatever is no transition goes back as it is, for the caller to refuse."""
+def _as_json(proposed: Any) -> object:
+    """A transition's kind and fields. Any other value goes back as it is, for the caller to refuse."""
     if is_dataclass(proposed) and not isinstance(proposed, type):
-        return {
-            "kind": next((name for kind, name in KINDS.items() if kind is type(proposed)), None),
-            **asdict(proposed),
-        }
+        kinds: Mapping[Any, str] = KINDS
+        return {"kind": kinds.get(type(proposed)), **asdict(proposed)}
     return proposed
 
 
 def _describe(extension: Extension) -> dict[str, Any]:
     capabilities = [
         {
-            "id": each.id,
-            "summary": each.summary,
-            "settings": [*map(asdict, each.settings)],
-            "every": each.every,
+            "id": capability.id,
+            "summary": capability.summary,
+            "settings": [*map(asdict, capability.settings)],
+            "every": capability.every,
         }
-        for each in extension.capabilities
+        for capability in extension.capabilities
     ]
     return {
         "api": extension.api,
         "timeout": extension.timeout,
         "permissions": extension.permissions,
         "capabilities": capabilities,
-        "providers": [{"id": each.id, "capability": each.capability} for each in extension.providers],
+        "providers": [
+            {"id": provider.id, "capability": provider.capability} for provider in extension.providers
+        ],
     }
 
 
 def main(folder: Path) -> None:
+    """Read the file `request` in the folder, and write the file `answer`."""
     try:
-        said = json.dumps({"answer": answer(json.loads((folder / "request").read_bytes()))})
-    except Exception as error:  # outside code
-        said = json.dumps({"error": f"{type(error).__name__}: {error}"})
-    (folder / "answer").write_text(said)
+        reply = json.dumps({"answer": answer(json.loads((folder / "request").read_bytes()))})
+    except Exception as error:  # an extension may raise anything
+        reply = json.dumps({"error": f"{type(error).__name__}: {error}"})
+    (folder / "answer").write_text(reply)
     os._exit(0)  # a thread that the extension left running must not hold the answer back
 
 
