@@ -86,6 +86,11 @@ class Session:
         """The response, with `ok`. A failure is a `LoopxError` whose text holds nothing private."""
         try:
             self.call, self.operation, self.request = tidy(self.call), operation, tidy(request)
+            if operation.access == "write" and os.environ.get("LOOPX_RELAY"):  # a host, during its turn
+                from loopx import mailbox
+
+                if mailbox.serves(self.folder):
+                    return mailbox.ask(operation, self.call, self.request)
             return {"ok": True, **self._dispatch()}
         except OSError as error:
             raise self.safe(local.explain(error)) from None

@@ -7,6 +7,7 @@ import os
 from loopx import local
 from loopx.errors import Unavailable, UsageError
 from loopx.git import Repo, read_text
+from loopx.git.agent_clone import project_of
 
 FILE = "private-terms"
 LONGEST = 200
@@ -16,7 +17,7 @@ def load_terms(repo: Repo | None) -> list[str]:
     """The user's terms, then the clone's."""
     paths = [_path(None)]
     if repo:
-        paths.append(_path(repo))
+        paths.append(_path(project_of(repo)))
     return list(dict.fromkeys(term for path in paths for term in _parse(read_text(path) or "", path)))
 
 
@@ -29,7 +30,7 @@ def add_term(repo: Repo | None, term: str) -> None:
             f"A private term is 2 to {LONGEST} printable characters and does not start with '#'.",
             "Give the name or phrase itself, such as a customer or a code name.",
         )
-    path = _path(repo)
+    path = _path(repo and project_of(repo))
 
     def add(text: str) -> str:
         known = {line.casefold() for line in _parse(text, path)}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from loopx import local
 from loopx.errors import Refused, Unavailable, UsageError
 from loopx.git import STATE_BRANCH, STATE_REF, Repo, read_text
+from loopx.git.agent_clone import project_of
 from loopx.kernel.state import State
 from loopx.model import times
 from loopx.model.project import FORMAT
@@ -42,6 +43,7 @@ class Store:
     """Keep one for as long as you like: nothing in it goes stale. It is for one thread at a time."""
 
     def __init__(self, repo: Repo) -> None:
+        repo = project_of(repo)
         config = read_text(os.path.join(repo.common_dir, "config")) or ""
         if "sha256" in config.lower() and repo.git("rev-parse", "--show-object-format") != "sha1":
             raise Refused(

@@ -5,6 +5,7 @@ from typing import Any
 
 from loopx import trust
 from loopx.errors import ConflictError, Refused
+from loopx.git import Repo
 from loopx.kernel import completion, ownership, unmet
 from loopx.kernel.completion import Complete, Completed
 from loopx.kernel.context import Context
@@ -39,7 +40,7 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         result = session.transact(lambda draft: completion.complete(draft, request, required))
         warnings = [f"A dry run does not run the validator `{clip(command)}`." for command in required]
         return {**result, "validated_by": [], "warnings": warnings}
-    validate(session, required, session.repo.root)
+    validate(session, required, Repo.require(session.folder).root)  # which may be an agent's clone
 
     def decide(draft: Draft) -> Completed:
         completed = completion.complete(draft, request, required)
