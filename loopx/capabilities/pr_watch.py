@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from loopx.capabilities.api import Forget, Observe, Provider, Transition, View
 from loopx.capabilities.builtin import BuiltIn, checked
-from loopx.errors import Refused, Unavailable
+from loopx.errors import Refused
 from loopx.git import Repo
 from loopx.model.todo import Todo
 
@@ -49,10 +49,8 @@ def observe(view: View) -> dict[str, dict[str, str]]:
         fields = "state", "isDraft", "reviewDecision", "statusCheckRollup"
         try:
             return _from_gh(github.pull_request(name or home, int(number), fields))
-        except Unavailable as error:
+        except github.NotFound:
             # One mistyped number must not blind the watch to the others.
-            if "Could not resolve to a" not in error.message:
-                raise
             return {"state": "not_found", "checks": "none", "review": "none"}
 
     refs = watched(view)

@@ -24,6 +24,10 @@ _PLACE = re.compile(
 )
 
 
+class NotFound(Unavailable):
+    """GitHub has no such repository or pull request, or none that this login may see."""
+
+
 def run(*args: str, stdin: str = "", cwd: str | None = None, seconds: float = SECONDS) -> str:
     """What gh printed. Any failure is exit 4: `gh_missing`, `gh_logged_out`, `gh_timeout`, `gh_failed`."""
     try:
@@ -53,6 +57,8 @@ def run(*args: str, stdin: str = "", cwd: str | None = None, seconds: float = SE
         )
     if done.returncode:
         said = done.stderr.strip().partition("\n")[0]
+        if "Could not resolve to a" in said:  # gh has no exit code for this
+            raise NotFound("gh_failed", f"gh {args[0]} failed: {said}", "Fix that and try again.")
         raise Unavailable("gh_failed", f"gh {args[0]} failed: {said}", "Fix that and try again.")
     return done.stdout
 
