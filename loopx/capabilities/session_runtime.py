@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
-from loopx.model.run import Verdict
+from loopx.model.run import Rating
 from loopx.model.values import MANY, WORD, Count, Line, Text, Time, clip
 
 MAX_LISTED = 10
@@ -30,7 +30,7 @@ class Approval(Summary):
 class Outcome(Summary):
     status: Annotated[Literal["validated", "unvalidated", "failed", "blocked"], WORD]
     next_action: NotRequired[Text]
-    reward: NotRequired[Verdict]
+    reward: NotRequired[Rating]
 
 
 class Quota(TypedDict):

@@ -1,5 +1,7 @@
-"""A goal's runs, each with the reward that a person gave it."""
+"""`history`: a goal's runs, each with the reward that a person gave it."""
 
+import sys
+from collections.abc import Iterator
 from heapq import merge
 from itertools import islice
 from typing import Any
@@ -10,6 +12,9 @@ from loopx.kernel.operation import Counted, Listing, option, reads, request
 from loopx.kernel.summaries import RunSummary, run_summary
 from loopx.model.run import ResumeContract, Reward, Run
 from loopx.model.values import clip, map_text
+from loopx.text import ago, block, paint, renders
+
+LONGEST_TEXT = 500
 
 
 class RunRow(RunSummary):
@@ -32,26 +37,67 @@ class HistoryFilter(Listing):
 @reads("history")
 def history(context: Context, request: HistoryFilter) -> History:
     """List runs, newest first."""
+    longest_text = LONGEST_TEXT
+    if request.full:
+        longest_text = sys.maxsize
     goal_ids = [goal.goal_id for goal in context.goals()]
     runs = merge(*map(context.state.runs, goal_ids), key=lambda run: run.created_at, reverse=True)
     rewards: dict[str, Reward] = {}
     rows = []
     for run in islice(runs, request.limit or None):
-        if run.reward:  # it is newer than the run that it judges, so it has come first
+        # A reward is newer than the run that it rates, so it is known by the time that run comes.
+        if run.reward:
             rewards.setdefault(run.reward["run_id"], run.reward)
-        rows.append(_row(run, run.reward or rewards.get(run.run_id), 1 << 30 if request.full else 500))
+        rows.append(_row(run, run.reward or rewards.get(run.run_id), longest_text))
     total = sum(context.state.folder_stats(goal_id)["counts"].get("runs", 0) for goal_id in goal_ids)
     return {"runs": rows, **request.counted(total), "warnings": unreadable_warnings(context)}
 
 
-def _row(run: Run, reward: Reward | None, most: int) -> RunRow:
-    shown = {*RunRow.__annotations__, "reward", "resume_contract", "state_digest"}
+def _row(run: Run, reward: Reward | None, longest_text: int) -> RunRow:
+    not_details = {*RunRow.__annotations__, "reward", "resume_contract", "state_digest"}
     row: RunRow = {
-        **run_summary(run, most),
+        **run_summary(run, longest_text),
         "actor": run.actor,
         "human_reward": reward,
         "operator_gate_resume_contract": run.resume_contract,
-        "details": {name: value for name, value in run.written().items() if name not in shown},
+        "details": {name: value for name, value in run.written().items() if name not in not_details},
     }
-    shortened: RunRow = map_text(row, lambda text: clip(text, most))
+    shortened: RunRow = map_text(row, lambda text: clip(text, longest_text))
     return shortened
+
+
+@renders("history")
+def render_history(result: History) -> Iterator[str]:
+    for run in result["runs"]:
+        yield _heading(run)
+        for paragraph in _paragraphs(run):
+            yield from block(paragraph)
+    if not result["runs"]:
+        yield "No run yet."
+
+
+def _heading(run: RunRow) -> str:
+    about = run["goal_id"]
+    if run["todo_id"]:
+        about += f" {run['todo_id']}"
+    if run["actor"]:
+        about += f" by {run['actor']}"
+    about = paint(f"{about}, {ago(run['created_at'])}", "dim")
+    return f"{paint(run['run_id'], 'cyan')}  {paint(run['classification'], 'bold')}  {about}"
+
+
+def _paragraphs(run: RunRow) -> Iterator[str]:
+    contract = run["operator_gate_resume_contract"]
+    if contract:
+        yield f"{contract['question']} {contract.get('answer', '')}"
+    if run["summary"]:
+        yield run["summary"]
+    turn = run["details"].get("turn", {})
+    if "reason" in turn:
+        yield f"Driver: {turn['reason']}"
+    if "flagged" in turn:
+        yield f"Edited tests or build files: {', '.join(turn['flagged'])}"
+    if run["next_action"]:
+        yield f"Next: {run['next_action']}"
+    if run["human_reward"]:
+        yield f"Reward: {run['human_reward']['reward']}"

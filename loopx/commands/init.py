@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopx import assets, local
+from loopx.commands.goal import GoalResult, NewGoal, create
 from loopx.commands.registry import enrol
 from loopx.errors import Refused, UsageError
 from loopx.git import STATE_BRANCH
 from loopx.githooks.install import record, upkeep
-from loopx.kernel import goals
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import option, request, runs
 from loopx.model.project import FORMAT, Project
@@ -48,7 +48,7 @@ def init(session: Session, request: Init) -> dict[str, Any]:
 
 
 @request
-class Bootstrap(goals.NewGoal, Hooked):
+class Bootstrap(NewGoal, Hooked):
     pass
 
 
@@ -60,9 +60,9 @@ def bootstrap(session: Session, request: Bootstrap) -> dict[str, Any]:
             "goal_required", "A new goal needs an id.", "Add --goal-id, such as --goal-id fix-tests."
         )
 
-    def decide(draft: Draft) -> goals.GoalResult:
+    def decide(draft: Draft) -> GoalResult:
         found(session, draft)
-        return goals.create(draft, request, assets.text("templates/STATE.md"))
+        return create(draft, request, assets.text("templates/STATE.md"))
 
     return setup(session, decide, no_hooks=request.no_hooks)
 

@@ -1,25 +1,28 @@
-"""The audit trail, which is the branch's commits."""
+"""`log`: the audit trail, read from the commits of the state branch."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
+from loopx.git import history
 from loopx.kernel.changes import change, changed_records, record_key
 from loopx.kernel.context import Context
 from loopx.kernel.operation import Counted, Listing, argument, request, runs
-from loopx.kernel.tree import object_at
+from loopx.kernel.tree import Tree, object_at
 from loopx.model import layout, times
-from loopx.model.gate import Gate, gate_path
+from loopx.model.gate import Gate
 from loopx.model.goal import Goal
-from loopx.model.todo import Todo, todo_path
+from loopx.model.todo import Todo
 from loopx.model.values import Line, clip, map_text
 from loopx.session import Session
+from loopx.text import ago, paint, plain, renders, table
 
-SHOWN_CHANGES = 3
-SAME_START = 30
-FORMAT = "%H%n%P%n%ct%n%an%n%s%n%(trailers:only,unfold)%x00"
+MOST_CHANGES = 3  # records shown for one commit
+MOST_ITEMS = 5  # list items shown for one field
+LONGEST_SHARED_START = 30  # characters; more than this of what two texts start with is left out
 
 
 @request
@@ -57,98 +60,146 @@ def log(session: Session, request: Log) -> Events:
     context = session.context()
     context.require_known_agent()
     paths = _paths(session, context, request.record)
-    walk = [str(context.state.revision), "--", *(f":(top,literal){path}" for path in paths)]
-    most = [f"--max-count={request.limit}"] if request.limit else []
-    listed = session.repo.run("rev-list", "--date-order", f"--format={FORMAT}", *most, *walk).stdout
-    blocks = listed.decode(errors="replace").split("\0")[:-1]
-    events = [_event(session, block.strip("\n").split("\n")[1:], paths) for block in blocks]
-    whole = len(events) != request.limit or not events
-    total = len(events) if whole else int(session.repo.git("rev-list", "--count", *walk))
+    revision = str(context.state.revision)
+    commits = history.walk(session.repo, "--date-order", revision, paths=paths, limit=request.limit or None)
+    events = [_event(session, commit, paths) for commit in commits]
+    total = len(events)
+    if events and total == request.limit:
+        total = history.count(session.repo, revision, paths=paths)
     return {"revision": context.state.revision, "events": events, **request.counted(total)}
 
 
 def _paths(session: Session, context: Context, ref: str | None) -> list[str]:
+    """The paths whose history to show. An empty list means the whole branch."""
+    if not ref:
+        if context.goal_id:
+            return [layout.goal_folder(context.goal().goal_id)]
+        return []
     try:
-        return _present(context, ref)
+        return _paths_of_record(context, ref)
     except Refused as error:
-        if ref is None or error.code != "not_found":
+        if error.code != "not_found":
             raise
-        if found := context.entry(ref, "runs", "spend"):
-            return [found.path]
-        # A record that a rollback or a person removed still has its trail.
-        goal_ids = [context.goal_id] if context.goal_id else context.state.goal_ids()
-        homes = [
-            at(g, ref, closed) for g in goal_ids for at in (todo_path, gate_path) for closed in (False, True)
-        ]
-        literal = (f":(top,literal){path}" for path in homes)
-        if homes and session.repo.git("rev-list", "-1", str(context.state.revision), "--", *literal):
-            return homes
+        entry = context.entry(ref, layout.RUNS, layout.SPEND)
+        if entry:
+            return [entry.path]
+        paths = _paths_if_removed(context, ref)
+        if paths and history.ids(session.repo, str(context.state.revision), paths=paths, limit=1):
+            return paths
         raise
 
 
-def _present(context: Context, ref: str | None) -> list[str]:
-    found = context.record(ref) if ref else context.goal() if context.goal_id else None
-    if isinstance(found, Todo):
-        homes = [todo_path(found.goal_id, found.todo_id, closed) for closed in (False, True)]
-        return [found.path, *homes, f"goals/{found.goal_id}/leases/{found.todo_id}.yaml"]
-    if isinstance(found, Gate):
-        return [found.path, *(gate_path(found.goal_id, found.gate_id, closed) for closed in (False, True))]
-    if isinstance(found, Goal) and ref != found.path:
-        return [f"goals/{found.goal_id}"]
-    return [found.path] if found else []
+def _paths_of_record(context: Context, ref: str) -> list[str]:
+    """Every path that a record can have had. A todo's include its lease, and a goal's all its records."""
+    record = context.record(ref)
+    if isinstance(record, Todo):
+        lease = layout.lease_path(record.goal_id, record.todo_id)
+        return [record.path, *layout.todo_paths(record.goal_id, record.todo_id), lease]
+    if isinstance(record, Gate):
+        return [record.path, *layout.gate_paths(record.goal_id, record.gate_id)]
+    if isinstance(record, Goal) and ref != record.path:
+        return [layout.goal_folder(record.goal_id)]
+    return [record.path]
 
 
-def _event(session: Session, lines: list[str], paths: list[str]) -> Event:
-    revision, parents, seconds, author, subject, *rest = [*lines, ""]
-    trailers = {
-        key.removeprefix("Loopx-"): value for key, _, value in (line.partition(": ") for line in rest)
-    }
-    old, new = (session.store.snapshot(each, keep=False) for each in (parents[:40] or None, revision))
-    wanted = {record_key(path) for path in paths if layout.kind_of(path)}
-    groups = [
-        group
-        for group in changed_records(old, new)
-        if not group[0].startswith("keys/") and (not wanted or record_key(group[0]) in wanted)
-    ]
-    redact = session.redactor.redact  # a commit made with plain git was never screened
-    changes: list[Changed] = []
-    for group in groups[:SHOWN_CHANGES]:
-        was, now = (any(object_at(tree, path) for path in group) for tree in (old, new))
-        path, fields = group[0], {}
-        if was and now:
-            found = change(old, new, group)
-            path, fields = found.path, {name: _brief(*pair) for name, pair in found.fields().items()}
-        changes.append(
-            {
-                "path": redact(path),
-                "change": "changed" if was and now else "added" if now else "removed",
-                "fields": fields,
-            }
-        )
+def _paths_if_removed(context: Context, record_id: str) -> list[str]:
+    """Where a todo or gate would have been before a rollback or a person removed it."""
+    goal_ids = context.state.goal_ids()
+    if context.goal_id:
+        goal_ids = [context.goal_id]
+    paths: list[str] = []
+    for goal_id in goal_ids:
+        paths += layout.todo_paths(goal_id, record_id)
+        paths += layout.gate_paths(goal_id, record_id)
+    return paths
+
+
+def _event(session: Session, commit: history.Commit, paths: list[str]) -> Event:
+    # A commit that was made with plain git has not been checked for private text.
+    redact = session.redactor.redact
+    trailers = {key: redact(value) for key, value in commit.trailers}
+    old = session.store.snapshot(next(iter(commit.parents), None), keep=False)
+    new = session.store.snapshot(commit.id, keep=False)
+    records = _changed_records(old, new, paths)
+    changes = [_changed(old, new, record_paths) for record_paths in records[:MOST_CHANGES]]
+    for changed in changes:
+        changed["path"] = redact(changed["path"])
     return {
-        "revision": revision,
-        "time": times.from_seconds(seconds),
-        "actor": redact(trailers.get("Actor", author)),
-        "role": trailers.get("Role") and redact(trailers["Role"]),
-        "as_operator": "As-Operator" in trailers,
-        "operation": trailers.get("Operation") and redact(trailers["Operation"]),
-        "goal_id": trailers.get("Goal") and redact(trailers["Goal"]),
-        "subject": clip(redact(subject)),
-        "change_count": len(groups),
+        "revision": commit.id,
+        "time": times.from_seconds(commit.time),
+        "actor": trailers.get("Loopx-Actor") or redact(commit.author),
+        "role": trailers.get("Loopx-Role"),
+        "as_operator": "Loopx-As-Operator" in trailers,
+        "operation": trailers.get("Loopx-Operation"),
+        "goal_id": trailers.get("Loopx-Goal"),
+        "subject": clip(redact(commit.subject)),
+        "change_count": len(records),
         "changes": changes,
     }
 
 
-def _brief(old: Any, new: Any) -> list[Any]:
-    """For a list, only the items that went and those that came; for long text, from where it differs."""
+def _changed_records(old: Tree, new: Tree, paths: list[str]) -> list[list[str]]:
+    """The paths of each record that changed and was asked for. Receipts are left out."""
+    wanted = {record_key(path) for path in paths if layout.kind_of(path)}
+    records = []
+    for record_paths in changed_records(old, new):
+        path = record_paths[0]
+        if not layout.is_receipt(path) and (not wanted or record_key(path) in wanted):
+            records.append(record_paths)
+    return records
+
+
+def _changed(old: Tree, new: Tree, record_paths: list[str]) -> Changed:
+    if not any(object_at(new, path) for path in record_paths):
+        return {"path": record_paths[0], "change": "removed", "fields": {}}
+    if not any(object_at(old, path) for path in record_paths):
+        return {"path": record_paths[0], "change": "added", "fields": {}}
+    edit = change(old, new, record_paths)
+    fields = {name: _difference(before, after) for name, (before, after) in edit.fields().items()}
+    return {"path": edit.path, "change": "changed", "fields": fields}
+
+
+def _difference(old: Any, new: Any) -> list[Any]:
+    """A field's old and new value, cut down to the items or the part of the text that differs."""
     if isinstance(old, str) and isinstance(new, str):
-        same = sum(takewhile(bool, map(str.__eq__, old, new)))
-        if same > SAME_START:
-            start = max(old.rfind("\n", 0, same) + 1, same - SAME_START // 2)
-            old, new = "…" + old[start:], "…" + new[start:]
+        shared = sum(takewhile(bool, map(str.__eq__, old, new)))  # how many characters they start with
+        if shared > LONGEST_SHARED_START:
+            line_start = old.rfind("\n", 0, shared) + 1
+            start = max(line_start, shared - LONGEST_SHARED_START // 2)
+            old = "…" + old[start:]
+            new = "…" + new[start:]
     if isinstance(old, tuple) and isinstance(new, tuple):
-        old, new = (
-            [each for each in old if each not in new][:5],
-            [each for each in new if each not in old][:5],
-        )
+        removed = [item for item in old if item not in new]
+        added = [item for item in new if item not in old]
+        old = removed[:MOST_ITEMS]
+        new = added[:MOST_ITEMS]
     return list(map_text((old, new), lambda text: clip(text, 120)))
+
+
+@renders("log")
+def render_log(result: Events) -> Iterator[str]:
+    rows = []
+    for event in result["events"]:
+        subject = event["subject"]
+        if not event["operation"]:
+            subject += paint(" (plain git)", "dim")
+        revision = paint(event["revision"][:8], "yellow")
+        rows.append((revision, paint(ago(event["time"]), "dim"), event["actor"], subject))
+        edits = "; ".join(_field_edits(event))
+        if edits:
+            rows.append(("", "", "", paint(edits[:200], "dim")))
+    return table(rows)
+
+
+def _field_edits(event: Event) -> Iterator[str]:
+    """Each changed field as `name: old → new`. Times are left out, as the event has its own."""
+    for changed in event["changes"]:
+        for name, (old, new) in changed["fields"].items():
+            if not name.endswith("_at"):
+                yield f"{name}: {_short(old)} → {_short(new)}"
+
+
+def _short(value: object) -> str:
+    if value in (None, []):
+        return "-"
+    return plain(value)[:40]

@@ -1,35 +1,58 @@
-"""A goal's closed todos by time, without loading the whole archive."""
+"""A goal's closed todos in order of closing, without loading the whole archive."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from loopx.kernel.state import State
-from loopx.kernel.tree import Tree, record_at
+from loopx.kernel.tree import Tree, record_at, subfolders_of
+from loopx.model import layout
 from loopx.model.record import Record
 from loopx.model.todo import Todo
 
-Closing = tuple[str, str, str, str | None]  # time, path, status, claimer
+
+class Closing(NamedTuple):
+    """When and how a todo was closed."""
+
+    time: str
+    path: str
+    status: str
+    claimed_by: str | None
+
+
+_Row = tuple[str, str, str, str | None]  # a `Closing` as the cache holds it
 
 
 def latest_first(state: State, goal_id: str) -> Iterator[Closing]:
-    """A folder of the archive is opened only when its newest entry is due."""
-    tree, top = state.tree, f"goals/{goal_id}/archive"
-    waiting = sorted((tree.memo(f"{top}/{name}", _newest), f"{top}/{name}") for name in tree.listing(top)[1])
-    pool = _of(record_at(tree, path) for _, path in state.strays(goal_id))
-    while waiting or pool:
-        if waiting and (not pool or waiting[-1][0] >= pool[-1][0]):
-            pool = sorted([*pool, *tree.memo(waiting.pop()[1], _closings)])
-        else:
-            yield pool.pop()
+    """The goal's closings, newest first. A shard of the archive is read only once its newest is next."""
+    tree = state.tree
+    archive = layout.archive_folder(goal_id)
+    shards = [layout.join(archive, name) for name in subfolders_of(tree, archive)]
+    # Both lists are sorted oldest first, and are used up from the end.
+    unread = sorted((tree.memo(shard, _newest_time), shard) for shard in shards)
+    pending = _rows(record_at(tree, path) for _, path in state.strays(goal_id))
+    for newest_time, shard in reversed(unread):
+        while pending:
+            closing = Closing._make(pending[-1])
+            if closing.time <= newest_time:
+                break
+            pending.pop()
+            yield closing
+        pending = sorted([*pending, *tree.memo(shard, _shard_rows)])
+    yield from map(Closing._make, reversed(pending))
 
 
-def _of(records: Iterable[Record | None]) -> list[Closing]:
-    todos = (each for each in records if isinstance(each, Todo) and each.closed)
-    return sorted((t.closed_at or t.updated_at or "", t.path, t.status, t.claimed_by) for t in todos)
+def _rows(records: Iterable[Record | None]) -> list[_Row]:
+    rows = []
+    for todo in records:
+        if isinstance(todo, Todo) and todo.closed:
+            rows.append((todo.closed_at or todo.updated_at or "", todo.path, todo.status, todo.claimed_by))
+    return sorted(rows)
 
 
-def _closings(tree: Tree, folder: str) -> list[Closing]:
-    return _of(each for each in tree.records(folder).values() if not each.found_at)
+def _shard_rows(tree: Tree, folder: str) -> list[_Row]:
+    """Strays are left out, because `latest_first` adds them wherever they are."""
+    return _rows(record for record in tree.records(folder).values() if not record.found_at)
 
 
-def _newest(tree: Tree, folder: str) -> str:
-    return max((closing[0] for closing in tree.memo(folder, _closings)), default="")
+def _newest_time(tree: Tree, folder: str) -> str:
+    return max((time for time, *_ in tree.memo(folder, _shard_rows)), default="")

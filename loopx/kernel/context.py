@@ -1,4 +1,4 @@
-"""The context of a decision: which state, who is asking, when, and about which goal."""
+"""The context of a decision: the state, who is asking, the time, and the goal in question."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from loopx.errors import Refused, UsageError
 from loopx.kernel.state import State
-from loopx.kernel.tree import folders, record_at
+from loopx.kernel.tree import files_in, folders, record_at
 from loopx.model import layout, times
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
@@ -16,26 +16,37 @@ from loopx.model.todo import Todo
 
 T = TypeVar("T", Todo, Gate)
 
+MOST_GOALS_NAMED = 10
+MOST_CANDIDATES_NAMED = 6
+# When no goal is named, the default comes from the first of these groups that has any goal.
+DEFAULT_GOAL_STATUSES = (("active",), ("paused", "completed"), ("archived",))
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Actor:
-    """Who is acting. Under an agent host, a caller with no agent id is nobody in particular."""
+    """Who is acting: an agent, the operator, or an unidentified caller inside an agent host."""
 
     agent_id: str | None = None
     person: str = "operator"  # from git's identity
-    host: str | None = None  # the variable that shows an agent host, if one is set
+    host: str | None = None  # the environment variable that reveals an agent host, if one is set
     as_operator: bool = False
     clone: str | None = None
 
     @property
     def operator(self) -> bool:
+        """Whether this is the person in charge. Inside an agent host they must say so."""
         return self.agent_id is None and (self.host is None or self.as_operator)
 
     @property
     def name(self) -> str:
-        return self.agent_id or (self.person if self.operator else "unidentified-agent")
+        if self.agent_id:
+            return self.agent_id
+        if self.operator:
+            return self.person
+        return "unidentified-agent"
 
     def require_operator(self, act: str) -> None:
+        """Refuse anyone but the operator. `act` completes the sentence "Only an operator may"."""
         if self.operator:
             return
         hint = "Ask the user to do it, for example through `loopx gate open`."
@@ -45,9 +56,10 @@ class Actor:
 
 
 class Context:
-    """`grace` is how long after its expiry a lease still counts, for clocks that disagree.
+    """What a rule may read. It also turns the ids that a user types into records.
 
-    `has_work` says, of a goal, a commit and its todo, whether this clone has that code to build on.
+    `grace` is how long a lease still counts after it expires, to allow for clocks that disagree.
+    `has_work(goal_id, commit, todo_id)` says whether this clone has the code that a todo landed.
     """
 
     proposing = False
@@ -68,52 +80,60 @@ class Context:
         self.grace = grace
         self.has_work = has_work
         self.time = times.stamp(now)
-        self.lease_time = times.stamp(now - grace)
+        self.lease_time = times.stamp(now - grace)  # a lease counts if it expires after this
 
     def goal(self, goal_id: str | None = None) -> Goal:
-        """The goal in question. The acting agent, if any, must be registered with it."""
-        goal_id = goal_id or self.goal_id or self._only_goal()
+        """The named goal, or the only one. The acting agent, if any, must be registered with it."""
+        goal_id = goal_id or self.goal_id or self._only_goal_id()
         goal = self.state.goal(goal_id)
         if goal is None:
-            known = ", ".join(self.state.goal_ids()[:10]) or "none; see `loopx bootstrap --help`"
-            raise Refused("goal_not_found", f"There is no goal {goal_id}.", f"Goals here: {known}.")
-        if self.actor.agent_id:
-            require_registered(goal, self.actor.agent_id)
+            known = ", ".join(self.state.goal_ids()[:MOST_GOALS_NAMED])
+            hint = f"Goals here: {known or 'none; see `loopx bootstrap --help`'}."
+            raise Refused("goal_not_found", f"There is no goal {goal_id}.", hint)
+        require_registered(goal, self.actor.agent_id)
         return goal
 
     def goals(self) -> list[Goal]:
-        """For a list: the goal that was named, or else every goal in use that the agent belongs to."""
+        """The goals that a listing covers: the named one, or else the actor's that are not archived."""
         if self.goal_id:
             return [self.goal()]
         goals = [goal for goal in self.state.goals() if goal.status != "archived"]
-        if (agent := self.actor.agent_id) is None:
+        if self.actor.agent_id is None:
             return goals
         self.require_known_agent()
-        return [goal for goal in goals if agent in goal.agents]
+        return [goal for goal in goals if self.actor.agent_id in goal.agents]
 
     def require_known_agent(self) -> None:
-        """An unreadable goal might be the agent's, and it is reported as that."""
-        agent, goals = self.actor.agent_id, self.state.goals()
-        if agent and len(goals) == len(self.state.goal_ids()) and all(agent not in g.agents for g in goals):
+        """Refuse an agent that is registered with no goal."""
+        agent = self.actor.agent_id
+        if not agent:
+            return
+        goals = self.state.goals()
+        if len(goals) < len(self.state.goal_ids()):
+            return  # the unreadable goal might be the agent's
+        if not any(agent in goal.agents for goal in goals):
             raise _unregistered(agent, "any goal")
 
     def agent(self) -> str:
+        """The acting agent's id, for a command that needs one."""
         if self.actor.agent_id:
             return self.actor.agent_id
         raise UsageError("agent_required", "This needs an agent.", "Add --agent-id, or set LOOPX_AGENT_ID.")
 
     def todo(self, ref: str, goal_id: str | None = None) -> Todo:
-        """A todo by its id, or by a prefix that only one has."""
+        """A todo by its id, or by a prefix that no other todo has."""
         return self._resolve(Todo, self.state.todo, ref, goal_id)
 
     def gate(self, ref: str) -> Gate:
+        """A gate by its id, or by a prefix that no other gate has."""
         return self._resolve(Gate, self.state.gate, ref, None)
 
     def record(self, ref: str) -> Record:
         """A goal, todo or gate by its id, or any record by its path on the branch."""
-        for path in (ref, f"goals/{ref}/goal.yaml"):
-            if found := record_at(self.state.tree, path):
-                return found
+        for path in (ref, layout.goal_path(ref)):
+            record = record_at(self.state.tree, path)
+            if record:
+                return record
         for find in (self.todo, self.gate):
             try:
                 return find(ref)
@@ -122,63 +142,94 @@ class Context:
                     raise
         raise Refused("not_found", f"No goal, todo or gate is called {ref}.", "See `loopx status`.")
 
-    def entry(self, ref: str, *tops: str) -> Record | None:
-        """The newest run or spend whose id starts with `ref`, looking in those folders of each goal."""
-        goal_ids = [self.goal().goal_id] if self.goal_id else self.state.goal_ids()
-        for top in (f"goals/{goal_id}/{top}" for goal_id in goal_ids for top in tops):
-            for folder in folders(self.state.tree, top):
-                for name in self.state.tree.listing(folder)[0]:
-                    if name.startswith(ref):
-                        return record_at(self.state.tree, f"{folder}/{name}")
+    def entry(self, ref: str, *sections: str) -> Record | None:
+        """A run or spend whose id starts with `ref`, from these sections of a goal, newest day first."""
+        for goal_id in self._searched_goal_ids(self.goal_id):
+            for section in sections:
+                for folder in folders(self.state.tree, layout.section_folder(goal_id, section)):
+                    for name in files_in(self.state.tree, folder):
+                        if name.startswith(ref):
+                            return record_at(self.state.tree, layout.join(folder, name))
         return None
 
-    def goal_holding(self, ref: str | None, top: str) -> Goal:
-        """The goal in question, which the id of one of its runs or spends can name."""
-        found = self.entry(ref, top) if ref else None
-        return self.goal(layout.goal_of(found.path) if found else None)
+    def goal_holding(self, ref: str | None, section: str) -> Goal:
+        """The goal that has the run or spend `ref` in this section, or else the goal in question."""
+        if ref:
+            record = self.entry(ref, section)
+            if record:
+                return self.goal(layout.goal_of(record.path))
+        return self.goal()
 
-    def _only_goal(self) -> str:
-        readable = {goal.goal_id: goal.status for goal in self.state.goals()}
-        ids = self.state.goal_ids()
-        if not ids:
-            hint = "Make one: loopx bootstrap --goal-id ID --objective TEXT"
-            raise Refused("goal_not_found", "There is no goal yet.", hint)
-        for wanted in (("active",), ("paused", "completed"), ("archived",)):
-            if found := [each for each in ids if readable.get(each, "active") in wanted]:
-                break
-        if len(found) > 1:
-            message = f"There are several goals: {', '.join(found[:10])}."
-            raise UsageError("goal_required", message, "Add --goal-id, or set LOOPX_GOAL_ID.")
-        return found[0]
+    def goal_of_todo(self, ref: str | None) -> tuple[Goal, str | None]:
+        """The goal and the full id of the todo `ref`. Without one, the goal in question and None."""
+        if not ref:
+            return self.goal(), None
+        todo = self.todo(ref)
+        return self.goal(todo.goal_id), todo.todo_id
+
+    def _searched_goal_ids(self, named: str | None) -> list[str]:
+        if named:
+            return [self.goal(named).goal_id]
+        return self.state.goal_ids()
+
+    def _only_goal_id(self) -> str:
+        # An unreadable goal counts as active, so that a command never falls through to another goal.
+        statuses = dict.fromkeys(self.state.goal_ids(), "active")
+        for goal in self.state.goals():
+            statuses[goal.goal_id] = goal.status
+        for wanted in DEFAULT_GOAL_STATUSES:
+            goal_ids = [goal_id for goal_id, status in statuses.items() if status in wanted]
+            if len(goal_ids) > 1:
+                message = f"There are several goals: {', '.join(goal_ids[:MOST_GOALS_NAMED])}."
+                raise UsageError("goal_required", message, "Add --goal-id, or set LOOPX_GOAL_ID.")
+            if goal_ids:
+                return goal_ids[0]
+        hint = "Make one: loopx bootstrap --goal-id ID --objective TEXT"
+        raise Refused("goal_not_found", "There is no goal yet.", hint)
 
     def _resolve(
         self, kind: type[T], get: Callable[[str, str], T | None], ref: str, goal_id: str | None
     ) -> T:
-        noun = kind.__name__.lower()
-        named = goal_id or self.goal_id
-        goal_ids = [self.goal(named).goal_id] if named else self.state.goal_ids()
-        found = [each for goal in goal_ids if (each := get(goal, ref))]
-        if not found:
-            near = {pair for goal in goal_ids for pair in self._starting_with(kind, goal, ref.lower())}
-            near = {pair for pair in near if pair[1].lower() == ref.lower()} or near
-            found = [each for pair in sorted(near)[:6] if (each := get(*pair))]
-        if not found:
+        """The one todo or gate that `ref` names. An exact id wins over a prefix."""
+        goal_ids = self._searched_goal_ids(goal_id or self.goal_id)
+        candidates = [get(searched, ref) for searched in goal_ids]
+        if not any(candidates):
+            candidates = [get(*ids) for ids in self._inexact_matches(kind, goal_ids, ref)]
+        matches = [record for record in candidates if record]
+        if not matches:
+            noun = kind.__name__.lower()
             raise Refused(f"{noun}_not_found", f"There is no {noun} {ref}.", f"See `loopx {noun} list`.")
-        if len(found) > 1:
-            names = ", ".join(f"{layout.stem(each.path)} (goal {each.goal_id})" for each in found)
+        if len(matches) > 1:
+            names = ", ".join(f"{layout.stem(record.path)} (goal {record.goal_id})" for record in matches)
             raise Refused("ambiguous_id", f"{ref} could be {names}.", "Give more of the id, or --goal-id.")
-        self.goal(found[0].goal_id)
-        return found[0]
+        self.goal(matches[0].goal_id)  # refuses an agent that is not registered with that goal
+        return matches[0]
 
-    def _starting_with(self, kind: type[T], goal_id: str, prefix: str) -> Iterator[tuple[str, str]]:
-        for top in ("todos" if kind is Todo else "gates", "archive"):
-            for folder in folders(self.state.tree, f"goals/{goal_id}/{top}"):
+    def _inexact_matches(self, kind: type[T], goal_ids: list[str], ref: str) -> list[tuple[str, str]]:
+        """The goal id and id of the records called `ref` in any letter case, or else that start with it."""
+        prefix = ref.lower()
+        by_prefix = set()
+        by_whole_id = set()
+        for goal_id in goal_ids:
+            for record_id in self._ids_starting_with(kind, goal_id, prefix):
+                by_prefix.add((goal_id, record_id))
+                if record_id.lower() == prefix:
+                    by_whole_id.add((goal_id, record_id))
+        return sorted(by_whole_id or by_prefix)[:MOST_CANDIDATES_NAMED]
+
+    def _ids_starting_with(self, kind: type[T], goal_id: str, prefix: str) -> Iterator[str]:
+        open_folder = layout.gates_folder(goal_id)
+        if kind is Todo:
+            open_folder = layout.todos_folder(goal_id)
+        for top in (open_folder, layout.archive_folder(goal_id)):
+            for folder in folders(self.state.tree, top):
                 if layout.folder_kind(folder) is kind:
-                    names = self.state.tree.listing(folder)[0]
-                    yield from ((goal_id, layout.stem(n)) for n in names if n.lower().startswith(prefix))
+                    names = files_in(self.state.tree, folder)
+                    yield from (layout.stem(name) for name in names if name.lower().startswith(prefix))
 
 
 def require_registered(goal: Goal, *agents: str | None) -> None:
+    """Refuse an agent that the goal does not list. None is ignored."""
     for agent in agents:
         if agent and agent not in goal.agents:
             raise _unregistered(agent, f"goal {goal.goal_id}")

@@ -1,9 +1,8 @@
-"""The packet that an agent reads before each turn: the verdict, and what to do about it."""
+"""The answer to should-run, which an agent reads before each turn: the verdict, and what to do about it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import timedelta
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -11,38 +10,22 @@ from typing_extensions import TypedDict
 from loopx.errors import Refused
 from loopx.kernel import ledger, ownership
 from loopx.kernel.answers import unannounced
+from loopx.kernel.backoff import SchedulerHint, scheduler_hint
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.summaries import TodoSummary, todo_summary
-from loopx.kernel.verdict import RECENT_RUNS, Verdict, verdict
-from loopx.model import times
-from loopx.model.record import digest
+from loopx.kernel.verdict import RECENT_RUNS, Verdict
+from loopx.kernel.verdict import verdict as verdict_for
 from loopx.model.run import Run, Turn
 from loopx.model.todo import Todo
 from loopx.model.values import clip, compact, map_text
 
 MOST_BYTES = 1970  # of JSON, which leaves room in 2 KB for `ok` and `revision`
+MOST_ANSWERS = 5
+QUESTION_LENGTHS = (300, 160, 80, 40)  # tried in turn until the decision fits
 SEARCHED_RUNS = 500
-QUESTION_CLIPS = (300, 160, 80, 40)
-# The first and the longest wait, in minutes.
-BACKOFF = {
-    "run_now": (3, 10),
-    "backoff_until_reassigned": (10, 60),
-    "backoff_until_material_transition": (10, 60),
-    "backoff_waiting_for_user": (30, 120),
-    "backoff_until_state_change": (30, 120),
-    "backoff_until_fresh_evidence": (60, 240),
-}
-BY_HOLD = {
-    "gate": "backoff_waiting_for_user",
-    "monitor": "backoff_until_material_transition",
-    "resume_when": "backoff_until_fresh_evidence",
-    "claimed": "backoff_until_reassigned",
-    "dependency": "backoff_until_reassigned",
-    "children": "backoff_until_reassigned",
-    "lease_overlap": "backoff_until_reassigned",
-}
-MODES = {
+STATES_THAT_NEED_THE_USER = ("operator_gate", "blocked_health", "focus_wait")
+MODE_BY_ACTION = {
     "normal_run": "bounded_delivery",
     "validate": "bounded_delivery",
     "monitor_poll": "monitor_poll",
@@ -51,13 +34,15 @@ MODES = {
     "wait": "quiet_wait",
     "stop": "terminal",
 }
-
-
-class SchedulerHint(TypedDict):
-    action: str
-    interval_seconds: int | None
-    max_interval_seconds: int | None
-    reset_token: str
+INSTRUCTION_BY_ACTION = {
+    "normal_run": "Do one bounded piece of the todo, write back, then spend.",
+    "validate": "Complete the todo from a shell, which runs its validators.",
+    "monitor_poll": "Take one read-only look.",
+    "resume_deferred": "Reopen, replace or cancel the todo.",
+    "replan_required": "Add the next todos, or ask the user whether the goal is reached.",
+    "wait": "Do nothing; ask again after the scheduler's interval.",
+    "stop": "Stop the loop.",
+}
 
 
 class GateAnswer(TypedDict):
@@ -87,6 +72,8 @@ class CliChannel(TypedDict):
 
 
 class Interaction(TypedDict):
+    """What the user, the agent and the command line should each do. The user can be asked mid-work."""
+
     mode: str
     user_channel: UserChannel
     agent_channel: AgentChannel
@@ -99,6 +86,8 @@ class Identity(TypedDict):
 
 
 class Decision(TypedDict):
+    """The result of `quota should-run`."""
+
     goal_id: str
     should_run: bool
     state: str
@@ -115,81 +104,128 @@ class Decision(TypedDict):
 
 
 def decision(facts: Eligibility, agent: str | None) -> Decision:
-    found = verdict(facts, agent)
-    contract, hint = _interaction(facts, agent, found), scheduler_hint(facts, agent, found)
-    asking = contract["user_channel"]["action_required"]
-    packet = {
-        "actor": "agent" if found.should_run else "user" if asking else "none",
-        "user_action_required": asking,
-        "agent_action_required": found.should_run,
-        "quiet_noop_allowed": not found.should_run,
-        "lane": agent or "any",
-        "automation": "stop" if found.action == "stop" else "continue",
-        "scheduler": hint["action"],
-        "agent_action": found.action,
-    }
-    made: Decision = {
+    """Decide for one agent, or for any if `agent` is None. `planning.should_run` adds the agent context."""
+    verdict = verdict_for(facts, agent)
+    interaction = _interaction(facts, agent, verdict)
+    hint = scheduler_hint(facts, agent, verdict)
+    selected = None
+    if verdict.selected:
+        selected = todo_summary(verdict.selected)
+    result: Decision = {
         "goal_id": facts.goal.goal_id,
-        "should_run": found.should_run,
-        "state": found.state,
-        "effective_action": found.action,
-        "reason": _reason(facts, agent, found),
-        "selected_todo": found.selected and todo_summary(found.selected),
-        "normal_delivery_allowed": found.selected is not None,
+        "should_run": verdict.should_run,
+        "state": verdict.state,
+        "effective_action": verdict.action,
+        "reason": _reason(facts, agent, verdict),
+        "selected_todo": selected,
+        "normal_delivery_allowed": selected is not None,
         "agent_identity": {"agent_id": agent},
-        "gate_answers": gate_answers(facts, agent, found),
+        "gate_answers": gate_answers(facts, agent, verdict),
         "quota": facts.usage,
-        "interaction_contract": contract,
+        "interaction_contract": interaction,
         "scheduler_hint": hint,
-        "protocol_action_packet": " ".join(
-            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
-            for key, value in packet.items()
-        ),
+        "protocol_action_packet": _one_line(agent, verdict, interaction, hint),
     }
-    for most in QUESTION_CLIPS:
-        for each in made["gate_answers"]:
-            each["question"] = each["question"] and clip(each["question"], most)
-        if len(compact(made).encode()) <= MOST_BYTES:
-            break
-    return made
+    _shorten_questions(result)
+    return result
 
 
-def _reason(facts: Eligibility, agent: str | None, found: Verdict) -> str:
-    """An agent that is held up by itself, with no turn going on, has left the todo in another clone."""
-    if found.hold and found.hold.code == "claimed" and agent and found.hold.ref == agent:
+def _one_line(agent: str | None, verdict: Verdict, interaction: Interaction, hint: SchedulerHint) -> str:
+    """The main points of the decision as `key=value` words."""
+    needs_user = interaction["user_channel"]["action_required"]
+    if verdict.should_run:
+        next_actor = "agent"
+    elif needs_user:
+        next_actor = "user"
+    else:
+        next_actor = "none"
+    automation = "continue"
+    if verdict.action == "stop":
+        automation = "stop"
+    words = {
+        "actor": next_actor,
+        "user_action_required": compact(needs_user),
+        "agent_action_required": compact(verdict.should_run),
+        "quiet_noop_allowed": compact(not verdict.should_run),
+        "lane": agent or "any",
+        "automation": automation,
+        "scheduler": hint["action"],
+        "agent_action": verdict.action,
+    }
+    return " ".join(f"{key}={value}" for key, value in words.items())
+
+
+def _shorten_questions(result: Decision) -> None:
+    """Shorten the questions of answered gates until the decision fits in `MOST_BYTES`."""
+    for length in QUESTION_LENGTHS:
+        for answer in result["gate_answers"]:
+            if answer["question"]:
+                answer["question"] = clip(answer["question"], length)
+        if len(compact(result).encode()) <= MOST_BYTES:
+            return
+
+
+def _reason(facts: Eligibility, agent: str | None, verdict: Verdict) -> str:
+    """The verdict's reason, or a fuller one for an agent that its own lease in another clone holds up."""
+    hold = verdict.hold
+    if agent and hold and hold.code == "claimed" and hold.ref == agent:
         for todo in facts.lane(agent):
-            if facts.work_hold(todo, agent) == found.hold and not facts.leases[todo.todo_id].turn_key:
+            if facts.work_hold(todo, agent) == hold and not facts.leases[todo.todo_id].turn_key:
                 return (
                     f"the work on {todo.todo_id} waits in another clone, where {agent} took it; go on there, "
                     f"or an operator gives it up with `loopx todo release {todo.todo_id}`"
                 )
-    return found.reason
+    return verdict.reason
 
 
-def gate_answers(facts: Eligibility, agent: str | None, found: Verdict) -> list[GateAnswer]:
-    """The rulings on the selected todo, and wider decisions made since the agent last wrote back."""
-    answers: dict[str, tuple[str, str | None]] = {}
-    state, goal_id = facts.state, facts.goal.goal_id
-    runs = takewhile(lambda run: not agent or run.agent_id != agent, islice(state.runs(goal_id), RECENT_RUNS))
-    decisions: list[Any] = [*unannounced(state, goal_id, agent), *(run.resume_contract for run in runs)]
-    for made in decisions:
-        if made and made["gate_id"] not in answers:
-            todos, agents = made.get("blocks", ()), made.get("blocks_agents", ())
-            if agent in agents or not (todos or agents) or (found.todo and found.todo.todo_id in todos):
-                said = made.get("answer") or made.get("reason_summary")
-                answers[made["gate_id"]] = made["decision"], said
-    for ruling in found.todo.rulings if found.todo else ():
-        _, earlier = answers.pop(ruling["gate_id"], (None, None))
-        answers = {ruling["gate_id"]: ("approve", ruling.get("answer") or earlier), **answers}
+def gate_answers(facts: Eligibility, agent: str | None, verdict: Verdict) -> list[GateAnswer]:
+    """The rulings on the verdict's todo, then the decisions that concern the agent since its last run."""
+    answers = _new_answers(facts, agent, verdict.todo)
+    if verdict.todo:
+        for ruling in verdict.todo.rulings:
+            gate_id = ruling["gate_id"]
+            text = ruling.get("answer") or None
+            announced = answers.pop(gate_id, None)
+            if announced and not text:
+                text = announced["answer"]
+            answer = GateAnswer(gate_id=gate_id, question=None, decision="approve", answer=text)
+            answers = {gate_id: answer, **answers}
     shown: list[GateAnswer] = []
-    for gate_id, (decided, said) in islice(answers.items(), 5):
-        question = None
-        with suppress(Refused):  # an unreadable gate does not take its answer back
-            gate = state.gate(goal_id, gate_id)
-            question = gate.question if gate else None
-        answer = GateAnswer(gate_id=gate_id, question=question, decision=decided, answer=said)
+    for gate_id, answer in islice(answers.items(), MOST_ANSWERS):
+        with suppress(Refused):  # the answer stands even if the gate's file has become unreadable
+            gate = facts.state.gate(facts.goal.goal_id, gate_id)
+            if gate:
+                answer["question"] = gate.question
         shown.append(map_text(answer, lambda text: clip(text, 1000)))
     return shown
+
+
+def _new_answers(facts: Eligibility, agent: str | None, todo: Todo | None) -> dict[str, GateAnswer]:
+    """By gate id, the latest decision on each gate that held the agent, its todo or the whole goal."""
+    answers: dict[str, GateAnswer] = {}
+    for contract in _decisions_since_last_run(facts, agent):
+        gate_id = contract["gate_id"]
+        held_todos = contract.get("blocks", ())
+        held_agents = contract.get("blocks_agents", ())
+        held_everyone = not held_todos and not held_agents
+        relevant = held_everyone or agent in held_agents or (todo and todo.todo_id in held_todos)
+        if relevant and gate_id not in answers:
+            text = contract.get("answer") or contract.get("reason_summary")
+            answers[gate_id] = GateAnswer(
+                gate_id=gate_id, question=None, decision=contract["decision"], answer=text
+            )
+    return answers
+
+
+def _decisions_since_last_run(facts: Eligibility, agent: str | None) -> Iterator[Any]:
+    """The resume contracts of the gates that were decided since the agent last wrote back, newest first."""
+    goal_id = facts.goal.goal_id
+    yield from unannounced(facts.state, goal_id, agent)
+    for run in islice(facts.state.runs(goal_id), RECENT_RUNS):
+        if agent and run.agent_id == agent:
+            return
+        if run.resume_contract:
+            yield run.resume_contract
 
 
 def turns_on(context: Context, todo: Todo) -> Iterator[tuple[Run, Turn]]:
@@ -218,103 +254,69 @@ def landing_step(todo: Todo, turn: Turn | None) -> str:
     return "turn run-once" if turn and signed_off(todo, turn) else "turn run-once --host HOST"
 
 
-def _interaction(facts: Eligibility, agent: str | None, found: Verdict) -> Interaction:
-    """A person can be asked while the agent carries on, so the channels are set apart."""
-    waited_for = found.hold and found.hold.ref
-    gates = sorted((g for g in facts.gates if g.status == "open"), key=lambda g: g.gate_id != waited_for)
-    asking = bool(gates) or found.state in ("operator_gate", "blocked_health", "focus_wait")
-    asking = asking and found.state != "terminal"
-    kept = left_unlanded(facts.context, found.selected) if found.selected else None
-    primary, commands = _next_steps(facts, agent, found, kept)
+def _interaction(facts: Eligibility, agent: str | None, verdict: Verdict) -> Interaction:
+    user_channel = _user_channel(facts, verdict)
+    mode = MODE_BY_ACTION[verdict.action]
+    spend_after_validation = mode == "bounded_delivery"
+    if user_channel["action_required"] and not verdict.should_run:
+        mode = "operator_wait"
+
+    instruction = INSTRUCTION_BY_ACTION[verdict.action]
+    commands = _next_commands(verdict)
+    if verdict.selected:
+        kept_turn = left_unlanded(facts.context, verdict.selected)
+        if kept_turn:
+            instruction = "An earlier turn's work is kept, and only a turn lands it."
+            commands = [landing_step(verdict.selected, kept_turn)]
+            spend_after_validation = False
+
+    options = f"--agent-id {agent or 'AGENT'}"
+    if len(facts.state.goal_ids()) > 1:
+        options = f"--goal-id {facts.goal.goal_id} {options}"
     return {
-        "mode": "operator_wait" if asking and not found.should_run else MODES[found.action],
-        "user_channel": {
-            "action_required": asking,
-            "notify": "NOTIFY" if asking else "DONT_NOTIFY",
-            "question": clip(gates[0].question, 120) if asking and gates else None,
-        },
+        "mode": mode,
+        "user_channel": user_channel,
         "agent_channel": {
-            "must_attempt": found.should_run,
-            "delivery_allowed": found.selected is not None,
-            "quiet_noop_allowed": not found.should_run,
-            "primary_action": primary,
+            "must_attempt": verdict.should_run,
+            "delivery_allowed": verdict.selected is not None,
+            "quiet_noop_allowed": not verdict.should_run,
+            "primary_action": instruction,
         },
         "cli_channel": {
-            "next_cli_actions": commands,
+            "next_cli_actions": [f"loopx {command} {options}" for command in commands],
             "spend_allowed_now": False,
-            "spend_after_validation": MODES[found.action] == "bounded_delivery" and not kept,
+            "spend_after_validation": spend_after_validation,
         },
         "agent_context": None,
     }
 
 
-def _next_steps(
-    facts: Eligibility, agent: str | None, found: Verdict, kept: Turn | None
-) -> tuple[str, list[str]]:
-    """Only ids go into these lines, and an id is safe in a shell."""
-    todo = found.todo.todo_id if found.todo else ""
-    claim = [f"todo claim {todo}"] if found.todo and not found.todo.claimed_by else []
-    finish = [f"todo complete {todo} --evidence TEXT", "refresh-state --summary TEXT", "quota spend-slot"]
-    primary, commands = {
-        "normal_run": ("Do one bounded piece of the todo, write back, then spend.", [*claim, *finish]),
-        "validate": ("Complete the todo from a shell, which runs its validators.", [*claim, *finish]),
-        "monitor_poll": ("Take one read-only look.", [f"todo poll {todo} --result-hash HASH"]),
-        "resume_deferred": ("Reopen, replace or cancel the todo.", [f"todo reopen {todo}"]),
-        "replan_required": (
-            "Add the next todos, or ask the user whether the goal is reached.",
-            ["todo add TITLE", "gate open QUESTION", "refresh-state --summary TEXT"],
-        ),
-        "wait": ("Do nothing; ask again after the scheduler's interval.", []),
-        "stop": ("Stop the loop.", []),
-    }[found.action]
-    if found.todo and kept:
-        primary = "An earlier turn's work is kept, and only a turn lands it."
-        commands = [landing_step(found.todo, kept)]
-    goal = f" --goal-id {facts.goal.goal_id}" if len(facts.state.goal_ids()) > 1 else ""
-    return primary, [f"loopx {command}{goal} --agent-id {agent or 'AGENT'}" for command in commands]
+def _user_channel(facts: Eligibility, verdict: Verdict) -> UserChannel:
+    """Whether the user is needed, with the question of the gate that the agent waits for, or the oldest."""
+    open_gates = [gate for gate in facts.gates if gate.status == "open"]
+    needed = bool(open_gates) or verdict.state in STATES_THAT_NEED_THE_USER
+    if not needed or verdict.state == "terminal":
+        return {"action_required": False, "notify": "DONT_NOTIFY", "question": None}
+    question = None
+    if open_gates:
+        awaited = (gate for gate in open_gates if verdict.hold and gate.gate_id == verdict.hold.ref)
+        question = clip(next(awaited, open_gates[0]).question, 120)
+    return {"action_required": True, "notify": "NOTIFY", "question": question}
 
 
-def scheduler_hint(facts: Eligibility, agent: str | None, found: Verdict) -> SchedulerHint:
-    """When to ask again. A read keeps no count of polls, so the wait doubles with the state's age."""
-    token = digest(found.state, found.action, found.reason, facts.folder_stats["meaning"], size=8)
-    if found.action == "stop":
-        return {
-            "action": "stop",
-            "interval_seconds": None,
-            "max_interval_seconds": None,
-            "reset_token": token,
-        }
-    code = found.hold.code if found.hold else "gate"
-    action = "run_now" if found.should_run else BY_HOLD.get(code, "backoff_until_state_change")
-    first, longest = (minutes * 60 for minutes in BACKOFF[action])
-    changes = facts.goal.updated_at or facts.goal.created_at, facts.folder_stats["latest"].get("changed")
-    last = max(
-        filter(None, (*changes, *(gate.created_at for gate in facts.gates))), default=facts.context.time
-    )
-    quiet = max((facts.context.now - times.moment(last)).total_seconds(), 0)
-    interval = min(first << (int(quiet / first) + 1).bit_length() - 1, longest)
-    if not found.should_run and (due := _next_due(facts, agent, found)):
-        interval = min(interval, max(int(due.total_seconds()) + 1, 1))
-    return {
-        "action": action,
-        "interval_seconds": interval,
-        "max_interval_seconds": longest,
-        "reset_token": token,
-    }
-
-
-def _next_due(facts: Eligibility, agent: str | None, found: Verdict) -> timedelta | None:
-    """How soon the clock alone could change the answer."""
-    context = facts.context
-    if found.state == "throttled":
-        oldest = next((entry[0] for entry in ledger.in_window(context.state, facts.goal, context.now)), None)
-        return times.moment(oldest) + times.span(facts.goal.quota_window) - context.now if oldest else None
-    lane = facts.lane(agent)
-    moments = [todo.next_due_at for todo in lane if todo.next_due_at]
-    moments += [
-        t.resume_when.partition(":")[2]
-        for t in lane
-        if t.resume_when and t.resume_when.startswith("resume_at:")
-    ]
-    soonest = min((moment for moment in moments if moment > context.time), default=None)
-    return times.moment(soonest) - context.now if soonest else None
+def _next_commands(verdict: Verdict) -> list[str]:
+    """The commands that carry out the verdict. They need no quoting, since an id is safe in a shell."""
+    if verdict.action == "replan_required":
+        return ["todo add TITLE", "gate open QUESTION", "refresh-state --summary TEXT"]
+    todo = verdict.todo
+    if todo is None or verdict.action in ("wait", "stop"):
+        return []
+    if verdict.action == "monitor_poll":
+        return [f"todo poll {todo.todo_id} --result-hash HASH"]
+    if verdict.action == "resume_deferred":
+        return [f"todo reopen {todo.todo_id}"]
+    commands = []
+    if not todo.claimed_by:
+        commands.append(f"todo claim {todo.todo_id}")
+    commands.append(f"todo complete {todo.todo_id} --evidence TEXT")
+    return [*commands, "refresh-state --summary TEXT", "quota spend-slot"]

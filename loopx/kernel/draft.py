@@ -1,4 +1,4 @@
-"""A change being decided: records added, updated and removed in memory, to become one commit."""
+"""A write in the making: records that are added, updated and removed in memory, then become one commit."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -14,14 +14,16 @@ from loopx.model.record import Record, digest
 from loopx.model.values import conform, map_text, relative
 
 T = TypeVar("T", bound=Record)
-ID_LETTERS = "0123456789abcdefghjkmnpqrstvwxyz"
+ID_LETTERS = "0123456789abcdefghjkmnpqrstvwxyz"  # Crockford's base 32
+ID_LENGTH = 12
 
 
 class Draft(Context):
-    """A scope whose `state` shows the changes made so far.
+    """A context that can be changed. Its `state` shows the changes so far, and `base` is without them.
 
-    `seed` makes the ids, so deciding again after a lost race, or in another clone with the same
-    idempotency key, gives the same ones. `roots` are the project's folders on this machine.
+    New ids are derived from `seed`, so a retry after a lost race gives the same ids, and so does another
+    clone with the same idempotency key. `roots` are the project's folders on this machine: paths under
+    them are stored as relative paths.
     """
 
     def __init__(
@@ -41,44 +43,51 @@ class Draft(Context):
         self.about: str | None = None  # the goal, for the commit's trailer
         self.refusal: LoopxError | None = None  # raised once the changes are committed
         self._seed = seed
-        self._ids = 0
-        self._ticks = 0
+        self._id_count = 0
+        self._tick_count = 0
 
     def new_id(self, prefix: str) -> str:
-        """60 random bits: a million ids have less than one chance in a million of a collision."""
-        self._ids += 1
-        bits = int(digest(self._seed, self._ids), 16)
-        return f"{prefix}-{''.join(ID_LETTERS[bits >> 5 * n & 31] for n in range(12))}"
+        """A new id with 60 random bits. A million ids collide with a chance of under one in a million."""
+        self._id_count += 1
+        bits = int(digest(self._seed, self._id_count), 16)
+        letters = ""
+        for _ in range(ID_LENGTH):
+            bits, index = divmod(bits, len(ID_LETTERS))
+            letters += ID_LETTERS[index]
+        return f"{prefix}-{letters}"
 
     def tick(self) -> str:
-        """Now, a microsecond later at each call, which keeps the order of things added together."""
-        self._ticks += 1
-        return times.stamp(self.now + timedelta(microseconds=self._ticks - 1))
+        """The current time, a microsecond later at each call, so that records added together keep order."""
+        self._tick_count += 1
+        return times.stamp(self.now + timedelta(microseconds=self._tick_count - 1))
 
     def say(self, subject: str, goal_id: str | None = None) -> None:
-        """Set the commit's subject. The last word stands, so the outermost decision has it."""
+        """Set the commit's subject and goal. The last call wins, so a rule can replace those it builds on."""
         self.subject = subject
         self.about = goal_id or self.about
 
     def require_operator(self, act: str) -> None:
-        """Anyone may propose an operator's act, since only an operator accepts a proposal."""
+        """Refuse anyone but the operator, except in a proposal, which only an operator can accept."""
         if not self.proposing:
             self.actor.require_operator(act)
 
     def add(self, new: T) -> T:
+        """Add a record, and return it as it will be stored."""
         new = replace(new, **self._tidy(new, new.given()))
         self._place(new)
         return new
 
     def update(self, old: T, **values: Any) -> T:
-        """Change some fields. With nothing new, it changes nothing, not even `updated_at`."""
+        """Change some fields and return the new record. If all are the same, not even `updated_at` moves."""
         values = {name: new for name, new in self._tidy(old, values).items() if new != getattr(old, name)}
         if not values:
             return old
         if hasattr(old, "updated_at"):
             values.setdefault("updated_at", self.time)
         new = replace(old, **values, found_at=None)
-        origin = self.origins.get(old.path) if old.path in self.changes else old
+        origin: Record | None = old
+        if old.path in self.changes:
+            origin = self.origins.get(old.path)
         self.remove(old)
         self._place(new)
         if origin:
@@ -86,6 +95,7 @@ class Draft(Context):
         return new
 
     def remove(self, old: Record) -> None:
+        """Remove a record. One that this draft added leaves no change behind."""
         self.origins.pop(old.path, None)
         self.files.pop(old.path, None)
         self._set(old.path, None)
@@ -93,14 +103,19 @@ class Draft(Context):
             del self.changes[old.path]
 
     def put_file(self, content: bytes, decoded: Record) -> None:
-        """Store bytes as they are, over whatever is at the path. `decoded` is what they say."""
+        """Store exact bytes, replacing any file at the path. `decoded` is the record that they hold."""
         self.origins.pop(decoded.path, None)
         self.files[decoded.path] = content
         self._set(decoded.path, decoded)
 
     def _place(self, new: Record) -> None:
+        """Put a record at its path, which must be free."""
         path = new.path
-        if self.changes[path] if path in self.changes else object_at(self.base.tree, path):
+        if path in self.changes:
+            taken = self.changes[path] is not None
+        else:
+            taken = bool(object_at(self.base.tree, path))
+        if taken:
             raise ConflictError("already_exists", f"{path} already exists.", "Run `loopx check`.")
         self._set(path, new)
 
@@ -109,11 +124,13 @@ class Draft(Context):
         self._overlay.set(path, new)
 
     def _tidy(self, record: Record, values: dict[str, Any]) -> dict[str, Any]:
-        """Nothing is stored that would not read back the same."""
+        """Validate and normalise field values, so that the stored file reads back as the same record."""
         tidy = {}
         for name, value in values.items():
             if any(root in repr(value) for root in self.roots):
-                prefix = "./" if record.policy(name).command else ""
+                prefix = ""
+                if record.policy(name).command:
+                    prefix = "./"  # or a shell would look for the program on PATH
                 value = map_text(value, partial(relative, roots=self.roots, prefix=prefix))
             try:
                 tidy[name] = conform(record.__dataclass_fields__[name].type, value)

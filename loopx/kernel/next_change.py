@@ -1,36 +1,75 @@
-"""How long an evaluation of a goal stays true if nobody writes."""
+"""When the passing of time alone could change what the rules say about a goal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from loopx.kernel import ledger
 from loopx.kernel.eligibility import Eligibility
 from loopx.model import times
+from loopx.model.todo import Todo
 
-NEVER = "9999"
+NEVER = "9999"  # sorts after every stored time
 
 
 def later(time: str, span: timedelta) -> str:
+    """The stored form of the time that is `span` after `time`."""
     return times.stamp(times.moment(time) + span)
 
 
 def next_change(facts: Eligibility) -> str:
-    """The first moment at which the clock alone could change a hold, a verdict or a stale claim."""
-    return min((moment for moment in _moments(facts) if moment >= facts.context.time), default=NEVER)
+    """The first time at which any hold, verdict or stale claim of the goal could change, or `NEVER`."""
+    return _first(
+        facts,
+        *_lease_ends(facts),
+        *_oldest_spend_expiry(facts),
+        *_due_times(facts.todos),
+        *_stale_claim_times(facts),
+    )
 
 
-def _moments(facts: Eligibility) -> Iterator[str]:
-    context, goal = facts.context, facts.goal
+def end_of_wait(facts: Eligibility, agent: str | None, throttled: bool) -> str:
+    """The first time at which an agent that was told to wait could get another answer, or `NEVER`.
+
+    It leaves out what cannot end the wait. Otherwise an agent with no work would be woken each time
+    that an old spend left the window.
+    """
+    if throttled:
+        return _first(facts, *_lease_ends(facts), *_oldest_spend_expiry(facts))
+    return _first(facts, *_lease_ends(facts), *_due_times(facts.lane(agent)))
+
+
+def _first(facts: Eligibility, *moments: str) -> str:
+    return min((moment for moment in moments if moment >= facts.context.time), default=NEVER)
+
+
+def _lease_ends(facts: Eligibility) -> Iterator[str]:
+    """A lease's reservation ends when it expires, and its lock ends after the grace period."""
     for lease in facts.leases.values():
-        yield from (lease.expires_at, later(lease.expires_at, context.grace))
-    for entry in ledger.in_window(context.state, goal, context.now)[:1]:
-        yield later(entry[0], times.span(goal.quota_window))
-    patience = times.span(goal.claim_stale_after)
-    for todo in facts.todos:
+        if not lease.released:
+            yield lease.expires_at
+            yield later(lease.expires_at, facts.context.grace)
+
+
+def _oldest_spend_expiry(facts: Eligibility) -> Iterator[str]:
+    entries = ledger.in_window(facts.state, facts.goal, facts.context.now)
+    if entries:
+        yield later(entries[0].time, times.span(facts.goal.quota_window))
+
+
+def _due_times(todos: Iterable[Todo]) -> Iterator[str]:
+    """When monitors are due, and when deferred todos resume."""
+    for todo in todos:
         if todo.next_due_at:
             yield todo.next_due_at
         if todo.resume_when and todo.resume_when.startswith("resume_at:"):
-            yield todo.resume_when.partition(":")[2]
-        if todo.claimed_by:
-            active = filter(None, (todo.claimed_at, todo.updated_at, todo.next_due_at))
-            yield from (later(time, patience) for time in active)
+            yield todo.resume_when.removeprefix("resume_at:")
+
+
+def _stale_claim_times(facts: Eligibility) -> Iterator[str]:
+    stale_after = times.span(facts.goal.claim_stale_after)
+    for todo in facts.todos:
+        if not todo.claimed_by:
+            continue
+        for last_active in (todo.claimed_at, todo.updated_at, todo.next_due_at):
+            if last_active:
+                yield later(last_active, stale_after)

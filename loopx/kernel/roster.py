@@ -1,133 +1,66 @@
-"""A goal's agents and its authority sources."""
+"""The rules for a goal's agents and for its authority sources, the material that defines it."""
 
+from collections.abc import Sequence
+from math import inf
 from typing import Any
-
-from typing_extensions import TypedDict
 
 from loopx.errors import Refused
 from loopx.kernel import ownership
-from loopx.kernel.context import Context, require_registered
+from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import Counted, Listing, argument, given, option, reads, request, writes
-from loopx.model.goal import AuthoritySource, Boundary, Freshness, Goal
-from loopx.model.values import Count, Line, Names
+from loopx.model.goal import AuthoritySource, Goal
 
 
-class Agents(TypedDict):
-    goal_id: str
-    agents: list[str]
+def add_agents(draft: Draft, goal: Goal, agents: Sequence[str]) -> Goal:
+    """Register agents with the goal. Those that it already has keep their place."""
+    draft.say(f"Register {', '.join(agents)}", goal.goal_id)
+    return draft.update(goal, agents=tuple(dict.fromkeys((*goal.agents, *agents))))
 
 
-class AgentList(Agents, Counted):
-    pass
-
-
-@request
-class Roster:
-    agents: Names = argument("Agent ids.", label="AGENT")
-
-
-@writes("agent add", proposable=True)
-def add_agents(draft: Draft, request: Roster) -> Agents:
-    """Register agents with the goal. All are peers."""
-    goal = draft.goal()
-    goal = draft.update(goal, agents=tuple(dict.fromkeys((*goal.agents, *request.agents))))
-    draft.say(f"Register {', '.join(request.agents)}", goal.goal_id)
-    return {"goal_id": goal.goal_id, "agents": list(goal.agents)}
-
-
-@writes("agent remove", proposable=True)
-def remove_agents(draft: Draft, request: Roster) -> Agents:
-    """Remove agents, and release what they had claimed."""
-    goal = draft.goal()
-    require_registered(goal, *request.agents)
+def remove_agents(draft: Draft, goal: Goal, agents: Sequence[str]) -> Goal:
+    """Remove agents from the goal, along with their claims and any role as its coordinator."""
+    require_registered(goal, *agents)
     for todo in draft.state.todos(goal.goal_id):
-        if todo.claimed_by in request.agents:
+        if todo.claimed_by in agents:
             ownership.assign(draft, todo, None)
-    kept = tuple(agent for agent in goal.agents if agent not in request.agents)
-    goal = draft.update(goal, agents=kept, coordinator=goal.coordinator if goal.coordinator in kept else None)
-    draft.say(f"Remove {', '.join(request.agents)}", goal.goal_id)
-    return {"goal_id": goal.goal_id, "agents": list(goal.agents)}
-
-
-@reads("agent list")
-def list_agents(context: Context, request: Listing) -> AgentList:
-    """List the goal's agents."""
-    goal = context.goal()
-    return {
-        "goal_id": goal.goal_id,
-        "agents": list(request.cut(goal.agents)),
-        **request.counted(len(goal.agents)),
-    }
-
-
-class Sources(TypedDict):
-    goal_id: str
-    sources: list[AuthoritySource]
-
-
-class SourceList(Sources, Counted):
-    pass
-
-
-@request
-class SourceRef:
-    source_id: Line = argument(
-        "A short id, or a file of the repository such as docs/design.md.", label="SOURCE"
-    )
-
-
-@request
-class Source(SourceRef):
-    ref: Line | None = option("Where it is: a path in the repository, or a URL.", default=None)
-    rank: Count | None = option("The lower rank wins a disagreement; last unless given.", default=None)
-    source_kind: Line | None = option("Such as doc, issue or spec.", default=None)
-    role: Line | None = option("Such as current_authority or background.", default=None)
-    topic: Line | None = option("The subject that it decides.", default=None)
-    boundary: Boundary | None = option("Unless public, only a hash of --ref is stored.", default=None)
-    revision: Line | None = option("The outside document's revision.", default=None)
-    mirror: Line | None = option("Its copy in the repository.", default=None)
-    freshness: Freshness | None = option("Whether that copy is current.", default=None)
-    conflict_rule: Line | None = option("What to do when sources disagree.", default=None)
+    remaining = tuple(agent for agent in goal.agents if agent not in agents)
+    coordinator = goal.coordinator
+    if coordinator not in remaining:
+        coordinator = None
+    draft.say(f"Remove {', '.join(agents)}", goal.goal_id)
+    return draft.update(goal, agents=remaining, coordinator=coordinator)
 
 
 def ranked(goal: Goal) -> list[AuthoritySource]:
-    """The source that wins comes first."""
-    return sorted(goal.authority, key=lambda source: source.get("rank", 1 << 60))
+    """The goal's sources, starting with the one that wins a disagreement. Unranked ones come last."""
+    return sorted(goal.authority, key=lambda source: source.get("rank", inf))
 
 
-@writes("authority add", proposable=True)
-def add_source(draft: Draft, request: Source) -> Sources:
-    """Name a source that defines the goal, or update one."""
+def set_source(draft: Draft, goal: Goal, source_id: str, **values: Any) -> Goal:
+    """Add a source, ranked last unless given a rank, or update one. A private `ref` is stored as a hash."""
     import hashlib
 
-    goal = draft.goal()
-    old = next((each for each in goal.authority if each["source_id"] == request.source_id), None)
-    last = max((each.get("rank", 0) for each in goal.authority), default=0)
-    new: Any = {"rank": last + 1, **(old or {}), **given(request)}
-    if request.ref:
-        new.pop("ref_sha256", None)
-    if "ref" in new and new.get("boundary", "public") != "public":
-        new["ref_sha256"] = hashlib.sha256(new.pop("ref").encode()).hexdigest()
-    sources = [new if each is old else each for each in goal.authority] if old else [*goal.authority, new]
-    draft.say(f"Set authority source {request.source_id}", goal.goal_id)
-    return {"goal_id": goal.goal_id, "sources": ranked(draft.update(goal, authority=tuple(sources)))}
+    sources: list[Any] = list(goal.authority)
+    source_ids = [source["source_id"] for source in sources]
+    last_rank = max((source.get("rank", 0) for source in sources), default=0)
+    if source_id in source_ids:
+        index = source_ids.index(source_id)
+    else:
+        index = len(sources)
+        sources.append({"source_id": source_id})
+    updated = {"rank": last_rank + 1, **sources[index], **values}
+    if values.get("ref"):
+        updated.pop("ref_sha256", None)
+    if "ref" in updated and updated.get("boundary", "public") != "public":
+        updated["ref_sha256"] = hashlib.sha256(updated.pop("ref").encode()).hexdigest()
+    sources[index] = updated
+    draft.say(f"Set authority source {source_id}", goal.goal_id)
+    return draft.update(goal, authority=tuple(sources))
 
 
-@writes("authority remove", proposable=True)
-def remove_source(draft: Draft, request: SourceRef) -> Sources:
-    """Drop a source."""
-    goal = draft.goal()
-    kept = tuple(each for each in goal.authority if each["source_id"] != request.source_id)
-    if kept == goal.authority:
-        raise Refused("not_found", f"There is no source {request.source_id}.", "See `loopx authority list`.")
-    draft.say(f"Remove authority source {request.source_id}", goal.goal_id)
-    return {"goal_id": goal.goal_id, "sources": ranked(draft.update(goal, authority=kept))}
-
-
-@reads("authority list")
-def list_sources(context: Context, request: Listing) -> SourceList:
-    """List the goal's sources, the one that wins first."""
-    goal = context.goal()
-    sources = ranked(goal)
-    return {"goal_id": goal.goal_id, "sources": list(request.cut(sources)), **request.counted(len(sources))}
+def remove_source(draft: Draft, goal: Goal, source_id: str) -> Goal:
+    remaining = tuple(source for source in goal.authority if source["source_id"] != source_id)
+    if remaining == goal.authority:
+        raise Refused("not_found", f"There is no source {source_id}.", "See `loopx authority list`.")
+    draft.say(f"Remove authority source {source_id}", goal.goal_id)
+    return draft.update(goal, authority=remaining)

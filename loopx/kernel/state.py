@@ -1,20 +1,20 @@
-"""Typed reading of one revision of the state."""
+"""Reading the records of one revision of the state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from shlex import quote
 from typing import TYPE_CHECKING, TypeVar
 
 from loopx.errors import Refused
 from loopx.kernel.folder_stats import FolderStats, commits, folder_stats, statuses
-from loopx.kernel.tree import Tree, folders, record_at, walk
-from loopx.model.gate import Gate, gate_path
+from loopx.kernel.tree import Tree, folders, record_at, records_in, subfolders_of, walk
+from loopx.model import layout
+from loopx.model.gate import Gate
 from loopx.model.goal import Goal
-from loopx.model.layout import kind_of, stem
 from loopx.model.project import Project
-from loopx.model.record import Document, Record, Unreadable, digest, shard
+from loopx.model.record import Document, Record, Unreadable, digest
 from loopx.model.run import Run
-from loopx.model.todo import CLOSED, Lease, Todo, todo_path
+from loopx.model.todo import CLOSED, Lease, Todo
 
 if TYPE_CHECKING:
     from loopx.model.conflict import Conflict
@@ -22,24 +22,26 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound=Record)
 
 
-def unreadable(found: Unreadable) -> Refused:
+def unreadable(file: Unreadable) -> Refused:
+    """The error for a command that needs a file which cannot be read."""
     return Refused(
         "unreadable_record",
-        f"Cannot read {found}.",
-        f"Repair it with `loopx edit {quote(found.location)}`, or with git on the branch loopx/state.",
+        f"Cannot read {file}.",
+        f"Repair it with `loopx edit {quote(file.location)}`, or with git on the branch loopx/state.",
     )
 
 
 class State:
-    """Lists leave out what is unreadable, which the census names. Asking for it by id is refused.
+    """Finds records in a tree, including *strays*: those that a person left outside their usual folder.
 
+    Lists leave out unreadable files, which `folder_stats` names. Asking for one by id is refused.
     `fault` says what is wrong with the branch as a whole, if anything is.
     """
 
     def __init__(self, tree: Tree, *, stored: Tree | None = None, fault: str | None = None) -> None:
         self.tree = tree
         self.fault = fault
-        # Only a person leaves strays, so they are found in the stored tree, whose census is cached.
+        # A draft never makes a stray, so strays are looked up in the stored tree, whose stats are cached.
         self._stored = stored or tree
 
     @property
@@ -47,164 +49,225 @@ class State:
         return self.tree.revision
 
     def get(self, path: str, kind: type[T]) -> T | None:
-        found = record_at(self.tree, path)
-        if isinstance(found, Unreadable):
-            raise unreadable(found)
-        return found if isinstance(found, kind) else None
+        """The record at a path, if it is of this kind."""
+        record = record_at(self.tree, path)
+        if isinstance(record, Unreadable):
+            raise unreadable(record)
+        if isinstance(record, kind):
+            return record
+        return None
+
+    def _readable(self, path: str, kind: type[T]) -> T | None:
+        """Like `get`, but an unreadable file counts as missing."""
+        record = record_at(self.tree, path)
+        if isinstance(record, kind):
+            return record
+        return None
+
+    # The project and its goals
 
     def project(self) -> Project:
-        if project := self.get("loopx.yaml", Project):
-            return project
-        raise Refused(
-            "not_loopx_state",
-            "The branch loopx/state has no loopx.yaml.",
-            "Restore that file with `git revert`, or rename the branch if it is not loopx's.",
-        )
+        project = self.get(layout.PROJECT_FILE, Project)
+        if project is None:
+            raise Refused(
+                "not_loopx_state",
+                f"The branch loopx/state has no {layout.PROJECT_FILE}.",
+                "Restore that file with `git revert`, or rename the branch if it is not loopx's.",
+            )
+        return project
 
     def goal_ids(self) -> list[str]:
         """Every goal's id, readable or not."""
-        return sorted(self.tree.listing("goals")[1])
+        return sorted(subfolders_of(self.tree, layout.GOALS))
 
     def goal(self, goal_id: str) -> Goal | None:
-        return self.get(f"goals/{goal_id}/goal.yaml", Goal)
+        return self.get(layout.goal_path(goal_id), Goal)
 
     def goals(self) -> list[Goal]:
-        found = (record_at(self.tree, f"goals/{goal_id}/goal.yaml") for goal_id in self.goal_ids())
-        return [goal for goal in found if isinstance(goal, Goal)]
+        """Every readable goal, in order of id."""
+        goals = (self._readable(layout.goal_path(goal_id), Goal) for goal_id in self.goal_ids())
+        return [goal for goal in goals if goal]
 
     def document(self, goal_id: str) -> Document | None:
         """The goal's `STATE.md`."""
-        found = record_at(self.tree, f"goals/{goal_id}/STATE.md")
-        return found if isinstance(found, Document) else None
+        return self._readable(layout.state_document_path(goal_id), Document)
 
     def folder_stats(self, goal_id: str) -> FolderStats:
-        return self.tree.memo(f"goals/{goal_id}", folder_stats)
+        return self.tree.memo(layout.goal_folder(goal_id), folder_stats)
 
     def digest(self, goal: Goal) -> str:
-        """Changes when the goal or its work really does: not for a claim, lease, spend or run."""
+        """A hash of what the goal and its todos ask for. Claims, leases, spends and runs do not change it."""
         document = self.document(goal.goal_id)
-        defined = goal.objective, goal.guards, goal.write_scopes, goal.authority, document and document.text
-        return digest(defined, self.folder_stats(goal.goal_id)["meaning"])
+        text = None
+        if document:
+            text = document.text
+        definition = (goal.objective, goal.guards, goal.write_scopes, goal.authority, text)
+        return digest(definition, self.folder_stats(goal.goal_id)["meaning"])
+
+    # Todos
 
     def todo(self, goal_id: str, todo_id: str) -> Todo | None:
         """One todo, open or closed, by its exact id."""
-        return self._find(Todo, goal_id, todo_id, *(todo_path(goal_id, todo_id, c) for c in (False, True)))
+        return self._find(Todo, goal_id, todo_id, layout.todo_paths(goal_id, todo_id))
 
     def todos(self, goal_id: str) -> list[Todo]:
         """The todos that are not closed, in no order."""
-        found = [
-            todo for todo in walk(self.tree, f"goals/{goal_id}/todos", Todo) if todo.status not in CLOSED
-        ]
-        return found + [todo for todo in self._strays(Todo, goal_id, "archive") if not todo.closed]
+        in_place = walk(self.tree, layout.todos_folder(goal_id), Todo)
+        strays = self._strays_in(Todo, goal_id, layout.archive_folder(goal_id))
+        return [todo for todo in (*in_place, *strays) if todo.status not in CLOSED]
 
     def closed_todos(self, goal_id: str) -> Iterator[Todo]:
-        yield from (todo for todo in walk(self.tree, f"goals/{goal_id}/archive", Todo) if todo.closed)
-        yield from (todo for todo in self._strays(Todo, goal_id, "todos") if todo.closed)
+        """The done and cancelled todos, in no order. This loads the whole archive."""
+        for todo in walk(self.tree, layout.archive_folder(goal_id), Todo):
+            if todo.closed:
+                yield todo
+        for todo in self._strays_in(Todo, goal_id, layout.todos_folder(goal_id)):
+            if todo.closed:
+                yield todo
 
     def status_of(self, goal_id: str, todo_id: str) -> str | None:
-        """A todo's status, without loading closed ones. None if it is missing or unreadable."""
-        part = shard(todo_id)
-        found = self.tree.records(f"goals/{goal_id}/todos/{part}").get(f"{todo_id}.yaml")
-        if found is not None:
-            return found.status if isinstance(found, Todo) else None
-        if status := self.tree.memo(f"goals/{goal_id}/archive/{part}", statuses).get(todo_id):
-            return status
-        return next((each.status for each in self._strays(Todo, goal_id) if each.todo_id == todo_id), None)
+        """A todo's status, without loading closed todos. None if it is missing or unreadable."""
+        open_shard = self.tree.records(layout.todo_folder(goal_id, todo_id, closed=False))
+        record = open_shard.get(layout.record_file(todo_id))
+        if isinstance(record, Todo):
+            return record.status
+        if record is not None:
+            return None
+        archived = self.tree.memo(layout.todo_folder(goal_id, todo_id, closed=True), statuses)
+        if todo_id in archived:
+            return archived[todo_id]
+        for todo in self._strays_in(Todo, goal_id, layout.goal_folder(goal_id)):
+            if todo.todo_id == todo_id:
+                return todo.status
+        return None
 
     def outcome(self, goal_id: str, todo_id: str) -> tuple[str, str | None]:
-        """The id and status of a todo, or of whatever replaced it."""
+        """The id and status of a todo or, if it was superseded, of its last replacement."""
         seen = set()
-        while (status := self.status_of(goal_id, todo_id)) == "cancelled" and todo_id not in seen:
+        status = self.status_of(goal_id, todo_id)
+        while status == "cancelled" and todo_id not in seen:
             seen.add(todo_id)
-            old = self.todo(goal_id, todo_id)
-            todo_id = (old and old.superseded_by) or todo_id
+            cancelled = self.todo(goal_id, todo_id)
+            if cancelled and cancelled.superseded_by:
+                todo_id = cancelled.superseded_by
+                status = self.status_of(goal_id, todo_id)
         return todo_id, status
 
     def commit_of(self, goal_id: str, todo_id: str) -> str | None:
         """The commit that holds a closed todo's work, if a turn landed it."""
-        return self.tree.memo(f"goals/{goal_id}/archive/{shard(todo_id)}", commits).get(todo_id)
+        return self.tree.memo(layout.todo_folder(goal_id, todo_id, closed=True), commits).get(todo_id)
+
+    # Gates
 
     def gate(self, goal_id: str, gate_id: str) -> Gate | None:
         """One gate as it is stored, by its exact id."""
-        return self._find(Gate, goal_id, gate_id, *(gate_path(goal_id, gate_id, c) for c in (False, True)))
+        return self._find(Gate, goal_id, gate_id, layout.gate_paths(goal_id, gate_id))
 
     def gates(self, goal_id: str) -> list[Gate]:
         """The gates that hold work, oldest first.
 
-        A gate on a superseded todo holds its replacement. An approved gate whose work was reworded since
-        is open again, for that work alone. Both are derived, so they also follow a merge or an edit made
-        with plain git.
+        A gate on a superseded todo holds its replacement. An approved gate whose todo was reworded
+        afterwards is open again, for that todo alone. Neither is stored, so both also apply after a merge
+        or an edit made with plain git.
         """
-        stored = [*walk(self.tree, f"goals/{goal_id}/gates", Gate), *self._strays(Gate, goal_id, "archive")]
-        holding = {gate.gate_id: self._following(gate) for gate in stored if gate.holding}
+        in_place = walk(self.tree, layout.gates_folder(goal_id), Gate)
+        strays = self._strays_in(Gate, goal_id, layout.archive_folder(goal_id))
+        holding = {gate.gate_id: self._on_replacements(gate) for gate in (*in_place, *strays) if gate.holding}
         for gate_id, todo_id in self.folder_stats(goal_id)["reworded"]:
-            gate = holding.get(gate_id) or self._asked_again(goal_id, gate_id)
+            gate = holding.get(gate_id) or self._reopened_gate(goal_id, gate_id)
             holding[gate_id] = replace(gate, blocks=tuple(dict.fromkeys((*gate.blocks, todo_id))))
+        # "~" sorts after every time, so a hand-written gate without one comes last.
         return sorted(holding.values(), key=lambda gate: (gate.created_at or "~", gate.gate_id))
 
-    def _following(self, gate: Gate) -> Gate:
-        blocks = tuple(dict.fromkeys(self.outcome(gate.goal_id, each)[0] for each in gate.blocks))
-        return gate if blocks == gate.blocks else replace(gate, blocks=blocks)
+    def _on_replacements(self, gate: Gate) -> Gate:
+        """The gate, with each superseded todo that it blocks exchanged for its replacement."""
+        outcomes = (self.outcome(gate.goal_id, todo_id) for todo_id in gate.blocks)
+        blocks = tuple(dict.fromkeys(todo_id for todo_id, _ in outcomes))
+        if blocks == gate.blocks:
+            return gate
+        return replace(gate, blocks=blocks)
 
-    def _asked_again(self, goal_id: str, gate_id: str) -> Gate:
-        old = record_at(self.tree, gate_path(goal_id, gate_id, True))
-        old = old if isinstance(old, Gate) else Gate(goal_id=goal_id, gate_id=gate_id, question="Go ahead?")
+    def _reopened_gate(self, goal_id: str, gate_id: str) -> Gate:
+        """An open gate that asks an archived gate's question again."""
+        archived = self._readable(layout.gate_path(goal_id, gate_id, closed=True), Gate)
+        if archived is None:
+            archived = Gate(goal_id=goal_id, gate_id=gate_id, question="Go ahead?")
         return Gate(
             goal_id=goal_id,
             gate_id=gate_id,
-            question=old.question,
-            options=old.options,
-            asked_by=old.asked_by,
-            asked_at_revision=old.asked_at_revision,
-            created_at=old.created_at,
+            question=archived.question,
+            options=archived.options,
+            asked_by=archived.asked_by,
+            asked_at_revision=archived.asked_at_revision,
+            created_at=archived.created_at,
             reason="The work was reworded after it was approved.",
         )
 
     def all_gates(self, goal_id: str) -> list[Gate]:
-        stored = (gate for top in ("archive/gates", "gates") for gate in self._below(Gate, goal_id, top))
-        return list({gate.gate_id: gate for gate in (*stored, *self.gates(goal_id))}.values())
+        """Every gate. Those that hold work are as `gates` gives them."""
+        archived = walk(self.tree, layout.archived_gates_folder(goal_id), Gate)
+        current = walk(self.tree, layout.gates_folder(goal_id), Gate)
+        by_id = {gate.gate_id: gate for gate in (*archived, *current, *self.gates(goal_id))}
+        return list(by_id.values())
+
+    # Other records
 
     def leases(self, goal_id: str) -> dict[str, Lease]:
-        """By todo id, the expired and the released too."""
-        return {lease.todo_id: lease for lease in self._below(Lease, goal_id, "leases")}
+        """The goal's leases by todo id, expired and released ones included."""
+        return {lease.todo_id: lease for lease in walk(self.tree, layout.leases_folder(goal_id), Lease)}
 
     def runs(self, goal_id: str) -> Iterator[Run]:
-        """Newest first, read only as far as the caller goes."""
-        for folder in folders(self.tree, f"goals/{goal_id}/runs"):
-            day = [run for run in self.tree.records(folder).values() if isinstance(run, Run)]
-            yield from sorted(day, key=lambda run: (run.created_at, run.run_id), reverse=True)
+        """The goal's runs, newest first. Each day is loaded only when the caller reaches it."""
+        for folder in folders(self.tree, layout.runs_folder(goal_id)):
+            runs = records_in(self.tree, folder, Run)
+            yield from sorted(runs, key=lambda run: (run.created_at, run.run_id), reverse=True)
 
     def latest_run(self, goal_id: str) -> Run | None:
-        """The run that status goes by. A reward judges a run and is not one itself."""
+        """The newest run that is not a reward for another."""
         return next((run for run in self.runs(goal_id) if not run.reward), None)
 
     def observed(self, goal_id: str, subject: str) -> bool:
-        records = self.tree.records(f"goals/{goal_id}/observations").values()
-        return any(getattr(found, "subject", None) == subject for found in records)
+        """Whether the goal has an observation of this subject."""
+        records = self.tree.records(layout.observations_folder(goal_id)).values()
+        return any(getattr(record, "subject", None) == subject for record in records)
 
     def conflicts(self) -> list["Conflict"]:
-        if not self.tree.records("conflicts"):
+        """The project's unresolved merge conflicts."""
+        if not self.tree.records(layout.CONFLICTS):
             return []
-        from loopx.model.conflict import Conflict
+        from loopx.model.conflict import Conflict  # seldom needed, and slow to import
 
-        return list(walk(self.tree, "conflicts", Conflict))
+        return list(walk(self.tree, layout.CONFLICTS, Conflict))
 
-    def _below(self, kind: type[T], goal_id: str, top: str) -> Iterator[T]:
-        return walk(self.tree, f"goals/{goal_id}/{top}", kind)
+    # Strays
 
     def strays(self, goal_id: str) -> list[tuple[str, str]]:
         """The id and path of each record that a person left outside its usual folder."""
-        return self._stored.memo(f"goals/{goal_id}", folder_stats)["strays"]
+        return self._stored_stats(goal_id)["strays"]
 
-    def _strays(self, kind: type[T], goal_id: str, top: str = "") -> list[T]:
-        paths = (path for _, path in self.strays(goal_id) if path.startswith(f"goals/{goal_id}/{top}"))
-        return [found for path in paths if isinstance(found := record_at(self.tree, path), kind)]
+    def _stored_stats(self, goal_id: str) -> FolderStats:
+        return self._stored.memo(layout.goal_folder(goal_id), folder_stats)
 
-    def _find(self, kind: type[T], goal_id: str, record_id: str, *homes: str) -> T | None:
-        for path in homes:
-            if found := self.get(path, kind):
-                return found
-        broken = self._stored.memo(f"goals/{goal_id}", folder_stats)["unreadable"]
-        astray = [(stem(path), path) for path, _, _ in broken if kind_of(path) is kind]
-        paths = (path for stray_id, path in (*self.strays(goal_id), *astray) if stray_id == record_id)
-        return next(filter(None, (self.get(path, kind) for path in paths)), None)
+    def _strays_in(self, kind: type[T], goal_id: str, folder: str) -> list[T]:
+        paths = (path for _, path in self.strays(goal_id) if layout.is_inside(path, folder))
+        records = (self._readable(path, kind) for path in paths)
+        return [record for record in records if record]
+
+    def _find(self, kind: type[T], goal_id: str, record_id: str, usual_paths: Iterable[str]) -> T | None:
+        for path in self._possible_paths(kind, goal_id, record_id, usual_paths):
+            record = self.get(path, kind)
+            if record:
+                return record
+        return None
+
+    def _possible_paths(
+        self, kind: type[T], goal_id: str, record_id: str, usual_paths: Iterable[str]
+    ) -> Iterator[str]:
+        """Where a record might be. Unreadable files count, so that the error names the broken file."""
+        yield from usual_paths
+        for stray_id, path in self.strays(goal_id):
+            if stray_id == record_id:
+                yield path
+        for path, _, _ in self._stored_stats(goal_id)["unreadable"]:
+            if layout.stem(path) == record_id and layout.kind_of(path) is kind:
+                yield path

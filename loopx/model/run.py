@@ -11,7 +11,7 @@ from loopx.model.record import Record, record
 from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Switch, Text, Time
 
 Outcome = Annotated[Literal["surface_only", "outcome_gap", "outcome_progress", "primary_goal_outcome"], WORD]
-Verdict = Annotated[Literal["positive", "negative", "mixed", "neutral"], WORD]
+Rating = Annotated[Literal["positive", "negative", "mixed", "neutral"], WORD]
 FAILURES = ("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed")  # of a turn
 
 
@@ -19,7 +19,7 @@ class Reward(TypedDict):
     """A person's verdict on an earlier run. It approves nothing."""
 
     run_id: Name
-    reward: Verdict
+    reward: Rating
     decision: NotRequired[Line]
     reason_summary: NotRequired[Text]
     follow_up: NotRequired[Text]

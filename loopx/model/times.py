@@ -11,7 +11,7 @@ def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def from_seconds(seconds: str) -> str:
+def from_seconds(seconds: int | str) -> str:
     """The stamp of a time as git prints it."""
     return stamp(datetime.fromtimestamp(int(seconds), UTC))
 

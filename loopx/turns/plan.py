@@ -6,7 +6,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from loopx import trust
-from loopx.commands.quota import ShouldRun, should_run
 from loopx.errors import Refused
 from loopx.git import STATE_REF, Repo
 from loopx.kernel import leases, ledger, lifecycle, ownership, parents
@@ -21,6 +20,7 @@ from loopx.model.goal import Goal
 from loopx.model.run import Run
 from loopx.model.todo import Lease, Todo
 from loopx.model.values import clip
+from loopx.planning.should_run import should_run
 from loopx.store.branch import checkouts
 from loopx.turns.options import DEFAULT_CAP_USD, Hosting, Planning
 from loopx.work import branch as work
@@ -188,8 +188,8 @@ def _clear_dead_turns(draft: Draft, goal: Goal) -> None:
 
 def _ask(draft: Draft, goal: Goal, options: Planning) -> Decision:
     """Should-run, once a deferred todo whose time has come is open again. That needs no host."""
-    asking = ShouldRun(available_capabilities=options.available_capabilities)
-    while (decision := should_run(draft, asking))["effective_action"] == "resume_deferred":
+    capabilities = options.available_capabilities
+    while (decision := should_run(draft, capabilities))["effective_action"] == "resume_deferred":
         todo = verdict(Eligibility(draft, goal, options.available_capabilities), draft.actor.agent_id).todo
         try:
             lifecycle.reopen(draft, Explained(todo_id=todo.todo_id if todo else ""))

@@ -84,4 +84,6 @@ class Watch:
             summary = f"The probe exited {ran.exit_code} ({digest(ran.output)[:8]}). {clip(last)}".strip()
         recent = islice(session.context().state.runs(goal.goal_id), SEARCHED_RUNS)
         if summary != next((run.summary for run in recent if run.classification.startswith("probe_")), None):
-            session.child().run(runs.refresh, runs.Refresh(classification=kind, summary=summary))
+            session.child().write(
+                "refresh-state", lambda draft: {"run_id": runs.report(draft, kind, summary=summary).run_id}
+            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from loopx.cli.text.quota import usage
+from loopx.kernel.ledger import describe as usage
 from loopx.text import Result, ago, count, paint, renders, table
 
 WHO = {"user_or_controller": "You", "agent": "Agents", "quota": "Quota"}
