@@ -7,12 +7,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from loopx.attention.health import unreadable_warnings
-from loopx.commands.todo.read import Why
 from loopx.kernel import closings
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility, Hold
 from loopx.kernel.operation import Counted, Listing
-from loopx.kernel.summaries import TodoSummary, todo_summary
+from loopx.kernel.summaries import TodoSummary, Why, todo_summary
 from loopx.model.todo import CLOSED, Todo
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from loopx.capabilities.api import AddTodo, Forget, Observe, OpenGate, Transition, Withdraw
 from loopx.errors import Refused
 from loopx.kernel import gates, lifecycle, todos
-from loopx.kernel.claims import Explained
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.state import State
@@ -99,16 +98,14 @@ class Applier:
             raise Refused("transition_refused", message, "A capability may withdraw only its own todos.")
         if todo.closed or todo.claimed_by:
             return None
-        lifecycle.cancel(self.draft, Explained(todo_id=todo.todo_id, reason=transition.reason))
+        lifecycle.cancel(self.draft, todo, transition.reason)
         return f"withdrew {todo.todo_id}"
 
     def _open_gate(self, transition: OpenGate) -> str | None:
         gate_id = self._id("gate", transition.key)
         if self.draft.state.gate(self.goal.goal_id, gate_id):
             return None
-        gates.open_gate(
-            self.draft, gates.Ask(question=transition.question, blocks=transition.blocks), gate_id
-        )
+        gates.open_gate(self.draft, transition.question, blocks=transition.blocks, gate_id=gate_id)
         return f"opened {gate_id}"
 
     def _resume(self) -> Iterator[str]:
@@ -121,5 +118,5 @@ class Applier:
             ours = todo.claimed_by in (None, actor.agent_id) or actor.operator
             rejected = any(ruling["decision"] == "rejected" for ruling in todo.rulings)
             if due and ours and not rejected and eligibility.resumable(todo):
-                lifecycle.reopen(self.draft, Explained(todo_id=todo.todo_id, reason=f"{condition} holds."))
+                lifecycle.reopen(self.draft, todo, f"{condition} holds.")
                 yield f"reopened {todo.todo_id}: {todo.title}"

@@ -138,5 +138,5 @@ def _keep_legal(draft: Draft, opened: Snapshot, before: Record, content: bytes, 
 
 def _require_sound(draft: Draft, todo: Todo) -> None:
     require_registered(draft.goal(todo.goal_id), None if todo.closed else todo.claimed_by)
-    for kind in ("dependency", "parent"):
-        todos.require_no_cycle(draft, todo, kind)
+    todos.require_no_cycle(draft, todo)
+    todos.require_no_parent_cycle(draft, todo)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
+from loopx.commands.todo_text import todo_row
 from loopx.kernel import ledger, spending
 from loopx.kernel.context import Context
 from loopx.kernel.decision import Decision
@@ -52,14 +53,12 @@ def should_run(context: Context, request: ShouldRun) -> Decision:
 
 @renders("quota should-run")
 def render_decision(result: Decision) -> Iterator[str]:
-    from loopx.cli.text.todo import row
-
     answer = paint("No", "yellow")
     if result["should_run"]:
         answer = paint("Yes", "green")
     yield f"{answer} ({result['state']}): {result['reason']}"
     if result["selected_todo"]:
-        yield from table([row(result["selected_todo"])], "  ")
+        yield from table([todo_row(result["selected_todo"])], "  ")
     for gate in result["gate_answers"]:
         question = " ".join((gate["question"] or "").split())
         yield f"Gate {gate['gate_id']}: {question}"

@@ -129,4 +129,7 @@ def _change_todo(draft: Draft, todo: Todo, field: str, chosen: Any, along: dict[
     if todo.status != "open" and (lease := ownership.lease_on(draft, todo)):
         draft.remove(lease) if todo.closed else ownership.end_lease(draft, lease)
     if not todo.closed and field in ("status", "depends_on", "resume_when", "parent"):
-        todos.require_no_cycle(draft, todo, "parent" if field == "parent" else "dependency")
+        if field == "parent":
+            todos.require_no_parent_cycle(draft, todo)
+        else:
+            todos.require_no_cycle(draft, todo)

@@ -1,23 +1,19 @@
-"""Asking a person, and what their answer does."""
+"""Opening a gate, which asks a person a question, and applying the decision to the work that waits."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Any, NamedTuple
 
 from loopx.errors import ConflictError, Refused, UsageError
 from loopx.kernel import ownership, runs
 from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.operation import argument, option, request, writes
-from loopx.kernel.summaries import GateSummary, RunSummary, gate_summary, run_summary
-from loopx.model.gate import READ_ONLY_MAP_GATE, Decision, Gate
+from loopx.kernel.lists import unique
+from loopx.model.gate import READ_ONLY_MAP_GATE, Gate
 from loopx.model.goal import Goal
-from loopx.model.run import ResumeContract
+from loopx.model.run import Run
 from loopx.model.todo import CLOSED, Ruling, Todo
-from loopx.model.values import Line, Lines, Name, Names, Ref, Text, clip, listing
+from loopx.model.values import clip, listing
 
 PAST = {"approve": "approved", "reject": "rejected", "defer": "deferred"}
 RESULTING_ACTION = {
@@ -27,194 +23,189 @@ RESULTING_ACTION = {
 }
 
 
-class GateResult(TypedDict):
-    gate: GateSummary
+class DecisionOutcome(NamedTuple):
+    gate: Gate
+    run: Run | None = None  # a proposal and a repeat write none
+    repeated: bool = False  # the gate already had this decision, so nothing changed
 
 
-class Decided(GateResult):
-    run: RunSummary | None
-    operator_gate_resume_contract: ResumeContract | None
-    warnings: NotRequired[list[str]]
-
-
-@request
-class Ask:
-    question: Text = argument("What the person must decide.")
-    blocks: Names = option("A todo that waits for the answer.", default=())
-    blocks_agents: Names = option("An agent that waits for it.", default=(), flag="--blocks-agent")
-    decision_scopes: Lines = option("Todos with this scope wait for it.", default=(), flag="--decision-scope")
-    options: Lines = option("A choice to offer.", default=(), flag="--option")
-
-
-@writes("gate open", proposable=True)
-def ask(draft: Draft, request: Ask) -> GateResult:
-    """Ask a person. With no scope given, the gate holds the whole goal."""
-    return open_gate(draft, request, draft.new_id("gate"))
-
-
-def open_gate(draft: Draft, request: Ask, gate_id: str) -> GateResult:
-    if not request.question.strip():
+def open_gate(
+    draft: Draft,
+    question: str,
+    *,
+    blocks: tuple[str, ...] = (),
+    blocks_agents: tuple[str, ...] = (),
+    decision_scopes: tuple[str, ...] = (),
+    options: tuple[str, ...] = (),
+    gate_id: str | None = None,
+) -> Gate:
+    """Add a gate on some todos, agents or decision scopes. With none of them, it holds the whole goal."""
+    if not question.strip():
         raise Refused("invalid_value", "The question is empty.", "Say what must be decided.")
-    goal = draft.goal(draft.todo(request.blocks[0]).goal_id if request.blocks else None)
-    held = [draft.todo(ref, goal.goal_id) for ref in request.blocks]
-    for todo in held:
+    goal_id = None
+    if blocks:
+        goal_id = draft.todo(blocks[0]).goal_id
+    goal = draft.goal(goal_id)
+    held_todos = [draft.todo(ref, goal.goal_id) for ref in blocks]
+    for todo in held_todos:
         ownership.require_not_closed(todo)
-    require_registered(goal, *request.blocks_agents)
+    require_registered(goal, *blocks_agents)
     gate = _add(
         draft,
         goal,
-        gate_id,
-        question=request.question,
-        blocks=tuple(dict.fromkeys(todo.todo_id for todo in held)),
-        blocks_agents=request.blocks_agents,
-        decision_scopes=request.decision_scopes,
-        options=request.options,
+        gate_id or draft.new_id("gate"),
+        question=question,
+        blocks=unique(todo.todo_id for todo in held_todos),
+        blocks_agents=blocks_agents,
+        decision_scopes=decision_scopes,
+        options=options,
     )
     draft.say(f"Open {gate.gate_id}: {gate.question}", goal.goal_id)
-    return {"gate": gate_summary(gate)}
+    return gate
+
+
+def named_gate(draft: Draft, goal: Goal, name: str, question: str | None = None) -> Gate:
+    """Return the gate of a standing permission, adding it on first use. A `question` replaces its own."""
+    gate = draft.state.gate(goal.goal_id, name)
+    if gate:
+        return draft.update(gate, question=question or gate.question)
+    default_question = f"Allow {name}?"
+    if name == READ_ONLY_MAP_GATE:
+        default_question = "May an agent make a read-only map of this project?"
+    return _add(draft, goal, name, name=name, question=question or default_question)
 
 
 def _add(draft: Draft, goal: Goal, gate_id: str, **values: Any) -> Gate:
-    values.update(asked_by=draft.actor.name, asked_at_revision=draft.state.revision, created_at=draft.tick())
-    return draft.add(Gate(goal_id=goal.goal_id, gate_id=gate_id, **values))
+    gate = Gate(
+        goal_id=goal.goal_id,
+        gate_id=gate_id,
+        asked_by=draft.actor.name,
+        asked_at_revision=draft.state.revision,
+        created_at=draft.tick(),
+        **values,
+    )
+    return draft.add(gate)
 
 
-@request
-class GateRef:
-    gate_id: Ref = argument("The gate, or a prefix of its id.", label="ID")
-
-
-@request
-class Answer(GateRef):
-    reason: Text | None = option("Why.", default=None)
-    answer: Text | None = option("The answer, which reaches the agent's next turn.", default=None)
-
-
-@writes("gate approve", one_winner=True, proposable=True)
-def approve(draft: Draft, request: Answer) -> Decided:
-    """Say yes, and release the work. A gate with options needs --answer: one of them, or your own words."""
-    return decide(draft, draft.gate(request.gate_id), "approve", request.reason, request.answer)
-
-
-@writes("gate reject", one_winner=True, proposable=True)
-def reject(draft: Draft, request: Answer) -> Decided:
-    """Say no. The work stays blocked, with your reason."""
-    return decide(draft, draft.gate(request.gate_id), "reject", request.reason, request.answer)
-
-
-@writes("gate defer", one_winner=True, proposable=True)
-def defer(draft: Draft, request: Answer) -> Decided:
-    """Say not yet. The gate stays open."""
-    return decide(draft, draft.gate(request.gate_id), "defer", request.reason, request.answer)
-
-
-@writes("gate reopen", one_winner=True, proposable=True)
-def reopen(draft: Draft, request: GateRef) -> GateResult:
-    """Take back a decision, so that the gate can be decided anew."""
-    gate = draft.gate(request.gate_id)
+def reopen(draft: Draft, gate: Gate) -> Gate:
+    """Take back a gate's decision, if it has one."""
     draft.require_operator("reopen a gate")
-    if gate.status != "open":
-        undecided = dict.fromkeys(("decision", "reason", "answer", "decided_by", "decided_at"))
-        gate = draft.update(gate, status="open", reopened_at=draft.time, **undecided)
-        draft.say(f"Reopen {gate.gate_id}: {gate.question}", gate.goal_id)
-    return {"gate": gate_summary(gate)}
-
-
-@request
-class OperatorGate:
-    decision: Decision = option("The decision.")
-    reason_summary: Text = option("Why.")
-    gate: Name = option("A gate's id, or a name for a standing permission.", default=READ_ONLY_MAP_GATE)
-    answer: Text | None = option("The answer, which a gate with options needs.", default=None)
-    operator_question: Text | None = option("The question, for a named gate.", default=None)
-    agent_command: Line | None = option("What the agent may run now. It is shown, never run.", default=None)
-    follow_up: Text | None = option("What should happen next.", default=None)
-
-
-@writes("operator-gate", one_winner=True, proposable=True)
-def operator_gate(draft: Draft, request: OperatorGate) -> Decided:
-    """Decide a gate by its id, or record a decision under a name."""
-    command = request.agent_command
-    warnings = []
-    if command and request.decision != "approve":
-        warnings.append("--agent-command was not kept, since only an approval lets the agent run it.")
-    if request.gate.startswith("gate-"):
-        gate = draft.gate(request.gate)
-        if request.operator_question not in (None, gate.question):
-            warnings.append(f"--operator-question was not kept, since {gate.gate_id} has its own question.")
-    else:
-        goal, question = draft.goal(), request.operator_question
-        if request.gate == READ_ONLY_MAP_GATE:
-            question = question or "May an agent make a read-only map of this project?"
-            command = command or f"loopx read-only-map --goal-id {goal.goal_id} --dry-run"
-        gate = draft.state.gate(goal.goal_id, request.gate) or _add(
-            draft, goal, request.gate, name=request.gate, question=question or f"Allow {request.gate}?"
-        )
-        gate = draft.update(gate, question=request.operator_question or gate.question)
-    extra = {
-        "agent_command": command if request.decision == "approve" else None,
-        "follow_up": request.follow_up,
-    }
-    decided = decide(draft, gate, request.decision, request.reason_summary, request.answer, **extra)
-    if decided["run"] is None and (request.follow_up or request.agent_command):
-        warnings.append("--follow-up and --agent-command were not kept, since this wrote no run.")
-    if warnings:
-        decided["warnings"] = [*decided.get("warnings", ()), *warnings]
-    return decided
+    if gate.status == "open":
+        return gate
+    draft.say(f"Reopen {gate.gate_id}: {gate.question}", gate.goal_id)
+    return draft.update(gate, status="open", reopened_at=draft.time, **dict.fromkeys(Gate.status_fields()))
 
 
 def decide(
-    draft: Draft, stored: Gate, decision: str, reason: str | None, answer: str | None, **extra: Any
-) -> Decided:
-    """Record the decision on the gate, on the todos that it names, and as a run."""
+    draft: Draft,
+    stored: Gate,
+    decision: str,
+    reason: str | None = None,
+    answer: str | None = None,
+    *,
+    agent_command: str | None = None,
+    follow_up: str | None = None,
+) -> DecisionOutcome:
+    """Approve, reject or defer a gate. The decision is recorded on it, on its todos and as a run."""
     draft.require_operator("decide a gate")
-    goal = draft.goal(stored.goal_id)
-    facts = Eligibility(draft, goal)
-    asked = next((gate for gate in facts.gates if gate.gate_id == stored.gate_id), stored)
-    if asked.status != "open" and not stored.name:
-        if asked.status == PAST[decision] and answer in (None, asked.answer):
-            same: Decided = {"gate": gate_summary(asked), "run": None, "operator_gate_resume_contract": None}
-            if reason not in (None, asked.reason):
-                same["warnings"] = [f"It was already {asked.status}, so this reason was not kept."]
-            return same
-        raise ConflictError(
-            "gate_decided",
-            f"{asked.gate_id} was already {asked.status} by {asked.decided_by}.",
-            f"To decide it anew: loopx gate reopen {asked.gate_id}",
-        )
-    if decision == "approve" and asked.options and not (answer and answer.strip()):
-        choices = listing([f'"{clip(each)}"' for each in asked.options])
-        raise UsageError(
-            "answer_required",
-            f"{asked.gate_id} asks for a choice: {choices}.",
-            "Add --answer with one of them, or with your own words.",
-        )
+    eligibility = Eligibility(draft, draft.goal(stored.goal_id))
+    # The gate in force differs from the stored one if its todos were superseded or reworded since.
+    in_force = next((gate for gate in eligibility.gates if gate.gate_id == stored.gate_id), stored)
+    if in_force.status != "open" and not stored.name:
+        _require_same_decision(in_force, decision, answer)
+        return DecisionOutcome(in_force, repeated=True)
+    if decision == "approve":
+        _require_answer(in_force, answer)
+
+    status = PAST[decision]
+    if decision == "defer":
+        status = "open"
+    instructions: dict[str, Any] = {"agent_command": agent_command, "follow_up": follow_up}
+    if draft.proposing:
+        # A proposal holds no run, so the gate carries the instructions until it is accepted.
+        decided_by = f"review (proposed by {draft.actor.name})"
+        carried = instructions
+    else:
+        decided_by = draft.actor.name
+        carried = dict.fromkeys(instructions)
     gate = draft.update(
         stored,
-        status="open" if decision == "defer" else PAST[decision],
+        status=status,
         decision=decision,
         reason=reason,
         answer=answer,
-        decided_by=f"review (proposed by {draft.actor.name})" if draft.proposing else draft.actor.name,
+        decided_by=decided_by,
         decided_at=draft.time,
-        blocks=asked.blocks,
-        blocks_agents=asked.blocks_agents,
-        decision_scopes=asked.decision_scopes,
+        blocks=in_force.blocks,
+        blocks_agents=in_force.blocks_agents,
+        decision_scopes=in_force.decision_scopes,
+        **carried,
     )
     if decision != "defer":
-        closed = (ref for ref in asked.blocks if draft.state.status_of(goal.goal_id, ref) in CLOSED)
-        for todo in (*facts.held_by(asked), *map(partial(draft.todo, goal_id=goal.goal_id), closed)):
-            _rule(draft, gate, todo)
-    draft.say(f"{decision.capitalize()} {gate.gate_id}: {gate.question}", goal.goal_id)
-    if draft.proposing:  # the run is written when the proposal is accepted
-        return {"gate": gate_summary(gate), "run": None, "operator_gate_resume_contract": None}
-    return announce(draft, gate, **extra)
+        for todo in [*eligibility.held_by(in_force), *_closed_todos_of(draft, in_force)]:
+            _apply_ruling(draft, gate, todo)
+    draft.say(f"{decision.capitalize()} {gate.gate_id}: {gate.question}", gate.goal_id)
+    if draft.proposing:
+        return DecisionOutcome(gate)
+    return DecisionOutcome(gate, announce(draft, replace(gate, **instructions)))
 
 
-def announce(draft: Draft, gate: Gate, **extra: Any) -> Decided:
-    """Append the run that tells agents of a decision."""
-    goal, decision = draft.goal(gate.goal_id), str(gate.decision)
-    contract: Any = {
+def _require_same_decision(gate: Gate, decision: str, answer: str | None) -> None:
+    if gate.status != PAST[decision] or answer not in (None, gate.answer):
+        raise ConflictError(
+            "gate_decided",
+            f"{gate.gate_id} was already {gate.status} by {gate.decided_by}.",
+            f"To decide it anew: loopx gate reopen {gate.gate_id}",
+        )
+
+
+def _require_answer(gate: Gate, answer: str | None) -> None:
+    if gate.options and not (answer or "").strip():
+        choices = listing([f'"{clip(choice)}"' for choice in gate.options])
+        raise UsageError(
+            "answer_required",
+            f"{gate.gate_id} asks for a choice: {choices}.",
+            "Add --answer with one of them, or with your own words.",
+        )
+
+
+def _closed_todos_of(draft: Draft, gate: Gate) -> list[Todo]:
+    return [
+        draft.todo(todo_id, gate.goal_id)
+        for todo_id in gate.blocks
+        if draft.state.status_of(gate.goal_id, todo_id) in CLOSED
+    ]
+
+
+def _apply_ruling(draft: Draft, gate: Gate, todo: Todo) -> None:
+    """Record the gate's decision on a todo, with the wording that it was given for.
+
+    A rejection blocks the todo, and approving its only rejected gate opens it again. A closed todo keeps
+    its status, and the ruling matters if it is reopened.
+    """
+    ruling = Ruling(gate_id=gate.gate_id, decision="approved", wording=todo.wording)
+    if gate.answer:
+        ruling["answer"] = gate.answer
+    rejected_by = {earlier["gate_id"] for earlier in todo.rulings if earlier["decision"] == "rejected"}
+
+    values: dict[str, Any] = {}
+    if gate.status == "rejected":
+        ruling["decision"] = "rejected"
+        ownership.end_lease_on(draft, todo)
+        if not todo.closed:
+            reason = f"Gate {gate.gate_id} was rejected: {gate.reason or gate.question}"
+            values = {"status": "blocked", "reason": reason}
+    elif rejected_by == {gate.gate_id} and not todo.closed:
+        values = {"status": "open", "reason": None}
+    other_rulings = [earlier for earlier in todo.rulings if earlier["gate_id"] != gate.gate_id]
+    draft.update(todo, rulings=(*other_rulings, ruling), **values)
+
+
+def announce(draft: Draft, gate: Gate) -> Run:
+    """Append the run that tells agents of a gate's decision."""
+    goal = draft.goal(gate.goal_id)
+    decision = str(gate.decision)
+    contract = {
         "schema_version": "operator_gate_resume_contract_v0",
         "gate_id": gate.gate_id,
         "gate": gate.name,
@@ -228,40 +219,14 @@ def announce(draft: Draft, gate: Gate, **extra: Any) -> Decided:
         "latest_revision": draft.state.revision,
         "resulting_action": RESULTING_ACTION[decision],
         "validation": f"loopx quota should-run --goal-id {goal.goal_id}, then the todo's validators",
-        **extra,
+        "agent_command": gate.agent_command,
+        "follow_up": gate.follow_up,
     }
-    run = runs.append(
+    return runs.append(
         draft,
         goal,
         f"operator_gate_{PAST[decision]}",
         resume_contract=contract,
-        next_action=extra.get("follow_up") or extra.get("agent_command"),
+        next_action=gate.follow_up or gate.agent_command,
         summary=gate.reason or "",
     )
-    return {
-        "gate": gate_summary(gate),
-        "run": run_summary(run),
-        "operator_gate_resume_contract": run.resume_contract,
-    }
-
-
-def _rule(draft: Draft, gate: Gate, todo: Todo) -> None:
-    """Stamp the todo with the decision and with the wording that it was given for."""
-    others = tuple(ruling for ruling in todo.rulings if ruling["gate_id"] != gate.gate_id)
-    ruling = Ruling(gate_id=gate.gate_id, decision="approved", wording=todo.wording)
-    if gate.answer:
-        ruling["answer"] = gate.answer
-    if gate.status == "rejected":
-        ruling["decision"] = "rejected"
-        if lease := ownership.lease_on(draft, todo):
-            ownership.end_lease(draft, lease)
-        after = replace(
-            todo, status="blocked", reason=f"Gate {gate.gate_id} was rejected: {gate.reason or gate.question}"
-        )
-    elif {each["gate_id"] for each in todo.rulings if each["decision"] == "rejected"} == {gate.gate_id}:
-        after = replace(todo, status="open", reason=None)
-    else:
-        after = todo
-    if todo.closed:  # it stays so, and the ruling waits for a reopening
-        after = todo
-    draft.update(todo, status=after.status, reason=after.reason, rulings=(*others, ruling))

@@ -1,5 +1,6 @@
-"""Editing the lists of a goal or a todo, so that no item goes without a word."""
+"""Editing the list fields of a goal or a todo, and reporting every item that an edit drops."""
 
+from collections.abc import Iterable
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
@@ -23,71 +24,97 @@ class Dropped(TypedDict):
     warnings: NotRequired[list[str]]
 
 
+def unique(items: Iterable[str]) -> tuple[str, ...]:
+    """The items in their order, without repeats."""
+    return tuple(dict.fromkeys(items))
+
+
 def edited(
     old: Todo | Goal,
     asked: dict[str, Any],
     edits: ListEdits,
-    allowed: set[str],
+    resettable: set[str],
     additive: tuple[str, ...] = (),
 ) -> dict[str, Any]:
-    """The new field values: first what is unset, then what is asked. `additive` lists are never replaced."""
-    values = _unset(old, edits.unset, allowed)
+    """The field values that result from applying `edits.unset` and then the `asked` values.
+
+    An asked list replaces the old one, unless `edits.add` is set or its field is `additive`.
+    """
+    values = _unset(old, edits.unset, resettable)
     for name, value in asked.items():
-        if isinstance(value, tuple):
-            kept = values.get(name, getattr(old, name)) if edits.add or name in additive else ()
-            value = tuple({_spelt(item): item for item in (*kept, *value)}.values())
-        values[name] = value
+        if not isinstance(value, tuple):
+            values[name] = value
+            continue
+        items = value
+        if edits.add or name in additive:
+            items = (*values.get(name, getattr(old, name)), *value)
+        # An item may be a dict, which cannot be a key itself.
+        by_text = {_as_text(item): item for item in items}
+        values[name] = tuple(by_text.values())
     return values
 
 
 def dropped(old: Todo | Goal, new: Todo | Goal, asked: dict[str, Any], edits: ListEdits) -> Dropped:
-    """What each list lost, with a warning for those that were replaced."""
-    result: Dropped = {"dropped": {}, "warnings": []}
-    for name, before in old.values().items():
-        if not isinstance(before, tuple) or name in ABOUT_THE_FILE:
+    """The items that each list lost in an edit, with a warning for each such list."""
+    lost_by_field = {}
+    warnings = []
+    for name, old_items in old.values().items():
+        if not isinstance(old_items, tuple) or name in ABOUT_THE_FILE:
             continue
-        kept = {_spelt(item) for item in getattr(new, name)}
-        lost = [item for item in map(_spelt, before) if item not in kept]
+        kept = {_as_text(item) for item in getattr(new, name)}
+        lost = [text for text in map(_as_text, old_items) if text not in kept]
         if not lost:
             continue
-        result["dropped"][name] = lost
-        warning = f"Dropped from {name}: {listing([f'`{clip(item)}`' for item in lost])}."
+        lost_by_field[name] = lost
+        quoted = [f"`{clip(text)}`" for text in lost]
+        warning = f"Dropped from {name}: {listing(quoted)}."
         if name in asked and not edits.add:
             warning += " To keep a list and add to it, give --add."
-        result["warnings"].append(warning)
-    return result
+        warnings.append(warning)
+    return {"dropped": lost_by_field, "warnings": warnings}
 
 
-def _spelt(item: Any) -> str:
-    """An item as the command line spells it, such as KIND=CMD."""
+def _as_text(item: Any) -> str:
+    """Write an item as on the command line, such as KIND=CMD."""
     if isinstance(item, dict):
         return "=".join(map(str, item.values()))
     return str(item)
 
 
-def _unset(old: Todo | Goal, items: tuple[str, ...], allowed: set[str]) -> dict[str, Any]:
+def _unset(old: Todo | Goal, arguments: tuple[str, ...], resettable: set[str]) -> dict[str, Any]:
     """The field values that `--unset FIELD[=VALUE]` asks for."""
     values: dict[str, Any] = {}
-    for item in items:
-        word, has_value, value = item.partition("=")
-        name = _field_name(word, allowed)
+    for argument in arguments:
+        word, equals, text = argument.partition("=")
+        name = _field_name(word, resettable)
         current = values.get(name, getattr(old, name))
-        values[name] = old.__dataclass_fields__[name].default
-        if not has_value:
+        if equals and isinstance(current, tuple):
+            _require_item(name, current, text)
+            values[name] = tuple(item for item in current if _as_text(item) != text)
             continue
-        held = current if isinstance(current, tuple) else (current,)
-        if value not in map(_spelt, held):
-            hint = f"Give the item in full, or reset the whole field with --unset {name}."
-            raise Refused("not_found", f"{name} does not hold `{clip(value)}`.", hint)
-        if isinstance(current, tuple):
-            values[name] = tuple(each for each in current if _spelt(each) != value)
+        if equals:
+            _require_item(name, [current], text)
+        values[name] = old.__dataclass_fields__[name].default
     return values
 
 
-def _field_name(spelt: str, allowed: set[str]) -> str:
-    """The option's name will do for the field's: label, capability, validate, accept."""
-    word = spelt.lstrip("-").replace("-", "_")
-    for name in (word, word + "s", word[:-1] + "ies", word[:-1] + "ors", word + "ance"):
-        if name in allowed:
+def _require_item(name: str, items: Iterable[Any], text: str) -> None:
+    if text not in map(_as_text, items):
+        hint = f"Give the item in full, or reset the whole field with --unset {name}."
+        raise Refused("not_found", f"{name} does not hold `{clip(text)}`.", hint)
+
+
+def _field_name(typed: str, resettable: set[str]) -> str:
+    """Find the field that was named, by its own name or by its option's."""
+    word = typed.lstrip("-").replace("-", "_")
+    candidates = (
+        word,
+        word + "s",  # label: labels
+        word[:-1] + "ies",  # required_capability: required_capabilities
+        word[:-1] + "ors",  # validate: validators
+        word + "ance",  # accept: acceptance
+    )
+    for name in candidates:
+        if name in resettable:
             return name
-    raise UsageError("invalid_value", f"Cannot unset {spelt}.", f"Use {', '.join(sorted(allowed))}.")
+    raise UsageError("invalid_value", f"Cannot unset {typed}.", f"Use {', '.join(sorted(resettable))}.")

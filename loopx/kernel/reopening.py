@@ -75,7 +75,7 @@ def _overlooked(sides: Sides, closing: Closing, child: Todo) -> bool:
     if not is_pending_part(child) or (seen and seen.parent == parent.todo_id and is_pending_part(seen)):
         return False
     todos = [*sides.merged.todos(parent.goal_id), replace(parent, status="open")]
-    family = Family(todos, lambda todo_id: sides.merged.outcome(parent.goal_id, todo_id)[0])
+    family = Family.of(todos, lambda todo_id: sides.merged.outcome(parent.goal_id, todo_id)[0])
     return child.todo_id in family.awaited.get(parent.todo_id, ())
 
 

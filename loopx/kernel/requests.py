@@ -1,4 +1,4 @@
-"""Request fields that many operations share."""
+"""Request fields that many commands share."""
 
 from loopx.kernel.operation import argument, option, request
 from loopx.model.values import Lines, Ref

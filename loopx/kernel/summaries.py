@@ -1,4 +1,4 @@
-"""The short forms in which operations return records."""
+"""The short forms in which commands return records. Long text is clipped."""
 
 from typing import NotRequired
 
@@ -23,6 +23,7 @@ class TodoSummary(TypedDict):
 
 
 class TodoResult(TypedDict):
+    # The result of a command that changes one todo.
     todo: TodoSummary
     warnings: NotRequired[list[str]]
 
@@ -39,6 +40,13 @@ def todo_summary(todo: Todo) -> TodoSummary:
         "action_kind": todo.action_kind,
         "depends_on": list(todo.depends_on),
     }
+
+
+class Why(TypedDict):
+    # A `Hold`, as results give it.
+    code: str
+    reason: str
+    ref: str | None
 
 
 class GateSummary(TypedDict):
@@ -74,8 +82,8 @@ def gate_summary(gate: Gate) -> GateSummary:
         "asked_by": gate.asked_by,
         "created_at": gate.created_at,
         "decision": gate.decision,
-        "reason": gate.reason and clip(gate.reason, 500),
-        "answer": gate.answer and clip(gate.answer, 500),
+        "reason": _clip_if_set(gate.reason, 500),
+        "answer": _clip_if_set(gate.answer, 500),
     }
 
 
@@ -88,13 +96,19 @@ class LeaseSummary(TypedDict):
     write_scopes: list[str]
 
 
-def lease_summary(lease: Lease, time: str) -> LeaseSummary:
+def lease_summary(lease: Lease, now: str) -> LeaseSummary:
+    if lease.released:
+        status = "released"
+    elif lease.live(now):
+        status = "active"
+    else:
+        status = "expired"
     return {
         "todo_id": lease.todo_id,
         "owner": lease.owner,
         "version": lease.version,
         "expires_at": lease.expires_at,
-        "status": "released" if lease.released else "active" if lease.live(time) else "expired",
+        "status": status,
         "write_scopes": list(lease.write_scopes),
     }
 
@@ -110,7 +124,7 @@ class RunSummary(TypedDict):
     summary: str
 
 
-def run_summary(run: Run, most: int = 300) -> RunSummary:
+def run_summary(run: Run, max_length: int = 300) -> RunSummary:
     return {
         "run_id": run.run_id,
         "goal_id": run.goal_id,
@@ -118,6 +132,12 @@ def run_summary(run: Run, most: int = 300) -> RunSummary:
         "classification": run.classification,
         "agent_id": run.agent_id,
         "todo_id": run.todo_id,
-        "next_action": run.next_action and clip(run.next_action, most),
-        "summary": clip(run.summary, most),
+        "next_action": _clip_if_set(run.next_action, max_length),
+        "summary": clip(run.summary, max_length),
     }
+
+
+def _clip_if_set(text: str | None, max_length: int) -> str | None:
+    if text is None:
+        return None
+    return clip(text, max_length)

@@ -1,18 +1,16 @@
 """Adding and editing todos."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from loopx.errors import Refused, UsageError
 from loopx.kernel import lists, ownership
 from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.graph import cycles, describe
-from loopx.kernel.operation import given, option, request, writes
-from loopx.kernel.requests import TodoRef
-from loopx.kernel.summaries import TodoResult, todo_summary
-from loopx.model import scopes
+from loopx.kernel.operation import option, request
+from loopx.model import scopes, times
 from loopx.model.goal import Goal
 from loopx.model.todo import Role, Todo, waits_for
 from loopx.model.values import (
@@ -30,6 +28,7 @@ from loopx.model.values import (
     listing,
 )
 
+# An update adds to these lists. It replaces the others.
 ADDITIVE = (
     "acceptance",
     "labels",
@@ -43,6 +42,8 @@ ADDITIVE = (
 
 @request
 class TodoFields:
+    # The fields that a todo's author sets. Importers and merges go by this list too.
+
     description: Text | None = option("What to do, and what done means.", default=None)
     acceptance: Lines = option("A sentence that is true once it is done.", default=(), flag="--accept")
     optional: bool | None = option("It holds no parent, and is done only when asked for.", default=None)
@@ -70,83 +71,113 @@ class TodoFields:
     probe: Command | None = option("A monitor's read-only command, for `loopx run`.", default=None)
 
 
+class Edited(NamedTuple):
+    todo: Todo
+    dropped: lists.Dropped
+
+
 def require_taking_work(goal: Goal) -> None:
+    """Refuse if the goal is closed to new todos."""
     if goal.status in ("completed", "archived"):
         hint = "An operator can run `loopx goal resume`."
         raise Refused("goal_closed", f"Goal {goal.goal_id} is {goal.status}.", hint)
 
 
-def create(draft: Draft, goal: Goal, among: Container[str] = (), /, **values: Any) -> Todo:
-    """Add one todo. `values` are its fields; ids in them may be prefixes, or `among` those yet to come."""
+def create(draft: Draft, goal: Goal, upcoming_ids: Container[str] = (), /, **values: Any) -> Todo:
+    """Add a todo with these field values.
+
+    A reference to another todo is a prefix of a stored todo's id, or one of the `upcoming_ids`, which the
+    caller will add to the same draft.
+    """
     require_taking_work(goal)
-    values = _resolved(draft, goal, values, among)
+    values = _resolve_references(draft, goal, values, upcoming_ids)
     if values.get("claimed_by"):
         values["claimed_at"] = draft.time
-    stamps = {"created_by": draft.actor.name, "created_at": draft.tick()}
-    todo = draft.add(Todo(**{"goal_id": goal.goal_id, "todo_id": draft.new_id("todo"), **stamps, **values}))
+    defaults = {
+        "goal_id": goal.goal_id,
+        "todo_id": draft.new_id("todo"),
+        "created_by": draft.actor.name,
+        "created_at": draft.tick(),
+    }
+    todo = draft.add(Todo(**{**defaults, **values}))
     _require_valid(goal, todo, values)
     draft.say(f"Add {todo.todo_id}: {todo.title}", goal.goal_id)
     return todo
 
 
-@request
-class Update(lists.ListEdits, TodoFields, TodoRef):
-    title: Line | None = option("A new title.", default=None)
-    note: Text | None = option("Append a note. Any registered agent may.", default=None)
-
-
-class Updated(TodoResult, lists.Dropped):
-    pass
-
-
-@writes("todo update", proposable=True)
-def update(draft: Draft, request: Update) -> Updated:
-    """Change a todo, or append a note.
-
-    Acceptance, labels, links, dependencies, exclusions, capabilities and decision scopes add to the todo's.
-    Validators and write scopes replace its own, unless you give --add.
-    """
-    old = todo = draft.todo(request.todo_id)
+def update(
+    draft: Draft, old: Todo, asked: dict[str, Any], edits: lists.ListEdits, note: str | None = None
+) -> Edited:
+    """Set the `asked` fields, and append the note. Only the fields need the todo's owner."""
     goal = draft.goal(old.goal_id)
-    asked = _resolved(draft, goal, given(request, without=("todo_id", "note", "add", "unset")))
-    values = lists.edited(old, asked, request, set(TodoFields.__dataclass_fields__), ADDITIVE)
-    if not values and request.note is None:
+    asked = _resolve_references(draft, goal, asked)
+    values = lists.edited(old, asked, edits, set(TodoFields.__dataclass_fields__), ADDITIVE)
+    if not values and note is None:
         raise UsageError("nothing_to_change", "No change was given.", "Add a flag such as --title or --note.")
+
+    todo = old
     if values:
         ownership.require_owner(draft, old)
         todo = ownership.assign(draft, old, values.pop("claimed_by", old.claimed_by))
         todo = draft.update(todo, **values)
+        todo = _bring_poll_forward(draft, todo, old.cadence)
         _require_valid(goal, todo, asked)
-        _require_acyclic(draft, todo, asked)
-        if lost := lost_guard(goal, old, todo):
-            draft.require_operator(f"loosen a todo's {lost}")
-    if request.note:
-        todo = ownership.add_note(draft, todo, request.note)
+        if "depends_on" in asked or "resume_when" in asked:
+            require_no_cycle(draft, todo)
+        if "parent" in asked:
+            require_no_parent_cycle(draft, todo)
+        guard = lost_guard(goal, old, todo)
+        if guard:
+            draft.require_operator(f"loosen a todo's {guard}")
+    if note:
+        todo = ownership.add_note(draft, todo, note)
     draft.say(f"Update {todo.todo_id}: {todo.title}", goal.goal_id)
-    return {"todo": todo_summary(todo), **lists.dropped(old, todo, asked, request)}
+    return Edited(todo, lists.dropped(old, todo, asked, edits))
+
+
+def _bring_poll_forward(draft: Draft, monitor: Todo, old_cadence: str | None) -> Todo:
+    """After a change of cadence, make the next poll due at most one new cadence after the last."""
+    if not monitor.cadence or not monitor.next_due_at or monitor.cadence == old_cadence:
+        return monitor
+    due = times.moment(monitor.next_due_at)
+    # The time of the last poll is not stored, but it was one old cadence before the due time.
+    last_poll = draft.now
+    if old_cadence:
+        last_poll = min(last_poll, due - times.span(old_cadence))
+    due = min(due, last_poll + times.span(monitor.cadence))
+    return draft.update(monitor, next_due_at=times.stamp(due))
 
 
 def resolve_condition(draft: Draft, goal: Goal, condition: str) -> str:
+    """Expand the id prefix in a resume condition that is about a todo."""
     kind, _, subject = condition.partition(":")
     if kind in ("todo_done", "monitor_changed"):
         return f"{kind}:{draft.todo(subject, goal.goal_id).todo_id}"
     return condition
 
 
-def _resolved(draft: Draft, goal: Goal, values: dict[str, Any], among: Container[str] = ()) -> dict[str, Any]:
-    def full(ref: str) -> str:
-        return ref if ref in among else draft.todo(ref, goal.goal_id).todo_id
+def _resolve_references(
+    draft: Draft, goal: Goal, values: dict[str, Any], upcoming_ids: Container[str] = ()
+) -> dict[str, Any]:
+    """Copy the values with full ids in place of prefixes. A resume condition also gets its start time."""
 
-    values = dict(values)
-    if parent := values.get("parent"):
-        values["parent"] = full(parent)
-    if needed := values.get("depends_on"):
-        values["depends_on"] = tuple(dict.fromkeys(map(full, needed)))
-    if condition := values.get("resume_when"):
-        if condition.partition(":")[2] not in among:
-            condition = resolve_condition(draft, goal, condition)
-        values.update(resume_when=condition, waiting_since=draft.time)
-    return values
+    def full_id(ref: str) -> str:
+        if ref in upcoming_ids:
+            return ref
+        return draft.todo(ref, goal.goal_id).todo_id
+
+    resolved = dict(values)
+    if values.get("parent"):
+        resolved["parent"] = full_id(values["parent"])
+    if values.get("depends_on"):
+        resolved["depends_on"] = lists.unique(map(full_id, values["depends_on"]))
+    condition = values.get("resume_when")
+    if condition:
+        _, _, subject = condition.partition(":")
+        if subject not in upcoming_ids:
+            resolved["resume_when"] = resolve_condition(draft, goal, condition)
+        resolved["waiting_since"] = draft.time
+    return resolved
 
 
 def _require_valid(goal: Goal, todo: Todo, asked: dict[str, Any]) -> None:
@@ -160,44 +191,69 @@ def _require_valid(goal: Goal, todo: Todo, asked: dict[str, Any]) -> None:
         raise Refused("write_scope", message, "Narrow it, or ask an operator to widen the goal's.")
 
 
-def _require_acyclic(draft: Draft, todo: Todo, asked: dict[str, Any]) -> None:
-    if "depends_on" in asked or "resume_when" in asked:
-        require_no_cycle(draft, todo)
-    if "parent" in asked:
-        require_no_cycle(draft, todo, "parent")
-
-
-def require_no_cycle(draft: Draft, todo: Todo, kind: str = "dependency") -> None:
-    def edges(todo_id: str) -> tuple[str, ...]:
-        if (found := draft.state.todo(todo.goal_id, todo_id)) is None:
-            return ()
-        if kind == "parent":
-            return (found.parent,) if found.parent else ()
-        return (found.superseded_by,) if found.superseded_by else waits_for(found)
-
-    if cycle := next((each for each in cycles([todo.todo_id], edges) if todo.todo_id in each), None):
-        stored = ((draft.base.todo(todo.goal_id, source), target) for source, target in pairwise(cycle))
-        ways = (_unlinking(source, target, kind) for source, target in stored if source)
-        hint = next(filter(None, ways), "Leave this link out.")
-        raise Refused("cycle", f"That would make a {kind} cycle: {describe(cycle)}.", hint)
-
-
-def _unlinking(todo: Todo, target: str, kind: str) -> str | None:
-    """How to drop the todo's link to `target`, if it has one."""
-    links = {"parent": todo.parent == target}
-    if kind != "parent":
-        links = {f"depends_on={target}": target in todo.depends_on, "resume_when": target in waits_for(todo)}
-    hint = f"Drop a link first: loopx todo update {todo.todo_id} --goal-id {todo.goal_id} --unset "
-    return next((hint + field for field, linked in links.items() if linked), None)
-
-
 def lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:
-    """What an edit took away that was there to constrain agents."""
-    if not {*ownership.validators(goal, old)} <= {*ownership.validators(goal, new)}:
+    """Name a constraint on agents that `old` has and `new` lacks, if there is one."""
+    if not set(ownership.validators(goal, old)).issubset(ownership.validators(goal, new)):
         return "validators"
     if old.role == "user" and new.role != "user":
         return "role"
     if scopes.widens(old.write_scopes, new.write_scopes):
         return "write scope"
-    kept = ("acceptance", "excluded_agents", "decision_scopes")
-    return next((name for name in kept if not {*getattr(old, name)} <= {*getattr(new, name)}), None)
+    for name in ("acceptance", "excluded_agents", "decision_scopes"):
+        if not set(getattr(old, name)).issubset(getattr(new, name)):
+            return name
+    return None
+
+
+# For each todo that a todo links to, the argument of `--unset` that drops the link.
+# None stands for a link that cannot be dropped.
+Links = dict[str, str | None]
+
+
+def require_no_cycle(draft: Draft, todo: Todo) -> None:
+    """Refuse if the todo, as the draft has it, waits for itself."""
+    _require_acyclic(draft, todo, "dependency", _dependency_links)
+
+
+def require_no_parent_cycle(draft: Draft, todo: Todo) -> None:
+    """Refuse if the todo, as the draft has it, is its own ancestor."""
+    _require_acyclic(draft, todo, "parent", _parent_links)
+
+
+def _dependency_links(todo: Todo) -> Links:
+    if todo.superseded_by:
+        return {todo.superseded_by: None}
+    links: Links = dict.fromkeys(waits_for(todo), "resume_when")
+    for needed in todo.depends_on:
+        links[needed] = f"depends_on={needed}"
+    return links
+
+
+def _parent_links(todo: Todo) -> Links:
+    if todo.parent:
+        return {todo.parent: "parent"}
+    return {}
+
+
+def _require_acyclic(draft: Draft, todo: Todo, kind: str, links_of: Callable[[Todo], Links]) -> None:
+    def edges(todo_id: str) -> Links:
+        linked = draft.state.todo(todo.goal_id, todo_id)
+        if linked is None:
+            return {}
+        return links_of(linked)
+
+    def hint(cycle: list[str]) -> str:
+        for source_id, target_id in pairwise(cycle):
+            # Only a link that is already stored can be dropped.
+            source = draft.base.todo(todo.goal_id, source_id)
+            if source is None:
+                continue
+            unset = links_of(source).get(target_id)
+            if unset:
+                command = f"loopx todo update {source_id} --goal-id {todo.goal_id} --unset {unset}"
+                return f"Drop a link first: {command}"
+        return "Leave this link out."
+
+    for cycle in cycles([todo.todo_id], edges):
+        if todo.todo_id in cycle:
+            raise Refused("cycle", f"That would make a {kind} cycle: {describe(cycle)}.", hint(cycle))

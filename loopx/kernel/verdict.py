@@ -1,4 +1,4 @@
-"""Should this agent take a turn now? The answer for a whole lane, built on eligibility."""
+"""Whether an agent should take a turn now, and on what. It sums up the holds on the agent's lane."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -8,10 +8,12 @@ from loopx.model.todo import Todo
 
 STALLS_BEFORE_WAITING = 3
 UNCHANGED_POLLS_BEFORE_REPLAN = 6
-RECENT_RUNS = 50
+RECENT_RUNS = 50  # how far back the rules look in a goal's history
 
 
 class Verdict(NamedTuple):
+    """The answer of should-run. It has the `todo` to act on, or the `hold` that is in the way."""
+
     state: str  # one of the quota states
     action: str  # normal_run, monitor_poll, validate, resume_deferred, replan_required, wait or stop
     reason: str
@@ -24,85 +26,118 @@ class Verdict(NamedTuple):
 
     @property
     def selected(self) -> Todo | None:
-        """The todo to deliver. A turn that only plans or reopens has none."""
-        return (
-            self.todo
-            if self.should_run and self.action in ("normal_run", "monitor_poll", "validate")
-            else None
-        )
+        """The todo to work on. A turn that only plans or reopens has none."""
+        if self.should_run and self.action in ("normal_run", "monitor_poll", "validate"):
+            return self.todo
+        return None
 
 
-def verdict(facts: Eligibility, agent: str | None) -> Verdict:
-    if hold := facts.goal_hold:
-        return _held(hold)
-    if is_finished(facts):
+def verdict(eligibility: Eligibility, agent: str | None) -> Verdict:
+    """Decide what the agent should do next. With no agent, only unclaimed work is considered."""
+    if eligibility.goal_hold:
+        return _held_by(eligibility.goal_hold)
+    if is_finished(eligibility):
         return Verdict("terminal", "stop", "all work is closed, and the last of it needs no follow-up")
-    if hold := facts.lane_hold(agent):
-        return _held(hold)
-    found = _work(facts, agent)
-    if not found.should_run:
-        return found
-    if agent and _stalled(facts, agent, planning=found.todo is None):
-        reason = (
-            f"{agent}'s last {STALLS_BEFORE_WAITING} turns changed nothing; the plan needs a person's look"
-        )
-        return Verdict("focus_wait", "wait", reason)
-    return _held(facts.quota_hold) if facts.quota_hold else found
+    lane_hold = eligibility.lane_hold(agent)
+    if lane_hold:
+        return _held_by(lane_hold)
+
+    todo = eligibility.select(agent)
+    if todo:
+        work = _run(todo)
+    else:
+        work = _with_nothing_runnable(eligibility, agent)
+    if not work.should_run:
+        return work
+    if agent and _is_stalled(eligibility, agent, planning=work.todo is None):
+        stall = f"{agent}'s last {STALLS_BEFORE_WAITING} turns changed nothing"
+        return Verdict("focus_wait", "wait", f"{stall}; the plan needs a person's look")
+    if eligibility.quota_hold:
+        return _held_by(eligibility.quota_hold)
+    return work
 
 
-def is_finished(facts: Eligibility) -> bool:
-    """Derived, never set: no required work is left, and a completion since the last addition said so."""
-    counts, latest = facts.folder_stats["counts"], facts.folder_stats["latest"]
-    unclosed = sum(counts.get(status, 0) for status in ("open", "blocked", "deferred"))
-    asking = any(gate.status == "open" for gate in facts.gates)
-    closed_out = "closed_out" in latest and latest["closed_out"] >= latest.get("added", "")
-    if not closed_out or asking or facts.folder_stats["unreadable"]:
+def is_finished(eligibility: Eligibility) -> bool:
+    """Whether only optional work is left, and a completion since the newest todo said that none follows."""
+    stats = eligibility.folder_stats
+    latest = stats["latest"]
+    if "closed_out" not in latest or latest["closed_out"] < latest.get("added", ""):
         return False
-    return unclosed == len(facts.unasked)
+    if stats["unreadable"] or any(gate.status == "open" for gate in eligibility.gates):
+        return False
+    unclosed_count = sum(stats["counts"].get(status, 0) for status in ("open", "blocked", "deferred"))
+    return unclosed_count == len(eligibility.unasked)
 
 
-def _held(hold: Hold) -> Verdict:
-    state = "operator_gate" if hold.code == "gate" else hold.code
-    return Verdict(state, "stop" if state == "terminal" else "wait", hold.reason, hold=hold)
+def _held_by(hold: Hold) -> Verdict:
+    if hold.code == "terminal":
+        return Verdict("terminal", "stop", hold.reason, hold=hold)
+    if hold.code == "gate":
+        return Verdict("operator_gate", "wait", hold.reason, hold=hold)
+    return Verdict(hold.code, "wait", hold.reason, hold=hold)
 
 
-def _work(facts: Eligibility, agent: str | None) -> Verdict:
-    if todo := facts.select(agent):
-        if todo.cadence:
-            reason = f"monitor {todo.todo_id} is due"
-            if todo.unchanged_polls >= UNCHANGED_POLLS_BEFORE_REPLAN:
-                reason += f"; it was the same {todo.unchanged_polls} times, so consider replanning"
-            return Verdict("eligible", "monitor_poll", reason, todo)
-        if todo.awaiting_validation:
-            return Verdict("eligible", "validate", f"{todo.todo_id} only needs its validators run", todo)
-        return Verdict("eligible", "normal_run", f"{todo.todo_id} is runnable", todo)
-    lane = [todo for todo in facts.lane(agent) if agent not in todo.excluded_agents and todo.role == "agent"]
-    holds = [(todo, hold) for todo in lane if (hold := facts.work_hold(todo, agent))]
-    for todo, hold in holds:
-        if hold.code == "deferred_ready" and not facts.gate_hold(todo, agent):
-            return Verdict("eligible", "resume_deferred", f"{todo.todo_id}: {hold.reason}", todo)
-    for todo, hold in holds:
-        if hold.code == "gate":
-            return Verdict("operator_gate", "wait", f"{todo.todo_id}: {hold.reason}", hold=hold)
-    if holds:
-        # A waiting parent or an optional todo is seldom why the work stands still.
-        todo, hold = min(holds, key=lambda held: held[1].code in ("children", "optional"))
-        return Verdict("waiting", "wait", f"nothing is runnable; {todo.todo_id}: {hold.reason}", hold=hold)
-    if facts.todos:
+def _run(todo: Todo) -> Verdict:
+    if todo.cadence:
+        reason = f"monitor {todo.todo_id} is due"
+        if todo.unchanged_polls >= UNCHANGED_POLLS_BEFORE_REPLAN:
+            reason += f"; it was the same {todo.unchanged_polls} times, so consider replanning"
+        return Verdict("eligible", "monitor_poll", reason, todo)
+    if todo.awaiting_validation:
+        return Verdict("eligible", "validate", f"{todo.todo_id} only needs its validators run", todo)
+    return Verdict("eligible", "normal_run", f"{todo.todo_id} is runnable", todo)
+
+
+class _HeldTodo(NamedTuple):
+    todo: Todo
+    hold: Hold
+
+    @property
+    def reason(self) -> str:
+        return f"{self.todo.todo_id}: {self.hold.reason}"
+
+
+def _with_nothing_runnable(eligibility: Eligibility, agent: str | None) -> Verdict:
+    """Reopen a deferred todo, or plan, or else name the most telling reason to wait."""
+    held_todos = []
+    for todo in eligibility.lane(agent):
+        if todo.role == "agent" and agent not in todo.excluded_agents:
+            hold = eligibility.work_hold(todo, agent)
+            if hold:
+                held_todos.append(_HeldTodo(todo, hold))
+
+    for held in held_todos:
+        if held.hold.code == "deferred_ready" and not eligibility.gate_hold(held.todo, agent):
+            return Verdict("eligible", "resume_deferred", held.reason, held.todo)
+    for held in held_todos:
+        if held.hold.code == "gate":
+            return Verdict("operator_gate", "wait", held.reason, hold=held.hold)
+    if held_todos:
+        # A waiting parent or an optional todo is seldom why the work stands still, so they come last.
+        held = min(held_todos, key=lambda held: held.hold.code in ("children", "optional"))
+        return Verdict("waiting", "wait", f"nothing is runnable; {held.reason}", hold=held.hold)
+
+    if eligibility.todos:
         return Verdict("waiting", "wait", "the work that is left belongs to others", hold=Hold("claimed", ""))
-    if facts.folder_stats["unreadable"]:
-        return _held(Hold("blocked_health", f"{facts.folder_stats['unreadable'][0][0]} is unreadable"))
-    if gate := next((gate for gate in facts.gates if gate.status == "open"), None):
-        return _held(Hold("gate", f"no work is left, and gate {gate.gate_id} is open", gate.gate_id))
+    unreadable = eligibility.folder_stats["unreadable"]
+    if unreadable:
+        path, _, _ = unreadable[0]
+        return _held_by(Hold("blocked_health", f"{path} is unreadable"))
+    for gate in eligibility.gates:
+        if gate.status == "open":
+            return _held_by(Hold("gate", f"no work is left, and gate {gate.gate_id} is open", gate.gate_id))
     return Verdict("eligible", "replan_required", "no todo is open; plan the next ones")
 
 
-def _stalled(facts: Eligibility, agent: str, planning: bool) -> bool:
-    """Several turns with no outcome, on state that has not changed since."""
-    recent = islice(facts.state.runs(facts.goal.goal_id), RECENT_RUNS)
-    own = list(islice((run for run in recent if run.agent_id == agent), STALLS_BEFORE_WAITING))
-    if len(own) < STALLS_BEFORE_WAITING:
+def _is_stalled(eligibility: Eligibility, agent: str, planning: bool) -> bool:
+    """Whether the agent's last few turns achieved nothing, and the state is still as they left it."""
+    recent_runs = islice(eligibility.state.runs(eligibility.goal.goal_id), RECENT_RUNS)
+    own_runs = (run for run in recent_runs if run.agent_id == agent)
+    last_runs = list(islice(own_runs, STALLS_BEFORE_WAITING))
+    if len(last_runs) < STALLS_BEFORE_WAITING:
         return False
-    if not planning and any(run.delivery_outcome not in ("surface_only", "outcome_gap") for run in own):
+    fruitless = all(run.delivery_outcome in ("surface_only", "outcome_gap") for run in last_runs)
+    if not (planning or fruitless):
         return False
-    return {run.state_digest for run in own} == {facts.state.digest(facts.goal)}
+    current_digest = eligibility.state.digest(eligibility.goal)
+    return all(run.state_digest == current_digest for run in last_runs)

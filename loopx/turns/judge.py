@@ -122,8 +122,9 @@ class _Checks:
 
     def _required(self) -> Sequence[str]:
         """Also refuses if the todo was closed, gated or taken meanwhile."""
-        asking = completion.Complete(todo_id=str(self.turn.todo_id))
-        todo, required = completion.completable(self.session.context(), asking)
+        context = self.session.context()
+        todo = context.todo(str(self.turn.todo_id))
+        required = completion.require_completable(context, todo)
         if todo.closed:
             raise Refused("todo_closed", f"{todo.todo_id} was completed during the turn.", "")
         return required

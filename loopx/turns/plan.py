@@ -9,7 +9,6 @@ from loopx import trust
 from loopx.errors import Refused
 from loopx.git import STATE_REF, Repo
 from loopx.kernel import leases, ledger, lifecycle, ownership, parents
-from loopx.kernel.claims import Explained
 from loopx.kernel.context import Context
 from loopx.kernel.decision import Decision, signed_off, turns_on
 from loopx.kernel.draft import Draft
@@ -127,14 +126,16 @@ def reserve(draft: Draft, found: Plan, options: Hosting, turn_id: str, lost_usd:
         draft.say(f"Lease {found.todo.todo_id} to {draft.agent()}: {found.todo.title}", found.goal.goal_id)
         return
     if found.todo:
-        wanted = leases.Acquire(
-            todo_id=found.todo.todo_id,
-            ttl=f"{ttl.total_seconds():.0f}s",
-            available_capabilities=options.available_capabilities,
-        )
         isolated = not options.in_place or not slots
-        leases.grant(
-            draft, wanted, isolated=isolated, reserved_slots=slots, reserved_usd=usd, turn_key=turn_id
+        leases.acquire(
+            draft,
+            draft.todo(found.todo.todo_id),
+            f"{ttl.total_seconds():.0f}s",
+            capabilities=options.available_capabilities,
+            isolated=isolated,
+            reserved_slots=slots,
+            reserved_usd=usd,
+            turn_key=turn_id,
         )
         return
     if old := draft.state.leases(found.goal.goal_id).get(PLANNING):
@@ -191,8 +192,9 @@ def _ask(draft: Draft, goal: Goal, options: Planning) -> Decision:
     capabilities = options.available_capabilities
     while (decision := should_run(draft, capabilities))["effective_action"] == "resume_deferred":
         todo = verdict(Eligibility(draft, goal, options.available_capabilities), draft.actor.agent_id).todo
+        assert todo is not None
         try:
-            lifecycle.reopen(draft, Explained(todo_id=todo.todo_id if todo else ""))
+            lifecycle.reopen(draft, todo)
         except Refused:  # only an operator may
             return {**decision, "should_run": False, "state": "operator_gate"}
     return decision

@@ -104,10 +104,8 @@ class _Writeback:
             self._looked()
         elif self.kind == "validated_completion":
             evidence = self.answer.summary or None
-            asked = completion.Complete(
-                todo_id=turn.todo_id, evidence=evidence, no_follow_up=self.answer.no_follow_up
-            )
-            completion.complete(draft, asked, turn.passed, turn.commit)
+            report = completion.Report(evidence, no_follow_up=self.answer.no_follow_up)
+            completion.complete(draft, self.todo, report, turn.passed, turn.commit)
         if not self.todo.closed and self.todo.claimed_by == turn.agent_id:
             self._left_open(added)
 
@@ -139,10 +137,10 @@ class _Writeback:
 
     def _looked(self) -> None:
         seen = digest(self.answer.result_hash or self.answer.summary)
-        polled = lifecycle.poll(self.draft, lifecycle.Poll(todo_id=self.todo.todo_id, result_hash=seen))
+        polled = lifecycle.poll(self.draft, self.todo, seen)
         self.kind = "wait"
-        self.reason = "What it watches has changed." if polled["material_change"] else "No change."
-        self.quiet = self.turn.action == "probe" and not (polled["material_change"] or self.turn.strikes)
+        self.reason = "What it watches has changed." if polled.changed else "No change."
+        self.quiet = self.turn.action == "probe" and not (polled.changed or self.turn.strikes)
 
     def _left_open(self, added: list[str]) -> None:
         draft, turn, answer = self.draft, self.turn, self.answer
@@ -208,13 +206,14 @@ class _Writeback:
             if hold:
                 self.gate_id = hold.ref
                 return
-        asking = gates.Ask(
+        gate = gates.open_gate(
+            draft,
             question=question or f'{turn.agent_id} needs a decision on "{clip(turn.title)}".',
             options=tuple(options or ()),
             blocks=(turn.todo_id,) if turn.todo_id and not everything else (),
             decision_scopes=() if turn.todo_id else (PLAN_SCOPE,),
         )
-        self.gate_id = gates.ask(draft, asking)["gate"]["gate_id"]
+        self.gate_id = gate.gate_id
 
     def record(self) -> Run | None:
         """A probe that saw nothing new leaves no run."""

@@ -187,7 +187,7 @@ def test_optional_work_is_done_only_when_it_is_asked_for(goal):
 
 
 def family_of(todos):
-    return Family(todos, lambda todo_id: todo_id)
+    return Family.of(list(todos), lambda todo_id: todo_id)
 
 
 def test_an_inner_parent_still_waits_when_its_child_needs_the_outer_one():

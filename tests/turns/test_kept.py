@@ -2,10 +2,9 @@
 
 import pytest
 
-from loopx.commands.todo.complete import complete
+from loopx.commands.todo.complete import Complete, complete
 from loopx.errors import Refused
 from loopx.kernel.call import Call
-from loopx.kernel.completion import Complete
 from loopx.session import Session
 from loopx.turns.write_back import MOST_EXCUSES
 from tests.turns.support import (

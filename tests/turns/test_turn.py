@@ -4,10 +4,9 @@ import sys
 
 import pytest
 
-from loopx.commands.todo.complete import complete
+from loopx.commands.todo.complete import Complete, complete
 from loopx.demo.agent import secret
 from loopx.kernel.call import Call
-from loopx.kernel.completion import Complete
 from loopx.session import Session
 from tests.support import Project
 from tests.turns.support import GOOD, OWN_FILE, WORK, commit, landed, quota, records, route, turn

@@ -1,92 +1,181 @@
 """`todo complete`: run the validators, outside any lock, then record the completion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from loopx import trust
-from loopx.errors import ConflictError, Refused
+from loopx.commands.todo.common import not_kept, render_todo
+from loopx.errors import ConflictError, Refused, UsageError
 from loopx.git import Repo
 from loopx.kernel import completion, ownership, unmet
-from loopx.kernel.completion import Complete, Completed
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import runs
-from loopx.model.values import clip
+from loopx.kernel.operation import option, request, runs
+from loopx.kernel.requests import TodoRef
+from loopx.kernel.summaries import TodoResult, TodoSummary, todo_summary
+from loopx.model.todo import Lease, Todo
+from loopx.model.values import Line, Name, Names, Text, clip
 from loopx.session import Session
+from loopx.text import Result, paint, renders
 
 VALIDATOR_SECONDS = 30 * 60
+
+
+@request
+class Complete(TodoRef):
+    evidence: Text | None = option("What shows that it is done.", default=None)
+    next: Line | None = option("Add a successor with this title, in the same commit.", default=None)
+    next_claimed_by: Name | None = option("Give the successor to this agent.", default=None)
+    next_excluded_agents: Names = option(
+        "An agent that may not do the successor.", default=(), flag="--next-excluded-agent"
+    )
+    next_action_kind: Line | None = option("The successor's kind of work.", default=None)
+    no_follow_up: bool = option("Nothing follows. With no other work left, the loop ends.", default=False)
+
+
+class Completed(TodoResult):
+    successor: TodoSummary | None
+    validated_by: list[str]
+    awaiting_validation: bool
 
 
 @runs("todo complete", "write", one_winner=True)
 def complete(session: Session, request: Complete) -> dict[str, Any]:
     """Finish a todo, once the goal's validators and its own have passed."""
+    report = _report(request)
 
-    def await_validation(draft: Draft) -> Completed:
-        _required(session, draft, request)
-        return completion.await_validation(draft, request)
+    def record_without_running(draft: Draft) -> Completed:
+        _required_validators(session, draft, request.todo_id)
+        todo = draft.todo(request.todo_id)
+        return _result(todo, report, completion.complete_without_running(draft, todo, report))
 
     if session.confined:
-        return session.transact(await_validation)
-    if replayed := session.replay():
+        return session.transact(record_without_running)
+    replayed = session.replay()
+    if replayed:
         return replayed
-    seen = session.context()
+
+    before = session.context()
     try:
-        required = _required(session, seen, request)
+        required = _required_validators(session, before, request.todo_id)
     except (Refused, ConflictError):
         session.catch_up()  # another clone may have decided the gate, or handed the todo over
-        required = _required(session, session.context(), request)
+        required = _required_validators(session, session.context(), request.todo_id)
     trust.require(session.repo, required)
-    if session.call.dry_run:
-        result = session.transact(lambda draft: completion.complete(draft, request, required))
-        warnings = [f"A dry run does not run the validator `{clip(command)}`." for command in required]
-        return {**result, "validated_by": [], "warnings": warnings}
-    validate(session, required, Repo.require(session.folder).root)  # which may be an agent's clone
 
-    def decide(draft: Draft) -> Completed:
-        completed = completion.complete(draft, request, required)
-        unmet.require_seen(seen.state, draft.base, draft.todo(request.todo_id), required)
+    def record(draft: Draft) -> Completed:
+        todo = draft.todo(request.todo_id)
+        return _result(todo, report, completion.complete(draft, todo, report, required))
+
+    def record_validated(draft: Draft) -> Completed:
+        completed = record(draft)
+        unmet.require_seen(before.state, draft.base, draft.todo(request.todo_id), required)
         return completed
 
-    return session.transact(decide)
+    if session.call.dry_run:
+        warnings = [f"A dry run does not run the validator `{clip(command)}`." for command in required]
+        return {**session.transact(record), "validated_by": [], "warnings": warnings}
+    validate(session, required, Repo.require(session.folder).root)  # which may be an agent's clone
+    return session.transact(record_validated)
 
 
-def _required(session: Session, context: Context, request: Complete) -> tuple[str, ...]:
-    """The validators to pass. A todo that is done releases its dependents, so none of its work may wait."""
-    todo, required = completion.completable(context, request)
-    if todo.closed or not (lease := ownership.lease_on(context, todo)):  # every turn leaves one
-        return required
+def _report(request: Complete) -> completion.Report:
+    if request.next and request.no_follow_up:
+        raise UsageError("invalid_usage", "--next and --no-follow-up contradict each other.", "Drop one.")
+    successor = None
+    if request.next:
+        successor = completion.Successor(
+            request.next, request.next_claimed_by, request.next_excluded_agents, request.next_action_kind
+        )
+    elif request.next_claimed_by or request.next_excluded_agents or request.next_action_kind:
+        raise UsageError("invalid_usage", "The --next-* options need a successor.", "Add --next TITLE.")
+    return completion.Report(request.evidence, successor, request.no_follow_up)
+
+
+def _required_validators(session: Session, context: Context, todo_id: str) -> tuple[str, ...]:
+    """Refuse unless the todo can be completed. Return the validators that must pass first."""
+    todo = context.todo(todo_id)
+    required = completion.require_completable(context, todo)
+    if not todo.closed:
+        lease = ownership.lease_on(context, todo)
+        if lease:  # every turn leaves one, so a todo without it has no kept work
+            _require_work_landed(session, context, todo, lease)
+    return required
+
+
+def _require_work_landed(session: Session, context: Context, todo: Todo, lease: Lease) -> None:
+    """Refuse if a turn kept work that has not landed, since the todo's dependents would start without it."""
+    # Loaded here, so that completing a todo that had no turn stays quick.
     from loopx.kernel.decision import landing_step, left_unlanded
     from loopx.work import branch as work
 
     turn = left_unlanded(context, todo)
     if work.unlanded(session.repo, todo.goal_id, todo.todo_id):
-        where, discard = "", f"git update-ref -d {work.kept(todo.goal_id, todo.todo_id)}"
+        what = "work"
+        land_it = "Land it"
+        discard = f"git update-ref -d {work.kept(todo.goal_id, todo.todo_id)}"
     elif turn and lease.clone not in (None, context.actor.clone):
-        where, discard = " in another clone", f"loopx todo release {todo.todo_id}"
+        what = "work in another clone"
+        land_it = "Land it there"
+        discard = f"loopx todo release {todo.todo_id}"
     else:
-        return required
+        return
     land = f"loopx {landing_step(todo, turn)} --goal-id {todo.goal_id} --agent-id {lease.owner}"
     raise Refused(
         "work_unlanded",
-        f"{todo.todo_id} has work{where} that a turn kept, and that has not landed.",
-        f"Land it{where and ' there'} with `{land}`, which completes it, or discard it with `{discard}`.",
+        f"{todo.todo_id} has {what} that a turn kept, and that has not landed.",
+        f"{land_it} with `{land}`, which completes it, or discard it with `{discard}`.",
     )
 
 
 def validate(session: Session, commands: Sequence[str], folder: str) -> None:
     """Run trusted validators in order. The first that fails is a refusal, with the end of its output."""
-    for command in commands:
-        from loopx import shell
+    if not commands:
+        return
+    from loopx import shell  # loaded only when there is something to run
 
+    for command in commands:
         trust.require(session.repo, [command])
         session.progress(f"Validating: {clip(command, 60)}")
-        ran = shell.run(command, folder, VALIDATOR_SECONDS)
-        if ran.exit_code != 0:
-            how = "ran out of time" if ran.exit_code is None else f"exited {ran.exit_code}"
-            output = session.redactor.redact(ran.output)
-            raise Refused(
-                "validation_failed",
-                f"The validator `{clip(command)}` {how}."
-                + (f" Its output ended:\n{output}" if output else ""),
-                "The todo is still open. Fix what it reports, then complete it again.",
-            )
+        finished = shell.run(command, folder, VALIDATOR_SECONDS)
+        if finished.exit_code == 0:
+            continue
+        if finished.exit_code is None:
+            message = f"The validator `{clip(command)}` ran out of time."
+        else:
+            message = f"The validator `{clip(command)}` exited {finished.exit_code}."
+        output = session.redactor.redact(finished.output)
+        if output:
+            message += f" Its output ended:\n{output}"
+        hint = "The todo is still open. Fix what it reports, then complete it again."
+        raise Refused("validation_failed", message, hint)
+
+
+def _result(before: Todo, report: completion.Report, outcome: completion.Completion) -> Completed:
+    todo = outcome.todo
+    result: Completed = {
+        "todo": todo_summary(todo),
+        "successor": None,
+        "validated_by": list(outcome.validated_by),
+        "awaiting_validation": not todo.closed,
+    }
+    if outcome.successor:
+        result["successor"] = todo_summary(outcome.successor)
+
+    warnings = []
+    if outcome.children_hold:
+        warnings.append(f"{todo.todo_id} stays open: {outcome.children_hold.reason}.")
+    if before.closed and report.evidence not in (None, todo.evidence):
+        warnings.append(not_kept(todo, "done", "evidence"))
+    if before.closed and report.no_follow_up and not todo.no_follow_up:
+        warnings.append("It was already done, so --no-follow-up was not kept. See `loopx goal complete`.")
+    if warnings:
+        result["warnings"] = warnings
+    return result
+
+
+@renders("todo complete")
+def render_completed(result: Result) -> Iterator[str]:
+    yield from render_todo(result)
+    for command in result.get("validated_by", ()):
+        yield f"{paint('passed', 'green')} {command}"

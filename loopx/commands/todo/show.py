@@ -1,0 +1,135 @@
+"""`todo show`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from loopx.commands.todo_text import describe_lease, todo_row
+from loopx.kernel import ownership
+from loopx.kernel.context import Context
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.operation import option, reads, request
+from loopx.kernel.requests import Capable, TodoRef
+from loopx.kernel.summaries import LeaseSummary, Why, lease_summary
+from loopx.model.record import ABOUT_THE_FILE
+from loopx.model.values import clip
+from loopx.text import Result, ago, block, fields, paint, renders, table
+
+MAX_TEXT_LENGTH = 8_000
+MAX_NOTE_LENGTH = 1_000
+MAX_NOTES = 10
+# The text output shows these fields in places of their own, and the rest in a table.
+SHOWN_APART = (
+    "todo_id",
+    "title",
+    "status",
+    "priority",
+    "role",
+    "claimed_by",
+    "description",
+    "acceptance",
+    "notes",
+    "rulings",
+)
+
+
+@request
+class Show(TodoRef, Capable):
+    full: bool = option("Do not shorten a long description or drop old notes.", default=False)
+
+
+class Detail(TypedDict):
+    todo: dict[str, Any]
+    runnable: bool
+    hold: Why | None
+    stale_claim: bool
+    lease: LeaseSummary | None
+    required_validators: list[str]
+    truncated: bool
+
+
+@reads("todo show")
+def show(context: Context, request: Show) -> Detail:
+    """Show a todo, and why it is or is not runnable."""
+    todo = context.todo(request.todo_id)
+    goal = context.goal(todo.goal_id)
+    eligibility = Eligibility(context, goal, request.available_capabilities)
+    if todo.closed:
+        hold = eligibility.work_hold(todo)  # its status says more than a hold on the goal would
+    else:
+        hold = eligibility.hold(todo, context.actor.agent_id)
+
+    values = {name: value for name, value in todo.values().items() if name not in ABOUT_THE_FILE}
+    shown = values
+    if not request.full:
+        shown = _shorten(values)
+    detail: Detail = {
+        "todo": shown,
+        "runnable": hold is None,
+        "hold": None,
+        "stale_claim": eligibility.stale_claim(todo),
+        "lease": None,
+        "required_validators": list(ownership.validators(goal, todo)),
+        "truncated": shown != values,
+    }
+    if hold:
+        detail["hold"] = Why(code=hold.code, reason=hold.reason, ref=hold.ref)
+    lease = eligibility.leases.get(todo.todo_id)
+    if lease:
+        detail["lease"] = lease_summary(lease, context.lease_time)
+    return detail
+
+
+def _shorten(values: dict[str, Any]) -> dict[str, Any]:
+    shortened = dict(values)
+    for name, value in values.items():
+        if isinstance(value, str):
+            shortened[name] = clip(value, MAX_TEXT_LENGTH)
+    newest_notes = values["notes"][-MAX_NOTES:]
+    shortened["notes"] = tuple({**note, "text": clip(note["text"], MAX_NOTE_LENGTH)} for note in newest_notes)
+    return shortened
+
+
+@renders("todo show")
+def render_detail(result: Result) -> Iterator[str]:
+    todo = result["todo"]
+    yield from table([todo_row(todo)])
+    if result["hold"]:
+        yield paint(f"Not runnable: {result['hold']['reason']}.", "yellow")
+    else:
+        yield paint("Runnable.", "green")
+    if result["stale_claim"]:
+        yield paint(f"The claim is stale: loopx todo release {todo['todo_id']}", "red")
+    yield ""
+    yield from fields(_table_fields(result), SHOWN_APART, "  ")
+
+    if todo["description"]:
+        yield ""
+        yield from block(todo["description"])
+    if todo["acceptance"]:
+        yield ""
+        yield "  Acceptance:"
+        for sentence in todo["acceptance"]:
+            yield from block(f"- {sentence}")
+    for note in todo["notes"]:
+        yield ""
+        yield paint(f"  {note.get('by', 'Note')} {ago(note.get('at'))}", "dim")
+        yield from block(note["text"])
+    if result["truncated"]:
+        yield paint("Shortened; --full shows everything.", "dim")
+
+
+def _table_fields(result: Result) -> dict[str, Any]:
+    todo = result["todo"]
+    values: dict[str, Any] = {}
+    for name, value in todo.items():
+        if value and name.endswith(("_at", "_since")):
+            values[name] = ago(value)
+        elif value:
+            values[name] = value
+    values["validators"] = result["required_validators"]
+    if result["lease"]:
+        values["lease"] = describe_lease(result["lease"])
+    values["answers"] = [ruling["answer"] for ruling in todo["rulings"] if "answer" in ruling]
+    return values
