@@ -26,6 +26,7 @@ MOST_BYTES = 1_000_000
 # Longer than a write waits for its lock.
 PATIENCE_SECONDS = 300
 POLL_SECONDS = 0.01
+LOOK_AND_RETRY = "See whether the change was made, and try again if it was not."
 ERRORS = {kind.exit_code: kind for kind in (Refused, UsageError, ConflictError, Unavailable)}
 
 
@@ -84,7 +85,7 @@ def _exchange(mailbox: Path, data: bytes) -> bytes:
                 raise Unavailable(
                     "relay_silent",
                     "The run that started this turn did not answer.",
-                    "See whether the change was made, and try again if it was not.",
+                    LOOK_AND_RETRY,
                 )
             time.sleep(POLL_SECONDS)
         return response.read_bytes()
