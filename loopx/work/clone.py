@@ -13,14 +13,13 @@ from typing import NamedTuple
 from loopx import local
 from loopx.errors import Refused, Unavailable
 from loopx.git import Repo, borrowing, history, read_text, refs
+from loopx.git.agent_clone import PROJECT_FILE
 from loopx.git.borrowing import delete
 from loopx.git.checkouts import Checkout, flush_lfs_content, is_bytecode, is_within, repository_at
 from loopx.model.record import digest
-from loopx.work import submodules
+from loopx.work import environment, submodules
 from loopx.work.problems import package_problems, submodule_problems
 from loopx.work.setup import SETUP_SECONDS, Setup, SetupError, SetupRecord, fingerprint
-
-PROJECT_FILE = "loopx-project"  # in the clone's git dir; holds the root of the user's repository
 
 
 class WorkspaceError(Refused):
@@ -50,8 +49,12 @@ class Clone:
 
     @property
     def env(self) -> dict[str, str]:
-        """Variables for any command that runs here. With them, `git config --global` stays in the clone."""
-        return {"GIT_CONFIG_GLOBAL": os.path.join(self.folder, ".git", "global-config")}
+        """Variables for any command that runs here.
+
+        With them it finds the project's code in this folder, and `git config --global` stays in the clone.
+        """
+        global_config = os.path.join(self.folder, ".git", "global-config")
+        return {**environment.for_folder(self.repo, self.folder), "GIT_CONFIG_GLOBAL": global_config}
 
     def open(self, commit: str, tree: str | None = None, *, stop: threading.Event | None = None) -> None:
         """Put HEAD at `commit` and make the files exactly its own, or those of `tree`. Ignored files stay.

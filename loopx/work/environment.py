@@ -58,7 +58,7 @@ def for_folder(repo: Repo, folder: str) -> dict[str, str]:
         if links:
             _link(os.path.join(overlay, name.lower()), links, folder)
             paths[name].insert(0, os.path.join(overlay, name.lower()))
-    if checkout.relative(folder) is not None:
+    if checkout.relative(folder) is not None and os.path.isdir(folder):
         # Node also looks in the folders above, where it would find the checkout's workspace packages.
         links = checkout.links_in(os.path.join(repo.root, "node_modules"))
         _link(os.path.join(folder, "node_modules"), links, folder)
@@ -74,13 +74,12 @@ def for_folder(repo: Repo, folder: str) -> dict[str, str]:
     return {name: value for name, value in variables.items() if value != os.environ.get(name)}
 
 
-def with_venvs(repo: Repo, folder: str, command: str, cwd: str | None = None) -> str:
-    """The command, with a path such as `.venv/bin/pytest` leading to the checkout's if the folder has none.
-
-    `cwd` is where in the folder it will run.
-    """
-    cwd = cwd or folder
-    same_place = os.path.join(repo.root, os.path.relpath(cwd, folder))
+def with_venvs(repo: Repo, folder: str, command: str) -> str:
+    """The command, with a path like `.venv/bin/pytest` leading to the checkout's if the folder has none."""
+    start = re.match(r"cd ([\w./-]+) &&", command)
+    subfolder = start[1] if start else "."
+    cwd = os.path.join(folder, subfolder)
+    same_place = os.path.join(repo.root, subfolder)
 
     def anchored(found: re.Match[str]) -> str:
         venv = os.path.normpath(os.path.join(same_place, found["venv"]))

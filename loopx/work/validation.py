@@ -12,6 +12,7 @@ from loopx import local, shell
 from loopx.git import Repo
 from loopx.model.record import digest
 from loopx.work.clone import Clone
+from loopx.work.environment import with_venvs
 from loopx.work.failures import Failure, FailureReader
 from loopx.work.setup import SetupError, included_digest
 from loopx.work.validator_locks import FileLock, Stopped, admitted
@@ -79,7 +80,7 @@ class Validation:
         with self._showing(commit, stop) as clone:
             env = self._env(clone)
             with admitted(self._home, False, stop):
-                ran = shell.run(command, clone.folder, seconds, env)
+                ran = shell.run(with_venvs(self.repo, clone.folder, command), clone.folder, seconds, env)
             return ran._replace(output=self._presentable(clone, ran.output)), clone.is_changed()
 
     def remembered(self, tree: str, command: str) -> bool:
@@ -116,7 +117,8 @@ class Validation:
             if stop.is_set():
                 return outcome._replace(stopped=True)
             reader = FailureReader()
-            ran = shell.run(command, clone.folder, VALIDATOR_SECONDS, env, stop=stop, on_line=reader.read)
+            line = with_venvs(self.repo, clone.folder, command)
+            ran = shell.run(line, clone.folder, VALIDATOR_SECONDS, env, stop=stop, on_line=reader.read)
             outcome = outcome._replace(
                 seconds=outcome.seconds + ran.seconds,
                 cpu_seconds=outcome.cpu_seconds + ran.cpu_seconds,

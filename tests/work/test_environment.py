@@ -10,6 +10,7 @@ from loopx import shell
 from loopx.errors import Refused
 from loopx.git import Repo
 from loopx.work.environment import for_folder, require_isolation, with_venvs
+from loopx.work.validation import Validation
 
 INSTALL = os.environ.get("LOOPX_TEST_INSTALL") == "1"  # read now: each test gets a clean environment
 installs = pytest.mark.skipif(
@@ -210,3 +211,19 @@ def test_what_cannot_be_isolated_is_refused(repo, shop):
     assert refused("pytest", "python -m pip install -e '.[dev]'") and refused("npm test", "npm link")
     (repo.path / "src/shop/fast.abi3.so").touch()
     assert refused("pytest") and not refused("pytest", "python setup.py build_ext --inplace")
+
+
+def test_validation_fails_work_that_breaks_an_editable_install(repo, shop):
+    good = repo.git("rev-parse", "HEAD")
+    write(shop, {"src/shop/__init__.py": "def broken("})
+    repo.git("--work-tree", shop, "commit", "-qam", "Break the shop")
+    broken = repo.git("rev-parse", "HEAD")
+    repo.git("reset", "-q", good)
+    validation = Validation(Repo.require(str(repo.path)), "g", None, str)
+    for command in (
+        f"python {SHOW}",
+        f"./.venv/bin/python {SHOW}",
+        f"cd src && ../.venv/bin/python -P {SHOW}",
+    ):
+        assert validation.run(good, [command]).failure is None
+        assert validation.run(broken, [command]).failure is not None

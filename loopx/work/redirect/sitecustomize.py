@@ -32,6 +32,8 @@ class Redirect:
         if not os.path.isabs(path):
             return path
         real = os.path.realpath(path)
+        if is_within(real, self.folder):  # which may itself be inside a checkout
+            return path
         for checkout in self.checkouts:
             if not is_within(real, checkout):
                 continue
