@@ -31,7 +31,7 @@ IGNORES_PYTHONPATH = re.compile(
 SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH=(\S*)")
 MAKES_ITS_OWN_PYTHON = re.compile(r"(-m\s*venv|\bvirtualenv|\buv\s+(venv|sync|run)|\btox|\bnox)\b")
 # Each of these points an environment that the user shares at the folder in which it runs.
-PIP_EDITABLE = re.compile(r"(?<![\w/.-])(pip[\d.]*)\s+install\b[^;&|]*\s(-e|--editable)\b")
+PIP_EDITABLE = re.compile(r"\bpip[\d.]*\s+install\b[^;&|]*\s(-e|--editable)\b")
 INSTALLS_IN_ACTIVE_VENV = re.compile(r"\b(poetry install|pdm install|flit install|maturin develop)\b")
 GLOBAL_LINK = re.compile(r"\b(npm|yarn) link\s*($|[;&|])")
 OWN_ENVIRONMENT = (
@@ -97,7 +97,7 @@ def require_isolation(repo: Repo, commands: Iterable[str], setup: str | None) ->
     checkout = Checkout.of(repo)
     commands = list(commands)
     for command in (*commands, setup or ""):
-        _require_no_shared_install(command)
+        _require_no_shared_install(command, setup or "")
     for command in commands:
         _require_no_checkout_path(checkout, command)
         if MAKES_ITS_OWN_PYTHON.search(command):
@@ -179,12 +179,14 @@ def _require_no_checkout_path(checkout: Checkout, command: str) -> None:
             )
 
 
-def _require_no_shared_install(command: str) -> None:
+def _require_no_shared_install(command: str, setup: str) -> None:
     shares_python = PIP_EDITABLE.search(command)
     if os.environ.get("VIRTUAL_ENV"):
         shares_python = shares_python or INSTALLS_IN_ACTIVE_VENV.search(command)
-    has_own_python = MAKES_ITS_OWN_PYTHON.search(command) or VENV_PROGRAM.search(command)
-    if shares_python and not has_own_python:
+    # A new environment is used only if the command names it, or if uv finds it for want of an active one.
+    uv_finds_it = re.search(r"\buv\s", command) and not os.environ.get("VIRTUAL_ENV")
+    uses_new_one = VENV_PROGRAM.search(command) or uv_finds_it
+    if shares_python and not (uses_new_one and MAKES_ITS_OWN_PYTHON.search(f"{setup}\n{command}")):
         raise _refusal(
             f"`{clip(command)}` would point your own Python environment at a temporary folder.",
             OWN_ENVIRONMENT,

@@ -209,6 +209,9 @@ def test_what_cannot_be_isolated_is_refused(repo, shop):
     ):
         assert not refused(command), command
     assert refused("pytest", "python -m pip install -e '.[dev]'") and refused("npm test", "npm link")
+    assert refused("pytest", "python -m venv .venv && pip install -e .")
+    reinstall = ".venv/bin/pip install -e . && .venv/bin/pytest"
+    assert refused(reinstall) and not refused(reinstall, "python -m venv .venv")
     (repo.path / "src/shop/fast.abi3.so").touch()
     assert refused("pytest") and not refused("pytest", "python setup.py build_ext --inplace")
 
