@@ -1,7 +1,6 @@
 """`log`: the audit trail, read from the commits of the state branch."""
 
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -162,7 +161,7 @@ def _changed(old: Tree, new: Tree, record_paths: list[str]) -> Changed:
 def _difference(old: Any, new: Any) -> list[Any]:
     """A field's old and new value, cut down to the items or the part of the text that differs."""
     if isinstance(old, str) and isinstance(new, str):
-        shared = sum(takewhile(bool, map(str.__eq__, old, new)))  # how many characters they start with
+        shared = _shared_start(old, new)
         if shared > LONGEST_SHARED_START:
             line_start = old.rfind("\n", 0, shared) + 1
             start = max(line_start, shared - LONGEST_SHARED_START // 2)
@@ -174,6 +173,14 @@ def _difference(old: Any, new: Any) -> list[Any]:
         old = removed[:MOST_ITEMS]
         new = added[:MOST_ITEMS]
     return list(map_text((old, new), lambda text: clip(text, 120)))
+
+
+def _shared_start(old: str, new: str) -> int:
+    """How many characters the two texts have in common at their start."""
+    for index, (old_character, new_character) in enumerate(zip(old, new, strict=False)):
+        if old_character != new_character:
+            return index
+    return min(len(old), len(new))
 
 
 @renders("log")

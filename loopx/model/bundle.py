@@ -8,7 +8,7 @@ from loopx.model.values import Line, Name, Names, Text, Time
 
 @record
 class Bundle(Record):
-    """With no `coordinator`, one is derived from the todos. Closing it ends the role."""
+    """A group of todos with one coordinating agent, which is derived from the todos unless it is set."""
 
     ID = "bundle_id"
 

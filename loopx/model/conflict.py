@@ -11,7 +11,7 @@ WHOLE_FILE = "file"  # stands for a field when the two files could not be merged
 
 @record
 class Conflict(Record):
-    """`ours` is the side of the clone that merged. Values are JSON, so that any field's fits."""
+    """One disputed field. `ours` is the side of the clone that merged, and the values are stored as JSON."""
 
     ID = "conflict_id"
 
@@ -28,7 +28,7 @@ class Conflict(Record):
     theirs_with: str | None = None
     stands: Annotated[Literal["ours", "theirs"], WORD] = "theirs"  # what the record says meanwhile
     cause: Text | None = None  # set when the two sides broke a rule only together
-    holds_work: Switch = False  # whether eligibility reads the field
+    holds_work: Switch = False  # whether the work waits until the conflict is resolved
 
     def home(self) -> str:
         return layout.conflict_path(self.conflict_id)

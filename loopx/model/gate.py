@@ -8,16 +8,17 @@ from loopx.model.record import Record, record
 from loopx.model.todo import Todo
 from loopx.model.values import WORD, Line, Lines, Name, Names, Text, Time
 
-GRANULARITIES = ("action", "lane", "goal", "project", "global")
+GRANULARITIES = ("action", "lane", "goal", "project", "global")  # finest first
 READ_ONLY_MAP_GATE = "read_only_map_opt_in"
 Decision = Annotated[Literal["approve", "reject", "defer"], WORD]
 
 
 @record
 class Gate(Record):
-    """It holds the union of its scopes, or the whole goal if it has none.
+    """A question that holds work until a person answers it.
 
-    A gate with a `name` holds only the todos that list that name as a decision scope.
+    It holds the todos in `blocks`, the agents in `blocks_agents`, and the todos that list its `name` or one
+    of its `decision_scopes` as a decision scope. With none of these, it holds the whole goal.
     """
 
     ID = "gate_id"
@@ -55,29 +56,45 @@ class Gate(Record):
 
     @property
     def decided_in_proposal(self) -> bool:
-        """Whether the decision still waits for its run, which also puts the reviewer in `decided_by`."""
+        """Whether it was decided in a proposal, and no run has yet recorded that and named the reviewer."""
         return (self.decided_by or "").startswith("review (")
 
     @property
     def holding(self) -> bool:
-        """`gate reject` blocks the todos named. A wider scope, or a rejection by hand, needs the gate."""
-        if self.status == "rejected":
-            by_hand = self.decision != "reject" or not self.decided_at
-            return bool(by_hand or self.goal_wide or self.blocks_agents or self.decision_scopes or self.name)
-        return self.status == "open"
+        """Whether the gate holds any work.
+
+        `gate reject` marks the todos in `blocks` as blocked, so a gate on those alone is no longer needed.
+        A wider gate goes on holding once rejected, and so does one that was rejected by editing its file.
+        """
+        if self.status != "rejected":
+            return self.status == "open"
+        rejected_by_hand = self.decision != "reject" or not self.decided_at
+        wider_than_todos = self.goal_wide or self.blocks_agents or self.decision_scopes or self.name
+        return rejected_by_hand or bool(wider_than_todos)
 
     def covers(self, todo: Todo) -> bool:
-        """Whether the gate names this todo, by id or by decision scope. Wording is never used."""
-        return todo.todo_id in self.blocks or any(
-            needed == self.name or any(_covers(scope, needed) for scope in self.decision_scopes)
-            for needed in todo.decision_scopes
-        )
+        """Whether the gate names this todo, by id or by decision scope."""
+        if todo.todo_id in self.blocks:
+            return True
+        for needed in todo.decision_scopes:
+            if needed == self.name or any(_covers(scope, needed) for scope in self.decision_scopes):
+                return True
+        return False
 
 
 def _covers(scope: str, needed: str) -> bool:
-    """`kind:granularity:key` covers the same kind and key (or any, with `*`) at its width or less."""
-    ours, theirs = scope.split(":", 2), needed.split(":", 2)
-    if len(ours) == len(theirs) == 3 and ours[1] in GRANULARITIES and theirs[1] in GRANULARITIES:
-        wide_enough = GRANULARITIES.index(ours[1]) >= GRANULARITIES.index(theirs[1])
-        return wide_enough and ours[0] == theirs[0] and ours[2] in ("*", theirs[2])
-    return scope == needed
+    """Whether a gate's decision scope covers one that a todo needs.
+
+    `kind:granularity:key` covers the same kind and key at that granularity or a finer one, and the key `*`
+    stands for any. A scope in another form covers only itself.
+    """
+    if scope == needed:
+        return True
+    if scope.count(":") < 2 or needed.count(":") < 2:
+        return False
+    kind, granularity, key = scope.split(":", 2)
+    needed_kind, needed_granularity, needed_key = needed.split(":", 2)
+    if granularity not in GRANULARITIES or needed_granularity not in GRANULARITIES:
+        return False
+    wide_enough = GRANULARITIES.index(granularity) >= GRANULARITIES.index(needed_granularity)
+    return wide_enough and kind == needed_kind and key in ("*", needed_key)

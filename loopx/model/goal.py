@@ -1,4 +1,4 @@
-"""A goal: its registry entry and its limits."""
+"""A goal: its objective, its agents and its limits."""
 
 from typing import Annotated, Literal, NotRequired
 
@@ -50,6 +50,8 @@ class AuthoritySource(TypedDict):
 
 
 class KindValidator(TypedDict):
+    """A validator for the todos of one `action_kind`."""
+
     action_kind: Line
     command: Command
 
@@ -99,19 +101,22 @@ class Goal(Record):
         return layout.goal_path(self.goal_id)
 
     def commands(self) -> tuple[str, ...]:
-        probe = (self.next_probe,) if self.next_probe else ()
-        return (*self.validators, *(each["command"] for each in self.kind_validators), *probe)
+        commands = [*self.validators, *(validator["command"] for validator in self.kind_validators)]
+        if self.next_probe:
+            commands.append(self.next_probe)
+        return tuple(commands)
 
     @property
     def delegates(self) -> bool:
-        """Whether agents may have children. A preferred model turns nothing on."""
+        """Whether agents may start child agents."""
         return self.orchestration == "multi_subagent" and self.spawn_allowed is True and self.max_children > 0
 
     @property
     def gives_context(self) -> bool:
-        """When false, the agent context is null and nothing need be loaded to say so."""
+        """Whether the goal can have an agent context. If not, no capability code need be loaded."""
         return self.delegates or bool(self.capabilities)
 
     @property
     def allowed_slots(self) -> int:
+        """The slots in a window. Rounding first keeps a product such as 100 * 0.29 from becoming 28."""
         return int(round(self.quota_slots * self.quota_compute, 6))

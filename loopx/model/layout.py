@@ -20,8 +20,9 @@ A *section* is a folder directly inside a goal's folder, such as `todos`. The ro
 
 from functools import cache
 from importlib import import_module
+from zlib import crc32
 
-from loopx.model.record import Document, Record, digest, shard
+from loopx.model.record import Document, Record, digest
 
 PROJECT_FILE = "loopx.yaml"
 GOAL_FILE = "goal.yaml"
@@ -65,6 +66,11 @@ GOAL_FOLDERS = {
 
 
 # Folders
+
+
+def shard(record_id: str) -> str:
+    """The name of one of 256 folders. It is a hash, because imported ids often share a prefix."""
+    return f"{crc32(record_id.lower().encode()) & 255:02x}"
 
 
 def goal_folder(goal_id: str) -> str:

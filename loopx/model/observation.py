@@ -7,7 +7,7 @@ from loopx.model.values import Line, Lines, Name, Text, Time
 
 @record
 class Observation(Record):
-    """The latest word on one `subject`. A resume condition holds once it is a subject here."""
+    """The latest facts about one `subject`. A resume condition is met once it is an observed subject."""
 
     goal_id: Name
     subject: Line

@@ -14,6 +14,8 @@ Topic = Literal["objective", "quota", "guards", "validators", "agents", "policy"
 
 
 class AllowedFinding(TypedDict):
+    """A finding of the scanner that an operator has declared harmless."""
+
     fingerprint: Line
     reason: Line
 
@@ -27,7 +29,7 @@ class Project(Record):
     format: Count = field(merge="greatest")
     project_id: Name = field(merge="theirs")
     created_at: Time | None = field(default=None, merge="theirs")
-    # agents only propose these
+    # The topics that an agent may change only through a proposal.
     review: Annotated[tuple[Annotated[Topic, WORD], ...], MANY] = field(
         default=get_args(Topic), topic="policy", always_written=True
     )
@@ -44,8 +46,8 @@ class Receipt(Record):
     ID = "receipt_id"
 
     receipt_id: Name
-    request: Name  # a digest
-    goal: Name | None = None  # apart from the digest, as a repeat may name it or leave it out
+    request: Name  # a digest of the request
+    goal: Name | None = None  # not in the digest, since a repeat may name the goal or leave it out
     parent: Name | None = None  # the revision that the write was decided on
     result: str  # JSON
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
-from zlib import crc32
 
 from typing_extensions import TypedDict
 
@@ -12,7 +11,7 @@ from loopx.model.policy import DEFAULT_POLICY, Policy, field
 
 T = TypeVar("T")
 
-# Known from where a file is and what is in it, so never written into it.
+# Fields that are derived from a file's path or content, and so are never written into it.
 ABOUT_THE_FILE = ("found_at", "leaks", "cut_short")
 UNWRITTEN = (*ABOUT_THE_FILE, "goal_id")
 CUT_HINT = "Put the text in quotes. If it is meant as a comment, put a space after the #."
@@ -20,7 +19,10 @@ CUT_HINT = "Put the text in quotes. If it is meant as a comment, put a space aft
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 def record(cls: type[T]) -> type[T]:
-    """A frozen dataclass. Each generated method costs start-up time, so `Record` has the other two."""
+    """Make a class a frozen dataclass.
+
+    Generating methods costs start-up time, so `__eq__` and `__repr__` are inherited from `Record`.
+    """
     kind: Any = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
     # `fields` leaves out the class variables, which `__dataclass_fields__` would otherwise list.
     kind.__dataclass_fields__ = {declared.name: declared for declared in fields(kind)}
@@ -28,6 +30,8 @@ def record(cls: type[T]) -> type[T]:
 
 
 class Leak(TypedDict):
+    """Where the scanner found private text in a record's file."""
+
     rule: str
     category: str
     line: int
@@ -36,7 +40,10 @@ class Leak(TypedDict):
 
 @record
 class Record:
-    """Defaults are immutable class attributes, so a restored record holds only what differs."""
+    """The base class of all records. A field declares its policy with `policy.field`.
+
+    Defaults are immutable class attributes, so the cache need hold only the values that differ.
+    """
 
     ID: ClassVar[str | None] = None  # the field that the file is named after
     BODY: ClassVar[str | None] = None  # the field that is the Markdown of a `.md` file
@@ -76,11 +83,12 @@ class Record:
         return tuple(name for name, policy in cls.policies().items() if policy.guard)
 
     def home(self) -> str:
-        """Where the record belongs."""
+        """The path at which the record belongs."""
         raise NotImplementedError
 
     @property
     def path(self) -> str:
+        """The path at which the record is."""
         return self.found_at or self.home()
 
     def commands(self) -> tuple[str, ...]:
@@ -107,19 +115,19 @@ class Record:
 
     @classmethod
     def restore(cls, given: dict[str, Any]) -> Self:
-        """The inverse of `given`, for values that were validated before."""
+        """Rebuild a record from the result of `given`, without validating it again."""
         restored = object.__new__(cls)
         object.__setattr__(restored, "__dict__", given)
         return restored
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # tells the type checker that a record is never falsy
 
         def __bool__(self) -> Literal[True]: ...
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, type(self)):
             return False
-        # Those lines move whenever the file is rewritten, and say nothing of the record.
+        # The line numbers in `cut_short` move whenever the file is rewritten, so they are ignored.
         return {**self.values(), "cut_short": ()} == {**other.values(), "cut_short": ()}
 
     def __repr__(self) -> str:
@@ -141,7 +149,7 @@ class Document(Record):
 
 @record
 class Unreadable(Record):
-    """Stands where a file could not be read, so that it is reported and never overwritten."""
+    """A placeholder for a file that could not be read, so that it is reported and never overwritten."""
 
     location: str
     line: int | None = None
@@ -151,16 +159,14 @@ class Unreadable(Record):
         return self.location
 
     def __str__(self) -> str:
-        return f"{self.location}{f':{self.line}' if self.line else ''}: {self.cause}"
+        if self.line:
+            return f"{self.location}:{self.line}: {self.cause}"
+        return f"{self.location}: {self.cause}"
 
 
 def describe_cut(path: str, field: str, line: int) -> str:
+    """The warning for one row of a record's `cut_short`."""
     return f"{path}:{line}: {field} is cut short, since YAML reads an unquoted # as the start of a comment."
-
-
-def shard(record_id: str) -> str:
-    """One of 256 folders. Imported ids share a prefix, hence a hash."""
-    return f"{crc32(record_id.lower().encode()) & 255:02x}"
 
 
 def digest(*parts: object, size: int = 16) -> str:

@@ -31,13 +31,13 @@ class Step(TypedDict):
 
 @record
 class Rollback(Record):
-    """The steps are for reading. What is undone is worked out from `undoes` when it is applied."""
+    """A plan to undo the commit `undoes`. Its `steps` are only a description for people."""
 
     ID = "packet_id"
 
     packet_id: Name
     undoes: Name  # a commit of the state branch
-    subject: Line  # that commit's
+    subject: Line  # the subject of that commit
     status: Annotated[Literal["planned", "applied", "discarded"], WORD] = field(
         default="planned", always_written=True
     )

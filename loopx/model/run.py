@@ -12,11 +12,12 @@ from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Sw
 
 Outcome = Annotated[Literal["surface_only", "outcome_gap", "outcome_progress", "primary_goal_outcome"], WORD]
 Rating = Annotated[Literal["positive", "negative", "mixed", "neutral"], WORD]
-FAILURES = ("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed")  # of a turn
+# The classifications of a turn that failed.
+FAILURES = ("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed")
 
 
 class Reward(TypedDict):
-    """A person's verdict on an earlier run. It approves nothing."""
+    """A person's rating of an earlier run. It approves nothing."""
 
     run_id: Name
     reward: Rating
@@ -48,6 +49,8 @@ class ResumeContract(TypedDict):
 
 
 class ProjectMap(TypedDict):
+    """What `read-only-map` found in the project."""
+
     present: Lines
     missing: Lines
     state_sections: Lines
@@ -61,7 +64,7 @@ class Turn(TypedDict):
     turn_id: Name
     host: Line
     cost_usd: Amount
-    cost_known: NotRequired[Switch]  # false when the cap stands in for it
+    cost_known: NotRequired[Switch]  # if false, `cost_usd` is the turn's spending cap
     tokens: NotRequired[Count]
     reason: NotRequired[Text]  # why the result is not the one that the host claimed
     strikes: NotRequired[Count]  # failed or stalled turns in a row on this todo, this one included

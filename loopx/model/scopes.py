@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 
-WILD = "*?["
+WILDCARDS = "*?["
 
 
 def _parts(glob: str) -> tuple[str, ...]:
@@ -16,6 +16,7 @@ def _parts(glob: str) -> tuple[str, ...]:
 
 
 def included(scopes: Sequence[str]) -> tuple[str, ...]:
+    """The globs that are not exclusions."""
     return tuple(scope for scope in scopes if not scope.startswith("!"))
 
 
@@ -52,7 +53,7 @@ def widens(old: Sequence[str], new: Sequence[str]) -> bool:
     if not all(_covered(glob, included(old) or ("**",)) for glob in globs):
         return True
     lifted = [glob for glob in excluded(old) if not _covered(glob, excluded(new))]
-    return any(_meet(_parts(glob), _parts(each)) for glob in globs for each in lifted)
+    return any(_meet(_parts(glob), _parts(exclusion)) for glob in globs for exclusion in lifted)
 
 
 def _covered(glob: str, by: Sequence[str]) -> bool:
@@ -60,11 +61,12 @@ def _covered(glob: str, by: Sequence[str]) -> bool:
     parts = _parts(glob)
     if parts[-2:] == ("*", "**"):  # this also matches the files that `*` names
         parts = parts[:-1]
-    return any(_matches(_parts(each), parts, path_is_glob=True) for each in by)
+    return any(_matches(_parts(wider), parts, path_is_glob=True) for wider in by)
 
 
 @cache
 def _matches(glob: tuple[str, ...], path: tuple[str, ...], path_is_glob: bool = False) -> bool:
+    """Whether a glob matches a path or a folder above it. Both are split into their parts."""
     if not glob:
         return True
     if glob[0] == "**":
@@ -83,39 +85,44 @@ def overlap(ours: Sequence[str], theirs: Sequence[str]) -> bool:
     """Whether some file could be in both. In doubt it says yes."""
     exclusions = (*excluded(ours), *excluded(theirs))
 
-    def left(scopes: Sequence[str]) -> list[tuple[str, ...]]:
+    def not_excluded(scopes: Sequence[str]) -> list[tuple[str, ...]]:
         return [_parts(glob) for glob in included(scopes) or ("**",) if not _covered(glob, exclusions)]
 
-    their_globs = left(theirs)
-    return any(_meet(a, b) for a in left(ours) for b in their_globs)
+    their_globs = not_excluded(theirs)
+    return any(_meet(our_glob, their_glob) for our_glob in not_excluded(ours) for their_glob in their_globs)
 
 
 @cache
 def _meet(a: tuple[str, ...], b: tuple[str, ...], after_file: bool = False) -> bool:
+    """Whether some path could match both globs. `after_file` says that the previous part named a file."""
     if not a or not b:
         # What is left of the longer one lies inside the shorter, unless that ended at a file.
         return not after_file or set(a + b) <= {"**"}
-    if a[0] == "**" or b[0] == "**":
-        star, other = (a, b) if a[0] == "**" else (b, a)
-        return _meet(star[1:], other) or _meet(star, other[1:], _names_files(other))
+    if a[0] == "**":  # it stands for no folder, or for at least the first part of `b`
+        return _meet(a[1:], b) or _meet(a, b[1:], _names_files(b))
+    if b[0] == "**":
+        return _meet(b, a)
     return _names_meet(a[0], b[0]) and _meet(a[1:], b[1:], _names_files(a) or _names_files(b))
 
 
 def _names_files(parts: tuple[str, ...]) -> bool:
-    """A last part such as `*.py` is taken for files, or every two `**` globs would overlap."""
+    """Whether this is a last part such as `*.py`. If it could be a folder, all `**` globs would overlap."""
     return len(parts) == 1 and parts[0].startswith("*.")
 
 
 def _names_meet(a: str, b: str) -> bool:
-    if not any(char in a for char in WILD):
+    """Whether one name could match both patterns. Two with wildcards are compared by their ends alone."""
+    if not any(char in a for char in WILDCARDS):
         return fnmatchcase(a, b)
-    if not any(char in b for char in WILD):
+    if not any(char in b for char in WILDCARDS):
         return fnmatchcase(b, a)
-    (a_start, a_end), (b_start, b_end) = _fixed_ends(a), _fixed_ends(b)
+    a_start, a_end = _fixed_ends(a)
+    b_start, b_end = _fixed_ends(b)
     starts = a_start.startswith(b_start) or b_start.startswith(a_start)
     return starts and (a_end.endswith(b_end) or b_end.endswith(a_end))
 
 
 def _fixed_ends(glob: str) -> tuple[str, str]:
-    wild = [index for index, char in enumerate(glob) if char in WILD + "]"]
+    """The text before the first wildcard, and the text after the last."""
+    wild = [index for index, char in enumerate(glob) if char in WILDCARDS + "]"]
     return glob[: wild[0]], glob[wild[-1] + 1 :]

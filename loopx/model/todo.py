@@ -44,7 +44,7 @@ class Note(TypedDict):
 
 
 class Ruling(TypedDict):
-    """A gate's decision on this todo. It stands only while the todo has that `wording`."""
+    """A gate's decision on this todo. It is valid only while the todo still has that `wording`."""
 
     gate_id: Name
     decision: Annotated[Literal["approved", "rejected"], WORD]
@@ -64,14 +64,14 @@ class Todo(Record):
     status: TodoStatus = field(default="open", holds_work=True, always_written=True)
     priority: Priority = field(default="P1", always_written=True)
     preempts: Switch = False  # offered before all other work, an agent's own claims included
-    optional: Switch = False  # it holds no parent, and agents take it only when it is asked for
+    optional: Switch = False  # its parent does not wait for it, and it is taken only by its id
     role: Role = field(default="agent", holds_work=True)
     action_kind: Line | None = None
     labels: Lines = ()
     parent: Name | None = field(default=None, holds_work=True)
     # see `kernel/parents.py`
     closes_with_children: Switch | None = field(default=None, merge="false_wins")
-    # of a parent that closed so: what its dependents build on
+    # For a parent that closed with its children: the child whose commit its dependents build on.
     last_landed_part: Name | None = field(default=None, merge="theirs")
     depends_on: Names = field(default=(), holds_work=True, guard=True)
     links: Lines = ()  # `kind:target` relations that hold nothing up
@@ -114,7 +114,9 @@ class Todo(Record):
         return todo_path(self.goal_id, self.todo_id, self.closed)
 
     def commands(self) -> tuple[str, ...]:
-        return (*self.validators, *((self.probe,) if self.probe else ()))
+        if self.probe:
+            return (*self.validators, self.probe)
+        return self.validators
 
     @property
     def closed(self) -> bool:
@@ -122,12 +124,12 @@ class Todo(Record):
 
     @property
     def order(self) -> tuple[str, str, str]:
-        """Priority, then the order of adding. A hand-written todo with no time goes last."""
+        """The sort key: priority, then time of creation. A hand-written todo with no time goes last."""
         return self.priority, self.created_at or "~", self.todo_id
 
     @property
     def wording(self) -> str:
-        """A digest of the words that a decision was given for."""
+        """A digest of the todo's text, which tells whether it was reworded after a gate's decision."""
         if not self.acceptance:  # stored rulings hold the digest of these two alone
             return digest(self.title, self.description)
         return digest(self.title, self.description, self.acceptance)
@@ -145,12 +147,14 @@ class Todo(Record):
 def waits_for(todo: Todo) -> tuple[str, ...]:
     """The todos that must be done before this one may run."""
     kind, _, subject = (todo.resume_when or "").partition(":")
-    return (*todo.depends_on, subject) if kind == "todo_done" else todo.depends_on
+    if kind == "todo_done":
+        return (*todo.depends_on, subject)
+    return todo.depends_on
 
 
 @record
 class Lease(Record):
-    """A hard, expiring lock on one todo. It outlives its release, so that versions never repeat."""
+    """An expiring lock on one todo. The record is kept after a release, so that versions never repeat."""
 
     ID = "todo_id"
 
@@ -176,4 +180,5 @@ class Lease(Record):
         return bool(self.write_scopes) or not self.isolated
 
     def live(self, now: str) -> bool:
+        """Whether the lease is in force at this time."""
         return not self.released and now < self.expires_at

@@ -22,7 +22,7 @@ RESUME_KINDS = ("todo_done", "resume_at", "pr_merged", "monitor_changed", "capac
 
 
 class Form:
-    """`parse` returns the tidy value or raises ValueError. `label` names the kind in help."""
+    """How a kind of value is read: `parse` normalises it or raises ValueError. Help shows `label`."""
 
     def __init__(self, parse: Callable[[Any], Any], label: str | None = None) -> None:
         self.parse = parse
@@ -39,83 +39,98 @@ class Unquoted(str):
 
 
 def text(value: object) -> str:
+    """Any text that can be stored, with Unix line ends."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("expected text; put the value in quotes")
-    found = str(value)
-    if len(found) > MAX_TEXT:
+    string = str(value)
+    if len(string) > MAX_TEXT:
         raise ValueError(f"longer than the limit of {MAX_TEXT:,} characters")
     try:
-        if b"\0" in found.encode():
-            raise ValueError("holds a NUL character")
+        encoded = string.encode()
     except UnicodeError:
         raise ValueError("is not valid UTF-8") from None
-    return found.replace("\r\n", "\n")
+    if b"\0" in encoded:
+        raise ValueError("holds a NUL character")
+    return string.replace("\r\n", "\n")
 
 
 def line(value: object) -> str:
-    found = " ".join(filter(None, map(str.strip, text(value).splitlines())))
-    if not found:
+    """Text that is not empty, with its lines joined into one."""
+    stripped = (part.strip() for part in text(value).splitlines())
+    joined = " ".join(filter(None, stripped))
+    if not joined:
         raise ValueError("must not be empty")
-    if len(found) > MAX_LINE:
+    if len(joined) > MAX_LINE:
         raise ValueError(f"longer than the limit of {MAX_LINE:,} characters")
-    return found
+    return joined
 
 
 _NAME = re.compile(r"[A-Za-z0-9](?:[\w.-]{0,98}[A-Za-z0-9_])?", re.ASCII)
-_DEVICES = {"con", "prn", "aux", "nul", *(f"{port}{n}" for port in ("com", "lpt") for n in range(1, 10))}
+_WINDOWS_DEVICES = {
+    "con",
+    "prn",
+    "aux",
+    "nul",
+    *(f"{port}{n}" for port in ("com", "lpt") for n in range(1, 10)),
+}
 
 
 def name(value: object) -> str:
     """An id. It becomes part of a path and of a ref, so it must be legal for both on any system."""
-    found = line(value)
-    if not _NAME.fullmatch(found) or ".." in found or found.endswith(".lock"):
-        raise ValueError(f"{found[:60]!r} is not an id; use up to 100 ASCII letters, digits, '-', '_' or '.'")
-    if found.partition(".")[0].lower() in _DEVICES:
-        raise ValueError(f"{found!r} is a reserved file name on Windows; choose another id")
-    return found
+    word = line(value)
+    if not _NAME.fullmatch(word) or ".." in word or word.endswith(".lock"):
+        raise ValueError(f"{word[:60]!r} is not an id; use up to 100 ASCII letters, digits, '-', '_' or '.'")
+    if word.partition(".")[0].lower() in _WINDOWS_DEVICES:
+        raise ValueError(f"{word!r} is a reserved file name on Windows; choose another id")
+    return word
 
 
 def _reference(value: object) -> str:
     """An id, or the start of one."""
-    found = line(value)
-    return found if _NAME.fullmatch(found + "0") else name(found)
+    prefix = line(value)
+    if _NAME.fullmatch(prefix + "0"):  # unlike a whole id, a prefix may end in "-" or "."
+        return prefix
+    return name(prefix)
 
 
 def _command(value: object) -> str:
-    if found := text(value).strip():
-        return found
-    raise ValueError("must not be empty")
+    command = text(value).strip()
+    if not command:
+        raise ValueError("must not be empty")
+    return command
 
 
 def _glob(value: object) -> str:
-    found = line(value).replace("\\", "/").removeprefix("./")
-    if found.startswith(("/", "~")) or ".." in found.split("/"):
+    glob = line(value).replace("\\", "/").removeprefix("./")
+    if glob.startswith(("/", "~")) or ".." in glob.split("/"):
         raise ValueError("a write scope is relative to the repository's root, such as src/**")
-    return "**" if found in ("", ".") else found
+    if glob in ("", "."):
+        return "**"
+    return glob
 
 
 def _priority(value: object) -> str:
-    found = "P" + line(value).upper().removeprefix("P")
-    if found not in ("P0", "P1", "P2", "P3", "P4"):
+    priority = "P" + line(value).upper().removeprefix("P")
+    if priority not in ("P0", "P1", "P2", "P3", "P4"):
         raise ValueError(f"{value!r} is not a priority; use P0 (first) to P4")
-    return found
+    return priority
 
 
 def _number(value: object) -> float:
     try:
-        found = float(line(value))
+        number = float(line(value))
     except ValueError:
         raise ValueError(f"{str(value)[:40]!r} is not a plain number, such as 12 or 0.5") from None
-    if not 0 <= found <= 1e15:
+    if not 0 <= number <= 1e15:
         raise ValueError("must be zero or more, and at most 10^15")
-    return found
+    return number
 
 
 def _count(value: object) -> int:
-    found = _number(value)
-    if not found.is_integer():
+    number = _number(value)
+    if not number.is_integer():
         raise ValueError("must be a whole number")
-    return int(found)
+    return int(number)
 
 
 def _switch(value: object) -> bool:
@@ -128,22 +143,30 @@ def _switch(value: object) -> bool:
     raise ValueError("write true or false, without quotes")
 
 
+def _time(value: object) -> str:
+    return times.stamp(times.moment(line(value)))
+
+
 def _duration(value: object) -> str:
-    times.span(line(value))
-    return line(value).lower().replace(" ", "")
+    duration = line(value)
+    times.span(duration)  # raises if it is no duration
+    return duration.lower().replace(" ", "")
 
 
 def _condition(value: object) -> str:
+    """What a deferred todo waits for, as KIND:SUBJECT."""
     kind, _, subject = line(value).partition(":")
-    kind, subject = _word(kind), subject.strip()
+    kind = _word(kind)
+    subject = subject.strip()
     if kind not in RESUME_KINDS or not subject:
         raise ValueError(f"write KIND:SUBJECT, where KIND is one of {', '.join(RESUME_KINDS)}")
     if kind == "resume_at":
-        subject = times.stamp(times.moment(subject))
+        subject = _time(subject)
     elif kind == "pr_merged":
-        if not (match := re.fullmatch(r"(?:([\w.-]+/[\w.-]+)#|#?)(\d+)", subject)):
+        match = re.fullmatch(r"(?:(?P<repo>[\w.-]+/[\w.-]+)#|#?)(?P<number>\d+)", subject)
+        if not match:
             raise ValueError("name the pull request as #12 or owner/repo#12")
-        subject = f"{match[1] or ''}#{match[2]}"
+        subject = f"{match['repo'] or ''}#{match['number']}"
     return f"{kind}:{subject}"
 
 
@@ -152,10 +175,11 @@ def _word(value: object) -> str:
 
 
 def _listed(value: object) -> tuple[object, ...]:
-    items = tuple(value) if isinstance(value, list | tuple) else (value,)
-    if len(items) > MAX_ITEMS:
+    if not isinstance(value, list | tuple):
+        return (value,)
+    if len(value) > MAX_ITEMS:
         raise ValueError(f"has more than the limit of {MAX_ITEMS:,} items")
-    return items
+    return tuple(value)
 
 
 WORD = Form(_word)  # for a Literal: any letter case will do
@@ -172,7 +196,7 @@ Priority = Annotated[str, Form(_priority, "P0..P4")]
 Count = Annotated[int, Form(_count, "N")]
 Amount = Annotated[float, Form(_number, "X")]
 Switch = Annotated[bool, Form(_switch)]
-Time = Annotated[str, Form(lambda value: times.stamp(times.moment(line(value))), "TIME")]
+Time = Annotated[str, Form(_time, "TIME")]
 Duration = Annotated[str, Form(_duration, "DURATION")]
 Condition = Annotated[str, Form(_condition, "COND")]
 Lines = Annotated[tuple[Line, ...], MANY]
@@ -182,32 +206,43 @@ Globs = Annotated[tuple[Glob, ...], MANY]
 
 
 def conform(kind: Any, value: Any) -> Any:
-    """Run the forms that `kind` is annotated with, at every depth."""
-    origin, parts = get_origin(kind), get_args(kind)
+    """Normalise a value by running the forms that its type is annotated with, at every depth."""
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin is Annotated:
-        for form in parts[1:]:
-            value = form.parse(value) if isinstance(form, Form) else value
-        return conform(parts[0], value)
-    if origin in (Union, UnionType, NotRequired):
-        return None if value is None and origin is not NotRequired else conform(parts[0], value)
+        inner, *annotations = arguments
+        for annotation in annotations:
+            if isinstance(annotation, Form):
+                value = annotation.parse(value)
+        return conform(inner, value)
+    if origin in (Union, UnionType) and value is None:
+        return None
+    if origin in (Union, UnionType, NotRequired):  # the only unions are `X | None`
+        return conform(arguments[0], value)
     if origin is tuple:
-        return tuple(conform(parts[0], item) for item in value)
+        return tuple(conform(arguments[0], item) for item in value)
     if origin is dict:
-        return {conform(parts[0], key): conform(parts[1], item) for key, item in value.items()}
-    if origin is Literal and value not in parts:
-        raise ValueError(f"{value!r} is not one of {', '.join(parts)}")
+        key_kind, item_kind = arguments
+        return {conform(key_kind, key): conform(item_kind, item) for key, item in value.items()}
+    if origin is Literal and value not in arguments:
+        raise ValueError(f"{value!r} is not one of {', '.join(arguments)}")
     if is_typeddict(kind):
-        known = kind.__annotations__
-        return {key: conform(known[key], value[key]) for key in known if value.get(key) is not None}
+        kinds = kind.__annotations__
+        return {key: conform(kinds[key], value[key]) for key in kinds if value.get(key) is not None}
     return value
 
 
 def label(kind: Any) -> str | None:
-    """What help calls a value of this kind."""
+    """What help calls a value of this kind, such as `ID`."""
+    if isinstance(kind, Form):
+        return kind.label
     if get_origin(kind) is Literal:
         return "|".join(get_args(kind))
-    labels = (part.label if isinstance(part, Form) else label(part) for part in get_args(kind))
-    return next(filter(None, labels), None)
+    for argument in get_args(kind):
+        inner_label = label(argument)
+        if inner_label:
+            return inner_label
+    return None
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -232,12 +267,15 @@ def relative(words: str, roots: tuple[str, ...], prefix: str = "") -> str:
 
 
 def compact(value: object) -> str:
-    """JSON as it is sent, and so as its size is measured."""
+    """JSON without spaces. Results are sent in this form, so size limits are measured on it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def clip(words: str, most: int = 200) -> str:
-    return words if len(words) <= most else words[: most - 1] + "…"
+    """Cut a text to at most `most` characters, with an ellipsis if anything was cut."""
+    if len(words) <= most:
+        return words
+    return words[: most - 1] + "…"
 
 
 def listing(items: Sequence[str], most: int = 10) -> str:
@@ -249,7 +287,7 @@ def listing(items: Sequence[str], most: int = 10) -> str:
 
 
 def abridge(words: str, most: int) -> str:
-    """Leave out the middle of a long text. A message has its cause at one end or the other."""
+    """Leave out the middle of a long text, since an error's cause is usually at its start or its end."""
     if len(words) <= most:
         return words
     kept = most // 2
