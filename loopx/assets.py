@@ -8,7 +8,9 @@ _BUNDLED = os.path.join(_PACKAGE, "_bundled")
 
 def path(name: str) -> str:
     """Where an asset such as `templates/STATE.md` is."""
-    return os.path.join(_BUNDLED if os.path.isdir(_BUNDLED) else os.path.dirname(_PACKAGE), name)
+    if os.path.isdir(_BUNDLED):
+        return os.path.join(_BUNDLED, name)
+    return os.path.join(os.path.dirname(_PACKAGE), name)
 
 
 def text(name: str) -> str:

@@ -30,13 +30,13 @@ def user_path(*parts: str) -> str:
 def write(path: str, text: str, mode: int = 0o600) -> None:
     """Replace a file, whole and durably. It is private unless `mode` says otherwise."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    aside = f"{path}.{os.urandom(4).hex()}.tmp"
-    with open(os.open(aside, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
+    with open(os.open(temporary, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(os.fsencode(text))
         file.flush()
         os.fchmod(file.fileno(), mode)
         os.fsync(file.fileno())
-    os.replace(aside, path)
+    os.replace(temporary, path)
 
 
 def update(path: str, change: Callable[[str], str]) -> str:
@@ -89,23 +89,26 @@ def clone_id(repo: Repo) -> str:
     from loopx import places
 
     folder = clone_path(repo)
-    id_file, places_file = clone_path(repo, "clone-id"), clone_path(repo, "clone-places")
-    name = read_text(id_file) or update(id_file, lambda found: found or os.urandom(8).hex())
+    id_file = clone_path(repo, "clone-id")
+    places_file = clone_path(repo, "clone-places")
+    name = read_text(id_file) or update(id_file, lambda text: text or os.urandom(8).hex())
     listed = read_text(places_file) or ""
     if places.with_here(listed, folder) != listed:
-        listed = update(places_file, lambda found: places.with_here(found, folder))
+        listed = update(places_file, lambda text: places.with_here(text, folder))
     return f"{name}{places.suffix_here(listed, folder)}"
 
 
 def known_clone_id(repo: Repo) -> str | None:
-    """The same without writing, so None for a new clone or a new copy."""
+    """Like `clone_id`, but it writes nothing, and so gives None for a new clone or a new copy."""
     from loopx import places
 
     name = read_text(clone_path(repo, "clone-id"))
     if not name:
         return None
     suffix = places.suffix_here(read_text(clone_path(repo, "clone-places")) or "", clone_path(repo))
-    return None if suffix is None else name + suffix
+    if suffix is None:
+        return None
+    return name + suffix
 
 
 def declared_remote(repo: Repo) -> str | None:

@@ -25,12 +25,15 @@ def suffix_here(listed: str, folder: str) -> str | None:
     if not places:
         return ""
     known = _find(places, _look_at(folder))
-    return known.suffix if known else None
+    if known is None:
+        return None
+    return known.suffix
 
 
 def with_here(listed: str, folder: str) -> str:
     """The list, brought up to date with where the folder is now."""
-    places, here = _parse(listed), _look_at(folder)
+    places = _parse(listed)
+    here = _look_at(folder)
     known = _find(places, here)
     if known:
         places[places.index(known)] = here._replace(suffix=known.suffix)
@@ -48,11 +51,12 @@ def _parse(listed: str) -> list[Place]:
 
 
 def _look_at(folder: str) -> Place:
-    found = os.stat(folder)
+    info = os.stat(folder)
     # Elsewhere than on Linux, a host's name changes with its network, and so says nothing of an image.
-    in_image = sys.platform == "linux" and found.st_dev == os.stat("/").st_dev
-    disk = "system" if in_image else "data"
-    return Place("", os.uname().nodename, str(found.st_dev), str(found.st_ino), disk, folder)
+    disk = "data"
+    if sys.platform == "linux" and info.st_dev == os.stat("/").st_dev:
+        disk = "system"
+    return Place("", os.uname().nodename, str(info.st_dev), str(info.st_ino), disk, folder)
 
 
 def _find(places: list[Place], here: Place) -> Place | None:
@@ -74,9 +78,10 @@ def _is_same_clone(old: Place, here: Place) -> bool:
 
 def _is_still_there(old: Place, here: Place) -> bool:
     """Whether the old place holds a second copy of this clone."""
-    paths = [os.path.join(place.folder, "clone-id") for place in (old, here)]
+    old_id_file = os.path.join(old.folder, "clone-id")
+    our_id_file = os.path.join(here.folder, "clone-id")
     try:
-        with open(paths[0], "rb") as there, open(paths[1], "rb") as ours:
+        with open(old_id_file, "rb") as there, open(our_id_file, "rb") as ours:
             return there.read() == ours.read() and not os.path.samefile(old.folder, here.folder)
     except (FileNotFoundError, NotADirectoryError):
         return False

@@ -14,17 +14,22 @@ def _path(repo: Repo) -> str:
 
 
 def untrusted(repo: Repo, commands: Iterable[str]) -> list[str]:
-    known = set((read_text(_path(repo)) or "").split())
-    return [command for command in dict.fromkeys(commands) if digest(command, size=64) not in known]
+    """The commands that have not been accepted, in order and without repeats."""
+    accepted = set((read_text(_path(repo)) or "").split())
+    return [command for command in dict.fromkeys(commands) if digest(command, size=64) not in accepted]
 
 
 def accept(repo: Repo, commands: Iterable[str]) -> None:
-    if new := {digest(command, size=64) for command in untrusted(repo, commands)}:
-        local.update(_path(repo), lambda text: "\n".join(sorted({*text.split(), *new})))
+    """Let these commands run in this clone from now on."""
+    digests = {digest(command, size=64) for command in untrusted(repo, commands)}
+    if digests:
+        local.update(_path(repo), lambda text: "\n".join(sorted({*text.split(), *digests})))
 
 
 def require(repo: Repo, commands: Iterable[str]) -> None:
-    if unknown := untrusted(repo, commands):
+    """Raise unless every command has been accepted."""
+    unknown = untrusted(repo, commands)
+    if unknown:
         raise Refused(
             "untrusted_command",
             f"This stored command has not been accepted in this clone: {clip(unknown[0])}",

@@ -78,6 +78,15 @@ def ids(repo: Repo, *selection: str, paths: Sequence[str] = (), limit: int | Non
     return _rev_list(repo, selection, paths, limit).decode().split()
 
 
+def graph(repo: Repo, *selection: str, limit: int | None = None) -> dict[str, list[str]]:
+    """Like `ids`, with the parents of each commit."""
+    parents_by_id = {}
+    for line in _rev_list(repo, ["--parents", *selection], (), limit).decode().splitlines():
+        oid, *parent_ids = line.split()
+        parents_by_id[oid] = parent_ids
+    return parents_by_id
+
+
 def count(repo: Repo, *selection: str, paths: Sequence[str] = ()) -> int:
     """How many commits `walk` would list."""
     return int(_rev_list(repo, ["--count", *selection], paths, None))

@@ -1,7 +1,6 @@
-"""Reading and writing single objects in this process. Reading or writing one loads libgit2."""
+"""Git's objects. Reading or writing one is done in this process, and loads libgit2."""
 
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -46,7 +45,7 @@ class Entry(NamedTuple):
 
 def is_id(name: str) -> bool:
     """Whether a revision is spelled as a full object id."""
-    return re.fullmatch("[0-9a-f]{40}", name) is not None
+    return len(name) == 40 and not name.strip("0123456789abcdef")
 
 
 def blob_id(content: bytes) -> str:
@@ -95,6 +94,43 @@ def entries(repo: Repo, oid: str) -> dict[str, Entry]:
     except library.ERRORS:
         raise MissingObject(oid) from None
     return by_name
+
+
+def find_missing(repo: Repo, commit: str) -> tuple[str, str] | None:
+    """The id of an object in a commit's tree that this clone lacks, and its path if git can tell it."""
+    options = ("--objects", "--no-walk", "--quiet", "--missing=print")
+    missing = repo.git("rev-list", *options, commit, "--").split()
+    if not missing:
+        return None
+    oid = missing[0].removeprefix("?")
+    listing = repo.run("ls-tree", "-rt", commit, check=False).stdout.decode(errors="replace")
+    _, _, rest = listing.partition(f"{oid}\t")
+    path, _, _ = rest.partition("\n")
+    return oid, path
+
+
+def loose_sample(repo: Repo) -> int:
+    """How many loose objects are in the one folder, of 256, that `git gc --auto` also samples."""
+    return len(os.listdir(os.path.join(repo.common_dir, "objects", "17")))
+
+
+def pack_in_background(repo: Repo) -> None:
+    """Start `git gc --auto`, which follows the user's own settings, and do not wait for it."""
+    import subprocess
+
+    from loopx.git import config
+
+    if config.get(repo, "maintenance.auto", "--type=bool") == "false":
+        return
+    subprocess.Popen(
+        ["git", "gc", "--auto", "--quiet"],
+        cwd=repo.root,
+        env=repo.env(),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def write(repo: Repo, kind: Literal["commit", "tree", "blob"], content: bytes) -> str:

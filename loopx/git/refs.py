@@ -15,7 +15,8 @@ Changes = Mapping[str, tuple[str | None, str | None]]
 
 def update(repo: Repo, changes: Changes) -> bool:
     """Make all of the changes durably, or none. Returns False if a ref did not hold its old value."""
-    process = try_update(repo, changes)
+    # A rival's flush to disk can outlast git's usual wait.
+    process = try_update(repo, changes, wait_ms=1000)
     if process.returncode == 0:
         return True
     for name, (old, _new) in changes.items():
@@ -31,16 +32,15 @@ def force(repo: Repo, name: str, new: str | None) -> None:
 
 
 def try_update(
-    repo: Repo, changes: Changes, held_locks: Sequence[int] = ()
+    repo: Repo, changes: Changes, held_locks: Sequence[int] = (), wait_ms: int = 100
 ) -> subprocess.CompletedProcess[bytes]:
     """Run the transaction once, for a caller that handles failures itself.
 
     Git runs in its own session, so it finishes even if we are killed. It keeps the file descriptors
-    in `held_locks` open until then.
+    in `held_locks` open until then, and waits `wait_ms` for a ref that another process has locked.
     """
     instructions = "".join(_instruction(name, old, new) for name, (old, new) in changes.items())
-    # Git waits only 100 ms for a ref's lock by default, which a rival's flush to disk can outlast.
-    patience = ("-c", "core.filesRefLockTimeout=1000", "-c", "reftable.lockTimeout=1000")
+    patience = ("-c", f"core.filesRefLockTimeout={wait_ms}", "-c", f"reftable.lockTimeout={wait_ms}")
     process = subprocess.run(
         ["git", *DURABLE, *patience, "update-ref", "-m", "loopx", "--stdin"],
         cwd=repo.root,
@@ -51,7 +51,9 @@ def try_update(
         start_new_session=True,
     )
     if process.returncode == 0:
-        flush(repo, [name for name in changes if name.startswith("refs/heads/")] or list(changes))
+        # The refs that move along with a branch only follow it, so a power cut may leave them behind.
+        branches = [name for name in changes if name.startswith("refs/heads/")]
+        flush(repo, branches or list(changes))
     return process
 
 
@@ -68,6 +70,12 @@ def flush(repo: Repo, names: Sequence[str]) -> None:
         folders = {"reftable"}
     for folder in folders:
         sync_to_disk(os.path.join(repo.common_dir, folder))
+
+
+def lock_files(repo: Repo, names: Sequence[str]) -> list[str]:
+    """The lock files that now keep git from changing these refs."""
+    paths = [os.path.join(repo.common_dir, f"{name}.lock") for name in (*names, "reftable/tables.list")]
+    return [path for path in paths if os.path.exists(path)]
 
 
 def symbolic_target(repo: Repo, name: str) -> str | None:

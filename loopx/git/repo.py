@@ -144,6 +144,16 @@ class Repo:
             self.git("rev-parse", "--git-dir")
         return self
 
+    def require_sha1(self) -> None:
+        """Refuse a repository whose object ids libgit2 cannot read."""
+        settings = read_text(os.path.join(self.common_dir, "config")) or ""
+        if "sha256" in settings.lower() and self.git("rev-parse", "--show-object-format") != "sha1":
+            raise Refused(
+                "unsupported_repository",
+                "This repository uses SHA-256 object ids, which libgit2 cannot read.",
+                "Use loopx in a SHA-1 repository, which is git's default.",
+            )
+
     @property
     def main_checkout(self) -> str:
         """The folder that stands for the whole clone. Linked work trees come and go, so it is never one."""
@@ -201,6 +211,14 @@ class Repo:
         """The object id that any revision names, if it names one."""
         process = self.run("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
         return process.stdout.decode().strip() or None
+
+    def tracks(self, path: str) -> bool:
+        """Whether a file is in this work tree's index."""
+        return bool(self.git("--literal-pathspecs", "ls-files", "--", path))
+
+    def git_version(self) -> str:
+        """What `git --version` prints."""
+        return self.git("--version")
 
     def is_ancestor(self, old: str, new: str) -> bool:
         """Ask the git program. `history.is_ancestor` also knows when no process is needed."""

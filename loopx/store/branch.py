@@ -1,15 +1,13 @@
 """Moving the state branch: the compare-and-swap, and what can stand in its way."""
 
 import os
-import subprocess
 import time
 from contextlib import suppress
-from glob import escape, glob
 
-from loopx import git, local
+from loopx import local
 from loopx.errors import Refused, Unavailable
-from loopx.git import STATE_BRANCH, STATE_REF, Repo, read_text
-from loopx.store.commits import DURABLE, failure
+from loopx.git import STATE_BRANCH, STATE_REF, Repo, objects, refs, worktrees
+from loopx.git.repo import write_failure
 from loopx.store.store import ACKNOWLEDGED_REF
 
 PATIENCE_SECONDS = 3  # git holds a ref's lock for milliseconds
@@ -31,72 +29,78 @@ class Branch(local.Lock):
 
     def swap(self, old: str | None, new: str) -> bool:
         """Move the branch from `old` to `new` and acknowledge it. False if it was not at `old`."""
-        folders = checkouts(self.repo) if old else []
+        if old is None:
+            moved = self._update(old, new)
+        else:
+            moved = self._update_with_checkouts(old, new)
+        if moved:
+            _pack_if_due(self.repo)
+        return moved
+
+    def _update_with_checkouts(self, old: str, new: str) -> bool:
+        """A checkout of the branch must move too, or its next `git commit` would quietly undo the write.
+
+        It moves first. A kill before the swap then leaves the change staged, which reverts nobody.
+        """
         moved = False
-        stepped = []
+        advanced = []
         try:
-            for folder in folders:
+            for folder in checkouts(self.repo):
                 if self.repo.ref(STATE_REF) != old:
                     return False
-                _step(folder, str(old), new)
-                stepped.append(folder)
+                if not worktrees.advance(folder, old, new):
+                    raise _edits_in_the_way(folder)
+                advanced.append(folder)
             moved = self._update(old, new)
         finally:
-            for folder in [] if moved else stepped:
-                with suppress(Refused):
-                    _step(folder, new, str(old))
-        if moved:
-            _maintain(self.repo)
+            if not moved:
+                for folder in advanced:
+                    worktrees.advance(folder, new, old)
         return moved
 
     def _update(self, old: str | None, new: str) -> bool:
-        orders = f"update {STATE_REF} {new} {old or '0' * 40}\nupdate {ACKNOWLEDGED_REF} {new}\n"
+        changes = {STATE_REF: (old, new), ACKNOWLEDGED_REF: (refs.ANY, new)}
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             self._clear_own_locks()
             os.pwrite(self.fd, b"swapping", 0)
-            # Git shares our lock and not our process group. If we are killed it finishes, and the
-            # next writer waits for that.
-            done = subprocess.run(
-                ["git", *DURABLE, "update-ref", "-m", "loopx", "--stdin"],
-                cwd=self.repo.root,
-                env=self.repo.env(),
-                input=orders.encode(),
-                capture_output=True,
-                pass_fds=[self.fd],
-                start_new_session=True,
-            )
-            if done.returncode >= 0:
+            # Git shares our lock. If we are killed it finishes, and the next writer waits for that.
+            process = refs.try_update(self.repo, changes, held_locks=[self.fd])
+            was_killed = process.returncode < 0
+            if not was_killed:
                 os.ftruncate(self.fd, 0)
-            now_at = self.repo.ref(STATE_REF) if done.returncode else new
-            if now_at == new:
-                _sync_folder(
-                    os.path.join(
-                        self.repo.common_dir, "reftable" if self.repo.reftable else "refs/heads/loopx"
-                    )
-                )
+            if process.returncode == 0:
                 return True
-            if now_at != old:
+            current = self.repo.ref(STATE_REF)
+            if current == new:
+                refs.flush(self.repo, [STATE_REF])
+                return True
+            if current != old:
                 return False
-            if done.returncode > 0 or time.monotonic() > deadline:  # a git that was killed is tried again
-                self._wait_for_locks(done.stderr, deadline)
+            if not was_killed or time.monotonic() > deadline:
+                self._wait_for_locks(process.stderr, deadline)
 
     def _clear_own_locks(self) -> None:
-        """A mark that is still there means that git was killed in mid-swap, and left those locks."""
+        """Remove the ref locks of an earlier swap whose git was killed. Its mark is still in our file."""
         mark = os.fstat(self.fd)
-        for path in ref_locks(self.repo) if mark.st_size else ():
+        if not mark.st_size:
+            return
+        for path in ref_locks(self.repo):
             with suppress(FileNotFoundError):
-                made = os.stat(path).st_mtime
-                if -1 < made - mark.st_mtime < PATIENCE_SECONDS:
-                    time.sleep(max(0.0, min(1.0, made + 1 - time.time())))  # in case it is plain git's
-                    if os.stat(path).st_mtime == made:
+                locked_at = os.stat(path).st_mtime
+                if -1 < locked_at - mark.st_mtime < PATIENCE_SECONDS:
+                    # It could be plain git's, which would release it within a second.
+                    time.sleep(max(0.0, min(1.0, locked_at + 1 - time.time())))
+                    if os.stat(path).st_mtime == locked_at:
                         os.remove(path)
 
     def _wait_for_locks(self, stderr: bytes, deadline: float) -> None:
+        """Pause before another attempt, or raise if there is no point in one."""
         locks = ref_locks(self.repo)
-        if not locks and (time.monotonic() > deadline or b"lock" not in stderr):
-            raise failure(f"move {STATE_BRANCH}", stderr)
-        if not remove_locks(self.repo, ABANDONED_SECONDS) and time.monotonic() > deadline:
+        is_late = time.monotonic() > deadline
+        if not locks and (is_late or b"lock" not in stderr):
+            raise write_failure(f"move {STATE_BRANCH}", stderr)
+        if not remove_locks(self.repo, ABANDONED_SECONDS) and is_late:
             raise Unavailable(
                 "ref_locked",
                 f"Another git process holds .git/{os.path.relpath(locks[0], self.repo.common_dir)}.",
@@ -106,11 +110,12 @@ class Branch(local.Lock):
 
 
 def ref_locks(repo: Repo) -> list[str]:
-    names = (f"{STATE_REF}.lock", f"{ACKNOWLEDGED_REF}.lock", "reftable/tables.list.lock")
-    return [path for name in names if os.path.exists(path := os.path.join(repo.common_dir, name))]
+    """Git's lock files that stand in the way of a swap."""
+    return refs.lock_files(repo, [STATE_REF, ACKNOWLEDGED_REF])
 
 
 def remove_locks(repo: Repo, older_than: float) -> bool:
+    """Remove those lock files that are older than so many seconds. True if there were any."""
     removed = False
     for path in ref_locks(repo):
         with suppress(FileNotFoundError):
@@ -120,63 +125,25 @@ def remove_locks(repo: Repo, older_than: float) -> bool:
     return removed
 
 
-def _sync_folder(path: str) -> None:
-    """Git syncs a ref's new file, but not the rename that puts it in place."""
-    with suppress(FileNotFoundError):
-        fd = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(fd)
-        finally:
-            os.close(fd)
-
-
 def checkouts(repo: Repo, ref: str = STATE_REF) -> list[str]:
-    """The work trees that have the branch checked out."""
-    heads = [f"{repo.common_dir}/HEAD", *glob(f"{escape(repo.common_dir)}/worktrees/*/HEAD")]
-    if not repo.reftable and all(read_text(head) != f"ref: {ref}" for head in heads):
-        return []
-    blocks = (block.splitlines() for block in repo.git("worktree", "list", "--porcelain").split("\n\n"))
-    folders = (lines[0].removeprefix("worktree ") for lines in blocks if f"branch {ref}" in lines)
-    # Git lists a submodule's main work tree by its git dir.
-    return [repo.root if each == repo.git_dir else each for each in folders if os.path.isdir(each)]
+    """The work trees that have the state branch, or another, checked out."""
+    return worktrees.on_branch(repo, ref)
 
 
-def _step(folder: str, old: str, new: str) -> None:
-    """Bring a checkout along, or its next `git commit` would quietly undo the move.
-
-    This comes before the swap. A kill between the two leaves the change staged, which reverts nobody.
-    """
-    for _ in range(10):
-        git.run("update-index", "-q", "--refresh", cwd=folder, env=git.neutral_env(), check=False)
-        done = git.run("read-tree", "-m", "-u", old, new, cwd=folder, env=git.neutral_env(), check=False)
-        if not done.returncode:
-            return
-        if b"index.lock" not in done.stderr:
-            break
-        time.sleep(0.1)
-    raise Refused(
+def _edits_in_the_way(folder: str) -> Refused:
+    return Refused(
         "branch_checked_out",
         f"{STATE_BRANCH} is checked out in {os.path.basename(folder)}, with edits in the way of this write.",
         "Commit them there, or run `git switch --detach` there; then try again.",
     )
 
 
-def _maintain(repo: Repo) -> None:
-    """Have git pack loose objects, in the background and under the user's own gc settings."""
+def _pack_if_due(repo: Repo) -> None:
+    """Writes leave loose objects, and git packs them unasked only after commands such as `git commit`."""
     stamp = local.clone_path(repo, "maintained")
     with suppress(OSError):
-        due = not os.path.exists(stamp) or os.stat(stamp).st_mtime < time.time() - MAINTENANCE_PAUSE_SECONDS
-        if due and len(os.listdir(os.path.join(repo.common_dir, "objects", "17"))) > LOOSE_SAMPLE_LIMIT:
+        if os.path.exists(stamp) and os.stat(stamp).st_mtime >= time.time() - MAINTENANCE_PAUSE_SECONDS:
+            return
+        if objects.loose_sample(repo) > LOOSE_SAMPLE_LIMIT:
             local.write(stamp, "")
-            if repo.run("config", "--type=bool", "maintenance.auto", check=False).stdout != b"false\n":
-                quiet = subprocess.DEVNULL
-                command = ["git", "gc", "--auto", "--quiet"]
-                subprocess.Popen(
-                    command,
-                    cwd=repo.root,
-                    env=repo.env(),
-                    stdin=quiet,
-                    stdout=quiet,
-                    stderr=quiet,
-                    start_new_session=True,
-                )
+            objects.pack_in_background(repo)

@@ -1,6 +1,7 @@
-"""Between a file's bytes and a record. This is where untyped data is validated."""
+"""Decoding a file's bytes to a record, and encoding it again. This is where untyped data is validated."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -29,13 +30,16 @@ def decode(path: str, content: bytes) -> Record | None:
         text = text_of(content)
         if kind is Document:
             return Document(location=path, text=text)
-        found = _record(kind, path, text)
+        record = _record(kind, path, text)
     except BadText as error:
         return Unreadable(location=path, line=error.line, cause=str(error))
-    return found if found.home() == path else replace(found, found_at=path)
+    if record.home() != path:
+        return replace(record, found_at=path)
+    return record
 
 
 def text_of(content: bytes, most: int = MAX_BYTES) -> str:
+    """A file's text with Unix line endings. Raises `BadText` if it is too large or not UTF-8."""
     if len(content) > most:
         raise BadText(f"larger than the limit of {most >> 20} MB")
     try:
@@ -46,40 +50,55 @@ def text_of(content: bytes, most: int = MAX_BYTES) -> str:
 
 def front_matter(text: str) -> tuple[str, str]:
     """A Markdown file's YAML, and the rest."""
-    if match := _FRONT_MATTER.match(text):
-        return match[1], text[match.end() :]
-    raise BadText("expected front matter between two `---` lines", 1)
+    match = _FRONT_MATTER.match(text)
+    if match is None:
+        raise BadText("expected front matter between two `---` lines", 1)
+    return match[1], text[match.end() :]
 
 
 def _record(kind: type[Record], path: str, text: str) -> Record:
-    head, body = front_matter(text) if kind.BODY else (text.removesuffix("\n") + "\n", "")
-    above = 1 if kind.BODY else 0
+    if kind.BODY:
+        yaml, body = front_matter(text)
+        lines_above = 1
+    else:
+        yaml = text.removesuffix("\n") + "\n"
+        body = ""
+        lines_above = 0
     try:
-        raw, entries = yamltext.parse(head)
+        raw, entries = yamltext.parse(yaml)
     except BadText as error:
-        raise BadText(str(error), error.line and error.line + above) from None
-    lines = {yamltext.field_name(key): entry.line + above for key, entry in entries.items()}
+        raise BadText(str(error), error.line and error.line + lines_above) from None
+    lines = {yamltext.field_name(key): entry.line + lines_above for key, entry in entries.items()}
     data = {yamltext.field_name(key): value for key, value in raw.items()}
     if len(data) < len(raw):
         raise BadText("a key appears twice, in two spellings")
     data = {key: value for key, value in data.items() if value is not None and key not in UNWRITTEN}
-    if kind is Project and str(data.get("format")).isdecimal() and int(data["format"][:9]) > FORMAT:
-        return Project(format=int(data["format"][:9]), project_id="unknown")  # the rest may be new too
-    for key in (key for key in data if key not in kind.__dataclass_fields__):
-        from difflib import get_close_matches
-
-        for meant in get_close_matches(key[:60], kind.guard_fields(), 1, cutoff=0.75):
-            raise BadText(f"{key} would guard nothing; the key is {meant}", lines.get(key))
+    if kind is Project and str(data.get("format")).isdecimal():
+        stored_format = int(data["format"][:9])
+        if stored_format > FORMAT:  # the other keys may have changed their meaning too
+            return Project(format=stored_format, project_id="unknown")
+    _reject_misspelt_guards(kind, data, lines)
     data["goal_id"] = layout.goal_of(path)
     if kind.BODY:
         data[kind.BODY] = body.removesuffix("\n")
     if kind.ID and data.setdefault(kind.ID, layout.stem(path)) != layout.stem(path):
         raise BadText(f"{kind.ID} must match the file's name", lines.get(kind.ID))
-    found: Record = validate(kind, data, lines)
-    if "#" in head:
-        cuts = tuple((field, line + above) for field, line in _cut_short(kind, head, entries))
-        return replace(found, cut_short=cuts)
-    return found
+    record: Record = validate(kind, data, lines)
+    if "#" in yaml:
+        cuts = tuple((field, line + lines_above) for field, line in _cut_short(kind, yaml, entries))
+        return replace(record, cut_short=cuts)
+    return record
+
+
+def _reject_misspelt_guards(kind: type[Record], data: dict[str, Any], lines: dict[str, int]) -> None:
+    """Unknown keys are ignored, but a misspelt limit or check would silently restrict nothing."""
+    for key in data:
+        if key not in kind.__dataclass_fields__:
+            from difflib import get_close_matches
+
+            similar = get_close_matches(key[:60], kind.guard_fields(), 1, cutoff=0.75)
+            if similar:
+                raise BadText(f"{key} would guard nothing; the key is {similar[0]}", lines.get(key))
 
 
 def _cut_short(
@@ -97,8 +116,9 @@ def _holds_text(kind: Any) -> bool:
     """Whether a type has free text anywhere in it. A `#` is never part of an id, a number or a fixed word."""
     if isinstance(kind, Form):
         return kind.label in ("TEXT", "CMD", "GLOB", "COND")
-    parts = kind.__annotations__.values() if is_typeddict(kind) else get_args(kind)
-    return any(map(_holds_text, parts))
+    if is_typeddict(kind):
+        return any(map(_holds_text, kind.__annotations__.values()))
+    return any(map(_holds_text, get_args(kind)))
 
 
 def validate(kind: Any, data: object, lines: dict[str, int] | None = None) -> Any:
@@ -110,9 +130,11 @@ def validate(kind: Any, data: object, lines: dict[str, int] | None = None) -> An
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
         field = ".".join(map(str, first["loc"]))
-        cause = "is missing" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
-        top = field.partition(".")[0]
-        raise BadText(f"{field}: {cause}", (lines or {}).get(top), top) from None
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "missing":
+            cause = "is missing"
+        top_field, _, _ = field.partition(".")
+        raise BadText(f"{field}: {cause}", (lines or {}).get(top_field), top_field) from None
 
 
 @cache
@@ -123,30 +145,37 @@ def _adapter(kind: Any) -> Any:
 
 
 def encode(record: Record) -> bytes:
+    """A record's file, in the form that loopx writes."""
     fields = record.written()
     if isinstance(record, Document):
         return record.text.encode()
     if record.BODY:
         body = fields.pop(record.BODY, "")
-        return f"---\n{yamltext.dump(fields)}---\n{body}{body and chr(10)}".encode()
+        if body:
+            body += "\n"
+        return f"---\n{yamltext.dump(fields)}---\n{body}".encode()
     return yamltext.dump(fields).encode()
 
 
 def rewrite(content: bytes, old: Record, new: Record) -> bytes:
-    """`content`, which a person had a hand in, changed only where `new` differs from `old`.
+    """Change a file that a person has edited, only where `new` differs from `old`.
 
     A changed key keeps its style and comments, unless the round trip would change what it says.
     """
     if new.BODY:
         return encode(new)
-    before, after = old.written(), new.written()
+    before = old.written()
+    after = new.written()
     try:
         text = yamltext.patch(text_of(content), before, after, keep_style=True)
-        said = _record(type(new), new.path, text).written()
-        faithful = all(said.get(key) == after.get(key) for key in after if before.get(key) != after[key])
+        reread = _record(type(new), new.path, text).written()
+        faithful = all(reread.get(key) == after.get(key) for key in after if before.get(key) != after[key])
     except (YAMLError, ValueError, TypeError):  # the loader builds values, such as dates, and can fail to
         faithful = False
     if not faithful:
         text = yamltext.patch(text_of(content), before, after, keep_style=False)
-    text = text.replace("\n", "\r\n") if b"\r\n" in content else text
-    return text.encode("utf-8-sig" if content.startswith(b"\xef\xbb\xbf") else "utf-8")
+    if b"\r\n" in content:
+        text = text.replace("\n", "\r\n")
+    if content.startswith(BOM_UTF8):
+        return BOM_UTF8 + text.encode()
+    return text.encode()

@@ -1,48 +1,47 @@
-"""Reading git objects, through libgit2. Only a cache miss comes here."""
+"""Reading the state's files and folders from git. Only a cache miss comes here."""
 
-import os
-
-import pygit2
-
-from loopx.errors import Refused
-from loopx.git import Repo
-from loopx.store.store import missing
-
-# libgit2 refuses a repository with an extension that it does not know. These leave objects alone.
-pygit2.option(pygit2.enums.Option.SET_EXTENSIONS, ["refstorage", "partialclone", "relativeworktrees"], 3)
-pygit2.option(pygit2.enums.Option.ENABLE_CACHING, False)
-# `Repo` has asked git about ownership, and git reads `safe.directory` from more places.
-pygit2.option(pygit2.enums.Option.SET_OWNER_VALIDATION, False)
+from loopx.errors import Unavailable
+from loopx.git import Repo, objects
 
 
 class Objects:
+    """Git's objects, with errors that say how to get the state back."""
+
     def __init__(self, repo: Repo) -> None:
-        try:
-            self.git = pygit2.Repository(repo.common_dir, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
-        except pygit2.GitError as error:
-            raise Refused(
-                "unsupported_repository", f"Cannot open this repository: {error}.", "Run `git fsck`."
-            ) from None
-        if quarantine := os.environ.get("GIT_QUARANTINE_PATH"):  # a push that is not accepted yet
-            self.git.odb.add_disk_alternate(os.path.abspath(quarantine))
+        self.repo = repo
 
     def listing(self, oid: str) -> tuple[dict[str, str], dict[str, str]]:
-        """The files and the folders of a tree, or of a commit's tree."""
-        found = self._get(oid)
-        tree = self._get(str(found.tree_id)) if isinstance(found, pygit2.Commit) else found
-        files: dict[str, str] = {}
-        folders: dict[str, str] = {}
-        for entry in tree.peel(pygit2.Tree):
-            if entry.type_str != "commit":
-                name = (entry.raw_name or b"").decode(errors="surrogateescape")
-                (folders if entry.type_str == "tree" else files)[name] = str(entry.id)
+        """The ids of the files and of the folders in a tree, or in a commit's tree, by name."""
+        try:
+            entries = objects.entries(self.repo, oid)
+        except objects.MissingObject as error:
+            raise _missing(error.oid) from None
+        files = {}
+        folders = {}
+        for name, entry in entries.items():
+            if entry.is_tree:
+                folders[name] = entry.oid
+            elif not entry.is_submodule:
+                files[name] = entry.oid
         return files, folders
 
     def content(self, oid: str, path: str = "") -> bytes:
-        return self._get(oid, path).read_raw()
-
-    def _get(self, oid: str, path: str = "") -> pygit2.Object:
+        """An object's content. `path` only names it in an error."""
         try:
-            return self.git[oid]
-        except (KeyError, OSError, pygit2.GitError):
-            raise missing(oid, path) from None
+            return objects.read(self.repo, oid)
+        except objects.MissingObject:
+            raise _missing(oid, path) from None
+
+    def require_whole(self, revision: str) -> None:
+        """Raise if git has lost one of a revision's objects."""
+        lost = objects.find_missing(self.repo, revision)
+        if lost:
+            raise _missing(*lost)
+
+
+def _missing(oid: str, path: str = "") -> Unavailable:
+    what = f"Git object {oid} of the state branch"
+    if path:
+        what += f", {path},"
+    hint = "Get it back from another clone: git fetch --refetch --no-filter REMOTE loopx/state"
+    return Unavailable("missing_object", f"{what} is missing or damaged.", hint)

@@ -13,6 +13,7 @@ from loopx.kernel.context import Actor, Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Operation
 from loopx.kernel.state import State
+from loopx.model import layout
 from loopx.model.project import Receipt
 from loopx.model.record import digest
 from loopx.model.values import map_text
@@ -47,7 +48,10 @@ def receipt_id(key: str) -> str:
 
 
 def keep(draft: Draft, key: str, request: str, result: dict[str, Any]) -> None:
-    refusal = draft.refusal and [type(draft.refusal).__name__, draft.refusal.payload()["error"]]
+    """Add a receipt for the draft's result, and its refusal if it has one, to the draft."""
+    refusal = None
+    if draft.refusal:
+        refusal = [type(draft.refusal).__name__, draft.refusal.payload()["error"]]
     text = json.dumps({"result": result, "refusal": refusal}, ensure_ascii=False)
     draft.add(
         Receipt(
@@ -66,11 +70,14 @@ def keep_alone(writer: Writer, request: str, response: dict[str, Any]) -> dict[s
     Without one, a late repeat would act on a state that has moved on: it would pause a goal that has
     been resumed since. A write that failed in part leaves none, so that a repeat tries again.
     """
-    call, operation, store = writer.call, writer.operation, writer.store
+    call = writer.call
+    operation = writer.operation
+    store = writer.store
     failed = operation.exit_code and operation.exit_code(writer.request, response)
     if call.dry_run or response.get("replayed") or response.get("pushed") is False or failed:
         return response
-    if store.tip().revision is None or (store.tip().branch is None and operation.name == "init"):
+    tip = store.tip()
+    if tip.revision is None or (tip.branch is None and operation.name == "init"):
         return response
     key = str(call.idempotency_key)
     result = {name: value for name, value in response.items() if name not in ("changed", "revision")}
@@ -84,7 +91,9 @@ def keep_alone(writer: Writer, request: str, response: dict[str, Any]) -> dict[s
             draft.about = draft.goal().goal_id
         keep(draft, key, request, map_text(result, base.redactor.redact))
         actor = replace(writer.actor, person=base.redactor.redact(writer.identity.name))
-        role = "operator" if actor.operator else "agent"
+        role = "agent"
+        if actor.operator:
+            role = "operator"
         trailers = {"Operation": operation.name, "Goal": draft.about, "Actor": actor.name, "Role": role}
         text = commits.message(f"Keep the result of {operation.name} under its key", trailers)
         return Outcome(commits.write(base, files(base, draft), text, writer.identity), True, result)
@@ -94,32 +103,33 @@ def keep_alone(writer: Writer, request: str, response: dict[str, Any]) -> dict[s
 
 def replay(store: Store, state: State, key: str, request: str, goal_id: str | None) -> Outcome | None:
     """The first outcome under this key, if there was one."""
-    found = state.get(Receipt(receipt_id=receipt_id(key), request=request, result="").path, Receipt)
-    if found is None:
+    receipt = state.get(layout.receipt_path(receipt_id(key)), Receipt)
+    if receipt is None:
         return None
-    if found.request != request or goal_id not in (None, found.goal):
+    if receipt.request != request or goal_id not in (None, receipt.goal):
         message = "This idempotency key was used for a different request."
         raise errors.ConflictError("idempotency_key_reuse", message, "Use a new key for a new request.")
+    refusal = None
     try:
-        kept = json.loads(found.result)
-        refusal = kept["refusal"] and getattr(errors, kept["refusal"][0])(**kept["refusal"][1])
-        result = {**kept["result"], "replayed": True}
+        stored = json.loads(receipt.result)
+        if stored["refusal"]:
+            class_name, fields = stored["refusal"]
+            refusal = getattr(errors, class_name)(**fields)
+        result = {**stored["result"], "replayed": True}
     except (ValueError, LookupError, TypeError, AttributeError):
-        message = f"This request was already carried out, but its result in {found.path} is damaged."
+        message = f"This request was already carried out, but its result in {receipt.path} is damaged."
         raise errors.Refused("unreadable_record", message, "See `loopx log` for what it did.") from None
-    return Outcome(_commit_of(store, found, str(state.revision)), False, result, refusal)
+    return Outcome(_commit_of(store, receipt, str(state.revision)), False, result, refusal)
 
 
 def _commit_of(store: Store, receipt: Receipt, tip: str) -> str:
-    """A commit cannot hold its own id, so look for the child of the one it was decided on.
+    """The commit that added a receipt. A commit cannot hold its own id, so the receipt names its parent.
 
     Far back, or after a squash, the tip stands in: it holds the write too.
     """
-    for line in store.repo.git("rev-list", "--parents", f"-{SEARCH_DEPTH}", tip).splitlines():
-        commit, *parents = line.split()
-        if (
-            parents == [receipt.parent]
-            and not store.repo.run("cat-file", "-e", f"{commit}:{receipt.path}", check=False).returncode
-        ):
+    from loopx.git import history
+
+    for commit, parents in history.graph(store.repo, tip, limit=SEARCH_DEPTH).items():
+        if parents == [receipt.parent] and store.repo.resolve(f"{commit}:{receipt.path}"):
             return commit
     return tip

@@ -1,4 +1,4 @@
-"""One revision of the state, read through the cache."""
+"""Reading any revision of the state, through the cache."""
 
 from __future__ import annotations
 
@@ -6,147 +6,238 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from loopx.kernel.tree import Entries, Tree, join, object_at
+from loopx import local
+from loopx.errors import Refused
+from loopx.git import STATE_BRANCH, Repo
+from loopx.kernel.state import State
+from loopx.kernel.tree import Entries, Tree, object_at
 from loopx.model import layout
-from loopx.model.project import Project
+from loopx.model.project import FORMAT, Project
 from loopx.model.record import Document, Record, Unreadable
+from loopx.store.cache import Cache
 from loopx.store.redactor import Redactor
 
 if TYPE_CHECKING:
-    from loopx.store.store import Store
+    from loopx.store.objects import Objects
 
 T = TypeVar("T")
-Row = tuple[str, int, dict[str, Any]]  # a file's object id, index in KINDS, and the record's fields
-KINDS = (None, Document, Unreadable)  # None is the folder's own kind
+# A record as it is cached: its file's object id, its index in KINDS, and its fields.
+Row = tuple[str, int, dict[str, Any]]
+KINDS = (None, Document, Unreadable)  # None stands for the folder's own kind
 HISTORY_FOLDERS_KEPT = 4
-NOTHING: tuple[Entries, Entries] = ({}, {})
+EMPTY_LISTING: tuple[Entries, Entries] = ({}, {})
 
 
 def row(oid: str, record: Record) -> Row:
-    return oid, KINDS.index(type(record)) if type(record) in KINDS else 0, record.given()
+    """A record as plain data, for the cache."""
+    kind = 0
+    if type(record) in KINDS:
+        kind = KINDS.index(type(record))
+    return oid, kind, record.given()
+
+
+class Reader:
+    """Opens snapshots of one repository, and holds the caches that they share."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.cache = Cache(local.clone_path(repo, "cache"))
+        # For each cache key, the latest object id and its value, which spares a long process the disk.
+        self.memory: dict[str, tuple[str, Any]] = {}
+
+    @cached_property
+    def objects(self) -> Objects:
+        from loopx.store.objects import Objects
+
+        return Objects(self.repo)
+
+    def snapshot(self, revision: str | None, keep: bool = True) -> Snapshot:
+        return Snapshot(self, revision, keep)
+
+    def state(self, snapshot: Snapshot, fault: str | None = None) -> State:
+        """Typed access to a snapshot, if it is loopx's and in a format that this program knows."""
+        if snapshot.revision is None:
+            hint = "Run `loopx init`, or `loopx bootstrap --goal-id ID --objective TEXT`."
+            raise Refused("not_initialized", f"This repository has no {STATE_BRANCH} branch.", hint)
+        state = State(snapshot, fault=fault)
+        stored_format = state.project().format
+        if stored_format > FORMAT:
+            raise Refused(
+                "format_too_new",
+                f"The state is in format {stored_format}, and this loopx knows formats up to {FORMAT}.",
+                "Upgrade loopx-git the way you installed it, then try again.",
+            )
+        return state
+
+    def revision(self, name: str) -> str:
+        """The commit that a name or a short id stands for. A branch of ours may be only on the remote."""
+        commit = self.repo.resolve(f"{name}^{{commit}}")
+        if commit is None and name.startswith("loopx/"):
+            remote = local.declared_remote(self.repo) or "origin"
+            commit = self.repo.resolve(f"refs/remotes/{remote}/{name}^{{commit}}")
+        if commit is None:
+            raise Refused("revision_not_found", f"There is no revision {name}.", "See `loopx log`.")
+        return commit
 
 
 class Snapshot:
-    """A `Tree` on a commit. With no revision it is the empty tree.
+    """The `Tree` of one commit. With no revision it is the empty tree.
 
-    Old revisions pass `keep=False`, so that they do not push today's entries out of the cache.
+    Pass `keep=False` for an old revision, so that it does not push today's entries out of the cache.
     """
 
-    def __init__(self, store: Store, revision: str | None, keep: bool = True) -> None:
+    def __init__(self, store: Reader, revision: str | None, keep: bool = True) -> None:
         self.store = store
         self.revision = revision
         self.keep = keep
-        self._known: dict[tuple[object, str], Any] = {}
-        self._history: dict[str, Mapping[str, Record]] = {}
+        self._listings: dict[str, tuple[Entries, Entries]] = {}
+        self._records: dict[str, Mapping[str, Record]] = {}
+        self._history: dict[str, Mapping[str, Record]] = {}  # only the last few that were read
+        self._memos: dict[tuple[object, str], Any] = {}
 
     @cached_property
     def redactor(self) -> Redactor:
-        project = self.records("").get("loopx.yaml")
-        allowed = project.allowed_findings if isinstance(project, Project) else ()
-        return (
-            Redactor(self.store.repo, tuple(each["fingerprint"] for each in allowed))
-            if allowed
-            else self._bare
-        )
+        """The redactor that knows this revision's allowed findings."""
+        project = self.records("").get(layout.PROJECT_FILE)
+        if isinstance(project, Project) and project.allowed_findings:
+            fingerprints = tuple(finding["fingerprint"] for finding in project.allowed_findings)
+            return Redactor(self.store.repo, fingerprints)
+        return self._root_redactor
 
     @cached_property
-    def _bare(self) -> Redactor:
-        """For the root folder, which has to be read before the project's exceptions are known."""
+    def _root_redactor(self) -> Redactor:
+        """For the root folder, which has to be read before the project's allowed findings are known."""
         return Redactor(self.store.repo)
 
+    def _redactor_for(self, folder: str) -> Redactor:
+        if folder:
+            return self.redactor
+        return self._root_redactor
+
     def oid(self, folder: str) -> str | None:
+        """A folder's object id, or None if there is no such folder. The commit stands for the root."""
         if not folder:
             return self.revision
-        parent, _, name = folder.rpartition("/")
-        return self.listing(parent)[1].get(name)
+        parent, name = layout.split(folder)
+        _files, folders = self.listing(parent)
+        return folders.get(name)
 
     def listing(self, folder: str) -> tuple[Entries, Entries]:
-        found = self._known.get(("listing", folder))
-        if found is None:
-            oid = self.oid(folder)
-            found = (
-                self._cached(f"listing:{folder}", oid, lambda: self.store.objects.listing(oid))
-                if oid
-                else NOTHING
-            )
-            self._known["listing", folder] = found
-        return found
+        """The ids of a folder's files and of its folders, by name."""
+        if folder not in self._listings:
+            self._listings[folder] = self._load_listing(folder)
+        return self._listings[folder]
+
+    def _load_listing(self, folder: str) -> tuple[Entries, Entries]:
+        oid = self.oid(folder)
+        if oid is None:
+            return EMPTY_LISTING
+        return self._remembered(f"listing:{folder}", oid, lambda: self.store.objects.listing(oid))
 
     def records(self, folder: str) -> Mapping[str, Record]:
-        found = self._known.get(("records", folder))
-        if found is not None:
-            return found  # type: ignore[no-any-return]
+        """A folder's records, by file name."""
+        if folder in self._records:
+            return self._records[folder]
         if not layout.is_history(folder):
-            found = self._known["records", folder] = self._load(folder)
-            return found
+            self._records[folder] = self._load_records(folder)
+            return self._records[folder]
         if folder not in self._history:
             if len(self._history) >= HISTORY_FOLDERS_KEPT:
                 del self._history[next(iter(self._history))]
-            self._history[folder] = self._load(folder)
+            self._history[folder] = self._load_records(folder)
         return self._history[folder]
 
     def memo(self, folder: str, compute: Callable[[Tree, str], T]) -> T:
-        if (compute, folder) not in self._known:
-            oid = self.oid(folder)
-            key = self.key(f"{compute.__module__}.{compute.__name__}", folder)
-            found = self._cached(key, oid, lambda: compute(self, folder)) if oid else compute(self, folder)
-            self._known[compute, folder] = found
-        return self._known[compute, folder]  # type: ignore[no-any-return]
+        """`compute(self, folder)`, cached by the folder's object id. The value must be plain data."""
+        if (compute, folder) not in self._memos:
+            self._memos[compute, folder] = self._compute(folder, compute)
+        value: T = self._memos[compute, folder]
+        return value
+
+    def _compute(self, folder: str, compute: Callable[[Tree, str], T]) -> T:
+        oid = self.oid(folder)
+        if oid is None:
+            return compute(self, folder)
+        key = self.key(f"{compute.__module__}.{compute.__name__}", folder)
+        return self._remembered(key, oid, lambda: compute(self, folder))
 
     def content(self, path: str) -> bytes | None:
         """A file's bytes as stored, with nothing redacted."""
         oid = object_at(self, path)
-        return self.store.objects.content(oid, path) if oid else None
+        if oid is None:
+            return None
+        return self.store.objects.content(oid, path)
 
     def key(self, what: str, folder: str) -> str:
-        return f"{what}:{(self.redactor if folder else self._bare).tag}:{folder}"
+        """The cache key of something derived from a folder's records, which depend on what is redacted."""
+        return f"{what}:{self._redactor_for(folder).tag}:{folder}"
 
     def rows(self, folder: str) -> dict[str, Row]:
+        """A folder's records as plain data, by file name."""
         oid = self.oid(folder)
-        return (
-            self._cached(self.key("records", folder), oid, lambda: self._decode(folder), False) if oid else {}
-        )
-
-    def _load(self, folder: str) -> Mapping[str, Record]:
-        oid, key = self.oid(folder), self.key("records", folder)
         if oid is None:
             return {}
-        if (held := self.store.memory.get(key)) and held[0] == oid:
-            return held[1]  # type: ignore[no-any-return]
-        rows = self.rows(folder)
-        kinds: Any = (layout.folder_kind(folder) if rows else None, *KINDS[1:])
-        records = {name: kinds[kind].restore(fields) for name, (_, kind, fields) in rows.items()}
-        if self.keep and not layout.is_history(folder):
-            self.store.memory[key] = oid, records
+        return self._cached(self.key("records", folder), oid, lambda: self._decode_folder(folder))
+
+    def _load_records(self, folder: str) -> Mapping[str, Record]:
+        oid = self.oid(folder)
+        if oid is None:
+            return {}
+        key = self.key("records", folder)
+        records: dict[str, Record] | None = self._from_memory(key, oid)
+        if records is None:
+            records = {}
+            for name, (_oid, kind_index, fields) in self.rows(folder).items():
+                kind = KINDS[kind_index] or layout.folder_kind(folder)
+                assert kind is not None
+                records[name] = kind.restore(fields)
+            if self.keep and not layout.is_history(folder):
+                self.store.memory[key] = oid, records
         return records
 
-    def _decode(self, folder: str) -> dict[str, Row]:
-        """Only the files that differ from the folder's last cached version are parsed."""
+    def _decode_folder(self, folder: str) -> dict[str, Row]:
+        """Parse only the files that differ from the folder's last cached version."""
         earlier = self.store.cache.get(self.key("records", folder), None) or {}
+        files, _folders = self.listing(folder)
         rows = {}
-        for name, oid in self.listing(folder)[0].items():
-            if name in earlier and earlier[name][0] == oid:
-                rows[name] = earlier[name]
-            elif layout.kind_of(path := join(folder, name)):
+        for name, oid in files.items():
+            if name in earlier:
+                earlier_oid, _, _ = earlier[name]
+                if earlier_oid == oid:
+                    rows[name] = earlier[name]
+                    continue
+            path = layout.join(folder, name)
+            if layout.kind_of(path):
                 rows[name] = row(oid, self.decode(path, self.store.objects.content(oid, path)))
         return rows
 
     def decode(self, path: str, content: bytes) -> Record:
-        """A record's file as a reader sees it. The path must be one that holds a record."""
+        """The record in a file, redacted for a reader. The path must be one that holds a record."""
         from loopx.store import codec
 
         record = codec.decode(path, content)
         assert record is not None
-        return (self.redactor if "/" in path else self._bare).cleaned(record, content)
+        return self._redactor_for(layout.folder_of(path)).cleaned(record, content)
 
-    def _cached(self, key: str, oid: str, build: Callable[[], T], in_memory: bool = True) -> T:
-        if in_memory and (held := self.store.memory.get(key)) and held[0] == oid:
-            return held[1]  # type: ignore[no-any-return]
+    def _from_memory(self, key: str, oid: str) -> Any:
+        held_oid, value = self.store.memory.get(key, (None, None))
+        if held_oid == oid:
+            return value
+        return None
+
+    def _remembered(self, key: str, oid: str, build: Callable[[], T]) -> T:
+        """A value from memory, or else from the cache on disk, or else newly built."""
+        value: T | None = self._from_memory(key, oid)
+        if value is None:
+            value = self._cached(key, oid, build)
+            if self.keep:
+                self.store.memory[key] = oid, value
+        return value
+
+    def _cached(self, key: str, oid: str, build: Callable[[], T]) -> T:
         value: T | None = self.store.cache.get(key, oid)
         if value is None:
             value = build()
             if self.keep:
                 self.store.cache.put(key, oid, value)
-        if in_memory and self.keep:
-            self.store.memory[key] = oid, value
         return value

@@ -1,27 +1,21 @@
-"""A repository's state branch: where its tip is, and snapshots of it."""
+"""A repository's state branch: where its tip is, and the state now or at some time in the past."""
 
 from __future__ import annotations
 
-import os
 import re
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 from loopx import local
-from loopx.errors import Refused, Unavailable, UsageError
-from loopx.git import STATE_BRANCH, STATE_REF, Repo, read_text
+from loopx.errors import Refused, UsageError
+from loopx.git import STATE_BRANCH, STATE_REF, Repo
 from loopx.git.agent_clone import project_of
 from loopx.kernel.state import State
-from loopx.model import times
-from loopx.model.project import FORMAT
-from loopx.store.cache import Cache
-from loopx.store.snapshot import Snapshot
+from loopx.model import layout, times
+from loopx.store.snapshot import Reader
 
-if TYPE_CHECKING:
-    from loopx.store.objects import Objects
-
-ACKNOWLEDGED_REF = "refs/loopx/acknowledged"
+ACKNOWLEDGED_REF = "refs/loopx/acknowledged"  # the last write that this clone reported as done
 RESTORE = "Run `loopx doctor --fix` to restore it."
 
 
@@ -31,121 +25,106 @@ class Tip(NamedTuple):
     lost: str | None = None  # the last acknowledged write, if the branch no longer has it
 
 
-def missing(oid: str, path: str) -> Unavailable:
-    return Unavailable(
-        "missing_object",
-        f"Git object {oid} of the state branch{path and f', {path},'} is missing or damaged.",
-        "Get it back from another clone: git fetch --refetch --no-filter REMOTE loopx/state",
-    )
-
-
-class Store:
-    """Keep one for as long as you like: nothing in it goes stale. It is for one thread at a time."""
+class Store(Reader):
+    """The state of one repository. Nothing in it goes stale, but only one thread may use it at a time."""
 
     def __init__(self, repo: Repo) -> None:
         repo = project_of(repo)
-        config = read_text(os.path.join(repo.common_dir, "config")) or ""
-        if "sha256" in config.lower() and repo.git("rev-parse", "--show-object-format") != "sha1":
-            raise Refused(
-                "unsupported_repository",
-                "This repository uses SHA-256 object ids, which libgit2 cannot read.",
-                "Use loopx in a SHA-1 repository, which is git's default.",
-            )
-        self.repo = repo
-        self.cache = Cache(local.clone_path(repo, "cache"))
-        self.memory: dict[str, tuple[str, Any]] = {}
+        repo.require_sha1()
+        super().__init__(repo)
 
-    @cached_property
-    def objects(self) -> Objects:
-        from loopx.store.objects import Objects
-
-        return Objects(self.repo)
+    @classmethod
+    def for_thread(cls, repo: Repo) -> Store:
+        """The calling thread's own store for a repository. It is opened once, and ends with the thread."""
+        stores: dict[str, Store] = vars(_thread_stores())
+        if repo.git_dir not in stores:
+            stores[repo.git_dir] = cls(repo)
+        return stores[repo.git_dir]
 
     def tip(self) -> Tip:
+        """Where the branch is now, and whether it has lost a write."""
         # A write moves the branch first, so in this order a healthy branch is never behind.
         acknowledged = self.repo.ref(ACKNOWLEDGED_REF)
         branch = self.repo.ref(STATE_REF)
         if acknowledged and not (branch and self._contains(branch, acknowledged)):
             return Tip(branch or acknowledged, branch, acknowledged)
-        return Tip(branch or next(iter(self.remote_tips().values()), None), branch)
+        if branch:
+            return Tip(branch, branch)
+        return Tip(next(iter(self.remote_tips().values()), None), None)
 
     def _contains(self, branch: str, acknowledged: str) -> bool:
-        """After a commit by plain git the two differ until the next write, so the answer is cached."""
+        # After a commit by plain git the two differ until the next write, so the answer is cached.
         if branch == acknowledged or self.cache.get("contains", branch) == acknowledged:
             return True
-        if found := self.repo.is_ancestor(acknowledged, branch):
-            self.cache.put("contains", branch, acknowledged)
-        return found
+        if not self.repo.is_ancestor(acknowledged, branch):
+            return False
+        self.cache.put("contains", branch, acknowledged)
+        return True
 
     def remote_tips(self) -> dict[str, str]:
         """The state as last fetched, by remote: the declared one first, then `origin`."""
-        refs = self.repo.refs(f"refs/remotes/**/{STATE_BRANCH}")
-        tips = {ref[len("refs/remotes/") : -len(STATE_BRANCH) - 1]: oid for ref, oid in refs.items()}
+        tips = {}
+        for ref, oid in self.repo.refs(f"refs/remotes/**/{STATE_BRANCH}").items():
+            tips[ref.removeprefix("refs/remotes/").removesuffix(f"/{STATE_BRANCH}")] = oid
         declared = local.declared_remote(self.repo)
-        return dict(sorted(tips.items(), key=lambda pair: (pair[0] != declared, pair[0] != "origin")))
+        remotes = sorted(tips, key=lambda remote: (remote != declared, remote != "origin"))
+        return {remote: tips[remote] for remote in remotes}
 
     def require_whole(self, revision: str) -> None:
-        """The cache would go on answering for an object that git has lost, and a clone would not."""
-        walk = ("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", revision, "--")
-        for line in self.repo.git(*walk).split()[:1]:
-            rows = self.repo.run("ls-tree", "-rt", revision, check=False).stdout.decode(errors="replace")
-            raise missing(line[1:], rows.partition(f"{line[1:]}\t")[2].partition("\n")[0])
-
-    def snapshot(self, revision: str | None, keep: bool = True) -> Snapshot:
-        return Snapshot(self, revision, keep)
-
-    def state(self, snapshot: Snapshot, fault: str | None = None) -> State:
-        """Typed access to a snapshot, if it is loopx's and in a format that this program knows."""
-        if snapshot.revision is None:
-            hint = "Run `loopx init`, or `loopx bootstrap --goal-id ID --objective TEXT`."
-            raise Refused("not_initialized", f"This repository has no {STATE_BRANCH} branch.", hint)
-        state = State(snapshot, fault=fault)
-        if (found := state.project().format) > FORMAT:
-            raise Refused(
-                "format_too_new",
-                f"The state is in format {found}, and this loopx knows formats up to {FORMAT}.",
-                "Upgrade loopx-git the way you installed it, then try again.",
-            )
-        return state
+        """Raise if git has lost one of a revision's objects, which the cache would otherwise hide."""
+        self.objects.require_whole(revision)
 
     def current(self) -> State:
+        """The state at the tip."""
         tip = self.tip()
         return self.state(self.snapshot(tip.revision), fault(tip))
 
-    def revision(self, name: str) -> str:
-        """The commit that a name or a short id stands for. A branch of ours may be only on the remote."""
-        if found := self.repo.resolve(f"{name}^{{commit}}"):
-            return found
-        if name.startswith("loopx/"):
-            theirs = f"refs/remotes/{local.declared_remote(self.repo) or 'origin'}/{name}"
-            if found := self.repo.resolve(f"{theirs}^{{commit}}"):
-                return found
-        raise Refused("revision_not_found", f"There is no revision {name}.", "See `loopx log`.")
-
     def at(self, when: str) -> tuple[State, datetime]:
         """The state at a revision, a time or a duration ago, and the time that it stands for."""
-        if re.match(r"\d{4}[-/.]\d|\d+[smhw]$|\d{1,3}d$", when):
-            try:
-                moment = datetime.now(UTC) - times.span(when) if when[:-1].isdigit() else times.moment(when)
-            except ValueError as error:
-                raise UsageError("invalid_value", f"--at: {error}.", "Give a revision or a time.") from None
+        from loopx.git import history
+
+        moment = _parse_time(when)
+        if moment:
             before = f"--min-age={max(int(moment.timestamp()), 0)}"
-            revision = self.repo.git("rev-list", "-1", "--first-parent", before, str(self.current().revision))
-            if not revision:
+            earlier = history.ids(self.repo, "--first-parent", before, str(self.current().revision), limit=1)
+            if not earlier:
                 raise Refused("revision_not_found", f"There was no state yet at {when}.", "See `loopx log`.")
+            revision = earlier[0]
         else:
             revision = self.revision(when)
-            seconds = self.repo.git("rev-list", "-1", "--timestamp", revision).split()[0]
-            moment = datetime.fromtimestamp(int(seconds) + 1, UTC)
+            moment = datetime.fromtimestamp(history.commit(self.repo, revision).time + 1, UTC)
         snapshot = self.snapshot(revision, keep=False)
-        if "loopx.yaml" not in snapshot.listing("")[0]:
+        root_files, _folders = snapshot.listing("")
+        if layout.PROJECT_FILE not in root_files:
             hint = f"Give one from `loopx log`, or such as {STATE_BRANCH}~3."
             raise Refused("revision_not_found", f"{when} is not a revision of the state.", hint)
         return self.state(snapshot), moment
 
 
+def _parse_time(when: str) -> datetime | None:
+    """The time that a date or a duration ago stands for. None for other text, which may be a revision."""
+    if not re.match(r"\d{4}[-/.]\d|\d+[smhw]$|\d{1,3}d$", when):
+        return None
+    try:
+        if when[:-1].isdigit():
+            return datetime.now(UTC) - times.span(when)
+        return times.moment(when)
+    except ValueError as error:
+        raise UsageError("invalid_value", f"--at: {error}.", "Give a revision or a time.") from None
+
+
+@cache
+def _thread_stores() -> Any:
+    import threading  # which a cached read never needs
+
+    return threading.local()
+
+
 def fault(tip: Tip) -> str | None:
+    """What is wrong with the branch, if it lacks a write that was acknowledged."""
     if tip.lost is None:
         return None
-    how = "was rewound or rewritten" if tip.branch else "was deleted"
+    how = "was deleted"
+    if tip.branch:
+        how = "was rewound or rewritten"
     return f"the branch {STATE_BRANCH} {how}, and lacks the acknowledged write {tip.lost[:12]}"

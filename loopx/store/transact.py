@@ -19,13 +19,13 @@ ATTEMPTS = 20
 
 
 class Outcome(NamedTuple):
-    """A decision on one snapshot. If `changed`, `revision` is a stored commit that no ref has yet."""
+    """The result of deciding on one snapshot. If `changed`, `revision` is a stored commit that no ref has yet."""
 
     revision: str | None
     changed: bool
     result: dict[str, Any]
     refusal: LoopxError | None = None  # to raise once the commit is safe
-    authored: frozenset[str] = frozenset()
+    authored: frozenset[str] = frozenset()  # stored commands that the caller typed, and so trusts
     urgent: bool = False  # other clones must hear of it at once
 
 
@@ -37,7 +37,8 @@ def transact(store: Store, attempt: Attempt) -> Outcome:
     with Branch(store.repo) as branch:
         for _ in range(ATTEMPTS):
             tip = store.tip()
-            if problem := fault(tip):
+            problem = fault(tip)
+            if problem:
                 raise Refused("branch_lost_writes", f"Nothing was written: {problem}.", RESTORE)
             outcome = attempt(store.snapshot(tip.revision))
             if not outcome.changed or branch.swap(tip.branch, str(outcome.revision)):
@@ -46,39 +47,45 @@ def transact(store: Store, attempt: Attempt) -> Outcome:
 
 
 def files(base: Snapshot, draft: Draft) -> dict[str, File | None]:
-    """The draft's changes as bytes, past the boundary. Those that change no byte are left out."""
-    found: dict[str, File | None] = {}
+    """The draft's changes as files, checked for size and for private text. Unchanged files are left out."""
+    changed: dict[str, File | None] = {}
     for path, record in draft.changes.items():
         if record is None:
-            found[path] = None
+            changed[path] = None
             continue
         origin = draft.origins.get(path)
-        file = (
-            File(draft.files[path], record) if path in draft.files else _encoded(base, path, origin, record)
-        )
+        if path in draft.files:
+            file = File(draft.files[path], record)
+        else:
+            file = _encoded(base, path, origin, record)
         if len(file.content) > codec.MAX_BYTES:
             message = f"{path} would be larger than the limit of {codec.MAX_BYTES >> 20} MB."
             raise Refused("too_large", message, "Keep long text in the repository, and refer to it.")
-        if blob_id(file.content) != object_at(base, path):
-            before = origin or record_at(base, path)
-            base.redactor.admit(record, file.content, before)
-            found[path] = File(file.content) if before and before.leaks else file
-    return found
+        if blob_id(file.content) == object_at(base, path):
+            continue
+        before = origin or record_at(base, path)
+        base.redactor.admit(record, file.content, before)
+        if before and before.leaks:
+            # The file may still hold text that was redacted from the record, so it must be read anew.
+            file = File(file.content)
+        changed[path] = file
+    return changed
 
 
 def _encoded(base: Snapshot, path: str, origin: Record | None, record: Record) -> File:
+    """A record's file. If a person had a hand in the old file, its comments and style are kept."""
     if origin is None or blob_id(codec.encode(origin)) == object_at(base, origin.path):
         return File(codec.encode(record), record)
     content = codec.rewrite(base.content(origin.path) or b"", origin, record)
-    again = base.decode(path, content)
-    if isinstance(again, Unreadable) or replace(again, leaks=record.leaks) != record:
+    reread = base.decode(path, content)
+    if isinstance(reread, Unreadable) or replace(reread, leaks=record.leaks) != record:
         message = f"Cannot change {origin.path} without disturbing the way it was written."
         raise Refused("cannot_rewrite", message, f"Make the change with `loopx edit {quote(origin.path)}`.")
-    return File(content, again)
+    return File(content, reread)
 
 
 def require_unchanged(base: Snapshot, draft: Draft, since: str) -> None:
-    """`--if-revision`: every record that the draft changes is as it was at that revision."""
+    """For `--if-revision`: raise if a record that the draft changes has changed since that revision."""
     then = base.store.snapshot(base.store.revision(since), keep=False)
     for path in draft.changes:
         if object_at(then, path) != object_at(base, path):

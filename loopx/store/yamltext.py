@@ -27,6 +27,8 @@ _TEXT_GOES_ON = re.compile(r" #[^\s#]|[ \t]+#\d|[ \t]*\n[ \t]+#\d")
 
 
 class BadText(ValueError):
+    """Text that cannot be read as the data that was expected."""
+
     def __init__(self, cause: str, line: int | None = None, field: str | None = None) -> None:
         super().__init__(cause)
         self.line = line
@@ -35,6 +37,10 @@ class BadText(ValueError):
 
 class BadSyntax(BadText):
     """The text is not YAML at all."""
+
+
+class _UnexpectedColon(BadSyntax):
+    """The parser met a colon inside an unquoted item of a flow collection."""
 
 
 class Entry(NamedTuple):
@@ -50,33 +56,48 @@ def parse(text: str) -> tuple[dict[str, Any], dict[str, Entry]]:
     """A mapping as plain data, and where each of its keys is."""
     try:
         return _parse(CParser(text))
-    except BadText as error:
-        if "unexpected ':'" not in str(error):
-            raise
-    # The C parser predates YAML 1.2, which allows a colon inside an unquoted item: [area:api, pr:12].
+    except _UnexpectedColon:
+        # The C parser predates YAML 1.2, which allows a colon inside an unquoted item: [area:api, pr:12].
+        return _parse_in_python(text)
+
+
+def _parse_in_python(text: str) -> tuple[dict[str, Any], dict[str, Entry]]:
     try:
-        return _parse(YAML(typ="base", pure=True).get_constructor_parser(text)[1])
-    except (YAMLError, ValueError, OverflowError) as error:
-        raise error if isinstance(error, BadText) else BadText("invalid YAML: a bad character") from None
+        _constructor, parser = YAML(typ="base", pure=True).get_constructor_parser(text)
+        return _parse(parser)
+    except BadText:
+        raise
+    except (YAMLError, ValueError, OverflowError):
+        raise BadText("invalid YAML: a bad character") from None
 
 
 def _parse(parser: Any) -> tuple[dict[str, Any], dict[str, Entry]]:
     entries: dict[str, Entry] = {}
     try:
-        parser.get_event()
+        parser.get_event()  # the start of the stream
         if isinstance(parser.get_event(), events.StreamEndEvent):
             return {}, entries
         data, _ = _node(parser, parser.get_event(), 0, [], entries)
-        parser.get_event()
-        if not isinstance(after := parser.get_event(), events.StreamEndEvent):
-            raise BadText("a file holds one YAML document", after.start_mark.line + 1)
+        parser.get_event()  # the end of the document
+        following = parser.get_event()
+        if not isinstance(following, events.StreamEndEvent):
+            raise BadText("a file holds one YAML document", following.start_mark.line + 1)
     except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
-        raise BadSyntax(f"invalid YAML: {cause}", mark and mark.line + 1) from None
+        raise _syntax_error(error) from None
     if not isinstance(data, dict):
         raise BadText("expected lines of `key: value`", 1)
     return data, entries
+
+
+def _syntax_error(error: YAMLError) -> BadSyntax:
+    problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
+    mark = getattr(error, "problem_mark", None)
+    line = None
+    if mark:
+        line = mark.line + 1
+    if "unexpected ':'" in problem:  # libyaml's errors have no codes
+        return _UnexpectedColon(f"invalid YAML: {problem}", line)
+    return BadSyntax(f"invalid YAML: {problem}", line)
 
 
 def cut_short_at(text: str, entry: Entry) -> int | None:
@@ -91,14 +112,21 @@ def cut_short_at(text: str, entry: Entry) -> int | None:
 def _node(
     parser: Any, event: Any, depth: int, unquoted_ends: list[int], entries: dict[str, Entry] | None = None
 ) -> tuple[Any, int]:
-    """The value that starts with `event`, and the offset at which its text ends."""
-    kind, end = type(event), event.end_mark.index
+    """Read the value that starts with `event`. Returns it, and the offset at which its text ends.
+
+    The end of each unquoted scalar is added to `unquoted_ends`, and a mapping's keys to `entries`.
+    """
+    kind = type(event)
+    end = event.end_mark.index
     if kind is events.ScalarEvent:
-        if not event.style:
-            unquoted_ends.append(end)
-        if not event.style and event.value in _NULLS:
+        if event.style:
+            return event.value, end
+        unquoted_ends.append(end)
+        if event.value in _NULLS:
             return None, end
-        return (Unquoted(event.value) if not event.style and event.value in _BOOLEANS else event.value), end
+        if event.value in _BOOLEANS:
+            return Unquoted(event.value), end
+        return event.value, end
     line = event.start_mark.line + 1
     if kind is events.AliasEvent:
         raise BadText("YAML aliases are not supported; write the value out", line)
@@ -106,40 +134,52 @@ def _node(
         raise BadText(f"nested deeper than the limit of {MAX_DEPTH}", line)
     items: list[Any] = []
     pairs: dict[str, Any] = {}
-    while not isinstance(inner := parser.get_event(), events.CollectionEndEvent):
-        value, end = _node(parser, inner, depth + 1, unquoted_ends)
+    while True:
+        inner = parser.get_event()
+        if isinstance(inner, events.CollectionEndEvent):
+            break
+        item, end = _node(parser, inner, depth + 1, unquoted_ends)
         if kind is events.SequenceStartEvent:
-            items.append(value)
+            items.append(item)
             continue
-        if not isinstance(value, str) or value in pairs:
-            cause = f"the key {value} appears twice" if isinstance(value, str) else "a key must be text"
-            raise BadText(cause, inner.start_mark.line + 1)
+        mark = inner.start_mark
+        if not isinstance(item, str):
+            raise BadText("a key must be text", mark.line + 1)
+        if item in pairs:
+            raise BadText(f"the key {item} appears twice", mark.line + 1)
         earlier = len(unquoted_ends)
-        pairs[str(value)], end = _node(parser, parser.get_event(), depth + 1, unquoted_ends)
+        pairs[str(item)], end = _node(parser, parser.get_event(), depth + 1, unquoted_ends)
         if entries is not None and not event.flow_style:
-            mark = inner.start_mark
-            entries[value] = Entry(mark.line + 1, mark.index, end, tuple(unquoted_ends[earlier:]))
-    return (
-        items if kind is events.SequenceStartEvent else pairs
-    ), inner.end_mark.index if event.flow_style else end
+            entries[item] = Entry(mark.line + 1, mark.index, end, tuple(unquoted_ends[earlier:]))
+    if event.flow_style:  # it ends at its closing bracket
+        end = inner.end_mark.index
+    if kind is events.SequenceStartEvent:
+        return items, end
+    return pairs, end
 
 
 def dump(data: Mapping[str, Any]) -> str:
+    """A mapping as block-style YAML that every reader takes the same way."""
     out = io.StringIO()
     emitter = CEmitter(out, allow_unicode=True, width=1 << 30)
     opening = events.StreamStartEvent(), events.DocumentStartEvent(explicit=False)
     for event in (*opening, *_events(data), events.DocumentEndEvent(explicit=False), events.StreamEndEvent()):
         emitter.emit(event)
-    text = out.getvalue()
-    return text[:-4] if text.endswith("\n...\n") else text
+    return _without_end_marker(out.getvalue())
+
+
+def _without_end_marker(text: str) -> str:
+    if text.endswith("\n...\n"):
+        return text.removesuffix("...\n")
+    return text
 
 
 def _events(value: Any) -> Iterator[Any]:
     if isinstance(value, Mapping):
         yield events.MappingStartEvent(None, None, True, flow_style=False)
-        for pair in value.items():
-            yield from _events(pair[0])
-            yield from _events(pair[1])
+        for key, item in value.items():
+            yield from _events(key)
+            yield from _events(item)
         yield events.MappingEndEvent()
     elif isinstance(value, list | tuple):
         yield events.SequenceStartEvent(None, None, True, flow_style=False)
@@ -147,39 +187,56 @@ def _events(value: Any) -> Iterator[Any]:
             yield from _events(item)
         yield events.SequenceEndEvent()
     elif isinstance(value, str) and not isinstance(value, Unquoted):
-        style = "'" if _TYPED.match(value) else None
-        if "\n" in value:
-            # A block that keeps trailing blank lines would swallow those that a person adds after it.
-            style = '"' if value.endswith("\n\n") or not value.strip() else "|"
-        if re.search("[\x85\u2028\u2029]", value):
-            style = '"'
-        yield events.ScalarEvent(None, None, (True, True), value, style=style)
+        yield events.ScalarEvent(None, None, (True, True), value, style=_quoting(value))
+    elif value is None:
+        yield events.ScalarEvent(None, None, (True, True), "null")
     else:
-        yield events.ScalarEvent(None, None, (True, True), "null" if value is None else str(value).lower())
+        yield events.ScalarEvent(None, None, (True, True), str(value).lower())
+
+
+def _quoting(text: str) -> str | None:
+    """The scalar style that text needs, or None to leave the choice to the emitter."""
+    if re.search("[\x85\u2028\u2029]", text):  # line breaks to YAML 1.1, but not to 1.2
+        return '"'
+    if "\n" in text:
+        # A block that keeps trailing blank lines would swallow those that a person adds after it.
+        if text.endswith("\n\n") or not text.strip():
+            return '"'
+        return "|"
+    if _TYPED.match(text):
+        return "'"
+    return None
 
 
 def patch(text: str, old: Mapping[str, Any], new: Mapping[str, Any], keep_style: bool) -> str:
-    """Make `text`, which says `old`, say `new`. The lines of every other key stay byte for byte."""
-    text += "" if text.endswith("\n") else "\n"
+    """Change `text`, which holds `old`, to hold `new`. The lines of every other key stay byte for byte."""
+    if not text.endswith("\n"):
+        text += "\n"
     data, entries = parse(text)
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    spelt = {field_name(key): key for key in data}
+    spellings = {field_name(key): key for key in data}
     if not entries or any(entry.start and text[entry.start - 1] != "\n" for entry in entries.values()):
+        # The keys do not start lines, as in JSON, so there are no lines to keep.
         kept = {key: value for key, value in data.items() if field_name(key) not in changed}
-        return dump({**kept, **{key: new[key] for key in changed if key in new}})  # JSON has no lines to keep
-    spans = {key: (entry.start, text.index("\n", entry.end - 1) + 1) for key, entry in entries.items()}
-    last = max(end for _, end in spans.values())
-    while text[last : last + 1] in (" ", "\t"):  # an indented comment stays with the key above it
-        last = text.index("\n", last) + 1
-    edits = [
-        (last, last, "".join(dump({key: new[key]}) for key in changed if key not in spelt and key in new))
-    ]
-    for key in (key for key in changed if key in spelt):
-        start, end = spans[spelt[key]]
-        if not keep_style or text[start:end] == dump({key: old.get(key)}):
-            edits.append((start, end, dump({key: new[key]}) if key in new else ""))
-        else:
-            edits.append((start, end, _restyle(text[start:end], old.get(key), new.get(key))))
+        return dump({**kept, **{key: new[key] for key in changed if key in new}})
+
+    line_ends = {key: text.index("\n", entry.end - 1) + 1 for key, entry in entries.items()}
+    bottom = max(line_ends.values())
+    while text.startswith((" ", "\t"), bottom):  # an indented comment stays with the key above it
+        bottom = text.index("\n", bottom) + 1
+    added = "".join(dump({key: new[key]}) for key in changed if key not in spellings and key in new)
+    edits = [(bottom, bottom, added)]
+    for key in changed:
+        if key not in spellings:
+            continue
+        start = entries[spellings[key]].start
+        end = line_ends[spellings[key]]
+        replacement = ""
+        if keep_style and text[start:end] != dump({key: old.get(key)}):
+            replacement = _restyle(text[start:end], old.get(key), new.get(key))
+        elif key in new:
+            replacement = dump({key: new[key]})
+        edits.append((start, end, replacement))
     for start, end, replacement in sorted(edits, reverse=True):
         text = text[:start] + replacement + text[end:]
     return text
@@ -191,33 +248,43 @@ def _restyle(entry: str, old: Any, new: Any) -> str:
     yaml.preserve_quotes = True
     yaml.width = 1 << 30
     dash = re.search(r"^( *)- ", entry, re.MULTILINE)
-    yaml.indent(sequence=len(dash[1]) + 2 if dash else 2, offset=len(dash[1]) if dash else 0)
+    dash_indent = 0
+    if dash:
+        dash_indent = len(dash[1])
+    yaml.indent(sequence=dash_indent + 2, offset=dash_indent)
     # libyaml takes a tab for a space, and this loader does not.
     document = yaml.load(entry.replace("\t", " "))
     (key,) = document
-    held = document[key]
-    if isinstance(held, list) and isinstance(old, tuple) and len(held) == len(old):
-        kept = [item for item in old if item in (new or ())]
-        if list((new or ())[: len(kept)]) == kept:
-            for index in reversed(range(len(old))):
-                if old[index] not in kept:
-                    del held[index]
-            held.extend(map(_styled, (new or ())[len(kept) :]))
-            new = held
+    items = document[key]
+    if isinstance(items, list) and isinstance(old, tuple) and _edit_in_place(items, old, new or ()):
+        new = items
     document[key] = _styled(new)
     out = io.StringIO()
     yaml.dump(document, out)
-    return out.getvalue().removesuffix("...\n") if out.getvalue().endswith("\n...\n") else out.getvalue()
+    return _without_end_marker(out.getvalue())
+
+
+def _edit_in_place(items: list[Any], old: tuple[Any, ...], new: tuple[Any, ...]) -> bool:
+    """Turn a loaded list from `old` into `new`, if removing and appending items can do that."""
+    kept = [item for item in old if item in new]
+    if len(items) != len(old) or list(new[: len(kept)]) != kept:
+        return False
+    for index in reversed(range(len(old))):
+        if old[index] not in kept:
+            del items[index]
+    items.extend(map(_styled, new[len(kept) :]))
+    return True
 
 
 def _styled(value: Any) -> Any:
-    """ruamel gives new text the old text's style, even where that style cannot hold it."""
+    """Give text a style that can hold it. Otherwise ruamel would reuse the old text's style."""
     if isinstance(value, tuple):
         return list(map(_styled, value))
     if type(value) is not str or (value.isprintable() and value[:1].isalnum() and "?" not in value):
         return value
-    block = "\n" in value and dump({"k": value}).startswith(("k: |\n", "k: |-\n"))
-    return LiteralScalarString(value) if block else DoubleQuotedScalarString(value)
+    if "\n" in value and dump({"k": value}).startswith(("k: |\n", "k: |-\n")):
+        return LiteralScalarString(value)
+    return DoubleQuotedScalarString(value)
 
 
 def field_name(key: str) -> str:
