@@ -19,7 +19,7 @@ ATTEMPTS = 20
 
 
 class Outcome(NamedTuple):
-    """The result of deciding on one snapshot. If `changed`, `revision` is a stored commit that no ref has yet."""
+    """What an attempt decided. If `changed`, `revision` is a stored commit that no ref has yet."""
 
     revision: str | None
     changed: bool
