@@ -129,7 +129,7 @@ class Overlay:
         if self.base:
             files, subfolders = self.base.listing(folder)
         if folder in self._changed_files:
-            names = _with_changes(files, self._changed_files[folder])
+            names = self._merged(files, self._changed_files[folder])
             files = {name: files.get(name, "") for name in names}
         if folder in self._changed_subfolders:
             subfolders = {**dict.fromkeys(self._changed_subfolders[folder], ""), **subfolders}
@@ -140,7 +140,7 @@ class Overlay:
         if self.base:
             records = self.base.records(folder)
         if folder in self._changed_files:
-            return _with_changes(records, self._changed_files[folder])
+            return self._merged(records, self._changed_files[folder])
         return records
 
     def memo(self, folder: str, compute: Callable[[Tree, str], T]) -> T:
@@ -151,6 +151,7 @@ class Overlay:
             results[compute] = compute(self, folder)
         return results[compute]
 
-
-def _with_changes(base: Mapping[str, Any], changes: Mapping[str, Record | None]) -> dict[str, Any]:
-    return {name: value for name, value in {**base, **changes}.items() if value is not None}
+    @staticmethod
+    def _merged(base: Mapping[str, Any], changes: Mapping[str, Record | None]) -> dict[str, Any]:
+        """A folder's entries with changes applied. A change to None removes the entry."""
+        return {name: value for name, value in {**base, **changes}.items() if value is not None}
