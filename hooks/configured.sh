@@ -16,6 +16,7 @@ loopx_check() {
     case $(git config --show-scope core.hooksPath) in command?/dev/null) return 0 ;; esac
     script=$(git rev-parse --git-common-dir)/loopx/config-hooks/@NAME@
     if [ -f "$script" ]; then
+        export LOOPX_HOOK_DISPLACED=1
         exec sh "$script" "$@"
     fi
 }

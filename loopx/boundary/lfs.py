@@ -7,7 +7,7 @@ import re
 
 from loopx.boundary import sources
 from loopx.errors import Unavailable
-from loopx.git import read_text
+from loopx.git import config, read_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Store:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         repo = objects.repo
-        storage = objects.git("config", "--default=lfs", "--get", "lfs.storage").rstrip("\n")
+        storage = config.get(repo, "lfs.storage") or "lfs"
         self._folders = [os.path.join(repo.common_dir, storage, "objects")]
         # A clone made with --reference or --shared borrows LFS objects as it borrows git's.
         own_objects = os.path.join(repo.common_dir, "objects")
@@ -56,7 +56,7 @@ class Store:
 
     def tracks(self, path: str, commit: str | None) -> bool:
         """Whether the path may be under Git LFS, now or in the commit. If not, a pointer is only text."""
-        if self._objects.git("check-attr", "-z", "filter", "--", path).endswith("\0lfs\0"):
+        if self._objects.attribute(path, "filter") == "lfs":
             return True
         if commit is None:
             return False

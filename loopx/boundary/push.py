@@ -7,6 +7,7 @@ from loopx.boundary.objects import Objects
 from loopx.boundary.policy import FILE, Policy
 from loopx.boundary.scan import REF_NAME, Scan, is_state
 from loopx.errors import Refused
+from loopx.git import remotes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,9 +50,7 @@ def scan_unpushed(repo: Repo, tip: str, published: Iterable[str], allowed: Colle
 
 def new_commits(objects: Objects, tips: Iterable[str], published: Iterable[str]) -> list[str]:
     """The commits that `tips` reach and `published` do not, oldest first."""
-    # Ids go by stdin, since a mirror push can name more than a command line holds.
-    lines = [*tips, *(f"^{oid}" for oid in published)]
-    return objects.git("rev-list", "--reverse", "--stdin", stdin=lines).split()
+    return objects.commit_ids("--reverse", revisions=[*tips, *(f"^{oid}" for oid in published)])
 
 
 def scan_updates(scan: Scan, updates: Sequence[Update], published: Sequence[str]) -> None:
@@ -126,15 +125,11 @@ def _require_declared(repo: Repo, remote: str, url: str, what: str) -> None:
     raise Refused("undeclared_remote", message, f"Push your code branches by name. {share}")
 
 
-def _urls(repo: Repo, remote: str, *options: str) -> list[str]:
-    return repo.run("remote", "get-url", *options, "--", remote, check=False).stdout.decode().splitlines()
-
-
 def _tracked_by(repo: Repo, remote: str, url: str, updates: Sequence[Update]) -> list[str]:
     """The ids that this remote's tracking refs show it to have, as far as they can be believed."""
-    push_urls = _urls(repo, remote, "--push", "--all")
+    push_urls = remotes.push_urls(repo, remote)
     # A bare URL has no tracking refs, and those of a remote with several URLs speak only for the first.
-    if not push_urls or (len(push_urls) > 1 and [url] != _urls(repo, remote)):
+    if not push_urls or (len(push_urls) > 1 and url != remotes.fetch_url(repo, remote)):
         return []
     prefix = f"refs/remotes/{remote}/"
     # The state's tracking refs are not trusted, because they survive a purge and a change of URL.

@@ -103,7 +103,7 @@ class Scan:
             self.changes([sources.between(self.objects, None, "HEAD")])
             return
         state = is_state(self.objects, "")
-        for path, blob in sources.tracked(self.objects).items():
+        for path, blob in self.objects.tracked().items():
             if state or not self.policy.skips(path):
                 data = sources.read_file(os.path.join(repo.root, path), path)
                 if data is None and blob:
@@ -132,15 +132,15 @@ class Scan:
 
     def revisions(self, *revisions: str) -> None:
         """Scan the commits that `git rev-list` gives for these arguments."""
-        self.commits(self.objects.git("rev-list", "--reverse", *revisions, "--").split())
+        self.commits(self.objects.commit_ids("--reverse", *revisions))
 
     def history(self) -> None:
         """Scan everything that a ref reaches, except the stash and LoopX's private refs."""
         self._clean = CleanVersions()
         self.revisions("--exclude=refs/stash", "--exclude=refs/loopx/*", "--all")
-        for row in self.objects.git("for-each-ref", "--format=%(objecttype) %(objectname)").splitlines():
-            if not row.startswith("commit"):
-                self.peel(row.split()[1])
+        for oid, kind in self.objects.ref_targets().items():
+            if kind != "commit":
+                self.peel(oid)
 
     def peel(self, oid: str) -> str | None:
         """Scan a tag, tree or blob. Returns the id of what its tags lead to, or None if that is missing."""

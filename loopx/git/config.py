@@ -40,3 +40,29 @@ def remove(repo: Repo, key: str, value: str) -> None:
     """Remove a value from a key in the clone's own config file, if it is there."""
     if value in get_all(repo, key, "--local"):
         repo.git("config", "--local", "--fixed-value", "--unset-all", key, value)
+
+
+def origins(repo: Repo) -> list[tuple[str, str]]:
+    """Each key that is set, after where it is set, such as `file:.git/config`."""
+    fields = repo.git("config", "--list", "--name-only", "--show-origin", "-z").split("\0")
+    return list(zip(fields[0::2], fields[1::2], strict=False))
+
+
+def editor(repo: Repo) -> str:
+    """The shell command that git would edit a message with."""
+    return repo.git("var", "GIT_EDITOR")
+
+
+def strip_comments(repo: Repo, message: str) -> str:
+    """A commit message without the lines that the config marks as comments."""
+    return repo.git("stripspace", "--strip-comments", stdin=os.fsencode(message))
+
+
+def hooks_folder(repo: Repo) -> str:
+    """Where git looks for hooks."""
+    return os.path.join(repo.root, repo.git("rev-parse", "--git-path", "hooks"))
+
+
+def hook_names(repo: Repo, event: str) -> list[str]:
+    """The config-based hooks that are enabled for an event. Git before 2.54 has none."""
+    return os.fsdecode(repo.run("hook", "list", event, check=False).stdout).splitlines()

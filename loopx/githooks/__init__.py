@@ -1,4 +1,4 @@
-"""The door that git's hooks come in by: `loopx-hook NAME [ARG...]`.
+"""The entry point of git's hooks: `loopx-hook NAME [ARG...]`.
 
 Every commit waits for this, so nothing here loads typer, pygit2, dataclasses or typing unless state needs it.
 """
@@ -35,20 +35,46 @@ def main() -> None:
 
 
 def run(argv: list[str]) -> int:
+    """Run one hook and return its exit code."""
     name, *args = argv or [""]
     if name not in HOOKS:
         say(f"usage: loopx-hook {'|'.join(HOOKS)} [ARG...]", "Git runs this. See `loopx hooks install`.")
         return UsageError.exit_code
-    if token := os.environ.get("LOOPX_HOOK_PROBE"):
+    token = os.environ.get("LOOPX_HOOK_PROBE")
+    if token:
         # `hooks status` asks whether we are reached. It fails, so that it is no way past the check.
         say(f"loopx: reached {name} {token}")
         return 1
+    code = _check(name, args)
+    if code and name == "pre-push" and os.environ.get("LOOPX_HOOK_DISPLACED"):
+        _take_back_hooks_folder()
+    return code
+
+
+def _take_back_hooks_folder() -> None:
+    """Git runs the hooks folder even after a config-based hook has refused a push.
+
+    Git LFS's hook there would upload the push's content, so our script goes back in front of it first.
+    """
+    from contextlib import suppress
+
+    from loopx.githooks.install import upkeep
+
+    with suppress(LoopxError, OSError):
+        for notice in upkeep.ensure_installed(Repo.require()):
+            say(f"loopx: {notice}")
+
+
+def _check(name: str, args: list[str]) -> int:
     from loopx.boundary.objects import Objects
+    from loopx.git import diffs
 
     module, function, act = HOOKS[name]
-    check = getattr(__import__(f"{__name__}.{module}", fromlist=[function]), function)
     try:
         with Objects(Repo.require()) as objects:
+            if name == "pre-commit":
+                diffs.start_staged(objects)
+            check = getattr(__import__(f"{__name__}.{module}", fromlist=[function]), function)
             findings = check(objects, args)
     except LoopxError as error:
         _explain(act, error.message, error.hint)
@@ -82,8 +108,8 @@ def _explain(act: str, message: str, hint: str) -> None:
     terms = []
     with suppress(LoopxError, OSError):
         terms = load_terms(Repo.find())
-    said = Scanner(terms).redact(f"loopx: {act} stopped. {message}\n{hint}")
-    say(*map(printable, said.split("\n")))
+    text = Scanner(terms).redact(f"loopx: {act} stopped. {message}\n{hint}")
+    say(*map(printable, text.split("\n")))
 
 
 def say(*lines: str) -> None:

@@ -19,6 +19,7 @@ SCISSORS = " ------------------------ >8 ------------------------\n"
 
 
 def pre_commit(objects: Objects, _: list[str]) -> list[Finding]:
+    """Scan what is staged, and check the records of a commit made by hand on the state branch."""
     staged = sources.staged(objects)
     scan = Scan(objects, allowed_in_state=lambda: state.allowed(objects))
     scan.changes([staged])
@@ -31,7 +32,8 @@ def pre_commit(objects: Objects, _: list[str]) -> list[Finding]:
 
 def files(objects: Objects, paths: list[str]) -> list[Finding]:
     """Scan the files that the pre-commit framework names: the staged ones, or all under `--all-files`."""
-    staged, named = sources.staged(objects), set(paths)
+    staged = sources.staged(objects)
+    named = set(paths)
     staged.changes = [change for change in staged.changes if change.deleted or change.path in named]
     scan = Scan(objects)
     scan.changes([staged])
@@ -40,6 +42,7 @@ def files(objects: Objects, paths: list[str]) -> list[Finding]:
 
 
 def commit_msg(objects: Objects, args: list[str]) -> list[Finding]:
+    """Scan the commit message."""
     if len(args) != 1:
         raise UsageError("usage", "commit-msg takes one argument.", "Pass it the message file that git gave.")
     with open(args[0], "rb") as file:
@@ -53,11 +56,13 @@ def commit_msg(objects: Objects, args: list[str]) -> list[Finding]:
 
 def _as_committed(repo: Repo, text: str) -> str:
     """The message as git will store it. Git drops comments and the diff only if an editor was used."""
-    cleanup = repo.run("config", "commit.cleanup", check=False).stdout.decode().strip() or "default"
+    from loopx.git import config
+
+    cleanup = config.get(repo, "commit.cleanup") or "default"
     # Git sets GIT_EDITOR to `:` for a hook when it opens no editor.
     edited = os.environ.get("GIT_EDITOR") != ":"
     if edited and SCISSORS in text:
         text = text.partition(SCISSORS)[0].rpartition("\n")[0]
     if cleanup == "strip" or (edited and cleanup == "default"):
-        return repo.git("stripspace", "--strip-comments", stdin=os.fsencode(text))
+        return config.strip_comments(repo, text)
     return text

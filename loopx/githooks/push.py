@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def pre_push(objects: Objects, args: list[str]) -> list[Finding]:
+    """Scan what the push would publish, and keep state from any remote but the declared one."""
     if not args and "PRE_COMMIT" in os.environ:
         args, updates = _from_framework(objects)
     elif len(args) == 2:
@@ -47,11 +48,12 @@ def _shared_state(objects: Objects, url: str, updates: list[Update]) -> list[str
     It is fetched, since git names only the refs that it will move. Ancestry decides, not the scanner:
     what a person purged may be nothing that this clone's rules would find.
     """
-    from loopx.sharing import remote, transport
+    from loopx.git import refs, transport
+    from loopx.sharing import remote
 
     scratch = f"refs/loopx/asked-{os.getpid()}"
     tip = transport.fetch(objects.repo, url, STATE_REF, into=scratch)
-    objects.git("update-ref", "-d", scratch)
+    refs.force(objects.repo, scratch, None)
     shared = []
     if tip:
         shared.append(tip)
@@ -61,7 +63,7 @@ def _shared_state(objects: Objects, url: str, updates: list[Update]) -> list[str
     if last_seen and objects.get(last_seen):
         dropped.update(new_commits(objects, [last_seen], shared))
     if tip:
-        roots = objects.git("rev-list", "--max-parents=0", "--stdin", stdin=[*tips, f"^{tip}"]).split()
+        roots = objects.commit_ids("--max-parents=0", revisions=[*tips, f"^{tip}"])
         purge = [update.new for update in updates if update.ref == STATE_REF]  # one commit, with no history
         dropped |= {root for root in roots if root not in purge and is_state(objects, root)}
     if dropped and not dropped.isdisjoint(new_commits(objects, tips, shared)):
@@ -79,11 +81,12 @@ def _from_framework(objects: Objects) -> tuple[list[str], list[Update]]:
         os.environ.get(f"PRE_COMMIT_{key}", "")
         for key in ("REMOTE_NAME", "REMOTE_URL", "REMOTE_BRANCH", "LOCAL_BRANCH", "FROM_REF", "TO_REF")
     )
-    tip = objects.git("rev-parse", "--verify", "--end-of-options", new or source or "HEAD").strip()
+    tip = objects.resolve(new or source or "HEAD")
     return [name, url], [Update(ref, old, tip)]
 
 
 def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
+    """On a server, scan what a push brings, and check its changes to the state branch."""
     updates = [Update(ref, old, new) for old, new, ref in _rows(3)]
     # Exceptions for code come from commits already accepted, so a push cannot loosen its own check.
     policy = Policy.load(objects.repo)
@@ -96,7 +99,7 @@ def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
     scan = Scan(objects, policy, lambda: state.allowed(objects, _state_tips(updates)))
     # LFS content goes to its own server, before this hook runs, and so is seldom here to be read.
     scan.requires_lfs_content = False
-    scan_updates(scan, updates, objects.git("for-each-ref", "--format=%(objectname)").split())
+    scan_updates(scan, updates, list(objects.ref_targets()))
     if not scan.findings:
         for update in updates:
             if update.ref == STATE_REF:
@@ -106,14 +109,15 @@ def pre_receive(objects: Objects, _: list[str]) -> list[Finding]:
 
 def _read_policy(objects: Objects, revision: str, policy: Policy) -> None:
     """Add the directives of the revision's policy file, if it has one."""
-    found = objects.get(f"{revision}:{FILE}")
-    if found:
-        policy.read(found[2], FILE)
+    policy_file = objects.get(f"{revision}:{FILE}")
+    if policy_file:
+        _oid, _kind, content = policy_file
+        policy.read(content, FILE)
 
 
 def _check_state_push(objects: Objects, old: str | None, new: str | None) -> None:
     """Everything that a server demands of a change to the state branch."""
-    if new is None or (old and objects.git("rev-list", "-1", old, f"^{new}", "--")):
+    if new is None or (old and not objects.is_ancestor(old, new)):
         raise Refused(
             "state_rewritten",
             f"This push would delete or rewrite {STATE_BRANCH}, and lose writes that others rely on.",

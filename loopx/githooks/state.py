@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 
 from loopx import local
 from loopx.boundary.scan import is_state
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from loopx.boundary.objects import Objects
     from loopx.boundary.sources import Commit
 
-PROJECT = "loopx.yaml"
+PROJECT = "loopx.yaml"  # as in `model.layout`, which is too slow for every commit to import
 TREE_ENTRY = rb"(?s)\d+ ([^\0]+)\0.{20}"
 
 
@@ -31,9 +30,16 @@ def allowed(objects: Objects, tips: Iterable[str] = ()) -> set[str]:
     from loopx.model.project import Project
     from loopx.store import codec
 
-    files = (objects.get(f"{tip}:{PROJECT}") for tip in (STATE_REF, *tips))
-    projects = (codec.decode(PROJECT, found[2]) for found in files if found)
-    return {each["fingerprint"] for p in projects if isinstance(p, Project) for each in p.allowed_findings}
+    fingerprints: set[str] = set()
+    for tip in (STATE_REF, *tips):
+        file = objects.get(f"{tip}:{PROJECT}")
+        if file is None:
+            continue
+        _oid, _kind, content = file
+        project = codec.decode(PROJECT, content)
+        if isinstance(project, Project):
+            fingerprints.update(finding["fingerprint"] for finding in project.allowed_findings)
+    return fingerprints
 
 
 def checked_out(objects: Objects) -> bool:
@@ -59,7 +65,9 @@ def validate(objects: Objects, commit: Commit, staged: bool = False) -> None:
         raise Refused("unreadable_record", message, hint)
     # A push may carry such text from long ago, and refusing it would stop every later write.
     if staged:
-        cuts = [describe_cut(each.path, *cut) for each in records if each for cut in each.cut_short]
+        cuts = [
+            describe_cut(record.path, *cut) for record in filter(None, records) for cut in record.cut_short
+        ]
         if cuts:
             raise Refused("text_cut_short", _listed("Part of what you wrote would be lost:", cuts), CUT_HINT)
 
@@ -75,12 +83,15 @@ def mention_gates(objects: Objects) -> None:
     """One line if a gate waits for the user. Nothing that goes wrong here stops git."""
     try:
         tip = objects.repo.ref(STATE_REF)
-        count = _open_gates(objects, tip) if tip else 0
+        if tip is None:
+            return
+        count = _open_gates(objects, tip)
     except (LoopxError, OSError):
         return
-    if count:
-        waiting = "1 gate is" if count == 1 else f"{count} gates are"
-        say(f"loopx: {waiting} waiting for you. See `loopx gate list`.")
+    if count == 1:
+        say("loopx: 1 gate is waiting for you. See `loopx gate list`.")
+    elif count:
+        say(f"loopx: {count} gates are waiting for you. See `loopx gate list`.")
 
 
 def _open_gates(objects: Objects, tip: str) -> int:
@@ -91,6 +102,8 @@ def _open_gates(objects: Objects, tip: str) -> int:
         return int(known)
     if not _has_gate_files(objects, tip):
         return 0
+    from contextlib import suppress
+
     from loopx.store.store import Store
 
     store = Store(objects.repo)
@@ -104,8 +117,16 @@ def _open_gates(objects: Objects, tip: str) -> int:
 
 
 def _has_gate_files(objects: Objects, tip: str) -> bool:
-    """This look spares a project with no gates the store. An archived one reopens if its work is reworded."""
+    """A quick look that spares a project with no gates from loading the store.
+
+    Archived gates count, since one reopens if its work is reworded.
+    """
     goals = objects.get(f"{tip}:goals")
-    names = (os.fsdecode(name) for name in re.findall(TREE_ENTRY, goals[2])) if goals else ()
-    folders = (f"{name}/{top}" for name in names if name.isprintable() for top in ("gates", "archive/gates"))
-    return any(objects.get(f"{tip}:goals/{folder}") for folder in folders)
+    if goals is None:
+        return False
+    _oid, _kind, tree = goals
+    for goal_id in map(os.fsdecode, re.findall(TREE_ENTRY, tree)):
+        folders = (f"goals/{goal_id}/gates", f"goals/{goal_id}/archive/gates")
+        if goal_id.isprintable() and any(objects.get(f"{tip}:{folder}") for folder in folders):
+            return True
+    return False

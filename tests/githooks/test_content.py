@@ -54,6 +54,25 @@ def test_a_stopped_push_uploads_no_lfs_content(lfs):
     assert uploaded == ["name,value\n"]
 
 
+@pytest.mark.parametrize("earlier_hook", [None, "#!/bin/sh\necho lint\n"])
+def test_a_stopped_push_uploads_nothing_after_lfs_overwrites_our_hook(lfs, earlier_hook):
+    if "loopx-pre-push" not in lfs.run("git", "hook", "list", "pre-push").stdout:
+        pytest.skip("this git has no config-based hooks")
+    server = lfs.remote("origin")
+    lfs.git("remote", "set-url", "origin", server.path.as_uri())
+    if earlier_hook:
+        lfs.write(".git/hooks/pre-push.before-loopx", earlier_hook, 0o755)
+    lfs.plant("clean.csv", "name,value\n")
+    lfs.git("lfs", "update", "--force")
+    lfs.git("push", "-q", "origin", "main")
+    lfs.plant("data.csv", ROWS)
+    for _ in range(2):
+        assert "data.csv:2" in lfs.stopped("push", "origin", "main")
+        lfs.git("lfs", "update", "--force")
+    uploaded = [path.read_text() for path in (server.path / "lfs/objects").rglob("*") if path.is_file()]
+    assert uploaded == ["name,value\n"]
+
+
 def test_only_a_new_finding_in_lfs_content_stops_a_commit(lfs):
     lfs.git("config", "lfs.storage", "elsewhere")
     lfs.plant("data.csv", ROWS)

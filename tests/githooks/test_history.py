@@ -3,7 +3,6 @@
 import base64
 import random
 
-from loopx.boundary import sources
 from loopx.boundary.edits import MARGIN, CleanVersions
 from loopx.boundary.engine import Scanner
 from loopx.boundary.objects import Objects
@@ -32,7 +31,7 @@ def test_the_edited_part_holds_the_edit_and_its_margin():
 
 
 def test_history_reports_each_leak_once_at_the_commit_that_brought_it(plain, monkeypatch):
-    monkeypatch.setattr(sources, "COMMITS_AT_ONCE", 7)
+    monkeypatch.setattr("loopx.git.diffs.COMMITS_AT_ONCE", 7)
     rng, scanner = random.Random(2), Scanner()
     files = {name: filler(rng, 40) for name in ("a.txt", "b c.txt", ":d")}
     stream, expected = "", []

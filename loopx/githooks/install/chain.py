@@ -30,7 +30,7 @@ def is_possible(folder: Path, name: str) -> bool:
         return True
     if found == "lefthook":  # it rewrites its folder whenever its config changes
         return False
-    if os.path.lexists(folder / (name + BEFORE)):
+    if os.path.lexists(folder / (name + BEFORE)) and not _is_from_lfs(path):
         return False
     if any(owner(moved) == "loopx" for moved in folder.glob(f"{name}.*")):
         # The hook may call our script under its new name, and the two would call each other for ever.
@@ -41,8 +41,17 @@ def is_possible(folder: Path, name: str) -> bool:
 def install(folder: Path, name: str) -> bool:
     path = script_path(folder, name)
     if owner(path) not in (None, "loopx"):
-        path.rename(folder / (name + BEFORE))
+        earlier = folder / (name + BEFORE)
+        if os.path.lexists(earlier) and scripts.read(earlier) != scripts.read(path):
+            scripts.set_aside(earlier)
+        path.replace(earlier)
     return scripts.write(path, scripts.render("installed.sh", name))
+
+
+def _is_from_lfs(path: Path) -> bool:
+    """Whether Git LFS wrote this hook. `git lfs update --force` means it to replace the earlier one."""
+    text = scripts.read(path)
+    return text.endswith(b'\ngit lfs pre-push "$@"\n') and BEFORE.encode() not in text
 
 
 def uninstall(folder: Path, name: str) -> bool:

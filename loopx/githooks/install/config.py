@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from loopx import local
-from loopx.git import Repo
+from loopx.git import Repo, config
 from loopx.githooks.install import forward, scripts
 
 INCLUDE = "loopx/hooks.config"
@@ -21,8 +21,7 @@ def script_path(repo: Repo, name: str) -> Path:
 
 def runs_our_hook(repo: Repo, name: str) -> bool:
     """Whether this git has config-based hooks, and ours is among those enabled."""
-    listed = repo.run("hook", "list", name, check=False).stdout
-    return f"loopx-{name}" in os.fsdecode(listed).splitlines()
+    return f"loopx-{name}" in config.hook_names(repo, name)
 
 
 def install(repo: Repo, *, forwarding: bool) -> bool:
@@ -49,7 +48,7 @@ def install(repo: Repo, *, forwarding: bool) -> bool:
     changed |= scripts.write(Path(repo.common_dir, INCLUDE), text, executable=False)
 
     if not _is_included(repo):
-        repo.git("config", "--local", "--add", "include.path", INCLUDE)
+        config.add(repo, "include.path", INCLUDE)
         changed = True
     return changed
 
@@ -57,7 +56,7 @@ def install(repo: Repo, *, forwarding: bool) -> bool:
 def uninstall(repo: Repo) -> bool:
     changed = _is_included(repo)
     if changed:
-        repo.git("config", "--local", "--fixed-value", "--unset-all", "include.path", INCLUDE)
+        config.remove(repo, "include.path", INCLUDE)
     changed |= scripts.remove(Path(repo.common_dir, INCLUDE))
     changed |= scripts.remove(Path(local.clone_path(repo, WORKTREE_FILE)))
     changed |= scripts.remove_folder(Path(local.clone_path(repo, "config-hooks")))
@@ -72,8 +71,7 @@ def deciding_files(repo: Repo) -> list[str]:
         os.path.join(user_folder, "git", "config"),
         os.path.join(repo.git_dir, "config.worktree"),
     ]
-    fields = repo.git("config", "--list", "--name-only", "--show-origin", "-z").split("\0")
-    for origin, key in zip(fields[0::2], fields[1::2], strict=False):
+    for origin, key in config.origins(repo):
         if origin.startswith("file:"):
             files.append(os.path.join(repo.root, origin.removeprefix("file:")))
         if key.startswith("includeif.onbranch:"):
@@ -82,8 +80,7 @@ def deciding_files(repo: Repo) -> list[str]:
 
 
 def _is_included(repo: Repo) -> bool:
-    found = repo.run("config", "--local", "--get-all", "include.path", check=False).stdout
-    return INCLUDE.encode() in found.splitlines()
+    return INCLUDE in config.get_all(repo, "include.path", "--local")
 
 
 def _hook_section(name: str) -> str:

@@ -4,11 +4,10 @@
 value up when it runs, which lets husky or the user change it later.
 """
 
-import os
 from pathlib import Path
 
 from loopx import local
-from loopx.git import Repo
+from loopx.git import Repo, config
 from loopx.githooks.install import scripts
 from loopx.githooks.install.scripts import BEFORE, owner
 
@@ -44,8 +43,8 @@ def our_folder(repo: Repo) -> Path:
 
 def their_folder(repo: Repo) -> Path:
     """The hooks folder that git would use without us. `hooks/forward.sh` finds it the same way."""
-    values = repo.run("config", "--type=path", "--get-all", "core.hooksPath", check=False).stdout
-    paths = [path for path in os.fsdecode(values).splitlines() if not path.endswith("/loopx/hooks")]
+    values = config.get_all(repo, "core.hooksPath", "--type=path")
+    paths = [path for path in values if not path.endswith("/loopx/hooks")]
     if paths and paths[-1]:
         return Path(repo.root, paths[-1])
     return scripts.default_folder(repo)
@@ -77,19 +76,11 @@ def move_others_out(repo: Repo, theirs: Path) -> bool:
             continue
         destination.parent.mkdir(exist_ok=True)
         if owner(destination) not in (None, "loopx", "lefthook"):
-            _set_aside(destination)
+            scripts.set_aside(destination)
         hook.replace(destination)
         scripts.remove(ours / f"{name}.old")
         changed = True
     return changed
-
-
-def _set_aside(hook: Path) -> None:
-    """Keep a replaced hook under a name that is free."""
-    kept = hook
-    while os.path.lexists(kept):
-        kept = kept.with_name(f"{kept.name}.old")
-    hook.rename(kept)
 
 
 def install(repo: Repo, theirs: Path) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from loopx import local
 from loopx.git import Repo
+from loopx.git import config as git_config
 from loopx.githooks.install import scripts
 
 RC_LINE = b"""rc: '"$(git rev-parse --git-common-dir)/loopx/lefthook.rc"' # added by LoopX\n"""
@@ -69,7 +70,7 @@ def remove_jobs(repo: Repo) -> bool:
     redirect = Path(local.clone_path(repo, "lefthook.config"))
     if redirect.exists():
         key = "includeIf.onbranch:loopx/**.path"
-        repo.run("config", "--local", "--fixed-value", "--unset", key, "loopx/lefthook.config", check=False)
+        git_config.remove(repo, key, "loopx/lefthook.config")
         scripts.remove(redirect)
     return scripts.remove_folder(jobs_folder(repo))
 
@@ -102,7 +103,7 @@ def _can_add_rc(repo: Repo, config: Path) -> bool:
 
 
 def _is_tracked(repo: Repo, path: Path) -> bool:
-    return bool(repo.git("ls-files", "--", str(path)))
+    return repo.tracks(str(path))
 
 
 def _exclude_file(repo: Repo) -> Path:

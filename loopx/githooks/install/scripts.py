@@ -8,7 +8,7 @@ from typing import Literal
 
 import loopx
 from loopx import assets, local
-from loopx.git import Repo
+from loopx.git import Repo, config
 
 CLIENT_HOOKS = ("pre-commit", "commit-msg", "pre-push")
 SERVER_HOOKS = ("pre-receive",)
@@ -37,7 +37,7 @@ def default_folder(repo: Repo) -> Path:
 
 def active_folder(repo: Repo) -> Path:
     """Where git looks for hooks now."""
-    return Path(repo.root, repo.git("rev-parse", "--git-path", "hooks")).resolve()
+    return Path(config.hooks_folder(repo)).resolve()
 
 
 def display_path(repo: Repo, path: Path) -> str:
@@ -83,6 +83,14 @@ def write(path: Path, text: str, *, executable: bool = True) -> bool:
         return False
     local.write(str(path), text, 0o755 if executable else 0o644)
     return True
+
+
+def set_aside(hook: Path) -> None:
+    """Keep a replaced hook under a name that is free."""
+    kept = hook
+    while os.path.lexists(kept):
+        kept = kept.with_name(f"{kept.name}.old")
+    hook.rename(kept)
 
 
 def remove(path: Path) -> bool:
