@@ -83,7 +83,8 @@ def _waits(facts: Eligibility, todo: Todo, limit: str) -> Iterator[Ahead]:
     if todo.claimed_by and active > limit:
         message = _message(f"{todo.claimed_by}'s claim on {todo.todo_id}", active, "it cannot go stale")
         yield Ahead(message, f"loopx todo release {todo.todo_id}", todo.path)
-    if todo.cadence and todo.next_due_at:
+    # Only a poll sets the next look from a clock. Before the first one, somebody chose the date.
+    if todo.cadence and todo.next_due_at and todo.result_hash:
         latest_look = times.stamp(facts.context.now + TOLERANCE + times.span(todo.cadence))
         if todo.next_due_at > latest_look:
             # A cadence that was shortened since the last look has the same effect, with no clock at fault.

@@ -78,3 +78,11 @@ def test_other_times_are_named_and_can_be_edited(goal, monkeypatch, what):
     goal.ok("check", "--base", base, "--head", "loopx/state")
     latest = goal.ok("refresh-state")["run"]["run_id"]
     assert goal.ok("history")["runs"][0]["run_id"] == latest
+
+
+def test_a_first_look_that_a_person_scheduled_is_no_fault(goal, monkeypatch):
+    monitor = goal.add("Watch", "--cadence", "1h")
+    monkeypatch.setenv("GIT_EDITOR", "echo 'next_due_at: 2999-01-01' >>")
+    goal.ok("edit", monitor)
+    assert goal.ok("todo", "show", monitor)["todo"]["next_due_at"].startswith("2999")
+    assert named(goal) == []
