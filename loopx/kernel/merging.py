@@ -11,14 +11,19 @@ from loopx.model.record import Record
 from loopx.model.scopes import included
 from loopx.model.todo import CLOSED, Lease, Note, Todo
 
+Side = Literal["ours", "theirs"]
+Values = Mapping[str, Any]  # a record's fields, by name
+
 
 class Clash(NamedTuple):
+    """A field that the two sides changed in different ways. A `Conflict` is the stored form."""
+
     field: str
     ours: Any
     theirs: Any
-    stands: Literal["ours", "theirs"] = "theirs"
-    ours_with: Mapping[str, Any] | None = None
-    theirs_with: Mapping[str, Any] | None = None
+    stands: Side = "theirs"  # whose value the record has until a person chooses
+    ours_with: Values | None = None  # the fields that go with the value, such as a status's reason
+    theirs_with: Values | None = None
     cause: str | None = None
     goes_on: bool = False  # the work is not held, whatever the field
 
@@ -26,66 +31,86 @@ class Clash(NamedTuple):
 def merge_records(
     base: Record | None, ours: Record, theirs: Record, prevailing: str = "done"
 ) -> tuple[Record, list[Clash]]:
-    """With no `base`, both sides made the record, and only an unset field gives way.
+    """Merge two versions of a record, and return the result with the fields that clash.
 
-    If they closed a todo in different ways, the `prevailing` status stands until a person chooses.
+    With no `base`, both sides created the record, and only an unset field gives way. If they closed a
+    todo in different ways, the `prevailing` status stands until a person chooses.
     """
-    if isinstance(theirs, Lease | Receipt):  # the remote granted the one, and answered with the other
+    if isinstance(theirs, Lease | Receipt):
+        # The remote granted that lease, or gave that answer, so ours never took effect.
         return theirs, []
     if isinstance(ours, Observation) and isinstance(theirs, Observation):
-        return max(theirs, ours, key=lambda each: each.observed_at or ""), []
-    was, mine, other = base.values() if base else {}, ours.values(), theirs.values()
-    values, clashes = _status(was, ours, theirs, prevailing)
+        return max(theirs, ours, key=lambda observation: observation.observed_at or ""), []
+
+    base_values: Values = {}
+    if base:
+        base_values = base.values()
+    values, clashes = _merge_status(base_values, ours, theirs, prevailing)
     for name in {**theirs.written(), **ours.written()}:
-        if name not in values:
-            values[name], clash = _field(name, theirs.policy(name), was.get(name), mine[name], other[name])
-            clashes += [clash] if clash else []
+        if name in values:
+            continue
+        values[name], clash = merge_field(
+            name, theirs.policy(name), base_values.get(name), getattr(ours, name), getattr(theirs, name)
+        )
+        if clash:
+            clashes.append(clash)
+
     merged = replace(theirs, **values, found_at=None)
-    if isinstance(merged, Todo):
-        merged = _tidy_todo(merged, was, mine, other, clashes)
-        overruled = other["status"] in CLOSED and other["status"] not in (merged.status, was.get("status"))
-        if merged.closed and overruled:
-            # Other clones take a closed todo's new status only along with a recorded reopening.
-            merged = replace(merged, reopened_at=reopening_time(other))
-    return (replace(merged, found_at=theirs.path) if theirs.found_at else merged), clashes
+    if isinstance(merged, Todo) and isinstance(ours, Todo) and isinstance(theirs, Todo):
+        merged = _finish_todo(merged, base_values, ours, theirs, clashes)
+    if theirs.found_at:
+        merged = replace(merged, found_at=theirs.path)
+    return merged, clashes
 
 
-def reopening_time(closed: Mapping[str, Any]) -> str:
-    """A merge reads no clock, so that every clone makes the same one. It dates a reopening by the closing."""
+def reopening_time(closed: Values) -> str:
+    """The time to give a reopening that a merge makes: that of the closing.
+
+    A merge reads no clock, so that every clone gets the same result.
+    """
     return str(closed["closed_at"] or closed["updated_at"] or closed["created_at"] or "1970-01-01T00:00:00Z")
 
 
-def _field(name: str, policy: Policy, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | None]:
+def merge_field(name: str, policy: Policy, base: Any, ours: Any, theirs: Any) -> tuple[Any, Clash | None]:
+    """Merge one field. If both sides changed it, its policy decides; in a clash, their value is returned."""
     if ours in (theirs, base):
         return theirs, None
     if theirs == base:
         return ours, None
     if policy.merge == "greatest":
-        return max(each for each in (ours, theirs) if each is not None), None
-    if policy.merge == "false_wins":
-        return (ours if ours is False else theirs), None
-    if policy.merge == "theirs":
+        return max(value for value in (ours, theirs) if value is not None), None
+    if policy.merge == "false_wins" and ours is False:
+        return ours, None
+    if policy.merge in ("false_wins", "theirs"):
         return theirs, None
     if not isinstance(theirs, tuple):
         return theirs, Clash(name, ours, theirs)
+
     items = merge_lists(base or (), ours, theirs)
-    # A scope that includes nothing means every file.
+    # A scope that includes nothing means every file, which neither side asked for.
     if policy.merge == "union_of_scopes" and included(ours) and included(theirs) and not included(items):
         return theirs, Clash(name, ours, theirs)
-    if key := policy.item_key:
-        mine, other = (_one_each(items, side, key) for side in (ours, theirs))
-        return other, Clash(name, mine, other) if mine != other else None
-    return items, None
+    if not policy.item_key:
+        return items, None
+    our_items = _one_for_each_key(items, policy.item_key, preferred=ours)
+    their_items = _one_for_each_key(items, policy.item_key, preferred=theirs)
+    if our_items != their_items:
+        return their_items, Clash(name, our_items, their_items)
+    return their_items, None
 
 
 def merge_lists(base: tuple[Any, ...], ours: tuple[Any, ...], theirs: tuple[Any, ...]) -> tuple[Any, ...]:
-    """As sets: their items, less those that we removed, then those that we added."""
-    had, mine, other = ({*map(repr, each)} for each in (base, ours, theirs))
-    kept = (item for item in theirs if repr(item) in mine or repr(item) not in had)
-    return (*kept, *(item for item in ours if repr(item) not in had and repr(item) not in other))
+    """Merge as sets: their items, less those that we removed, then those that we added."""
+    # Items may be mappings, which cannot be hashed.
+    in_base = set(map(repr, base))
+    in_ours = set(map(repr, ours))
+    removed = in_base - in_ours
+    added = in_ours - in_base - set(map(repr, theirs))
+    kept = [item for item in theirs if repr(item) not in removed]
+    return (*kept, *(item for item in ours if repr(item) in added))
 
 
-def _one_each(items: tuple[Any, ...], preferred: tuple[Any, ...], key: str) -> tuple[Any, ...]:
+def _one_for_each_key(items: tuple[Any, ...], key: str, preferred: tuple[Any, ...]) -> tuple[Any, ...]:
     chosen: dict[str, Any] = {}
     for item in items:
         if item[key] not in chosen or item in preferred:
@@ -93,50 +118,86 @@ def _one_each(items: tuple[Any, ...], preferred: tuple[Any, ...], key: str) -> t
     return tuple(chosen.values())
 
 
-def _status(
-    base: Mapping[str, Any], ours: Record, theirs: Record, prevailing: str
+def _merge_status(
+    base: Values, ours: Record, theirs: Record, prevailing: str
 ) -> tuple[dict[str, Any], list[Clash]]:
-    """The status and what goes with it, if the sides differ on it."""
-    names, mine, other = theirs.status_fields(), ours.values(), theirs.values()
-    if not names or mine["status"] == other["status"]:
+    """The status and the fields that describe it, if the sides differ on it."""
+    described_by = theirs.status_fields()
+    sides: dict[Side, Values] = {"ours": ours.values(), "theirs": theirs.values()}
+    if not described_by or sides["ours"]["status"] == sides["theirs"]["status"]:
         return {}, []
-    sides = {"ours": mine, "theirs": other}
-    reopened = {side for side, v in sides.items() if v.get("reopened_at") != base.get("reopened_at")}
-    moved = [s for s, v in sides.items() if s in reopened or v["status"] != base.get("status", "open")]
-    closed = [side for side, each in (("ours", ours), ("theirs", theirs)) if getattr(each, "closed", False)]
-    clash = False
+    our_status = sides["ours"]["status"]
+    their_status = sides["theirs"]["status"]
+    records: dict[Side, Record] = {"ours": ours, "theirs": theirs}
+    closed = [side for side in sides if getattr(records[side], "closed", False)]
+    reopened = [side for side in sides if sides[side].get("reopened_at") != base.get("reopened_at")]
+    moved = [
+        side for side in sides if side in reopened or sides[side]["status"] != base.get("status", "open")
+    ]
+
+    winner: Side
+    disputed = False
     if len(moved) == 1:
         winner = moved[0]
         if len(closed) != 1:
             return {"status": sides[winner]["status"]}, []
     elif len(closed) == 1:
-        still_open = "ours" if closed == ["theirs"] else "theirs"
-        clash = still_open in reopened and mine["reopened_at"] != other["reopened_at"]
-        winner = still_open if clash else closed[0]
+        # Closing wins over parking, but not over a reopening that the closing side has not seen.
+        winner = closed[0]
+        still_open = next(side for side in sides if side not in closed)
+        if still_open in reopened and sides["ours"]["reopened_at"] != sides["theirs"]["reopened_at"]:
+            winner = still_open
+            disputed = True
     else:
-        # Until a person chooses, a disputed gate stays shut.
-        clash = True
-        winner = "ours" if mine["status"] == prevailing or other["status"] == "approved" else "theirs"
-    values = {name: sides[winner][name] for name in ("status", *names)}
-    if not clash:
+        disputed = True
+        winner = "theirs"
+        # A disputed approval does not stand: the gate stays shut until a person chooses.
+        if our_status == prevailing or their_status == "approved":
+            winner = "ours"
+
+    values = {name: sides[winner][name] for name in ("status", *described_by)}
+    if not disputed:
         return values, []
-    along = [{name: side[name] for name in names} for side in (mine, other)]
-    stands: Any = winner
-    return values, [Clash("status", mine["status"], other["status"], stands, along[0], along[1])]
+    ours_with = {name: sides["ours"][name] for name in described_by}
+    theirs_with = {name: sides["theirs"][name] for name in described_by}
+    return values, [Clash("status", our_status, their_status, winner, ours_with, theirs_with)]
 
 
-def _tidy_todo(
-    todo: Todo, base: Mapping[str, Any], ours: dict[str, Any], theirs: dict[str, Any], clashes: list[Clash]
-) -> Todo:
-    """Keep a claim's time with it, one copy of a repeated note, and word of what closing overrode."""
-    shared = {(note["text"], note.get("by")) for note in theirs["notes"][len(base.get("notes", ())) :]}
-    notes = [n for n in todo.notes if n in theirs["notes"] or (n["text"], n.get("by")) not in shared]
-    for side in (ours, theirs) if todo.closed and all(each.field != "status" for each in clashes) else ():
-        parked = side["status"] in ("blocked", "deferred")
-        if parked and any(side[name] != base.get(name) for name in ("status", "reason")):
-            why = f": {side['reason']}" if side["reason"] else "."
-            notes.append(Note(text=f"Meanwhile, another clone had marked it {side['status']}{why}"))
-    if ours["claimed_by"] == theirs["claimed_by"]:
-        return replace(todo, notes=tuple(notes))
-    claimer = theirs if todo.claimed_by == theirs["claimed_by"] else ours
-    return replace(todo, notes=tuple(notes), claimed_at=claimer["claimed_at"])
+def _finish_todo(merged: Todo, base: Values, ours: Todo, theirs: Todo, clashes: list[Clash]) -> Todo:
+    """Bring a todo's notes and times into line with its merged claim and status."""
+    notes = _without_repeats(merged.notes, base, theirs)
+    if merged.closed and all(clash.field != "status" for clash in clashes):
+        notes += _notes_on_parking(base, ours, theirs)
+    merged = replace(merged, notes=tuple(notes))
+
+    if ours.claimed_by != theirs.claimed_by:
+        claimer = ours
+        if merged.claimed_by == theirs.claimed_by:
+            claimer = theirs
+        merged = replace(merged, claimed_at=claimer.claimed_at)
+
+    overruled = theirs.status in CLOSED and theirs.status not in (merged.status, base.get("status"))
+    if merged.closed and overruled:
+        # Other clones take a closed todo's new status only along with a recorded reopening.
+        merged = replace(merged, reopened_at=reopening_time(theirs.values()))
+    return merged
+
+
+def _without_repeats(notes: tuple[Note, ...], base: Values, theirs: Todo) -> list[Note]:
+    """Drop each note of ours that the same author also added on their side."""
+    their_new_notes = theirs.notes[len(base.get("notes", ())) :]
+    repeated = {(note["text"], note.get("by")) for note in their_new_notes}
+    return [note for note in notes if note in theirs.notes or (note["text"], note.get("by")) not in repeated]
+
+
+def _notes_on_parking(base: Values, *sides: Todo) -> list[Note]:
+    """A note for each side that blocked or deferred the todo, so that closing it does not lose the reason."""
+    notes = []
+    for todo in sides:
+        is_new = todo.status != base.get("status") or todo.reason != base.get("reason")
+        if todo.status in ("blocked", "deferred") and is_new:
+            ending = "."
+            if todo.reason:
+                ending = f": {todo.reason}"
+            notes.append(Note(text=f"Meanwhile, another clone had marked it {todo.status}{ending}"))
+    return notes

@@ -6,28 +6,29 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from loopx.kernel import merge_repairs, reopening
-from loopx.kernel.changes import record_key
-from loopx.kernel.merging import Clash, merge_records
+from loopx.kernel.changes import changed_records, record_key
+from loopx.kernel.merging import Clash, Side, merge_records
 from loopx.kernel.state import State
-from loopx.kernel.tree import Overlay, changed_paths, object_at, record_at
+from loopx.kernel.tree import Overlay, object_at, record_at
 from loopx.model import layout
 from loopx.model.conflict import WHOLE_FILE, Conflict
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.record import Document, Record, Unreadable, digest
-from loopx.model.todo import Lease, Todo, todo_path
+from loopx.model.todo import Lease, Todo
 from loopx.model.values import map_text
 from loopx.sharing import audit
-from loopx.sharing.merge_text import Version, as_value, merge_lines, merge_remarks, restate
+from loopx.sharing.merge_text import Version, as_value, merge_lines_both_ways, merge_remarks, restate
 from loopx.store import codec, commits
 from loopx.store.commits import File, Identity
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
 
-STOPPING = ("todo cancel", "todo block", "todo defer", "todo supersede")
+TodoKey = tuple[str, str]  # the ids of a goal and of a todo
+STOPPING_OPERATIONS = ("todo cancel", "todo block", "todo defer", "todo supersede")
 
 
 class Merged(NamedTuple):
@@ -54,10 +55,11 @@ def merge(base: Snapshot, ours: Snapshot, theirs: Snapshot, acknowledged: Snapsh
 def common_base(store: Store, ours: str, theirs: str, who: Identity) -> Snapshot:
     """What both revisions started from. For unrelated histories that is the empty state."""
     bases = store.repo.run("merge-base", "--all", ours, theirs, check=False).stdout.decode().split()
-    found = bases[0] if bases else None
-    for other in bases[1:]:  # each side has merged the other: no one ancestor is the latest
-        found = commit(store, other, str(found), who, "Merge the common ancestors")
-    return store.snapshot(found, keep=False)
+    ancestor = next(iter(bases), None)
+    # When each side has merged the other, no one ancestor is the latest. Git merges them too.
+    for other in bases[1:]:
+        ancestor = commit(store, other, str(ancestor), who, "Merge the common ancestors")
+    return store.snapshot(ancestor, keep=False)
 
 
 def commit(
@@ -70,96 +72,139 @@ def commit(
     return commits.write(shared, merged.files, commits.message(subject, trailers), who, merged=[ours])
 
 
-def _changes(base: Snapshot, side: Snapshot) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for path in changed_paths(base, side):
-        found.setdefault(record_key(path), set()).add(path)
-    return found
+def _changed_paths_by_record(base: Snapshot, side: Snapshot) -> dict[str, set[str]]:
+    return {record_key(paths[0]): set(paths) for paths in changed_records(base, side)}
 
 
-def _todo_ids(changes: dict[str, set[str]]) -> set[tuple[str, str]]:
-    """The goal and id of each todo that changed, or whose lease did."""
-    paths = (path for paths in changes.values() for path in paths if layout.kind_of(path) in (Todo, Lease))
-    return {(str(layout.goal_of(path)), layout.stem(path)) for path in paths}
+def _changed_todos(changes: dict[str, set[str]]) -> set[TodoKey]:
+    """Each todo that changed, or whose lease did."""
+    paths = [path for group in changes.values() for path in group]
+    return {_todo_key(path) for path in paths if layout.kind_of(path) in (Todo, Lease)}
+
+
+def _todo_key(path: str) -> TodoKey:
+    return str(layout.goal_of(path)), layout.stem(path)
 
 
 class _Unredacted(Overlay):
-    """A side as it is stored, since a repair copies values from one record to another."""
+    """A side as it is stored. A repair copies values between records, and must not copy a redaction."""
 
     base: Snapshot
 
     def records(self, folder: str) -> Mapping[str, Record]:
-        found = self.base.records(folder)
-        masked = {name: each.path for name, each in found.items() if each.leaks}
-        plain = {name: codec.decode(path, self.base.content(path) or b"") for name, path in masked.items()}
-        return self._merged(found, plain) if plain else found
+        records = self.base.records(folder)
+        unredacted = {}
+        for name, record in records.items():
+            if record.leaks:
+                unredacted[name] = codec.decode(record.path, self.base.content(record.path) or b"") or record
+        if not unredacted:
+            return records
+        return {**records, **unredacted}
+
+
+def _unredacted_state(side: Snapshot) -> State:
+    return State(_Unredacted(side), stored=side)
 
 
 class _Merge:
+    """One merge in progress. It merges each record, then repairs the rules that span records."""
+
     def __init__(
         self, base: Snapshot, ours: Snapshot, theirs: Snapshot, acknowledged: Snapshot | None
     ) -> None:
-        self.base, self.ours, self.theirs = self.sides = base, ours, theirs
+        self.base = base
+        self.ours = ours
+        self.theirs = theirs
+        self.sides = (base, ours, theirs)
         self.acknowledged = acknowledged
         self.files: dict[str, File | None] = {}
         self.conflicts: list[Conflict] = []
 
     def run(self) -> Merged:
-        ours, theirs = (_changes(self.base, side) for side in (self.ours, self.theirs))
-        for key, paths in ours.items():
-            every = sorted(paths | theirs.get(key, set()))
-            if key not in theirs:
-                self._copy(every)
-            elif any(sum(bool(object_at(side, path)) for path in every) > 1 for side in self.sides):
-                for path in sorted(paths):  # a person left two files for one id, which `check` reports
-                    self._both([path]) if path in theirs[key] else self._copy([path])
+        our_changes = _changed_paths_by_record(self.base, self.ours)
+        their_changes = _changed_paths_by_record(self.base, self.theirs)
+        for key, our_paths in our_changes.items():
+            their_paths = their_changes.get(key, set())
+            paths = sorted(our_paths | their_paths)
+            if not their_paths:
+                self._take_ours(paths)
+            elif not self._is_duplicated(paths):
+                self._merge_record(paths)
             else:
-                self._both(every)
-        self._settle(_todo_ids(ours), _todo_ids(theirs))
+                for path in sorted(our_paths):
+                    if path in their_paths:
+                        self._merge_record([path])
+                    else:
+                        self._take_ours([path])
+        self._repair_rules(_changed_todos(our_changes), _changed_todos(their_changes))
         return Merged(self.files, self.conflicts)
 
-    def _copy(self, paths: list[str]) -> None:
-        alike = self.ours.redactor.tag == self.theirs.redactor.tag
+    # Merging one record
+
+    def _is_duplicated(self, paths: list[str]) -> bool:
+        """Whether a person left two files for one id on some side, which `check` reports."""
+        return any(sum(bool(object_at(side, path)) for path in paths) > 1 for side in self.sides)
+
+    def _take_ours(self, paths: list[str]) -> None:
+        # A decoded record can be reused only if both sides redact alike.
+        same_redaction = self.ours.redactor.tag == self.theirs.redactor.tag
         for path in paths:
             content = self.ours.content(path)
-            known = record_at(self.ours, path) if alike and content is not None else None
-            self.files[path] = None if content is None else File(content, known)
+            if content is None:
+                self.files[path] = None
+            elif same_redaction:
+                self.files[path] = File(content, record_at(self.ours, path))
+            else:
+                self.files[path] = File(content)
 
-    def _both(self, paths: list[str]) -> None:
+    def _merge_record(self, paths: list[str]) -> None:
+        """Merge a record that both sides changed."""
         if all(object_at(self.ours, path) == object_at(self.theirs, path) for path in paths):
-            if isinstance(settled := record_at(self.base, paths[0]), Conflict):
-                self._settled_twice(settled)
+            original = record_at(self.base, paths[0])
+            if isinstance(original, Conflict):
+                self._compare_resolutions(original)
             return
         base, ours, theirs = (_version(side, paths) for side in self.sides)
         if ours is None or theirs is None:
-            kept = ours or theirs
-            assert kept
-            if not isinstance(kept.record, Lease | Conflict):  # an edit outlives a removal
-                self._put(kept.path, kept.content, theirs)
-                mine, other = (each and each.content for each in (ours, theirs))
-                self._whole_file(kept.path, mine, other, ours_stands=ours is not None)
+            self._merge_removal(ours, theirs)
         elif ours.record is None or theirs.record is None or isinstance(ours.record, Document):
-            self._lines(base, ours, theirs)
-        elif isinstance(ours.record, Unreadable) or isinstance(theirs.record, Unreadable):
-            kept = theirs if isinstance(ours.record, Unreadable) else ours
-            self._put(kept.path, kept.content, theirs)
-            self._whole_file(kept.path, ours.content, theirs.content, ours_stands=kept is ours)
+            self._merge_lines(base, ours, theirs)
+        elif isinstance(ours.record, Unreadable):
+            self._add_file_conflict(theirs.path, ours.content, theirs.content)
+        elif isinstance(theirs.record, Unreadable):
+            self._put(ours.path, ours.content, theirs)
+            self._add_file_conflict(ours.path, ours.content, theirs.content, stands="ours")
         elif not isinstance(theirs.record, Conflict):  # one id means one clash, whoever found it
-            base = None if base and isinstance(base.record, Unreadable) else base
-            self._fields(base, ours, theirs)
+            self._merge_fields(base, ours, theirs)
 
-    def _fields(self, base: Version | None, ours: Version, theirs: Version) -> None:
+    def _merge_removal(self, ours: Version | None, theirs: Version | None) -> None:
+        """One side removed what the other edited. The edit stands, except in a lease or a conflict."""
+        edited = ours or theirs
+        assert edited
+        if isinstance(edited.record, Lease | Conflict):
+            return
+        if ours:
+            self._put(edited.path, edited.content, None)
+            self._add_file_conflict(edited.path, edited.content, None, stands="ours")
+        else:
+            self._add_file_conflict(edited.path, None, edited.content)
+
+    def _merge_fields(self, base: Version | None, ours: Version, theirs: Version) -> None:
         assert ours.record and theirs.record
-        prevailing = "cancelled" if self._cancelled_by_person(ours.record, theirs.record) else "done"
+        if base and isinstance(base.record, Unreadable):
+            base = None
+        prevailing = "done"
+        if self._cancelled_by_person(ours.record, theirs.record):
+            prevailing = "cancelled"
         record, clashes = merge_records(base.record if base else None, ours.record, theirs.record, prevailing)
-        mine, other = merge_remarks(base, ours, theirs, record)
+        our_file, their_file = merge_remarks(base, ours, theirs, record)
         conflicts = [self._conflict(record.path, clash) for clash in clashes]
-        problem = _unreadable(record.path, other, conflicts)
+        problem = _why_unreadable(record.path, their_file, conflicts)
         if problem:
             self._keep_apart(ours, theirs, problem)
             return
-        self._put(record.path, other, theirs)
-        self._whole_file(record.path, mine, other)
+        self._put(record.path, their_file, theirs)
+        self._add_file_conflict(record.path, our_file, their_file)
         for conflict in conflicts:
             self._add(conflict)
 
@@ -174,55 +219,61 @@ class _Merge:
             return in_force and self._stopping_agent(self.ours.revision, ours) is None
         return False
 
-    def _lines(self, base: Version | None, ours: Version, theirs: Version) -> None:
-        texts = base.content if base else b"", ours.content, theirs.content
-        mine, other = merge_lines(*texts, "ours"), merge_lines(*texts, "theirs")
-        problem = _unreadable(theirs.path, other)
+    def _merge_lines(self, base: Version | None, ours: Version, theirs: Version) -> None:
+        original = b""
+        if base:
+            original = base.content
+        our_file, their_file = merge_lines_both_ways(original, ours.content, theirs.content)
+        problem = _why_unreadable(theirs.path, their_file)
         if problem:
             self._keep_apart(ours, theirs, problem)
             return
-        self._put(theirs.path, other, theirs)
-        self._whole_file(theirs.path, mine, other)
+        self._put(theirs.path, their_file, theirs)
+        self._add_file_conflict(theirs.path, our_file, their_file)
 
     def _keep_apart(self, ours: Version, theirs: Version, problem: str) -> None:
-        """The shared file stays. Its work is held, since ours may have had a guard for it."""
-        values = as_value(ours.content), as_value(theirs.content)
-        conflict = self._conflict(theirs.path, Clash(WHOLE_FILE, *values, cause=problem))
-        self._add(replace(conflict, holds_work=isinstance(theirs.record, Todo | Goal | Gate)))
+        """Leave their file as it is. Its work is held, since ours may have had a guard for it."""
+        clash = Clash(WHOLE_FILE, as_value(ours.content), as_value(theirs.content), cause=problem)
+        holds_work = isinstance(theirs.record, Todo | Goal | Gate)
+        self._add(replace(self._conflict(theirs.path, clash), holds_work=holds_work))
 
-    def _settled_twice(self, old: Conflict) -> None:
-        """Choosing the value that stands changes no field, so it would lose unseen to the other choice."""
-        homes = [todo_path(old.goal or "", old.todo_id, c) for c in (False, True)] if old.todo_id else []
-        ours, theirs = (_version(side, [old.location, *homes]) for side in (self.ours, self.theirs))
+    def _compare_resolutions(self, conflict: Conflict) -> None:
+        """Both sides resolved this conflict. Raise it again if they chose differently.
+
+        Choosing the value that stands changes no field, so it would lose silently to the other choice.
+        """
+        paths = [conflict.location]
+        if conflict.todo_id:
+            paths += layout.todo_paths(conflict.goal or "", conflict.todo_id)
+        ours = _version(self.ours, paths)
+        theirs = _version(self.theirs, paths)
         if ours is None or theirs is None:
             return
-        if old.field == WHOLE_FILE:
-            values = [as_value(each.content) for each in (ours, theirs)]
+        if conflict.field == WHOLE_FILE:
+            chosen = [as_value(version.content) for version in (ours, theirs)]
         else:
-            values = [getattr(each.record, old.field, None) for each in (ours, theirs)]
-        if sorted(map(_json, values)) == sorted((old.ours, old.theirs)):
-            self._add(replace(old, stands="theirs" if old.stands == "ours" else "ours"))
+            chosen = [getattr(version.record, conflict.field, None) for version in (ours, theirs)]
+        if sorted(map(_json, chosen)) == sorted((conflict.ours, conflict.theirs)):
+            self._add(replace(conflict, stands="theirs" if conflict.stands == "ours" else "ours"))
 
     def _put(self, path: str, content: bytes, theirs: Version | None) -> None:
+        """Replace their version of a record, which may be at another path."""
         if theirs and theirs.path != path:
             self.files[theirs.path] = None
         if theirs is None or (theirs.path, theirs.content) != (path, content):
             self.files[path] = File(content)
 
-    def _settle(self, our_todos: set[tuple[str, str]], their_todos: set[tuple[str, str]]) -> None:
-        merged = Overlay(_Unredacted(self.theirs))
-        for path, file in self.files.items():
-            if layout.kind_of(path) in (Todo, Lease):
-                known = file and file.record and not file.record.leaks and file.record
-                merged.set(path, file and (known or codec.decode(path, file.content)))
-        base, ours, theirs = (State(_Unredacted(side), stored=side) for side in self.sides)
+    # Repairing the rules that span records
+
+    def _repair_rules(self, our_todos: set[TodoKey], their_todos: set[TodoKey]) -> None:
+        merged = self._merged_todos_and_leases()
         acknowledged = None
         if self.acknowledged:
-            acknowledged = State(_Unredacted(self.acknowledged), stored=self.acknowledged)
+            acknowledged = _unredacted_state(self.acknowledged)
         sides = merge_repairs.Sides(
-            base=base,
-            ours=ours,
-            shared=theirs,
+            base=_unredacted_state(self.base),
+            ours=_unredacted_state(self.ours),
+            shared=_unredacted_state(self.theirs),
             merged=State(merged, stored=self.theirs),
             acknowledged=acknowledged,
             stopping_agent=lambda side, todo: self._stopping_agent(side.revision, todo),
@@ -234,26 +285,41 @@ class _Merge:
         reopened = self._repair_all(merged, reopening.past_children(sides, changed))
         self._repair_all(merged, merge_repairs.cut_cycles(sides, reopened))
 
-    def _repair_all(self, merged: Overlay, repairs: Iterable[merge_repairs.Repair]) -> set[tuple[str, str]]:
-        """Returns the goal and id of each todo that was repaired."""
+    def _merged_todos_and_leases(self) -> Overlay:
+        """Their side, with the todos and leases as merged so far."""
+        merged = Overlay(_Unredacted(self.theirs))
+        for path, file in self.files.items():
+            if layout.kind_of(path) not in (Todo, Lease):
+                continue
+            if file is None:
+                merged.set(path, None)
+            elif file.record and not file.record.leaks:
+                merged.set(path, file.record)
+            else:
+                merged.set(path, codec.decode(path, file.content))
+        return merged
+
+    def _repair_all(self, merged: Overlay, repairs: Iterable[merge_repairs.Repair]) -> set[TodoKey]:
+        """Make these repairs, and return the todos that they touched."""
         repaired = set()
         for repair in repairs:
             self._repair(merged, repair)
-            repaired.add((str(layout.goal_of(repair.path)), layout.stem(repair.path)))
+            repaired.add(_todo_key(repair.path))
         return repaired
 
     def _repair(self, merged: Overlay, repair: merge_repairs.Repair) -> None:
-        path, old = repair.path, record_at(merged, repair.path)
+        path = repair.path
+        old = record_at(merged, path)
         if old and repair.values is None:
             self._remove(merged, path)
         elif old and repair.values:
-            file = self.files.get(path)
-            before = file.content if file else self.theirs.content(path) or b""
+            old_content = self._merged_content(path)
             new = replace(old, **repair.values, found_at=None)
-            content = restate(Version(path, before, old), new)
-            problem = _unreadable(new.path, content)
+            content = restate(Version(path, old_content, old), new)
+            problem = _why_unreadable(new.path, content)
             if problem:
-                clash = Clash(WHOLE_FILE, as_value(self.ours.content(path)), as_value(before), cause=problem)
+                our_value = as_value(self.ours.content(path))
+                clash = Clash(WHOLE_FILE, our_value, as_value(old_content), cause=problem)
                 self._add(replace(self._conflict(path, clash), holds_work=True))
                 merged.set(path, new)  # only in memory, so that the rules do not ask for it again
                 return
@@ -264,6 +330,12 @@ class _Merge:
         for clash in repair.clashes:
             self._add(self._conflict(path, clash))
 
+    def _merged_content(self, path: str) -> bytes:
+        file = self.files.get(path)
+        if file:
+            return file.content
+        return self.theirs.content(path) or b""
+
     def _remove(self, merged: Overlay, path: str) -> None:
         merged.set(path, None)
         self.files.pop(path, None)
@@ -271,29 +343,37 @@ class _Merge:
             self.files[path] = None
 
     def _stopping_agent(self, revision: str | None, todo: Todo) -> str | None:
-        paths = [todo_path(todo.goal_id, todo.todo_id, closed) for closed in (False, True)]
-        for _, _, by in audit.history(self.ours.store, self.base.revision, str(revision), paths):
-            if by and by.operation in STOPPING:
-                return by.actor if by.agent else None
+        """The agent that last closed or parked the todo on one side. None if it was a person."""
+        paths = layout.todo_paths(todo.goal_id, todo.todo_id)
+        for _, _, author in audit.history(self.ours.store, self.base.revision, str(revision), paths):
+            if author and author.operation in STOPPING_OPERATIONS:
+                if author.agent:
+                    return author.actor
+                return None
         return None
 
-    def _whole_file(
-        self, path: str, ours: bytes | None, theirs: bytes | None, ours_stands: bool = False
+    # Recording conflicts
+
+    def _add_file_conflict(
+        self, path: str, ours: bytes | None, theirs: bytes | None, stands: Side = "theirs"
     ) -> None:
         if ours != theirs:
-            stands: Any = "ours" if ours_stands else "theirs"
             self._add(self._conflict(path, Clash(WHOLE_FILE, as_value(ours), as_value(theirs), stands)))
 
     def _conflict(self, path: str, clash: Clash) -> Conflict:
-        """The values are redacted, or a leak that one side already has would be copied to a new file."""
-        kind, goal_id = layout.kind_of(path) or Record, layout.goal_of(path)
+        """The record of a clash. Its values are redacted, or a leak would be copied into a new file."""
+        kind = layout.kind_of(path) or Record
+        goal_id = layout.goal_of(path)
         ours, theirs, ours_with, theirs_with = (
             _json(map_text(value, self.theirs.redactor.redact))
             for value in (clash.ours, clash.theirs, clash.ours_with, clash.theirs_with)
         )
-        todo_id = layout.stem(path) if kind is Todo else None
-        paths = [path, *(todo_path(str(goal_id), todo_id, c) for c in (False, True) if todo_id)]
-        return Conflict(
+        todo_id = None
+        paths = [path]
+        if kind is Todo:
+            todo_id = layout.stem(path)
+            paths += layout.todo_paths(str(goal_id), todo_id)
+        conflict = Conflict(
             conflict_id=digest(record_key(path), clash.field, ours, theirs, ours_with, theirs_with, size=12),
             location=path,
             goal=goal_id,
@@ -303,12 +383,15 @@ class _Merge:
             theirs=theirs,
             ours_by=self._author(self.ours, paths, clash.field),
             theirs_by=self._author(self.theirs, paths, clash.field),
-            ours_with=ours_with if clash.ours_with else None,
-            theirs_with=theirs_with if clash.theirs_with else None,
             stands=clash.stands,
             cause=clash.cause,
             holds_work=kind.policy(clash.field).holds_work and not clash.goes_on,
         )
+        if clash.ours_with:
+            conflict = replace(conflict, ours_with=ours_with)
+        if clash.theirs_with:
+            conflict = replace(conflict, theirs_with=theirs_with)
+        return conflict
 
     def _add(self, conflict: Conflict) -> None:
         self.conflicts.append(conflict)
@@ -318,27 +401,31 @@ class _Merge:
         """Who last changed the field's line on that side, or failing that the file."""
         log = ["--literal-pathspecs", "log", "-1", "-M", "--no-show-signature", "--no-follow", "-s"]
         log += ["--format=%(trailers:key=Loopx-Actor,valueonly)%an", str(side.revision)]
-        log += [f"^{self.base.revision}"] if self.base.revision else []
-        for narrowed in ([f"-G^{field}:"], []):
-            said = side.store.repo.run(*log, *narrowed, "--", *paths, check=False).stdout
-            if name := said.decode(errors="replace").partition("\n")[0].strip():
+        if self.base.revision:
+            log.append(f"^{self.base.revision}")
+        for line_filter in ([f"-G^{field}:"], []):
+            output = side.store.repo.run(*log, *line_filter, "--", *paths, check=False).stdout
+            name = output.decode(errors="replace").partition("\n")[0].strip()
+            if name:
                 return side.redactor.redact(name[:200])
         return None
 
 
-def _unreadable(path: str, content: bytes, conflicts: Iterable[Conflict] = ()) -> str | None:
+def _why_unreadable(path: str, content: bytes, conflicts: Iterable[Conflict] = ()) -> str | None:
     """Why a merged file, or a conflict that goes with it, could not be read back."""
-    files = {path: content} | {each.path: codec.encode(each) for each in conflicts}
-    for name, data in files.items():
-        found = codec.decode(name, data)
-        if isinstance(found, Unreadable):
-            return f"Merged, the two versions could not be read: {found.cause}"
+    files = {path: content} | {conflict.path: codec.encode(conflict) for conflict in conflicts}
+    for file_path, file_content in files.items():
+        record = codec.decode(file_path, file_content)
+        if isinstance(record, Unreadable):
+            return f"Merged, the two versions could not be read: {record.cause}"
     return None
 
 
 def _version(side: Snapshot, paths: list[str]) -> Version | None:
+    """The first of these files that the side has."""
     for path in paths:
-        if (content := side.content(path)) is not None:
+        content = side.content(path)
+        if content is not None:
             return Version(path, content, codec.decode(path, content))
     return None
 

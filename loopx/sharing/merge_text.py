@@ -10,7 +10,7 @@ from loopx.model.record import Record
 from loopx.store import codec
 from loopx.store.commits import blob_id
 
-LARGEST_KEPT = 250_000  # of a file that is copied into a conflict
+LARGEST_KEPT = 250_000  # bytes of a file whose text is copied into a conflict
 
 
 class Version(NamedTuple):
@@ -29,45 +29,57 @@ def merge_lines(base: bytes, ours: bytes, theirs: bytes, favour: Literal["ours",
                 file.write(content)
         arguments = ("merge-file", "-p", f"--{favour}", "ours", "base", "theirs")
         done = git.run(*arguments, cwd=folder, env=git.neutral_env(), check=False)
-    if done.returncode:  # binary
-        return ours if favour == "ours" else theirs
-    return done.stdout
+    if not done.returncode:
+        return done.stdout
+    # Git does not merge binary files, so one side is taken whole.
+    if favour == "ours":
+        return ours
+    return theirs
+
+
+def merge_lines_both_ways(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bytes]:
+    """The merge that favours our side, and the one that favours theirs. They differ if the sides clash."""
+    return merge_lines(base, ours, theirs, "ours"), merge_lines(base, ours, theirs, "theirs")
 
 
 def restate(version: Version | None, record: Record) -> bytes:
-    """The file, made to say `record`, with whatever a person added to it."""
+    """The file with the fields of `record`, keeping the comments and unknown keys that a person added."""
     if version is None or version.record is None or codec.encode(version.record) == version.content:
         return codec.encode(record)
     content = codec.rewrite(version.content, version.record, record)
-    return content if says(content, record) else codec.encode(record)
+    if _decodes_to(content, record):
+        return content
+    return codec.encode(record)
 
 
-def says(content: bytes, record: Record) -> bool:
-    found = codec.decode(record.path, content)
-    return found is not None and replace(found, found_at=record.found_at) == record
+def _decodes_to(content: bytes, record: Record) -> bool:
+    decoded = codec.decode(record.path, content)
+    return decoded is not None and replace(decoded, found_at=record.found_at) == record
 
 
 def merge_remarks(
     base: Version | None, ours: Version, theirs: Version, record: Record
 ) -> tuple[bytes, bytes]:
-    """Our file and theirs for a merged record. They differ only if a person's additions clash.
-
-    Once all three say the same fields, what still differs between them is comments and unknown keys.
-    """
-    was, mine, other = (restate(each, record) for each in (base, ours, theirs))
-    lines = [sorted(each.splitlines()) for each in (was, mine, other)]
-    if lines[1] in (lines[0], lines[2]):
-        return other, other
-    if lines[2] == lines[0]:
-        return mine, mine
-    both = merge_lines(was, mine, other, "union")
-    return (both, both) if says(both, record) else (mine, other)
+    """Our file and theirs for a merged record. They differ only if their comments or unknown keys clash."""
+    # Once all three files have the same fields, only comments and unknown keys can differ.
+    files = [restate(version, record) for version in (base, ours, theirs)]
+    base_file, our_file, their_file = files
+    base_lines, our_lines, their_lines = (sorted(file.splitlines()) for file in files)
+    if our_lines in (base_lines, their_lines):
+        return their_file, their_file
+    if their_lines == base_lines:
+        return our_file, our_file
+    union = merge_lines(base_file, our_file, their_file, "union")
+    if _decodes_to(union, record):
+        return union, union
+    return our_file, their_file
 
 
 def as_value(content: bytes | None) -> Any:
-    """A file as a conflict keeps it: its text, or the id of an object that the merge's parents hold."""
+    """A file as a conflict keeps it: its text or, if it is large or binary, the id of its git object."""
     if content is None:
         return None
     text = content.decode(errors="replace")
-    readable = len(content) <= LARGEST_KEPT and "\0" not in text and text.encode() == content
-    return text if readable else {"object": blob_id(content)}
+    if len(content) <= LARGEST_KEPT and "\0" not in text and text.encode() == content:
+        return text
+    return {"object": blob_id(content)}
