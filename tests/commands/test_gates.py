@@ -151,3 +151,14 @@ def test_commands_written_under_an_agent_host_are_not_trusted(goal, monkeypatch)
     monkeypatch.setenv("CODEX_THREAD_ID", "1")
     goal.ok("goal", "configure", "--validate", "true", "--as-operator")
     assert len(goal.ok("trust")["commands"]) == 1
+
+
+def test_a_proposed_decision_keeps_its_follow_up_and_command(goal):
+    decision = ("--gate", "deploy", "--decision", "approve", "--reason-summary", "Tested")
+    instructions = ("--follow-up", "Watch the logs", "--agent-command", "make deploy")
+    assert not goal.ok("operator-gate", *decision, *instructions, "--propose", "ship").get("warnings")
+    goal.ok("proposal", "accept", "ship")
+    (run,) = goal.ok("history")["runs"]
+    contract = run["operator_gate_resume_contract"]
+    assert (contract["follow_up"], contract["agent_command"]) == ("Watch the logs", "make deploy")
+    assert run["next_action"] == "Watch the logs"
