@@ -110,7 +110,8 @@ def _readable_todo(state: State, goal_id: str, todo_id: str | None) -> Todo | No
     return state.todo(goal_id, todo_id)
 
 
-def _readable_goal(state: State, goal_id: str) -> Goal | None:
+def readable_goal(state: State, goal_id: str) -> Goal | None:
+    """Like `State.goal`, but an unreadable file gives None."""
     goal = record_at(state.tree, layout.goal_path(goal_id))
     if isinstance(goal, Goal):
         return goal
@@ -166,7 +167,7 @@ def _mark_closing(draft: Draft, parent: Todo | None) -> None:
     """Mark an open parent to close with its children, unless it has work of its own."""
     if parent is None or parent.closed:
         return
-    goal = _readable_goal(draft.state, parent.goal_id)
+    goal = readable_goal(draft.state, parent.goal_id)
     if goal and not has_own_work(goal, parent):
         draft.update(parent, closes_with_children=True)
 
@@ -183,7 +184,7 @@ def _close_finished(draft: Draft, goal_id: str) -> None:
     """Close each parent that has no work of its own, and that nothing holds any more."""
     if not _has_closing_parent(draft, goal_id):
         return
-    goal = _readable_goal(draft.state, goal_id)
+    goal = readable_goal(draft.state, goal_id)
     if goal is None or draft.state.folder_stats(goal_id)["unreadable"]:
         return  # an unreadable file could be a child, or a gate
     # A parent that closes may be another's dependency, so sweep until none does.

@@ -151,9 +151,11 @@ class Machine:
         ]
         assert records[0] == records[1]
         facts, cold = (Eligibility(one, one.goal()) for one in (scope, uncached))
-        assert facts.census == cold.census
-        assert not facts.census["unreadable"] and not facts.census["strays"]
-        assert sum(facts.census["counts"].values()) - facts.census["counts"].get("runs", 0) == len(self.todos)
+        assert facts.folder_stats == cold.folder_stats
+        assert not facts.folder_stats["unreadable"] and not facts.folder_stats["strays"]
+        assert sum(facts.folder_stats["counts"].values()) - facts.folder_stats["counts"].get(
+            "runs", 0
+        ) == len(self.todos)
         assert facts.usage["spent_slots"] <= facts.usage["allowed_slots"]
         waits = {todo.todo_id: todo.depends_on for todo in facts.todos}
         assert not list(cycles(waits, lambda node: waits.get(node, ())))
