@@ -97,7 +97,7 @@ def _leaks(session: Session, base: str, tip: str) -> list[health.Diagnostic]:
 
 def _allowed_since(session: Session, base: str, tip: str) -> Iterator[tuple[str, str]]:
     """Each fingerprint that a commit of the change allows, with that commit, if the state has accepted it."""
-    from loopx.sharing.audit import history
+    from loopx.sharing.history import history
 
     store = session.store
     state = store.tip().revision

@@ -1,4 +1,4 @@
-"""What a proposal has to leave until it is merged, since it holds no claim, lease or run."""
+"""The follow-up to merging a proposal. A proposal holds no claim, lease or run, so these change only now."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,7 +14,7 @@ from loopx.model.todo import Todo
 def follow_up(draft: Draft, changes: Iterable[Change]) -> None:
     """Release removed agents' claims, hand claims to replacements, and record gate decisions as runs."""
     for change in changes:
-        before, after = change.before, change.after
+        _, before, after = change
         if isinstance(before, Goal) and isinstance(after, Goal):
             _release_claims(draft, after.goal_id, {*before.agents} - {*after.agents})
         elif isinstance(after, Todo) and after.superseded_by and "superseded_by" in change.fields():
@@ -30,13 +30,16 @@ def follow_up_later(draft: Draft, merged: Iterable[Change]) -> None:
 
     Git merged them by line, so their leases and parents are brought into line here too.
     """
-    standing = [each for each in (_as_it_stands(draft, change) for change in merged) if each]
+    current = [_as_it_stands(draft, change) for change in merged]
+    standing = [change for change in current if change]
     follow_up(draft, standing)
-    todos = []
+    todos: list[tuple[Todo | None, Todo]] = []
     for _, before, after in standing:
         if isinstance(after, Todo):
             _end_lease(draft, draft.todo(after.todo_id, after.goal_id))
-            todos.append((before if isinstance(before, Todo) else None, after))
+            if not isinstance(before, Todo):
+                before = None
+            todos.append((before, after))
     parents.follow_merged(draft, todos)
 
 
@@ -45,7 +48,8 @@ def _as_it_stands(draft: Draft, change: Change) -> Change | None:
     after = change.after
     if isinstance(after, Goal):
         goal = draft.state.goal(after.goal_id)
-        return goal and change._replace(after=replace(after, agents=(*after.agents, *goal.agents)))
+        if goal:  # an agent that has been added again since keeps its claims
+            return change._replace(after=replace(after, agents=(*after.agents, *goal.agents)))
     if isinstance(after, Todo):
         todo = draft.state.todo(after.goal_id, after.todo_id)
         if todo and (todo.status, todo.superseded_by) == (after.status, after.superseded_by):
@@ -69,7 +73,10 @@ def _hand_on(draft: Draft, replaced: Todo, heir_id: str) -> None:
     heir = draft.state.todo(replaced.goal_id, heir_id)
     goal = draft.state.goal(replaced.goal_id)
     if heir and goal:
-        ownership.hand_on(draft, replaced.claimed_by if replaced.claimed_by in goal.agents else None, heir)
+        claimer = None
+        if replaced.claimed_by in goal.agents:
+            claimer = replaced.claimed_by
+        ownership.hand_on(draft, claimer, heir)
 
 
 def _end_lease(draft: Draft, todo: Todo) -> None:

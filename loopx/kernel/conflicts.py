@@ -1,4 +1,4 @@
-"""Showing a conflict, and settling one."""
+"""Listing and finding conflicts, and giving a disputed field one side's value."""
 
 import json
 from typing import Any
@@ -19,7 +19,8 @@ from loopx.model.record import Record
 from loopx.model.todo import Todo
 from loopx.model.values import clip, conform, map_text
 
-LISTED_TEXT = 400
+LISTED_TEXT = 400  # characters of a value in a list
+WHOLE_TEXT = 1 << 30
 
 
 class ConflictCard(TypedDict):
@@ -42,17 +43,17 @@ class Conflicts(Counted):
 
 
 def value(stored: str) -> Any:
-    """Someone may have typed a bare word there."""
+    """Decode one of a conflict's values. It is JSON, unless a person typed a bare word in its place."""
     try:
         return json.loads(stored)
     except ValueError:
         return stored
 
 
-def card(conflict: Conflict, most: int = 1 << 30) -> ConflictCard:
-    ours, theirs = (
-        map_text(value(v), lambda text: clip(text, most)) for v in (conflict.ours, conflict.theirs)
-    )
+def card(conflict: Conflict, most: int = WHOLE_TEXT) -> ConflictCard:
+    """A conflict as commands show it, with each text clipped to `most` characters."""
+    ours = map_text(value(conflict.ours), lambda text: clip(text, most))
+    theirs = map_text(value(conflict.theirs), lambda text: clip(text, most))
     return {
         "conflict_id": conflict.conflict_id,
         "path": conflict.location,
@@ -70,29 +71,39 @@ def card(conflict: Conflict, most: int = 1 << 30) -> ConflictCard:
 
 
 def listed(state: State, request: Listing, goal_id: str | None = None) -> Conflicts:
-    """Those that hold work come first."""
-    found = [each for each in state.conflicts() if goal_id in (None, each.goal)]
-    found.sort(key=lambda each: (not each.holds_work, each.location, each.field, each.conflict_id))
-    return {"conflicts": [card(c, LISTED_TEXT) for c in request.cut(found)], **request.counted(len(found))}
+    """The conflicts of one goal or of all, with those that hold work first."""
+    matched = [conflict for conflict in state.conflicts() if goal_id in (None, conflict.goal)]
+    matched.sort(key=_listing_order)
+    cards = [card(conflict, LISTED_TEXT) for conflict in request.cut(matched)]
+    return {"conflicts": cards, **request.counted(len(matched))}
+
+
+def _listing_order(conflict: Conflict) -> tuple[bool, str, str, str]:
+    return not conflict.holds_work, conflict.location, conflict.field, conflict.conflict_id
 
 
 def find(state: State, ref: str) -> Conflict:
-    found = [each for each in state.conflicts() if each.conflict_id.startswith(ref.lower())]
-    if not found:
+    """The one conflict whose id starts with `ref`."""
+    matches = [conflict for conflict in state.conflicts() if conflict.conflict_id.startswith(ref.lower())]
+    if not matches:
         raise Refused("conflict_not_found", f"There is no conflict {ref}.", "See `loopx conflict list`.")
-    if len(found) > 1:
-        names = ", ".join(each.conflict_id for each in found[:6])
+    if len(matches) > 1:
+        names = ", ".join(conflict.conflict_id for conflict in matches[:6])
         raise Refused("ambiguous_id", f"{ref} could be {names}.", "Give more of the id.")
-    return found[0]
+    return matches[0]
 
 
 def subject(state: State, conflict: Conflict) -> Record | None:
     """The record that a conflict is about, wherever it has moved since."""
-    kind, name = layout.kind_of(conflict.location), layout.stem(conflict.location)
-    found = record_at(state.tree, conflict.location)
-    if found is None and kind in (Todo, Gate):
-        return (state.todo if kind is Todo else state.gate)(conflict.goal or "", name)
-    return found
+    record = record_at(state.tree, conflict.location)
+    if record is not None:
+        return record
+    kind = layout.kind_of(conflict.location)
+    if kind is Todo:
+        return state.todo(conflict.goal or "", layout.stem(conflict.location))
+    if kind is Gate:
+        return state.gate(conflict.goal or "", layout.stem(conflict.location))
+    return None
 
 
 def take_field(draft: Draft, conflict: Conflict, side: str) -> None:
@@ -102,34 +113,39 @@ def take_field(draft: Draft, conflict: Conflict, side: str) -> None:
     if record is None or field not in record.__dataclass_fields__:
         message = f"{conflict.location} is gone or unreadable, or has no field {field}."
         raise Refused("not_found", message, "Repair it, or dismiss the conflict with --take current.")
-    kind, now = record.__dataclass_fields__[field].type, getattr(record, field)
+    field_type = record.__dataclass_fields__[field].type
+    current = getattr(record, field)
     chosen = value(getattr(conflict, side))
     try:
-        along = dict(value(getattr(conflict, f"{side}_with") or "{}"))
-        along = {name: each for name, each in along.items() if name in record.__dataclass_fields__}
-        if isinstance(now, tuple):
-            stood = conform(kind, value(getattr(conflict, conflict.stands)))
-            chosen = merge_lists(stood, conform(kind, chosen), now)
+        companions = dict(value(getattr(conflict, f"{side}_with") or "{}"))
+        companions = {name: companions[name] for name in companions if name in record.__dataclass_fields__}
+        if isinstance(current, tuple):
+            at_clash = conform(field_type, value(getattr(conflict, conflict.stands)))
+            chosen = merge_lists(at_clash, conform(field_type, chosen), current)
     except (ValueError, TypeError, AttributeError):
         message = f"The values in {conflict.path} are damaged."
         raise Refused("unreadable_record", message, "Dismiss the conflict with --take current.") from None
-    if chosen == now and side == conflict.stands:
+    if chosen == current and side == conflict.stands:
         return
     if isinstance(record, Todo):
-        _change_todo(draft, record, field, chosen, along)
+        _change_todo(draft, record, field, chosen, companions)
     else:
-        draft.update(record, **{**along, field: chosen})
+        draft.update(record, **{**companions, field: chosen})
 
 
-def _change_todo(draft: Draft, todo: Todo, field: str, chosen: Any, along: dict[str, Any]) -> None:
+def _change_todo(draft: Draft, todo: Todo, field: str, chosen: Any, companions: dict[str, Any]) -> None:
     if field == "claimed_by":
         ownership.assign(draft, todo, chosen)
         return
-    todo = draft.update(todo, **{**along, field: chosen})
-    if todo.status != "open" and (lease := ownership.lease_on(draft, todo)):
-        draft.remove(lease) if todo.closed else ownership.end_lease(draft, lease)
-    if not todo.closed and field in ("status", "depends_on", "resume_when", "parent"):
-        if field == "parent":
-            todos.require_no_parent_cycle(draft, todo)
-        else:
-            todos.require_no_cycle(draft, todo)
+    todo = draft.update(todo, **{**companions, field: chosen})
+    lease = ownership.lease_on(draft, todo)
+    if todo.closed:
+        if lease:
+            draft.remove(lease)
+        return
+    if lease and todo.status != "open":
+        ownership.end_lease(draft, lease)
+    if field == "parent":
+        todos.require_no_parent_cycle(draft, todo)
+    elif field in ("status", "depends_on", "resume_when"):
+        todos.require_no_cycle(draft, todo)

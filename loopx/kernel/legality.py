@@ -8,6 +8,7 @@ from typing import NamedTuple
 from loopx.kernel.changes import Change, homes
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at, record_at
+from loopx.model import layout
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.project import Project, Receipt
@@ -26,7 +27,7 @@ class Violation(NamedTuple):
 
 def find_violation(new: State, change: Change, now: str) -> Violation | None:
     """The rule that one step breaks, if any. `new` is the state after the step."""
-    before, after, path = change.before, change.after, change.path
+    path, before, after = change
     if isinstance(after, Unreadable):
         return Violation("unreadable_record", path, f"Cannot read {after}.")
     if before is None:
@@ -41,7 +42,8 @@ def find_violation(new: State, change: Change, now: str) -> Violation | None:
     # Only todos and gates are looked for by id wherever they are, so any other record is lost by a move.
     if after and after.found_at not in (None, before.path) and not isinstance(after, Todo | Gate):
         gone = f"moved to {path}"
-        path, after = before.path, None
+        path = before.path
+        after = None
         change = Change(path, before, None)
 
     if isinstance(before, Run | Spend):
@@ -74,13 +76,15 @@ def _rewrites_history(change: Change, now: str) -> bool:
         return False
     if isinstance(change.before, Run) and changed.keys() == {"created_at"}:
         was, is_now = changed["created_at"]
-        return not is_now <= now < was
+        corrects_future_date = is_now <= now < was
+        return not corrects_future_date
     return True
 
 
 def _reverses(change: Change) -> bool:
     """Whether closed work or a decided gate changes its status with no record of a reopening."""
-    before, changed = change.before, change.fields()
+    before = change.before
+    changed = change.fields()
     if "status" not in changed:
         return False
     stamped = {name for name, (_, value) in changed.items() if value is not None}
@@ -93,9 +97,9 @@ def _reverses(change: Change) -> bool:
 
 def _stolen_lease(new: State, change: Change, now: str) -> Lease | None:
     """The live lease that a change takes away, or whose claim it gives to another agent."""
-    before, after = change.before, change.after
+    _, before, after = change
     if isinstance(after, Todo) and after.claimed_by and "claimed_by" in change.fields():
-        lease = record_at(new.tree, f"goals/{after.goal_id}/leases/{after.todo_id}.yaml")
+        lease = record_at(new.tree, layout.lease_path(after.goal_id, after.todo_id))
         if isinstance(lease, Lease) and lease.live(now) and lease.owner != after.claimed_by:
             return lease
     if isinstance(before, Lease) and before.live(now) and not _is_lease_step(new, before, after):

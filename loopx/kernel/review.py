@@ -12,9 +12,9 @@ from loopx.model.goal import Goal
 from loopx.model.project import Project
 from loopx.model.todo import Lease, Todo
 
-ALWAYS = ("status", "project")  # the operator's, whatever the policy says
-ACTS = {"policy": "the review policy", "project": "the project's settings"}
-LIVE_KINDS = {"Run": "run", "Spend": "spend", "Lease": "lease"}
+OPERATOR_TOPICS = ("status", "project")  # the operator's, whatever the policy says
+TOPIC_NAMES = {"policy": "the review policy", "project": "the project's settings"}
+UNPROPOSABLE_KINDS = {"Run": "run", "Spend": "spend", "Lease": "lease"}
 
 
 def topics(change: Change) -> set[str]:
@@ -23,7 +23,10 @@ def topics(change: Change) -> set[str]:
     if kind not in (Goal, Project) or change.before is None:
         return set()
     if not (isinstance(change.before, kind) and isinstance(change.after, kind)):
-        return {"status" if kind is Goal else "project"}
+        # The file is removed, broken or repaired, so no field can be compared.
+        if kind is Goal:
+            return {"status"}
+        return {"project"}
     return {change.after.review_topic(name) for name in change.fields()}
 
 
@@ -32,17 +35,24 @@ def needed(base: State, changes: Iterable[Change]) -> list[str]:
     touched = {topic for change in changes for topic in topics(change)}
     if not touched:
         return []
-    project = record_at(base.tree, "loopx.yaml")
-    return sorted(touched & {*ALWAYS, *(project.review if isinstance(project, Project) else Project.review)})
+    project = record_at(base.tree, layout.PROJECT_FILE)
+    reviewed = Project.review
+    if isinstance(project, Project):
+        reviewed = project.review
+    return sorted(touched & {*OPERATOR_TOPICS, *reviewed})
 
 
 def unproposable_part(change: Change) -> str | None:
-    """The part of a change that has one winner or tells what happened, and so cannot wait for review."""
-    before, after = change.before, change.after
+    """Name the claim, lease, run or spend in a change. These take effect at once, so cannot be proposed."""
+    _, before, after = change
     if isinstance(after, Todo) and not after.closed:
-        return "claim" if after.claimed_by not in (None, getattr(before, "claimed_by", None)) else None
+        if after.claimed_by not in (None, getattr(before, "claimed_by", None)):
+            return "claim"
+        return None
     kind = layout.kind_of(change.path)
-    return LIVE_KINDS.get(kind.__name__) if kind else None
+    if kind is None:
+        return None
+    return UNPROPOSABLE_KINDS.get(kind.__name__)
 
 
 def takes_claim(draft: Draft) -> bool:
@@ -58,7 +68,7 @@ def govern(draft: Draft) -> None:
     elif not draft.actor.operator:
         governed = [path for path in draft.changes if layout.kind_of(path) in (Goal, Project)]
         for topic in needed(draft.base, _drafted(draft, governed)):
-            what = ACTS.get(topic, f"a goal's {topic}")
+            what = TOPIC_NAMES.get(topic, f"a goal's {topic}")
             draft.require_operator(f"change {what}; an agent can propose it with --propose NAME")
 
 
@@ -72,7 +82,9 @@ def _keep_proposable(draft: Draft) -> None:
     for change in _drafted(draft, list(draft.changes)):
         if layout.kind_of(change.path) is Lease and change.path not in draft.files:
             del draft.changes[change.path]
-        elif what := unproposable_part(change):
+            continue
+        what = unproposable_part(change)
+        if what:
             raise Refused(
                 "not_proposable",
                 f"A proposal holds no claim, lease, spend or run, and this write has a {what}.",

@@ -1,4 +1,4 @@
-"""What one clone came to require of a todo while another, not knowing, completed it."""
+"""Requirements that one clone added to a todo while another, not knowing of them, completed it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -69,18 +69,26 @@ def _narrowed(before: tuple[str, ...], done: tuple[str, ...], asked: tuple[str, 
 
 def require_seen(seen: State, now: State, todo: Todo, passed: tuple[str, ...]) -> None:
     """Refuse to complete a todo on terms that came after `seen`. `passed` are the validators that ran."""
-    known = []
-    for state in (seen, now):
-        goal, found = state.goal(todo.goal_id), state.todo(todo.goal_id, todo.todo_id)
-        if goal is None or found is None or found.closed:
-            return
-        known.append(Terms(goal, found))
-    before, asked = known
-    done = before._replace(todo=replace(before.todo, validators=passed))
-    for news in unmet(before, done, asked):
-        hint = (
-            f"Read it again with `loopx todo show {todo.todo_id}`. If it is still done, repeat the command."
-        )
+    before = _open_terms(seen, todo)
+    if before is None:
+        return
+    asked = _open_terms(now, todo)
+    if asked is None:
+        return
+    done = Terms(before.goal, replace(before.todo, validators=passed))
+    requirement = next(unmet(before, done, asked), None)
+    if requirement:
         raise ConflictError(
-            "todo_changed", f"{todo.todo_id} is not completed, as someone has just {news}.", hint
+            "todo_changed",
+            f"{todo.todo_id} is not completed, as someone has just {requirement}.",
+            f"Read it again with `loopx todo show {todo.todo_id}`. If it is still done, repeat the command.",
         )
+
+
+def _open_terms(state: State, todo: Todo) -> Terms | None:
+    """The todo and its goal in this state, unless either is missing or the todo is closed."""
+    goal = state.goal(todo.goal_id)
+    stored = state.todo(todo.goal_id, todo.todo_id)
+    if goal is None or stored is None or stored.closed:
+        return None
+    return Terms(goal, stored)

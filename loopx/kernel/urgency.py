@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from loopx.kernel.changes import change, record_key
+from loopx.kernel.changes import Change, change, group_by_record
 from loopx.kernel.draft import Draft
 from loopx.kernel.state import State
 from loopx.model.gate import Gate
@@ -25,23 +25,22 @@ FIELDS_THAT_CAN_WAIT = {
 
 def is_urgent(draft: Draft, paths: Iterable[str]) -> bool:
     """Whether the draft's changes to these files stop, change or tighten work that already exists."""
-    records: dict[str, list[str]] = {}
-    for path in paths:
-        records.setdefault(record_key(path), []).append(path)
-    for files in records.values():
-        made = change(draft.base.tree, draft.state.tree, files)
-        if made.before is None:
-            urgent = made.after is not None and _holds_other_work(draft.base, made.after)
-        elif type(made.before) is not type(made.after):  # removed, or an unreadable file repaired
-            urgent = True
-        else:
-            urgent = bool(made.fields().keys() - FIELDS_THAT_CAN_WAIT)
-        if urgent:
+    for record_paths in group_by_record(paths):
+        if _is_urgent_change(draft.base, change(draft.base.tree, draft.state.tree, record_paths)):
             return True
     return False
 
 
+def _is_urgent_change(base: State, step: Change) -> bool:
+    if step.before is None:
+        return step.after is not None and _holds_other_work(base, step.after)
+    if type(step.before) is not type(step.after):  # removed, or an unreadable file repaired
+        return True
+    return bool(step.fields().keys() - FIELDS_THAT_CAN_WAIT)
+
+
 def _holds_other_work(base: State, new: Record) -> bool:
+    """Whether a new record can hold back work that other clones already know of."""
     if not isinstance(new, Todo | Gate | Lease | Spend) or new.goal_id not in base.goal_ids():
         return False
     if not isinstance(new, Todo):

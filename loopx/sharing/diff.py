@@ -16,8 +16,10 @@ from loopx.model.run import Run, Spend
 from loopx.model.todo import Lease, Todo
 from loopx.model.values import clip
 
-# Text from state stands between these in a phrase, so that each door can quote it in its own way.
-OPEN, CLOSE = "“", "”"
+# Stored text stands between these marks in a phrase, so that it cannot pass for our own words.
+OPEN_QUOTE = "“"
+CLOSE_QUOTE = "”"
+ITEMS_SHOWN = 5
 STAMPS = ("created_at", "created_by", "claimed_at", "closed_at", "reopened_at", "decided_at", "waiting_since")
 VERBS = {
     "done": "completes",
@@ -35,6 +37,15 @@ VERBS = {
 NAMES = {"quota_slots": "quota", "quota_usd": "budget", "review": "review policy", "claimed_by": "claim"}
 UNITS = {"quota_slots": " slots", "quota_usd": " US dollars"}
 ORDER = ("project", "goal", "gate", "todo", "document")
+LABEL_FIELDS: dict[type[Record], str] = {
+    Todo: "title",
+    Gate: "question",
+    Goal: "objective",
+    Run: "classification",
+}
+
+Action = Literal["added", "changed", "removed"]
+Fields = dict[str, tuple[Any, Any]]  # the old and new value, by name
 
 
 class FieldChange(TypedDict):
@@ -47,7 +58,7 @@ class Entry(TypedDict):
     """One record. `summary` is a line; `fields` has the values in full."""
 
     kind: str
-    action: Literal["added", "changed", "removed"]
+    action: Action
     goal_id: str | None
     id: str
     path: str
@@ -56,94 +67,163 @@ class Entry(TypedDict):
 
 
 def entries(changes: Iterable[Change]) -> list[Entry]:
-    """Policy and goals first, then gates, todos and the rest. Idempotency keys are left out."""
-    found = [_entry(each) for each in changes if layout.kind_of(each.path) is not Receipt]
-    return sorted(found, key=lambda each: (*ORDER, each["kind"]).index(each["kind"]))
+    """Describe each change: the project and goals first, then gates, todos and the rest.
+
+    The receipts of idempotency keys are left out.
+    """
+    described = [_entry(change) for change in changes if layout.kind_of(change.path) is not Receipt]
+    rank = {kind: position for position, kind in enumerate(ORDER)}
+    return sorted(described, key=lambda entry: rank.get(entry["kind"], len(ORDER)))
 
 
-def summary(found: list[Entry], most: int = 3) -> str:
-    """Such as "raises the quota from 20 to 200 slots; approves gate X"."""
-    more = [f"and {len(found) - most:,} more"] if len(found) > most else []
-    return "; ".join([*(clip(each["summary"], 300) for each in found[:most]), *more]) or "changes nothing"
+def summary(described: list[Entry], most: int = 3) -> str:
+    """One line for the first entries, such as "raises the quota from 20 to 200 slots; approves gate X"."""
+    phrases = [clip(entry["summary"], 300) for entry in described[:most]]
+    if len(described) > most:
+        phrases.append(f"and {len(described) - most:,} more")
+    return "; ".join(phrases) or "changes nothing"
 
 
 def _entry(change: Change) -> Entry:
     kind = layout.kind_of(change.path) or Document
+    kind_name = kind.__name__.lower()
     goal_id = layout.goal_of(change.path)
-    name = str(goal_id) if kind is Goal else layout.stem(change.path) if kind.ID else change.path
-    pairs = change.fields()
+    if kind is Goal:
+        name = str(goal_id)
+    elif kind.ID:
+        name = layout.stem(change.path)
+    else:
+        name = change.path
+    subject = f"{kind_name} {name}"
+    if kind in (Project, Document):
+        subject = name
+
+    fields = change.fields()
     if change.before is None and change.after:
-        pairs = {field: (None, value) for field, value in change.after.written().items()}
-    pairs = {field: pair for field, pair in pairs.items() if field not in (*STAMPS, kind.ID, "location")}
-    subject = name if kind in (Project, Document) else f"{kind.__name__.lower()} {name}"
+        fields = {field: (None, value) for field, value in change.after.written().items()}
+    fields = {field: pair for field, pair in fields.items() if field not in (*STAMPS, kind.ID, "location")}
     return {
-        "kind": kind.__name__.lower(),
-        "action": "added" if change.before is None else "removed" if change.after is None else "changed",
+        "kind": kind_name,
+        "action": _action(change),
         "goal_id": goal_id,
         "id": name,
         "path": change.path,
-        "summary": _phrase(change, subject, pairs),
-        "fields": [{"field": field, "before": old, "after": new} for field, (old, new) in pairs.items()],
+        "summary": _phrase(change, subject, fields),
+        "fields": [{"field": field, "before": old, "after": new} for field, (old, new) in fields.items()],
     }
 
 
-def _phrase(change: Change, subject: str, pairs: dict[str, tuple[Any, Any]]) -> str:
-    before, after = change.before, change.after
+def _action(change: Change) -> Action:
+    if change.before is None:
+        return "added"
+    if change.after is None:
+        return "removed"
+    return "changed"
+
+
+def _phrase(change: Change, subject: str, fields: Fields) -> str:
+    _, before, after = change
     if after is None:
         return f"removes {subject}{_label(before)}"
     if isinstance(after, Unreadable):
         return f"leaves {subject} unreadable"
     if isinstance(after, Lease):
-        act = "releases" if after.released else "renews" if "owner" not in pairs else "takes"
-        return f"{act} the lease on {after.todo_id} for {after.owner}"
+        return f"{_lease_verb(after, fields)} the lease on {after.todo_id} for {after.owner}"
     if before is None:
-        return f"{_verb(after)} {subject}{_label(after)}"
-    if not pairs or isinstance(after, Document):
-        return f"{'repairs' if isinstance(before, Unreadable) else 'edits'} {subject}"
-    if "status" in pairs:
-        told = ("status", "decision", "decided_by", "rulings")
-        rest = _clauses({field: pair for field, pair in pairs.items() if field not in told})
-        return ", ".join([f"{VERBS[pairs['status'][1]]} {subject}{_label(after)}", *rest])
-    return f"{', '.join(_clauses(pairs))} in {subject}{'' if isinstance(after, Goal) else _label(before)}"
+        return f"{_creation_verb(after)} {subject}{_label(after)}"
+    if not fields or isinstance(after, Document):
+        if isinstance(before, Unreadable):
+            return f"repairs {subject}"
+        return f"edits {subject}"
+    if "status" in fields:
+        _, status = fields["status"]
+        implied = ("status", "decision", "decided_by", "rulings")
+        others = {field: pair for field, pair in fields.items() if field not in implied}
+        return ", ".join([f"{VERBS[status]} {subject}{_label(after)}", *_clauses(others)])
+    phrase = f"{', '.join(_clauses(fields))} in {subject}"
+    if isinstance(after, Goal):
+        return phrase
+    return phrase + _label(before)
 
 
-def _verb(added: Record) -> str:
-    if isinstance(added, Gate):
-        return "opens" if added.status == "open" else VERBS[added.status]
-    return "records" if isinstance(added, Run | Spend) else "starts" if isinstance(added, Goal) else "adds"
+def _lease_verb(lease: Lease, fields: Fields) -> str:
+    if lease.released:
+        return "releases"
+    if "owner" in fields:
+        return "takes"
+    return "renews"
+
+
+def _creation_verb(record: Record) -> str:
+    if isinstance(record, Gate):
+        if record.status == "open":
+            return "opens"
+        return VERBS[record.status]
+    if isinstance(record, Run | Spend):
+        return "records"
+    if isinstance(record, Goal):
+        return "starts"
+    return "adds"
 
 
 def _label(record: Record | None) -> str:
+    """What follows a record's id in a phrase, such as a todo's title, with its leading space."""
     if isinstance(record, Spend):
-        return f" (voids {record.voids})" if record.voids else f" ({record.slots:,} slot(s))"
-    labels = {Todo: "title", Gate: "question", Goal: "objective", Run: "classification"}
-    return f" {_quoted(getattr(record, labels[type(record)]))}" if record and type(record) in labels else ""
+        if record.voids:
+            return f" (voids {record.voids})"
+        return f" ({record.slots:,} slot(s))"
+    if record and type(record) in LABEL_FIELDS:
+        return f" {_quoted(getattr(record, LABEL_FIELDS[type(record)]))}"
+    return ""
 
 
-def _clauses(pairs: dict[str, tuple[Any, Any]]) -> Iterator[str]:
-    for field, (old, new) in pairs.items():
+def _clauses(fields: Fields) -> Iterator[str]:
+    for field, (old, new) in fields.items():
         name = NAMES.get(field, field.replace("_", " "))
         if isinstance(new, tuple):
-            added, dropped = ([each for each in a if each not in b] for a, b in ((new, old), (old, new)))
-            if field == "rulings" and added:
-                yield from (f"records that gate {each['gate_id']} is {each['decision']}" for each in added)
-                continue
-            yield from [f"adds {_items(added)} to the {name}"] if added else ()
-            yield from [f"drops {_items(dropped)} from the {name}"] if dropped else ()
-            yield from [] if added or dropped else [f"reorders the {name}"]
-        elif isinstance(new, bool):
-            yield f"turns {name} {'on' if new else 'off'}"
-        elif new is None:
-            yield f"clears the {name}, which was {_quoted(old)}"
-        elif old is None:
-            yield f"sets the {name} to {_quoted(new)}{UNITS.get(field, '')}"
+            yield from _list_clauses(field, name, old, new)
         else:
-            verb = "changes" if not isinstance(new, int | float) else "raises" if new > old else "lowers"
-            yield f"{verb} the {name} from {_quoted(old)} to {_quoted(new)}{UNITS.get(field, '')}"
+            yield _value_clause(name, old, new, UNITS.get(field, ""))
+
+
+def _list_clauses(field: str, name: str, old: tuple[Any, ...], new: tuple[Any, ...]) -> Iterator[str]:
+    added = [item for item in new if item not in old]
+    dropped = [item for item in old if item not in new]
+    if field == "rulings" and added:
+        for ruling in added:
+            yield f"records that gate {ruling['gate_id']} is {ruling['decision']}"
+        return
+    if added:
+        yield f"adds {_items(added)} to the {name}"
+    if dropped:
+        yield f"drops {_items(dropped)} from the {name}"
+    if not added and not dropped:
+        yield f"reorders the {name}"
+
+
+def _value_clause(name: str, old: Any, new: Any, unit: str) -> str:
+    if new is True:
+        return f"turns {name} on"
+    if new is False:
+        return f"turns {name} off"
+    if new is None:
+        return f"clears the {name}, which was {_quoted(old)}"
+    if old is None:
+        return f"sets the {name} to {_quoted(new)}{unit}"
+    if not isinstance(new, int | float):
+        verb = "changes"
+    elif new > old:
+        verb = "raises"
+    else:
+        verb = "lowers"
+    return f"{verb} the {name} from {_quoted(old)} to {_quoted(new)}{unit}"
 
 
 def _items(items: list[Any]) -> str:
-    return ", ".join(map(_quoted, items[:5])) + (f" and {len(items) - 5:,} more" if len(items) > 5 else "")
+    shown = ", ".join(map(_quoted, items[:ITEMS_SHOWN]))
+    if len(items) > ITEMS_SHOWN:
+        return f"{shown} and {len(items) - ITEMS_SHOWN:,} more"
+    return shown
 
 
 def _quoted(value: Any) -> str:
@@ -151,5 +231,5 @@ def _quoted(value: Any) -> str:
         return str(value).removesuffix(".0")
     if isinstance(value, dict):
         value = value.get("text") or json.dumps(value, ensure_ascii=False)
-    words = " ".join(str(value).replace(OPEN, '"').replace(CLOSE, '"').split())
-    return f"{OPEN}{clip(words, 80)}{CLOSE}"
+    words = " ".join(str(value).replace(OPEN_QUOTE, '"').replace(CLOSE_QUOTE, '"').split())
+    return f"{OPEN_QUOTE}{clip(words, 80)}{CLOSE_QUOTE}"

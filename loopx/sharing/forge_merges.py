@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from loopx import local
 from loopx.errors import Refused
@@ -17,11 +17,31 @@ from loopx.git import STATE_REF, Repo, read_text
 
 if TYPE_CHECKING:
     from loopx.kernel.changes import Change
-    from loopx.sharing.link import Link
+    from loopx.sharing.transport import Pushed
+    from loopx.store.commits import Identity
     from loopx.store.store import Store
 
 FIRST_LOOK_DEPTH = 200  # commits that a clone looks back when it has never looked before
-PUSHES = 5
+MAX_PUSHES = 5
+
+
+class Link(Protocol):
+    """The part of `link.Link` that a follow-up uses. That module imports this one."""
+
+    store: Store
+    repo: Repo
+    who: Callable[[], Identity]
+    restoring: bool
+
+    def ours(self) -> str | None: ...
+
+    def fetch(self) -> str | None: ...
+
+    def push(self, revision: str, ref: str) -> Pushed: ...
+
+    def require_clean(self, tip: str, published: str | None) -> None: ...
+
+    def require_remote_intact(self, ours: str | None, theirs: str | None) -> None: ...
 
 
 class Arrival(NamedTuple):
@@ -32,13 +52,13 @@ class Arrival(NamedTuple):
     merged_by: str
 
 
-def follow_up(link: Link, theirs: str | None, vetted: Callable[[str], str | None]) -> str | None:
+def follow_up(link: Link, theirs: str | None, audited: Callable[[str], str | None]) -> str | None:
     """The remote's tip, once what was merged there has been followed up.
 
     If the remote does not take the follow-up, the next exchange tries again.
     """
     marker = local.clone_path(link.repo, "followed-up")
-    for _ in range(PUSHES):
+    for _ in range(MAX_PUSHES):
         since = read_text(marker)
         if theirs is None or theirs == since or link.restoring:
             break
@@ -47,7 +67,7 @@ def follow_up(link: Link, theirs: str | None, vetted: Callable[[str], str | None
         if arrivals:
             link.require_remote_intact(link.ours(), theirs)
             try:
-                commit = _commit(link, str(vetted(theirs)), arrivals)
+                commit = _commit(link, str(audited(theirs)), arrivals)
             except Refused:  # a record that it needs is unreadable, which `check` names
                 break
         if commit is None:
@@ -62,17 +82,23 @@ def follow_up(link: Link, theirs: str | None, vetted: Callable[[str], str | None
 
 def _arrivals(repo: Repo, since: str | None, tip: str) -> list[Arrival]:
     """Oldest first. A write that loopx made on the state itself has done its own follow-up."""
-    reach = f"^{since}" if since else f"--max-count={FIRST_LOOK_DEPTH}"
+    limit = f"--max-count={FIRST_LOOK_DEPTH}"
+    if since:
+        limit = f"^{since}"
     options = ("--first-parent", "--reverse", "--ignore-missing", "--no-commit-header")
-    printed = repo.git("rev-list", *options, "--format=%H %P%n%an%n%cn%n%B%x00", tip, reach, "--")
-    found = []
-    for block in printed.split("\0")[:-1]:
+    output = repo.git("rev-list", *options, "--format=%H %P%n%an%n%cn%n%B%x00", tip, limit, "--")
+    arrivals = []
+    for block in output.split("\0")[:-1]:
         ids, author, committer, message = block.lstrip("\n").split("\n", 3)
         commit, *parents = ids.split()
-        if parents and ("\nLoopx-Operation: " not in message or "Loopx-Proposal: " in message):
-            # A squash or a rebase keeps the proposer as its author.
-            found.append(Arrival(commit, parents[0], author if len(parents) > 1 else committer))
-    return found
+        is_direct_write = "\nLoopx-Operation: " in message and "Loopx-Proposal: " not in message
+        if is_direct_write or not parents:
+            continue
+        merged_by = author
+        if len(parents) == 1:  # a squash or a rebase keeps the proposer as its author
+            merged_by = committer
+        arrivals.append(Arrival(commit, parents[0], merged_by))
+    return arrivals
 
 
 def _commit(link: Link, tip: str, arrivals: list[Arrival]) -> str | None:
@@ -89,8 +115,8 @@ def _commit(link: Link, tip: str, arrivals: list[Arrival]) -> str | None:
     for arrival in arrivals:
         draft.actor = Actor(person=base.redactor.redact(arrival.merged_by[:200]) or "operator")
         accepting.follow_up_later(draft, list(_changes(link.store, arrival, tip)))
-    made = (Change(path, draft.origins.get(path), new) for path, new in draft.changes.items())
-    if not any(each.before is None or each.fields() for each in made):
+    changes = (Change(path, draft.origins.get(path), new) for path, new in draft.changes.items())
+    if not any(change.before is None or change.fields() for change in changes):
         return None
     who = link.who()
     trailers = {"Operation": "follow-up", "Actor": base.redactor.redact(who.name)}
@@ -100,26 +126,27 @@ def _commit(link: Link, tip: str, arrivals: list[Arrival]) -> str | None:
 
 def _changes(store: Store, arrival: Arrival, tip: str) -> Iterator[Change]:
     """What an arrival changed, less each replacement whose claim has been decided since."""
-    from loopx.kernel.changes import change, changed_records
+    from loopx.kernel.changes import changes_between
     from loopx.model.todo import Todo
 
-    old, new = (store.snapshot(each, keep=False) for each in (arrival.parent, arrival.commit))
-    for paths in changed_records(old, new):
-        made = change(old, new, paths)
-        todo = made.after
+    old = store.snapshot(arrival.parent, keep=False)
+    new = store.snapshot(arrival.commit, keep=False)
+    for change in changes_between(old, new):
+        todo = change.after
         if isinstance(todo, Todo) and todo.superseded_by:
             claimers = _claimers(store, todo.goal_id, todo.superseded_by, arrival.commit, tip)
             if len(claimers) > 1:
                 continue
-        yield made
+        yield change
 
 
 def _claimers(store: Store, goal_id: str, todo_id: str, since: str, tip: str) -> set[str | None]:
     """Everyone who has had a todo's claim from one revision on. None stands for nobody."""
     from loopx.kernel.state import State
-    from loopx.model.todo import todo_path
-    from loopx.sharing.audit import history
+    from loopx.model import layout
+    from loopx.sharing.history import history
 
-    later = [each for each, _, _ in history(store, since, tip, [todo_path(goal_id, todo_id, False)])]
-    versions = (State(store.snapshot(each, keep=False)).todo(goal_id, todo_id) for each in (since, *later))
+    path = layout.todo_path(goal_id, todo_id, closed=False)
+    revisions = [since, *(commit.revision for commit in history(store, since, tip, [path]))]
+    versions = (State(store.snapshot(revision, keep=False)).todo(goal_id, todo_id) for revision in revisions)
     return {todo.claimed_by for todo in versions if todo}

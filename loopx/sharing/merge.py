@@ -20,7 +20,7 @@ from loopx.model.goal import Goal
 from loopx.model.record import Document, Record, Unreadable, digest
 from loopx.model.todo import Lease, Todo
 from loopx.model.values import map_text
-from loopx.sharing import audit
+from loopx.sharing.history import history
 from loopx.sharing.merge_text import Version, as_value, merge_lines_both_ways, merge_remarks, restate
 from loopx.store import codec, commits
 from loopx.store.commits import File, Identity
@@ -345,7 +345,7 @@ class _Merge:
     def _stopping_agent(self, revision: str | None, todo: Todo) -> str | None:
         """The agent that last closed or parked the todo on one side. None if it was a person."""
         paths = layout.todo_paths(todo.goal_id, todo.todo_id)
-        for _, _, author in audit.history(self.ours.store, self.base.revision, str(revision), paths):
+        for _, _, author in history(self.ours.store, self.base.revision, str(revision), paths):
             if author and author.operation in STOPPING_OPERATIONS:
                 if author.agent:
                     return author.actor

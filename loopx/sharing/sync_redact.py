@@ -20,25 +20,27 @@ BACKUPS = "refs/loopx/backup"
 
 
 def redact(link: Link) -> str | None:
-    """Returns the ref that keeps the old history, or None if there was nothing to leave behind."""
-    store, theirs = link.store, link.fetch()
+    """Replace unpushed history that holds a leak, or that the remote has purged, by one clean commit.
+
+    Return the ref that keeps the old history, or None if there was nothing to replace.
+    """
+    store = link.store
+    theirs = link.fetch()
     with Branch(link.repo) as branch:
         ours = link.ours()
         if ours is None:
             return None
         restarted = bool(theirs and link.restarted(ours, theirs))
-        if (
-            not restarted
-            and not link.damage(theirs)
-            and _is_clean(link, str(link.join(ours, theirs)), theirs)
-        ):
+        remote_intact = not restarted and not link.damage(theirs)
+        if remote_intact and _is_clean(link, str(link.join(ours, theirs)), theirs):
             return None
-        mine, shared = store.snapshot(ours), store.snapshot(theirs)
-        merged = merge.merge(_base(link, ours, theirs, restarted), mine, shared, acknowledged=mine)
-        clean = _commit(
-            link, shared, mine.redactor, merged.files, "unpushed writes", {"Actor": link.who().name}
-        )
+        local = store.snapshot(ours)
+        shared = store.snapshot(theirs)
+        merged = merge.merge(_base(link, ours, theirs, restarted), local, shared, acknowledged=local)
+        trailers = {"Actor": link.who().name}
+        clean = _commit(link, shared, local.redactor, merged.files, "unpushed writes", trailers)
         link.require_clean(clean, theirs)
+
         now = datetime.now(UTC)
         backup = f"{BACKUPS}/{now:%Y%m%d-%H%M%S}-{ours[:7]}"
         link.repo.git(*DURABLE, "update-ref", backup, ours)
@@ -49,47 +51,59 @@ def redact(link: Link) -> str | None:
 
 
 def redact_proposals(link: Link) -> list[str]:
-    """The same for this clone's proposals, once the state is done. Returns the names of those carried over.
+    """Do the same for this clone's proposals, after `redact`. Return the names of those carried over.
 
-    Where each began is read from the backups, so a run that was cut short can be repeated.
+    A closed proposal that builds on the old history is dropped, with a backup. Where each began is read
+    from the backups, so a run that was cut short can be repeated.
     """
-    repo, state, carried = link.repo, link.ours(), []
+    repo = link.repo
+    state = link.ours()
     if state is None:
         return []
+    carried = []
     histories = [state, *reversed(repo.refs(f"{BACKUPS}/[0-9]*").values())]
     for prefix in (proposals.OPEN, *proposals.CLOSED.values()):
         for name, tip in proposals.named(repo, prefix).items():
             fork = repo.run("merge-base", tip, *histories, check=False).stdout.decode().strip()
-            home = next((each for each in histories if fork and repo.is_ancestor(fork, each)), None)
-            is_open = home and prefix == proposals.OPEN and not proposals.is_merged(link.store, tip, home)
-            if home is None or (home == state and (not is_open or _is_clean(link, tip, fork))):
+            origin = next(
+                (history for history in histories if fork and repo.is_ancestor(fork, history)), None
+            )
+            if origin is None:
                 continue
-            orders = [f"update {BACKUPS}/proposal-{tip[:12]} {tip}", f"delete {prefix}{name} {tip}"]
+            is_open = prefix == proposals.OPEN and not proposals.is_merged(link.store, tip, origin)
+            onto = state
+            if origin == state:  # it does not build on the old history, so only a leak of its own matters
+                if not is_open or _is_clean(link, tip, fork):
+                    continue
+                onto = fork
+            updates = [f"update {BACKUPS}/proposal-{tip[:12]} {tip}"]
             if is_open:
-                clean = _proposed_again(link, name, tip, fork, fork if home == state else state)
-                orders[1] = f"update {prefix}{name} {clean} {tip}"
+                updates.append(f"update {prefix}{name} {_propose_again(link, name, tip, fork, onto)} {tip}")
                 carried.append(name)
+            else:
+                updates.append(f"delete {prefix}{name} {tip}")
             with proposals.lock(repo):
-                proposals.move(repo, name, orders)
+                proposals.move(repo, name, updates)
     return carried
 
 
-def _proposed_again(link: Link, name: str, tip: str, fork: str, onto: str) -> str:
+def _propose_again(link: Link, name: str, tip: str, fork: str, onto: str) -> str:
     """What a proposal changed since `fork`, as one commit. In a clash it goes on proposing its own value."""
-    base, mine, shared = (link.store.snapshot(each, keep=False) for each in (fork, tip, onto))
-    merged = merge.merge(base, shared, mine)
-    contents = {path: mine.content(path) for path in changed_paths(shared, mine) if path not in merged.files}
-    contents |= {path: file and file.content for path, file in merged.files.items()}
-    clashes = {each.path for each in merged.conflicts}
-    files = {
-        path: None if content is None else File(content)
-        for path, content in contents.items()
-        if path not in clashes and content != shared.content(path)
+    base, proposed, shared = (link.store.snapshot(revision, keep=False) for revision in (fork, tip, onto))
+    merged = merge.merge(base, shared, proposed)
+    contents = {
+        path: proposed.content(path) for path in changed_paths(shared, proposed) if path not in merged.files
     }
-    actor = proposals.sole_author(link.repo, tip, fork) or link.who().name
-    return _commit(
-        link, shared, shared.redactor, files, f"proposal {name}", {"Actor": actor, "Proposal": name}
-    )
+    contents.update(merged.contents())
+    files: dict[str, File | None] = {}
+    for path, content in contents.items():
+        if content == shared.content(path):
+            continue
+        files[path] = None
+        if content is not None:
+            files[path] = File(content)
+    trailers = {"Actor": proposals.sole_author(link.repo, tip, fork) or link.who().name, "Proposal": name}
+    return _commit(link, shared, shared.redactor, files, f"proposal {name}", trailers)
 
 
 def _commit(
@@ -98,13 +112,16 @@ def _commit(
     redactor: Redactor,
     files: dict[str, File | None],
     what: str,
-    said: dict[str, str],
+    trailers: dict[str, str],
 ) -> str:
-    files = {path: file and _cleaned(redactor, path, file) for path, file in files.items()}
-    files = {path: file for path, file in files.items() if file or object_at(onto, path)}
-    trailers = {"Operation": "sync", **{key: redactor.redact(value) for key, value in said.items()}}
-    text = commits.message(f"Carry over {what}, redacted", trailers, redactor.redact)
-    return commits.write(onto, files, text, link.who()) if files else str(onto.revision)
+    """Commit the redacted files on `onto`. With nothing to commit, return `onto` itself."""
+    cleaned = {path: file and _cleaned(redactor, path, file) for path, file in files.items()}
+    changes = {path: file for path, file in cleaned.items() if file or object_at(onto, path)}
+    if not changes:
+        return str(onto.revision)
+    trailers = {"Operation": "sync", **{key: redactor.redact(value) for key, value in trailers.items()}}
+    message = commits.message(f"Carry over {what}, redacted", trailers, redactor.redact)
+    return commits.write(onto, changes, message, link.who())
 
 
 def _is_clean(link: Link, head: str, theirs: str | None) -> bool:
@@ -119,21 +136,29 @@ def _is_clean(link: Link, head: str, theirs: str | None) -> bool:
 
 def _base(link: Link, ours: str, theirs: str | None, restarted: bool) -> Snapshot:
     """After a purge, our work is what came after the old shared tip: the rest is the purge's to decide."""
-    since = remote.seen(link.repo).revision if restarted else theirs
-    return merge.common_base(link.store, ours, since, link.who()) if since else link.store.snapshot(None)
+    since = theirs
+    if restarted:
+        since = remote.seen(link.repo).revision
+    if not since:
+        return link.store.snapshot(None)
+    return merge.common_base(link.store, ours, since, link.who())
 
 
 def _cleaned(redactor: Redactor, path: str, file: File) -> File | None:
-    """By field first, so that the file still parses, and then its comments. A private file is left out."""
+    """The file without its private text, or None if the file is private as a whole."""
     if redactor.scanner.scan_path(path):
         return None
-    content, record = file.content, codec.decode(path, file.content)
+    content = file.content
+    record = codec.decode(path, content)
     if not redactor.findings(content, record):
         return File(content)
-    if record and not isinstance(record, Document | Unreadable):
-        shown = redactor.cleaned(record, content)
-        content = restate(Version(path, content, record), replace(shown, leaks=()))
-        if redactor.findings(content):
-            content = redactor.redact(content.decode()).encode()
-        return File(codec.encode(shown) if isinstance(codec.decode(path, content), Unreadable) else content)
-    return File(redactor.redact(content.decode(errors="replace")).encode())
+    if record is None or isinstance(record, Document | Unreadable):
+        return File(redactor.redact(content.decode(errors="replace")).encode())
+    # The fields go first, so that the file still parses. Whatever is left is in its comments.
+    redacted = redactor.cleaned(record, content)
+    content = restate(Version(path, content, record), replace(redacted, leaks=()))
+    if redactor.findings(content):
+        content = redactor.redact(content.decode()).encode()
+    if isinstance(codec.decode(path, content), Unreadable):
+        return File(codec.encode(redacted))
+    return File(content)
