@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from loopx.store.store import Store
+from loopx.store.snapshot import Reader
 
 
 class Author(NamedTuple):
@@ -20,7 +20,7 @@ class Commit(NamedTuple):
     author: Author | None  # None for a commit by plain git, or on a proposal
 
 
-def history(store: Store, since: str | None, tip: str, paths: Iterable[str]) -> Iterator[Commit]:
+def history(store: Reader, since: str | None, tip: str, paths: Iterable[str]) -> Iterator[Commit]:
     """The commits after `since` and up to `tip` that touch these paths, newest first."""
     log = ["--literal-pathspecs", "log", "--topo-order", "--full-history", "--no-show-signature"]
     log += ["--no-follow", "-s", "--format=%H %P%n%(trailers:only,unfold)%x00", tip]

@@ -24,8 +24,7 @@ from loopx.sharing.history import history
 from loopx.sharing.merge_text import Version, as_value, merge_lines_both_ways, merge_remarks, restate
 from loopx.store import codec, commits
 from loopx.store.commits import File, Identity
-from loopx.store.snapshot import Snapshot
-from loopx.store.store import Store
+from loopx.store.snapshot import Reader, Snapshot
 
 TodoKey = tuple[str, str]  # the ids of a goal and of a todo
 STOPPING_OPERATIONS = ("todo cancel", "todo block", "todo defer", "todo supersede")
@@ -52,7 +51,7 @@ def merge(base: Snapshot, ours: Snapshot, theirs: Snapshot, acknowledged: Snapsh
     return _Merge(base, ours, theirs, acknowledged).run()
 
 
-def common_base(store: Store, ours: str, theirs: str, who: Identity) -> Snapshot:
+def common_base(store: Reader, ours: str, theirs: str, who: Identity) -> Snapshot:
     """What both revisions started from. For unrelated histories that is the empty state."""
     bases = store.repo.run("merge-base", "--all", ours, theirs, check=False).stdout.decode().split()
     ancestor = next(iter(bases), None)
@@ -63,7 +62,7 @@ def common_base(store: Store, ours: str, theirs: str, who: Identity) -> Snapshot
 
 
 def commit(
-    store: Store, ours: str, theirs: str, who: Identity, subject: str, acknowledged: Snapshot | None = None
+    store: Reader, ours: str, theirs: str, who: Identity, subject: str, acknowledged: Snapshot | None = None
 ) -> str:
     """Store the merge of two revisions, with `theirs` as first parent. No ref moves."""
     shared = store.snapshot(theirs)
