@@ -10,6 +10,7 @@ import pytest
 
 from loopx.errors import Unavailable
 from loopx.git import Repo, commits, history, merges, objects, refs, squashes
+from loopx.store.store import Store
 
 WHO = commits.Identity("Ann", "Ann <ann@example.com>", "Ann <ann@example.com>", sign=False)
 LINES = "".join(f"line {number}\n" for number in range(30))
@@ -143,3 +144,33 @@ def test_a_squash_is_recognised_after_later_edits(repo):
     main = commit(repo, {"f": "edited"}, commit(repo, {"f": "2"}, base, message="Squash\n"))
     assert squashes.merged_up_to(repo, unmerged, main) == second
     assert squashes.merged_up_to(repo, unmerged, base) is None
+
+
+@pytest.mark.parametrize("option", ["--filter=blob:none", "--depth=2", "--ref-format=reftable"])
+def test_merging_and_moving_a_ref_work_in_unusual_clones(repo, tmp_path, option):
+    root = commit(repo, {"f": "first\n"})
+    base = commit(repo, {"f": LINES}, root)
+    ours = commit(repo, {"f": "top\n" + LINES}, base)
+    theirs = commit(repo, {"f": LINES + "end\n"}, base)
+    refs.update(repo, {"refs/heads/ours": (None, ours), "refs/heads/theirs": (None, theirs)})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    folder = str(tmp_path / "clone")
+    options = ("--no-checkout", "--no-single-branch", option)
+    if repo.run("clone", *options, f"file://{repo.root}", folder, check=False).returncode == 129:
+        pytest.skip(f"this git lacks {option}")
+    clone = Repo.require(folder)
+    merged = merges.merge(clone, ours, "origin/theirs")
+    assert merged == (tree(repo, {"f": f"top\n{LINES}end\n"}), [])
+    landed = commits.create(clone, merged.tree, "Merge\n", [ours, theirs], WHO)
+    assert refs.update(clone, {"refs/heads/landed": (None, landed)})
+    assert clone.ref("refs/heads/landed") == landed
+    assert history.merge_base(clone, ours, theirs) == base
+    assert history.changed_paths(clone, base, landed) == ["f"]
+    assert history.is_ancestor(clone, root, landed) == (not clone.is_shallow)
+
+
+def test_each_thread_gets_one_store_of_its_own(repo):
+    ours = Store.for_thread(repo)
+    assert Store.for_thread(Repo.require(repo.root)) is ours
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(Store.for_thread, repo).result() is not ours
