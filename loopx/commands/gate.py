@@ -5,7 +5,6 @@ from typing import Annotated, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from loopx.attention.health import unreadable_warnings
 from loopx.kernel import gates
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
@@ -32,6 +31,8 @@ class Gates(Counted):
 @reads("gate list")
 def list_gates(context: Context, request: GateFilter) -> Gates:
     """List the questions that wait for a person, oldest first."""
+    from loopx.attention.health import unreadable_warnings  # loaded here to keep the writes quick
+
     candidates: list[Gate] = []
     for goal in context.goals():
         if request.status == "open":

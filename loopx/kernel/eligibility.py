@@ -288,7 +288,7 @@ class Eligibility:
             return hold
         if todo.cadence and todo.next_due_at and todo.next_due_at > self.context.time:
             return Hold("monitor", f"its next look is due at {todo.next_due_at[:19]}Z")
-        if not self.capabilities.issuperset(todo.required_capabilities):
+        if todo.required_capabilities and not self.capabilities.issuperset(todo.required_capabilities):
             lacking = sorted(set(todo.required_capabilities) - self.capabilities)
             return Hold("capability", f"it needs the capability {', '.join(lacking)}")
         if todo.write_scopes and scopes.outside(self.goal.write_scopes, todo.write_scopes):

@@ -6,6 +6,7 @@ blocked.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from typing_extensions import TypedDict
 
@@ -31,7 +32,7 @@ class Outline(TypedDict):
     """The links among open todos, as ids alone. It is cached, and far quicker to load than the todos."""
 
     ids: list[str]
-    pending_parts: dict[str, list[str]]  # by parent
+    pending_parts: dict[str, str]  # by pending part, its parent
     waits: dict[str, tuple[str, ...]]  # by todo, the todos that must be done first, if there are any
     closing_parents: list[str]  # the todos that close with their children
 
@@ -43,7 +44,7 @@ def outline_of(todos: Iterable[Todo]) -> Outline:
             continue
         outline["ids"].append(todo.todo_id)
         if todo.parent and is_pending_part(todo):
-            outline["pending_parts"].setdefault(todo.parent, []).append(todo.todo_id)
+            outline["pending_parts"][todo.todo_id] = todo.parent
         if waits_for(todo):
             outline["waits"][todo.todo_id] = waits_for(todo)
         if todo.closes_with_children:
@@ -74,8 +75,7 @@ def _combine(outlines: Iterable[Outline]) -> Outline:
         total["ids"] += outline["ids"]
         total["waits"].update(outline["waits"])
         total["closing_parents"] += outline["closing_parents"]
-        for parent, parts in outline["pending_parts"].items():
-            total["pending_parts"].setdefault(parent, []).extend(parts)
+        total["pending_parts"].update(outline["pending_parts"])
     return total
 
 
@@ -119,8 +119,12 @@ class Family:
         A part that itself waits for the parent, however indirectly, is left out, so these waits never
         deadlock.
         """
-        pending_parts = self.outline["pending_parts"]
-        awaited = {parent: parts for parent, parts in pending_parts.items() if parent in self._open_ids}
+        awaited: dict[str, list[str]] = {}
+        for part, parent in self.outline["pending_parts"].items():
+            if parent in awaited:
+                awaited[parent].append(part)
+            elif parent in self._open_ids:
+                awaited[parent] = [part]
         needs = {todo_id: self._needs(todo_id) for todo_id in self.outline["waits"]}
 
         # The search for cycles is the costly step. It starts only at parents that something waits for, and
@@ -130,10 +134,8 @@ class Family:
         def edges(todo_id: str) -> set[str]:
             return waiting.intersection([*awaited.get(todo_id, ()), *needs.get(todo_id, ())])
 
-        parents = set(awaited)
-        starts: set[str] = set()
-        for targets in (*awaited.values(), *needs.values()):
-            starts.update(parents.intersection(targets))
+        needed = set(chain.from_iterable(needs.values()))
+        starts = [parent for parent in awaited if parent in needed or parent in self.outline["pending_parts"]]
         for component in list(cyclic_components(starts, edges)):
             self._break_cycles(component, awaited)
         return awaited

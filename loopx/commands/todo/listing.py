@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from heapq import nsmallest
 from typing import Annotated, Literal
 
-from loopx.attention.health import unreadable_warnings
 from loopx.commands.todo_text import todo_row
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
@@ -42,6 +41,8 @@ class Todos(Counted):
 @reads("todo list")
 def list_todos(context: Context, request: Filter) -> Todos:
     """List todos, most urgent first."""
+    from loopx.attention.health import unreadable_warnings  # loaded here to keep the writes quick
+
     goals = context.goals()
     parent_id = None
     if request.parent:
