@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar
 
 from loopx.model import layout
-from loopx.model.layout import join as join
 from loopx.model.record import Record
 
 T = TypeVar("T")
@@ -65,7 +64,7 @@ def folders(tree: Tree, top: str) -> Iterator[str]:
     """`top` and every folder below it, in reverse order of name. Dated folders come newest first."""
     yield top
     for name in sorted(subfolders_of(tree, top), reverse=True):
-        yield from folders(tree, join(top, name))
+        yield from folders(tree, layout.join(top, name))
 
 
 def walk(tree: Tree, top: str, kind: type[T]) -> Iterator[T]:
@@ -78,7 +77,7 @@ def _all_folders(tree: Tree, top: str) -> list[str]:
     """`folders` as a list that can be cached, which saves reading the listing of every shard."""
     paths = [top]
     for name in sorted(subfolders_of(tree, top), reverse=True):
-        paths += tree.memo(join(top, name), _all_folders)
+        paths += tree.memo(layout.join(top, name), _all_folders)
     return paths
 
 
@@ -88,10 +87,10 @@ def changed_paths(old: Tree, new: Tree, folder: str = "") -> Iterator[str]:
     new_files, new_folders = new.listing(folder)
     for name in sorted({*old_files, *new_files}):
         if old_files.get(name) != new_files.get(name):
-            yield join(folder, name)
+            yield layout.join(folder, name)
     for name in sorted({*old_folders, *new_folders}):
         if old_folders.get(name) != new_folders.get(name):
-            yield from changed_paths(old, new, join(folder, name))
+            yield from changed_paths(old, new, layout.join(folder, name))
 
 
 class Overlay:
