@@ -1,1 +1,1 @@
-"""What needs a person. Status, the inboxes, the board and the dashboard read it."""
+"""What needs a person. `needs.py` decides it; status, the inboxes, the board and the dashboard show it."""

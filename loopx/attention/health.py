@@ -1,197 +1,195 @@
-"""What is wrong with the state. `status` reports it and `check` fails on it."""
+"""Find what is wrong with the state. `status` reports it, and `check` fails on it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from shlex import quote
 
-from typing_extensions import TypedDict
-
 from loopx.attention.clocks import dated_ahead
-from loopx.errors import Refused
+from loopx.attention.problem import Diagnostic, Problem
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.folder_stats import FolderStats, folder_stats
 from loopx.kernel.graph import cycles, describe
-from loopx.kernel.operation import Counted, Listing
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at
 from loopx.model import layout
 from loopx.model.record import CUT_HINT, Unreadable, describe_cut
-from loopx.model.todo import Todo, todo_path, waits_for
-from loopx.model.values import clip
+from loopx.model.todo import Todo, waits_for
+
+SHOWN_UNREADABLE = 3
 
 
-class Diagnostic(TypedDict):
-    code: str
-    severity: str  # "error" or "warning"
-    scope: str  # "goal" or "global"
-    goal_ids: list[str]
-    path: str | None
-    line: int | None
-    message: str
-    hint: str
-
-
-def diagnostic(
-    code: str,
-    message: str,
-    hint: str,
-    path: str | None = None,
-    line: int | None = None,
-    severity: str = "error",
-) -> Diagnostic:
-    goal_id = layout.goal_of(path or "")
-    return {
-        "code": code,
-        "severity": severity,
-        "scope": "goal" if goal_id else "global",
-        "goal_ids": [goal_id] if goal_id else [],
-        "path": path,
-        "line": line,
-        "message": clip(message, 400),
-        "hint": hint,
-    }
+def find_problems(context: Context, goals: Iterable[Eligibility]) -> list[Problem]:
+    """Check the branch, each goal's files, and the work in `goals`. Errors come first."""
+    state = context.state
+    problems = list(_project_problems(state))
+    for goal_id in state.goal_ids():
+        if context.goal_id in (None, goal_id):
+            problems += _goal_file_problems(state, goal_id)
+    for facts in goals:
+        problems += _work_problems(facts)
+        problems += dated_ahead(facts)
+    return sorted(problems, key=lambda problem: not problem.is_error)
 
 
 def diagnose(context: Context, goals: Iterable[Eligibility]) -> list[Diagnostic]:
-    """Errors, then warnings: of the branch, of every goal's files, and of the work in `goals`."""
-    state = context.state
-    found = (
-        [diagnostic("branch_lost_writes", state.fault, "Run `loopx doctor --fix`.")] if state.fault else []
-    )
-    for folder in ("conflicts", "rollbacks"):
-        found += _files(state.tree.memo(folder, folder_stats))
-    for project in state.tree.records("").values():
-        found += [_cut_short(project.path, field, line) for field, line in project.cut_short]
-    for conflict in state.conflicts():
-        message = f"Two clones disagree on {conflict.field} in {conflict.location}."
-        hint = f"loopx conflict resolve {conflict.conflict_id} --take SIDE"
-        found.append(diagnostic("unsettled_conflict", message, hint, conflict.location))
-    for goal_id in (each for each in state.goal_ids() if context.goal_id in (None, each)):
-        found += _goal_files(state, goal_id)
-    for facts in goals:
-        found += _work(facts)
-        for each in dated_ahead(facts):
-            found.append(diagnostic("dated_ahead", each.message, each.hint, each.path, None, each.severity))
-    return sorted(found, key=lambda each: each["severity"] != "error")
-
-
-def _files(counted: FolderStats) -> Iterator[Diagnostic]:
-    for path, line, cause in counted["unreadable"]:
-        message = str(Unreadable(location=path, line=line, cause=cause))
-        yield diagnostic("unreadable_record", message, f"loopx edit {quote(path)}", path, line)
-    for path, leak in counted["leaks"]:
-        message = f"{path}:{leak['line']} holds a {leak['category'].replace('_', ' ')} ({leak['rule']})."
-        hint = (
-            f"Remove it with `loopx edit {quote(path)}`, and revoke it if it is a secret: history keeps it."
-        )
-        yield diagnostic("public_boundary_violation", message, hint, path, leak["line"])
-    for path, field, line in counted["cut_short"]:
-        yield _cut_short(path, field, line)
-
-
-def _cut_short(path: str, field: str, line: int) -> Diagnostic:
-    hint = f"Run `loopx edit {quote(path)}`. {CUT_HINT}"
-    return diagnostic("text_cut_short", describe_cut(path, field, line), hint, path, line)
-
-
-def _goal_files(state: State, goal_id: str) -> Iterator[Diagnostic]:
-    counted = state.folder_stats(goal_id)
-    yield from _files(counted)
-    if not object_at(state.tree, path := f"goals/{goal_id}/goal.yaml"):
-        yield diagnostic("missing_goal", f"{path} is missing.", "Restore it with `git revert`.", path)
-    for name in state.tree.listing(f"goals/{goal_id}")[1].keys() - layout.GOAL_FOLDERS.keys():
-        from difflib import get_close_matches
-
-        for meant in get_close_matches(name.lower(), layout.GOAL_FOLDERS, 1, cutoff=0.8):
-            path, hint = f"goals/{goal_id}/{name}", f"Move its files into {meant}/ with git."
-            yield diagnostic("unread_folder", f"Nothing in {path} is read.", hint, path)
-    copies = Counter(record_id for record_id, _ in counted["strays"])
-    for record_id, path in counted["strays"]:
-        homes = {todo_path(goal_id, record_id, closed) for closed in (False, True)} - {
-            p for _, p in counted["strays"]
-        }
-        is_todo = layout.kind_of(path) is Todo
-        if is_todo and (copies[record_id] > 1 or any(object_at(state.tree, home) for home in homes)):
-            yield diagnostic(
-                "duplicate_id", f"{path} is a second file for {record_id}.", "Rename or remove one.", path
-            )
-
-
-def _work(facts: Eligibility) -> Iterator[Diagnostic]:
-    goal_id = facts.goal.goal_id
-    todos = [t for t in facts.unordered if t.depends_on or t.resume_when or t.parent or t.claimed_by]
-    waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
-    parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
-    added = {todo.todo_id: todo.created_at or "" for todo in facts.unordered} if waits or parents else {}
-    # Only a link to a todo that is not open can be dead, or lead on to a replacement.
-    unusual = {each for each, needed in waits.items() for one in needed if one not in added}
-    waits.update({each: tuple(facts.outcome(one)[0] for one in waits[each]) for each in unusual})
-    for kind, edges in (("dependency", waits), ("parent", parents)):
-        # Few links lead to a later todo, and every cycle has one.
-        starts = [each for each, to in edges.items() for one in to if added.get(one, "") >= added[each]]
-        for cycle in cycles(starts, lambda node, edges=edges: edges.get(node, ())):  # type: ignore[misc]
-            link = "parent" if kind == "parent" else f"depends_on={cycle[1]}"
-            hint = f"loopx todo update {cycle[0]} --unset {link}"
-            yield diagnostic(
-                f"{kind}_cycle",
-                f"A {kind} cycle: {describe(cycle)}",
-                hint,
-                todo_path(goal_id, cycle[0], False),
-            )
-    for gate in facts.gates:
-        for ref in (ref for ref in gate.blocks if facts.is_missing(ref)):
-            message = f"{gate.gate_id} blocks {ref}, which is no todo's full id, so it holds nothing there."
-            yield diagnostic("dangling_gate", message, f"loopx edit {quote(gate.path)}", gate.path)
-    for todo in sorted((t for t in todos if t.claimed_by or t.todo_id in unusual), key=lambda t: t.order):
-        if todo.todo_id in unusual and (hold := facts.dead_hold(todo)):
-            link = f"depends_on={hold.ref}" if hold.ref in todo.depends_on else "resume_when"
-            hint = f"loopx todo update {todo.todo_id} --unset {link}"
-            yield diagnostic(
-                hold.code, f"{todo.todo_id}: {hold.reason}.", hint, todo.path, severity="warning"
-            )
-        if todo.claimed_by and facts.stale_claim(todo):
-            message = f"{todo.claimed_by}'s claim on {todo.todo_id} is stale."
-            yield diagnostic(
-                "stale_claim", message, f"loopx todo release {todo.todo_id}", todo.path, severity="warning"
-            )
+    """`find_problems`, in the form that commands return."""
+    return [problem.diagnostic() for problem in find_problems(context, goals)]
 
 
 def unreadable_warnings(context: Context) -> list[str]:
-    """For a list, which must not look complete when it is not."""
-    goal_ids = [context.goal_id] if context.goal_id else context.state.goal_ids()
-    found = [each for goal_id in goal_ids for each in context.state.folder_stats(goal_id)["unreadable"]]
-    lines = [
-        f"Left out {Unreadable(location=path, line=line, cause=cause)}" for path, line, cause in found[:3]
+    """Name the files that a list had to leave out, so that it does not look complete."""
+    goal_ids = context.state.goal_ids()
+    if context.goal_id:
+        goal_ids = [context.goal_id]
+    unreadable = []
+    for goal_id in goal_ids:
+        unreadable += context.state.folder_stats(goal_id)["unreadable"]
+    warnings = [
+        f"Left out {Unreadable(location=path, line=line, cause=cause)}"
+        for path, line, cause in unreadable[:SHOWN_UNREADABLE]
     ]
-    return lines + ([f"{len(found) - 3} more files are unreadable; see `loopx check`."] if found[3:] else [])
+    if len(unreadable) > SHOWN_UNREADABLE:
+        warnings.append(f"{len(unreadable) - SHOWN_UNREADABLE} more files are unreadable; see `loopx check`.")
+    return warnings
 
 
-class Health(Counted):
-    error_count: int
-    warning_count: int
-    diagnostics: list[Diagnostic]
+def file_problems(stats: FolderStats) -> Iterator[Problem]:
+    """Yield the problems of single files in a folder: unreadable, leaking, or with text cut short."""
+    for path, line, cause in stats["unreadable"]:
+        message = str(Unreadable(location=path, line=line, cause=cause))
+        yield Problem("unreadable_record", message, path, _edit(path), line=line)
+    for path, leak in stats["leaks"]:
+        message = f"{path}:{leak['line']} holds a {leak['category'].replace('_', ' ')} ({leak['rule']})."
+        advice = f"Remove it with `{_edit(path)}`, and revoke it if it is a secret: history keeps it."
+        yield Problem("public_boundary_violation", message, path, _edit(path), advice, leak["line"])
+    for path, field, line in stats["cut_short"]:
+        yield _cut_short(path, field, line)
 
 
-def check(context: Context, request: Listing) -> Health:
-    """Refused, with the report, if there is any error."""
-    state = context.state
-    context.require_known_agent()
-    if context.goal_id not in (None, *state.goal_ids()):
-        context.goal()
-    goals = [goal for goal in state.goals() if context.goal_id in (None, goal.goal_id)]
-    found = [
-        *_files(state.tree.memo("keys", folder_stats)),
-        *diagnose(context, (Eligibility(context, goal) for goal in goals)),
+def _edit(path: str) -> str:
+    return f"loopx edit {quote(path)}"
+
+
+def _cut_short(path: str, field: str, line: int) -> Problem:
+    advice = f"Run `{_edit(path)}`. {CUT_HINT}"
+    return Problem("text_cut_short", describe_cut(path, field, line), path, _edit(path), advice, line)
+
+
+def _project_problems(state: State) -> Iterator[Problem]:
+    if state.fault:
+        command = "loopx doctor --fix"
+        yield Problem("branch_lost_writes", state.fault, command=command, advice=f"Run `{command}`.")
+    for folder in (layout.CONFLICTS, layout.ROLLBACKS):
+        yield from file_problems(state.tree.memo(folder, folder_stats))
+    for project in state.tree.records("").values():
+        for field, line in project.cut_short:
+            yield _cut_short(project.path, field, line)
+    for conflict in state.conflicts():
+        message = f"Two clones disagree on {conflict.field} in {conflict.location}."
+        command = f"loopx conflict resolve {conflict.conflict_id} --take SIDE"
+        yield Problem("unsettled_conflict", message, conflict.location, command)
+
+
+def _goal_file_problems(state: State, goal_id: str) -> Iterator[Problem]:
+    stats = state.folder_stats(goal_id)
+    yield from file_problems(stats)
+    path = layout.goal_path(goal_id)
+    if not object_at(state.tree, path):
+        yield Problem("missing_goal", f"{path} is missing.", path, advice="Restore it with `git revert`.")
+    yield from _misspelt_folders(state, goal_id)
+    yield from _duplicate_todos(state, goal_id, stats["strays"])
+
+
+def _misspelt_folders(state: State, goal_id: str) -> Iterator[Problem]:
+    _, folders = state.tree.listing(layout.goal_folder(goal_id))
+    for name in folders.keys() - layout.GOAL_FOLDERS.keys():
+        from difflib import get_close_matches
+
+        for intended in get_close_matches(name.lower(), layout.GOAL_FOLDERS, 1, cutoff=0.8):
+            path = layout.section_folder(goal_id, name)
+            advice = f"Move its files into {intended}/ with git."
+            yield Problem("unread_folder", f"Nothing in {path} is read.", path, advice=advice)
+
+
+def _duplicate_todos(state: State, goal_id: str, misplaced: Sequence[tuple[str, str]]) -> Iterator[Problem]:
+    """`misplaced` has the id and path of each record that is not at its usual path."""
+    copies = Counter(record_id for record_id, _ in misplaced)
+    misplaced_paths = {path for _, path in misplaced}
+    for record_id, path in misplaced:
+        if layout.kind_of(path) is not Todo:
+            continue
+        usual_paths = set(layout.todo_paths(goal_id, record_id)) - misplaced_paths
+        if copies[record_id] > 1 or any(object_at(state.tree, usual) for usual in usual_paths):
+            message = f"{path} is a second file for {record_id}."
+            yield Problem("duplicate_id", message, path, advice="Rename or remove one.")
+
+
+def _work_problems(facts: Eligibility) -> Iterator[Problem]:
+    """Yield cycles, links to nothing, and stale claims."""
+    # Most todos have no link and no claim, so they are passed over once and not in every check.
+    todos = [
+        todo
+        for todo in facts.unordered
+        if todo.depends_on or todo.resume_when or todo.parent or todo.claimed_by
     ]
-    errors = sum(each["severity"] == "error" for each in found)
-    report: Health = {
-        "error_count": errors,
-        "warning_count": len(found) - errors,
-        "diagnostics": list(request.cut(found)),
-        **request.counted(len(found)),
-    }
-    if errors:
-        message = f"The state has {errors} error{'s' * (errors > 1)}. The first: {found[0]['message']}"
-        raise Refused("unhealthy", message, found[0]["hint"], revision=state.revision, **report)
-    return report
+    waits = {todo.todo_id: waits_for(todo) for todo in todos if todo.depends_on or todo.resume_when}
+    parents = {todo.todo_id: (todo.parent,) for todo in todos if todo.parent}
+    created: dict[str, str] = {}
+    if waits or parents:
+        created = {todo.todo_id: todo.created_at or "" for todo in facts.unordered}
+    # Only a link to a todo that is not open can be dead, or lead on to a replacement.
+    waits_for_closed = {todo_id for todo_id, links in waits.items() for link in links if link not in created}
+    for todo_id in waits_for_closed:
+        waits[todo_id] = tuple(facts.outcome(link)[0] for link in waits[todo_id])
+
+    for cycle in _cycles(waits, created):
+        yield _cycle_problem(facts, "dependency", cycle, f"depends_on={cycle[1]}")
+    for cycle in _cycles(parents, created):
+        yield _cycle_problem(facts, "parent", cycle, "parent")
+    yield from _dangling_gates(facts)
+    suspects = [todo for todo in todos if todo.claimed_by or todo.todo_id in waits_for_closed]
+    for todo in sorted(suspects, key=lambda todo: todo.order):
+        if todo.todo_id in waits_for_closed:
+            yield from _dead_dependency(facts, todo)
+        if todo.claimed_by and facts.stale_claim(todo):
+            message = f"{todo.claimed_by}'s claim on {todo.todo_id} is stale."
+            command = f"loopx todo release {todo.todo_id}"
+            yield Problem("stale_claim", message, todo.path, command, severity="warning")
+
+
+def _cycles(links: Mapping[str, Sequence[str]], created: Mapping[str, str]) -> Iterable[Sequence[str]]:
+    # Every cycle has a link to a todo that is no older, and few other links do, so the search starts there.
+    starts = [
+        todo_id
+        for todo_id, targets in links.items()
+        for target in targets
+        if created.get(target, "") >= created[todo_id]
+    ]
+    return cycles(starts, lambda todo_id: links.get(todo_id, ()))
+
+
+def _cycle_problem(facts: Eligibility, kind: str, cycle: Sequence[str], link: str) -> Problem:
+    path = layout.todo_path(facts.goal.goal_id, cycle[0], closed=False)
+    command = f"loopx todo update {cycle[0]} --unset {link}"
+    return Problem(f"{kind}_cycle", f"A {kind} cycle: {describe(list(cycle))}", path, command)
+
+
+def _dangling_gates(facts: Eligibility) -> Iterator[Problem]:
+    for gate in facts.gates:
+        for todo_id in filter(facts.is_missing, gate.blocks):
+            message = (
+                f"{gate.gate_id} blocks {todo_id}, which is no todo's full id, so it holds nothing there."
+            )
+            yield Problem("dangling_gate", message, gate.path, _edit(gate.path))
+
+
+def _dead_dependency(facts: Eligibility, todo: Todo) -> Iterator[Problem]:
+    hold = facts.dead_hold(todo)
+    if hold is None:
+        return
+    link = "resume_when"
+    if hold.ref in todo.depends_on:
+        link = f"depends_on={hold.ref}"
+    command = f"loopx todo update {todo.todo_id} --unset {link}"
+    yield Problem(hold.code, f"{todo.todo_id}: {hold.reason}.", todo.path, command, severity="warning")

@@ -1,11 +1,14 @@
 """The rows of the manager's inboxes, and their order. They are plain data, so that they can be cached."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-SOURCE_SCAN_LIMIT = 400
+SOURCE_SCAN_LIMIT = 400  # how many rows of each source of risks are inspected
+LANE_COUNT_PREFIX = "lanes:"  # followed by a lane's state, in a brief's counts
 NOT_RECORDED = (
     "raw_logs",
     "raw_transcripts",
@@ -18,33 +21,40 @@ NOT_RECORDED = (
 SEVERITIES = ("high", "action", "warning")
 READINESS = ("runnable", "deferred_ready", "blocked")
 LANE_STATES = ("eligible", "blocked_health", "operator_gate", "focus_wait", "throttled")
-# Whether each kind of action needs a person's approval.
-AUTHORITY = {
+# The kinds of action, most pressing first, and whether each needs a person's approval.
+NEEDS_APPROVAL = {
     "ask_user": True,
     "rollback_or_history_rewrite": True,
     "pause_or_resume": True,
+    "promote_todo": True,
     "review": False,
     "read_more": False,
 }
 
 
 class Focus(NamedTuple):
-    """What is asked of each goal, besides the agent in its scope."""
+    """What a brief is built for, besides the agent in its context. It is part of the brief's cache key."""
 
     project: str
     limit: int
     time_range: str = ""
-    goal_ids: tuple[str, ...] = ()  # for what is asked of the whole project; with none, every goal
+    goal_ids: tuple[str, ...] = ()  # narrows a brief of the whole project; empty means every goal
+    clone_number: int | None = None  # set for a clone that `@project` alone would not reach
 
     def includes(self, goal_id: str) -> bool:
         return not self.goal_ids or goal_id in self.goal_ids
 
-    def paste(self, command: str, goal_id: str | None = None) -> str:
-        """A `loopx` command that works from any folder. A file's name could hold anything, hence the test."""
+    def portable(self, command: str, goal_id: str | None = None) -> str:
+        """Rewrite a `loopx` command so that it can be pasted in any folder."""
         if goal_id and "--goal-id" not in command:
             command += f" --goal-id {goal_id}"
-        words = command[6:] if re.fullmatch(r"loopx [\w ./=-]+", command) else "check"
-        return f"loopx --project @{self.project} {words}"
+        # A command can hold a file's name, and so anything at all. Only plain words are offered for pasting.
+        if not re.fullmatch(r"loopx [\w ./=-]+", command):
+            command = "loopx check"
+        address = f"@{self.project}"
+        if self.clone_number:
+            address += f"/{self.clone_number}"
+        return f"loopx --project {address} {command.removeprefix('loopx ')}"
 
 
 class Row(TypedDict):
@@ -88,6 +98,16 @@ class GateRow(Row):
     command: str
 
 
+class DecisionRow(Row):
+    """A need for a person, other than a gate or a repair."""
+
+    need_id: str
+    kind: str
+    about: str
+    why: str
+    command: str
+
+
 class ProgressRow(Row):
     event_id: str
     kind: str  # todo_done, or a run's classification
@@ -112,6 +132,8 @@ class Finding(Row):
 
 
 class Candidate(Row):
+    """A planned rollback."""
+
     packet_id: str
     goal_ids: list[str]
     trigger: str
@@ -154,7 +176,8 @@ class Brief(TypedDict):
     progress: list[ProgressRow]
     findings: list[Finding]
     candidates: list[Candidate]
-    actions: list[Action]
+    decisions: list[DecisionRow]
+    reviews: list[Action]
     warnings: list[SourceWarning]
 
 
@@ -167,21 +190,45 @@ def empty() -> Brief:
         progress=[],
         findings=[],
         candidates=[],
-        actions=[],
+        decisions=[],
+        reviews=[],
         warnings=[],
     )
 
 
+def add_findings(brief: Brief, findings: Iterable[Finding]) -> None:
+    """Count every finding under its source, and keep as many as will be inspected."""
+    counts = brief["counts"]
+    for finding in findings:
+        source = finding["source"]
+        counts[source] = counts.get(source, 0) + 1
+        if counts[source] <= SOURCE_SCAN_LIMIT:
+            brief["findings"].append(finding)
+
+
+def todo_counts(todos: Sequence[TodoRow]) -> dict[str, int]:
+    """Count todos by readiness, and those that are reviews."""
+    reviews = sum(todo["work_kind"] == "review" for todo in todos)
+    return {**Counter(todo["readiness"] for todo in todos), "review": reviews}
+
+
 def action(kind: str, about: str, preview: str, command: str, where: Row | None = None) -> Action:
+    """Build a next step. Its kind decides who owns it."""
+    project = None
+    goal_id = None
+    if where:
+        project = where["project"]
+        goal_id = where["goal_id"]
+    owner = "agent"
+    if NEEDS_APPROVAL[kind]:
+        owner = "user"
     return {
-        "action_id": ":".join(
-            filter(None, (kind, where and where["project"], where and where["goal_id"], about))
-        ),
+        "action_id": ":".join(filter(None, (kind, project, goal_id, about))),
         "kind": kind,
-        "project": where["project"] if where else None,
-        "goal_id": where["goal_id"] if where else None,
-        "owner": "user" if AUTHORITY[kind] else "agent",
-        "requires_user_approval": AUTHORITY[kind],
+        "project": project,
+        "goal_id": goal_id,
+        "owner": owner,
+        "requires_user_approval": NEEDS_APPROVAL[kind],
         "requires_executor_separation": False,
         "target_agent_id": None,
         "preview": preview,
@@ -194,11 +241,15 @@ def warning(kind: str, message: str, project: str | None = None, goal_id: str | 
 
 
 def boundary_facts() -> dict[str, bool]:
+    """The manager protocol's statement of what a response never holds."""
     return {f"{what}_recorded": False for what in NOT_RECORDED}
 
 
-def rank(order: tuple[str, ...], word: str) -> int:
-    return order.index(word) if word in order else len(order)
+def rank(order: Sequence[str], word: str) -> int:
+    """Return a word's place in `order`. An unknown word comes last."""
+    if word in order:
+        return order.index(word)
+    return len(order)
 
 
 def lane_order(row: LaneRow) -> tuple[int, bool]:

@@ -14,18 +14,20 @@ class PastLeak(NamedTuple):
 
 
 def past_leaks(tree: Snapshot) -> list[PastLeak]:
-    """Each value once, at the commit that brought it in. Only commits since the last call are read."""
-    cache, key, tip = tree.store.cache, tree.key("past leaks", "/"), str(tree.revision)
-    scanned, known = cache.get(key, None) or (None, [])
-    leaks = [PastLeak(*each) for each in known]
+    """Return each leaked value once, with the commit that added it. Only new commits are scanned."""
+    cache = tree.store.cache
+    key = tree.key("past leaks", "/")
+    tip = str(tree.revision)
+    scanned, rows = cache.get(key, None) or (None, [])
+    leaks = [PastLeak(*row) for row in rows]
     if scanned != tip:
-        leaks = _read(tree, tip, scanned, leaks)
+        leaks = _scan(tree, tip, scanned, leaks)
         if tree.keep:
             cache.put(key, tip, (tip, [tuple(leak) for leak in leaks]))
     return leaks
 
 
-def _read(tree: Snapshot, tip: str, scanned: str | None, leaks: list[PastLeak]) -> list[PastLeak]:
+def _scan(tree: Snapshot, tip: str, scanned: str | None, leaks: list[PastLeak]) -> list[PastLeak]:
     from loopx.boundary.objects import Objects
     from loopx.boundary.scan import Scan
 
@@ -37,7 +39,9 @@ def _read(tree: Snapshot, tip: str, scanned: str | None, leaks: list[PastLeak]) 
             leaks = []
             scan.revisions(tip)
     first = {leak.fingerprint: leak for leak in leaks}
-    for each in scan.findings:
-        leak = PastLeak(each.fingerprint, each.category, each.rule, each.path, str(each.commit))
+    for finding in scan.findings:
+        leak = PastLeak(
+            finding.fingerprint, finding.category, finding.rule, finding.path, str(finding.commit)
+        )
         first.setdefault(leak.fingerprint, leak)
     return list(first.values())

@@ -11,7 +11,10 @@ FOLDER = "templates/dashboard"
 
 
 def page(recorded: object = None) -> str:
-    """With `recorded` answers the page shows those, and may open no connection at all."""
+    """Build the page. Given `recorded` answers, it shows those and may open no connection."""
+    connect = "'self'"
+    if recorded:
+        connect = "'none'"
     scripts = sorted(name for name in os.listdir(assets.path(FOLDER)) if name.endswith(".js"))
     # An import map lets the modules travel inside the page as they were written, with no bundler.
     modules = {
@@ -20,7 +23,7 @@ def page(recorded: object = None) -> str:
     }
     return Template(assets.text(f"{FOLDER}/page.html")).substitute(
         nonce=os.urandom(16).hex(),
-        connect="'none'" if recorded else "'self'",
+        connect=connect,
         style=assets.text(f"{FOLDER}/style.css"),
         modules=json.dumps({"imports": modules}, indent=0),
         # Only `<` can end a script element or open a comment in it.

@@ -1,7 +1,7 @@
-"""Reading every listed project, each once and at one revision.
+"""Read the listed projects into a `Portfolio`, each clone at one revision.
 
-A goal's brief is cached until the goal's folder changes or its horizon passes. So an inbox costs one
-look-up for each quiet goal, however many agents it has, and is never out of date.
+A goal's brief is cached until the goal's folder changes or the clock could change it. So an inbox costs
+one look-up for each quiet goal, however many agents it has, and is never out of date.
 """
 
 import os
@@ -10,211 +10,386 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from loopx import projects
+from loopx.attention import inbox_risks as risks
 from loopx.attention import inbox_rows as rows
+from loopx.attention import needs
 from loopx.attention.inbox import GOAL_SCAN_LIMIT, Portfolio
-from loopx.attention.inbox_goal import goal_brief, history_brief, project_brief
-from loopx.attention.inbox_past import past_brief
-from loopx.attention.inbox_risks import REGISTRY, of_registry
+from loopx.attention.inbox_goal import decision_row, goal_brief, history_brief, project_brief
+from loopx.attention.inbox_progress import progress_brief
 from loopx.attention.inbox_rows import Brief, Focus
 from loopx.attention.leaks import PastLeak, past_leaks
 from loopx.errors import LoopxError, Refused, Unavailable, UsageError
 from loopx.git import Repo
 from loopx.kernel.context import Context
-from loopx.kernel.next_change import NEVER
+from loopx.model import layout
 from loopx.model.values import listing, map_text, relative
 from loopx.session import Session
 from loopx.sharing.remote import sharing
-from loopx.store.clones import contains, furthest
+from loopx.store.clones import contains, furthest, listed_clones
 from loopx.store.redactor import Redactor
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store
 
-KEPT_ROWS = 20  # so that every limit up to this one shares a cached brief
-UNREADABLE = (LoopxError, OSError, ValueError)  # libgit2 raises the last for a ref that holds rubbish
+KEPT_ROWS = 20  # every limit up to this one shares one cached brief
+READ_ERRORS = (LoopxError, OSError, ValueError)  # libgit2 raises ValueError for a ref that holds rubbish
+NO_GOAL = ""  # stands for the project itself among goal ids
 
 
-def read(session: Session, now: datetime, found: Portfolio) -> Portfolio:
-    """Fill in what `found` asks for."""
-    for name, clones in projects.projects().items():
+def read(session: Session, now: datetime, portfolio: Portfolio) -> Portfolio:
+    """Fill `portfolio` from every listed project, or from the one that `--project` names."""
+    for name, entries in _chosen_projects(session).items():
         session.progress(f"Reading {name}")
         with ExitStack() as cleanup:
-            _Project(session, now, found, name, cleanup).read(clones)
+            _ProjectReader(session, now, portfolio, name).read(entries, cleanup)
     call = session.call
-    if not found.projects:
+    if not portfolio.projects:
         message = "No project is listed. Run `loopx init` or `loopx registry add` in each of yours."
-        found.warnings.append(rows.warning("global_registry_unavailable", message))
-    elif call.at and not any(each["revision"] for each in found.projects):
+        portfolio.warnings.append(rows.warning("global_registry_unavailable", message))
+    elif call.at and not any(project["revision"] for project in portfolio.projects):
         raise Refused("revision_not_found", f"No project has a state at {call.at}.", "See `loopx log`.")
-    elif (call.agent_id or found.goal_ids) and not any(each["goal_count"] for each in found.projects):
+    elif (call.agent_id or portfolio.goal_ids) and not portfolio.goal_count:
         message = "No goal in use matches --goal-id and --agent-id (or LOOPX_GOAL_ID and LOOPX_AGENT_ID)."
-        found.warnings.append(rows.warning("filter_matched_nothing", message))
-    elif not found.goals_seen.issuperset(found.goal_ids):
-        missing = [each for each in found.goal_ids if each not in found.goals_seen]
+        portfolio.warnings.append(rows.warning("filter_matched_nothing", message))
+    elif not portfolio.goals_seen.issuperset(portfolio.goal_ids):
+        missing = [goal_id for goal_id in portfolio.goal_ids if goal_id not in portfolio.goals_seen]
         message = f"No goal in use matches --goal-id {listing(missing)}."
-        found.warnings.append(rows.warning("filter_matched_nothing", message))
-    return found
+        portfolio.warnings.append(rows.warning("filter_matched_nothing", message))
+    return portfolio
 
 
-class _Project:
-    def __init__(
-        self, session: Session, now: datetime, found: Portfolio, name: str, cleanup: ExitStack
-    ) -> None:
-        self.session, self.now, self.found, self.name, self.cleanup = session, now, found, name, cleanup
+def _chosen_projects(session: Session) -> dict[str, list[projects.Entry]]:
+    chosen = session.call.project
+    if chosen is None:
+        return projects.projects()
+    if os.path.isdir(chosen):
+        chosen = session.store.current().project().project_id
+    entries = listed_clones(chosen)
+    if not entries:
+        hint = "See `loopx registry list`, and run `loopx registry add` in a project to list it."
+        raise Refused("project_not_found", "--project names no listed project.", hint)
+    return {entries[0].name: entries}
 
-    def read(self, clones: list[projects.Entry]) -> None:
-        """Another clone stands in for one that cannot be read."""
-        stores: dict[Store, projects.Entry] = {}
-        failures: list[tuple[projects.Entry, Exception | None]] = []
-        for clone in clones:
+
+class _Clone(NamedTuple):
+    """A listed clone that has been opened."""
+
+    entry: projects.Entry
+    number: int  # its place among the project's clones, from 1
+    store: Store
+    context: Context
+
+    @property
+    def snapshot(self) -> Snapshot:
+        assert isinstance(self.context.state.tree, Snapshot)
+        return self.context.state.tree
+
+
+class _CloneUnreadable(Exception):
+    def __init__(self, clone: _Clone, cause: Exception) -> None:
+        self.clone = clone
+        self.cause = cause
+
+
+class _ProjectReader:
+    """Adds one project to a portfolio. Its other clones stand in for one that cannot be read."""
+
+    def __init__(self, session: Session, now: datetime, portfolio: Portfolio, name: str) -> None:
+        self.session = session
+        self.now = now
+        self.portfolio = portfolio
+        self.name = name
+        self.failures: list[tuple[projects.Entry, Exception | None]] = []  # None means that it is missing
+
+    def read(self, entries: list[projects.Entry], cleanup: ExitStack) -> None:
+        clones = self._open_all(entries, cleanup)
+        while clones:
             try:
-                if repo := clone.find():
-                    stores[self._open(repo)] = clone
-                else:
-                    failures.append((clone, None))
-            except UNREADABLE as error:
-                failures.append((clone, error))
-        while stores:
-            store = next(iter(stores))
-            try:
-                store = furthest(list(stores))
-                whole = all(contains(store, other) for other in stores)
-                self._add(store, stores[store], whole)
+                self._add(clones)
                 break
-            except UNREADABLE as error:
-                failures.append((stores.pop(store), error))
-        for clone, cause in failures:
-            self._report(clone, cause, covered=bool(stores))
-        if not stores:
-            self.found.projects.append(
+            except _CloneUnreadable as failure:
+                clones.remove(failure.clone)
+                self.failures.append((failure.clone.entry, failure.cause))
+        for entry, error in self.failures:
+            self._report(entry, error, has_stand_in=bool(clones))
+        if not clones:
+            self.portfolio.projects.append(
                 {"project": self.name, "revision": None, "goal_count": 0, "sharing": None}
             )
 
-    def _open(self, repo: Repo) -> Store:
-        store = Store(repo)
-        self.cleanup.callback(store.cache.close)
-        self.cleanup.callback(store.cache.flush)
-        return store
+    def _open_all(self, entries: list[projects.Entry], cleanup: ExitStack) -> list[_Clone]:
+        clones = []
+        lacking_revision: list[tuple[projects.Entry, Exception | None]] = []
+        for number, entry in enumerate(entries, 1):
+            try:
+                repo = entry.find()
+                if repo:
+                    clones.append(self._open(entry, number, repo, cleanup))
+                else:
+                    self.failures.append((entry, None))
+            except READ_ERRORS as error:
+                if _lacks_revision(error):
+                    lacking_revision.append((entry, error))
+                else:
+                    self.failures.append((entry, error))
+        if not clones:  # one clone that has the revision of --at is enough
+            self.failures += lacking_revision
+        return clones
 
-    def _add(self, store: Store, clone: projects.Entry, whole: bool) -> None:
+    def _open(self, entry: projects.Entry, number: int, repo: Repo, cleanup: ExitStack) -> _Clone:
+        store = Store(repo)
+        cleanup.callback(store.cache.close)
+        cleanup.callback(store.cache.flush)
         reader = Session(replace(self.session.call, project=None, goal_id=None), store)
         reader.clock = lambda: self.now
-        context = reader.context()
-        tree = context.state.tree
-        assert isinstance(tree, Snapshot)
-        _require_stored(tree)
-        self.name = _public_name(tree, clone)
-        focus = Focus(self.name, self.found.limit and max(self.found.limit, KEPT_ROWS))
-        filtered = focus._replace(goal_ids=self.found.goal_ids)
-        goal_ids = [each for each in context.state.goal_ids() if filtered.includes(each)]
-        room = GOAL_SCAN_LIMIT - sum(each["goal_count"] for each in self.found.projects)
-        goals = {each: _cached(tree, each, context, focus, goal_brief) for each in goal_ids[:room]}
-        in_use = [goal_id for goal_id, brief in goals.items() if brief["counts"].get("goals")]
-        self.found.goals_seen.update(in_use)
-        briefs = [_cached(tree, "", context, filtered, project_brief), *goals.values()]
-        if self.found.time_range:
-            focus = focus._replace(time_range=self.found.time_range)
-            briefs += [_cached(tree, goal_id, context, focus, past_brief) for goal_id in in_use]
-        if self.found.with_past_leaks and (leaks := self._past_leaks(tree)):
-            briefs.append(_screened(history_brief(context, filtered, leaks), tree.redactor))
-        shared = sharing(store)
-        self.found.goal_scan_truncated |= len(goal_ids) > room
-        self.found.briefs += briefs
-        self.found.projects.append(
-            {"project": self.name, "revision": tree.revision, "goal_count": len(in_use), "sharing": shared}
-        )
-        if fault := context.state.fault:
-            self.found.warnings.append(rows.warning("branch_lost_writes", f"{fault}. {RESTORE}", self.name))
-        if not whole:
-            message = (
-                f"Another clone of {self.name} has changes that are not shown. Run `loopx sync` in both."
-            )
-            self.found.warnings.append(rows.warning("clones_diverged", message, self.name))
+        clone = _Clone(entry, number, store, reader.context())
+        _require_stored(clone.snapshot)
+        return clone
 
-    def _past_leaks(self, tree: Snapshot) -> list[PastLeak]:
+    def _add(self, clones: list[_Clone]) -> None:
+        """Add the project. If a clone turns out to be unreadable, nothing is added."""
+        current = clones[0]
+        try:
+            leading = _leading_clones(clones)
+            main = current = leading[0]
+            self.name = _public_name(main)
+            has_diverged = len(leading) > 1
+            if self.session.call.at:
+                leading = [main]
+            by_clone = []
+            progress: dict[str, Brief] = {}
+            in_use: set[str] = set()
+            for current in leading:
+                focus = self._focus(current, main, keep_all_rows=has_diverged)
+                by_clone.append(self._state_briefs(current, focus))
+                goal_ids = [
+                    goal_id for goal_id, brief in by_clone[-1].items() if brief["counts"].get("goals")
+                ]
+                in_use.update(goal_ids)
+                progress |= self._progress_briefs(
+                    current, [each for each in goal_ids if each not in progress]
+                )
+            briefs = [*_combined(leading, by_clone), *progress.values()]
+            shown_need_ids: set[str] = set()
+            for current in sorted(clones, key=lambda clone: clone is not main):
+                focus = self._focus(current, main)
+                briefs.append(self._clone_brief(current, clones, focus, in_use, shown_need_ids))
+            current = main
+            briefs += self._history_briefs(main)
+            shared = sharing(main.store)
+        except READ_ERRORS as error:
+            raise _CloneUnreadable(current, error) from error
+
+        self.portfolio.goals_seen.update(in_use)
+        self.portfolio.briefs += briefs
+        revision = main.snapshot.revision
+        self.portfolio.projects.append(
+            {"project": self.name, "revision": revision, "goal_count": len(in_use), "sharing": shared}
+        )
+        if main.context.state.fault:
+            self._warn("branch_lost_writes", f"{main.context.state.fault}. {RESTORE}")
+        if has_diverged:
+            message = f"Clones of {self.name} have diverged, so lanes, progress and spend are those of one."
+            self._warn("clones_diverged", f"{message} Run `loopx sync` in each.")
+
+    def _focus(self, clone: _Clone, main: _Clone, keep_all_rows: bool = False) -> Focus:
+        focus = Focus(self.name, limit=0)
+        if self.portfolio.limit and not keep_all_rows:
+            focus = focus._replace(limit=max(self.portfolio.limit, KEPT_ROWS))
+        if clone is not main:
+            focus = focus._replace(clone_number=clone.number)
+        return focus
+
+    def _state_briefs(self, clone: _Clone, focus: Focus) -> dict[str, Brief]:
+        """Return the project's own brief and each chosen goal's."""
+        filtered = focus._replace(goal_ids=self.portfolio.goal_ids)
+        goal_ids = [goal_id for goal_id in clone.context.state.goal_ids() if filtered.includes(goal_id)]
+        room = GOAL_SCAN_LIMIT - self.portfolio.goal_count
+        if len(goal_ids) > room:
+            self.portfolio.goal_scan_truncated = True
+        briefs = {NO_GOAL: _cached(clone, NO_GOAL, filtered, project_brief)}
+        for goal_id in goal_ids[:room]:
+            briefs[goal_id] = _cached(clone, goal_id, focus, goal_brief)
+        return briefs
+
+    def _progress_briefs(self, clone: _Clone, goal_ids: list[str]) -> dict[str, Brief]:
+        if not self.portfolio.time_range:
+            return {}
+        focus = self._focus(clone, clone)._replace(time_range=self.portfolio.time_range)
+        return {goal_id: _cached(clone, goal_id, focus, progress_brief) for goal_id in goal_ids}
+
+    def _clone_brief(
+        self, clone: _Clone, clones: list[_Clone], focus: Focus, in_use: set[str], shown_need_ids: set[str]
+    ) -> Brief:
+        """Return the needs outside the state. Even a clone that is behind may have some of its own."""
+        brief = rows.empty()
+        if self.session.call.at or not self.portfolio.with_clone_needs:
+            return brief
+        is_filtered = bool(self.session.call.agent_id or self.portfolio.goal_ids)
+        others = [other.store for other in clones if other is not clone]
+        for need in needs.for_a_person(needs.of_clone(clone.store, clone.context, others)):
+            if need.need_id in shown_need_ids or (
+                is_filtered and need.goal_ids and not need.concerns(in_use)
+            ):
+                continue
+            shown_need_ids.add(need.need_id)
+            brief["decisions"].append(decision_row(need, focus))
+        if not brief["decisions"]:
+            return brief
+        brief["counts"]["decisions"] = len(brief["decisions"])
+        return _redacted(brief, clone.snapshot.redactor)
+
+    def _history_briefs(self, clone: _Clone) -> list[Brief]:
+        if not self.portfolio.with_past_leaks:
+            return []
+        leaks = self._past_leaks(clone.snapshot)
+        if not leaks:
+            return []
+        focus = self._focus(clone, clone)._replace(goal_ids=self.portfolio.goal_ids)
+        return [_redacted(history_brief(clone.context, focus, leaks), clone.snapshot.redactor)]
+
+    def _past_leaks(self, snapshot: Snapshot) -> list[PastLeak]:
         """A history that cannot be scanned is no reason to hide today's state."""
         try:
-            return past_leaks(tree)
+            return past_leaks(snapshot)
         except Unavailable:
             message = f"The history of {self.name} could not be scanned. Run `loopx scan --state` in it."
-            self.found.warnings.append(rows.warning("history_not_scanned", message, self.name))
+            self._warn("history_not_scanned", message)
             return []
 
-    def _report(self, clone: projects.Entry, error: Exception | None, covered: bool) -> None:
+    def _warn(self, kind: str, message: str) -> None:
+        self.portfolio.warnings.append(rows.warning(kind, message, self.name))
+
+    def _report(self, entry: projects.Entry, error: Exception | None, has_stand_in: bool) -> None:
+        """Add a warning and a risk for a clone that is missing or cannot be read."""
         if isinstance(error, UsageError):
             raise error
         from loopx.boundary.engine import Scanner
         from loopx.boundary.terms import load_terms
 
         redact = Scanner(load_terms(None)).redact
-        self.name = name = self.name if redact(self.name) == self.name else clone.project_id
-        who = f"A clone of {name}" if covered else f"Project {name}"
+        if redact(self.name) != self.name:
+            self.name = entry.project_id
+        subject = f"Project {self.name}"
+        alternative = f"`loopx registry remove {self.name}`"
+        if has_stand_in:
+            subject = f"A clone of {self.name}"
+            alternative = "in another clone"
         if error is None:
-            kind, message = "project_missing", f"{who} has moved or was deleted."
-            cure = "Run `loopx registry add` where it is now" + (
-                ", or in another clone." if covered else f", or `loopx registry remove {name}`."
-            )
+            kind = "project_missing"
+            message = f"{subject} has moved or was deleted."
+            next_step = f"Run `loopx registry add` where it is now, or {alternative}."
         else:
-            cause = error.strerror if isinstance(error, OSError) else str(error)
-            kind, message = "project_unreadable", f"{who} cannot be read: {cause}"
-            cure = error.hint if isinstance(error, LoopxError) else "Run `loopx doctor` in it."
-            message, cure = (redact(relative(text, (clone.folder,))) for text in (message, cure))
-        self.found.warnings.append(rows.warning(kind, f"{message} {cure}", name))
-        if isinstance(error, Refused) and error.code == "revision_not_found":
-            return  # of `--at`: the project is younger, or the revision is another's
-        finding = of_registry(name, kind, message, cure)
-        finding["index"], finding["severity"] = len(self.found.warnings), "action" if covered else "high"
-        self.found.briefs.append({**rows.empty(), "counts": {REGISTRY: 1}, "findings": [finding]})
+            kind = "project_unreadable"
+            cause, hint = _explain(error)
+            message = redact(relative(f"{subject} cannot be read: {cause}", (entry.folder,)))
+            next_step = redact(relative(hint, (entry.folder,)))
+        self._warn(kind, f"{message} {next_step}")
+        if _lacks_revision(error):
+            return
+        finding = risks.of_registry(self.name, len(self.portfolio.warnings), kind, message, next_step)
+        if has_stand_in:
+            finding["severity"] = "action"
+        brief = rows.empty()
+        rows.add_findings(brief, [finding])
+        self.portfolio.briefs.append(brief)
 
 
-def _require_stored(tree: Snapshot) -> None:
-    """The cache could answer for a repository that has lost its objects, and so hide the loss."""
-    objects, revision = os.path.join(tree.store.repo.common_dir, "objects"), str(tree.revision)
+def _leading_clones(clones: list[_Clone]) -> list[_Clone]:
+    """Return the clone that is furthest ahead, followed by any that have diverged from it."""
+    leading = []
+    while clones:
+        store = furthest([clone.store for clone in clones])
+        leading += [clone for clone in clones if clone.store is store]
+        clones = [clone for clone in clones if clone.store is not store and not contains(store, clone.store)]
+    return leading
+
+
+def _combined(clones: list[_Clone], by_clone: list[dict[str, Brief]]) -> list[Brief]:
+    if len(clones) == 1:
+        return list(by_clone[0].values())
+    from loopx.attention.inbox_diverged import CloneBriefs, combine
+
+    pairs = zip(clones, by_clone, strict=True)
+    return combine([CloneBriefs(clone.context.state, briefs) for clone, briefs in pairs])
+
+
+def _lacks_revision(error: Exception | None) -> bool:
+    """With --at, a project may be younger than the time, or the revision may be another project's."""
+    return isinstance(error, Refused) and error.code == "revision_not_found"
+
+
+def _explain(error: Exception) -> tuple[str, str]:
+    """Return an error's cause and the next step."""
+    if isinstance(error, LoopxError):
+        return str(error), error.hint
+    hint = "Run `loopx doctor` in it."
+    if isinstance(error, OSError):
+        return str(error.strerror), hint
+    return str(error), hint
+
+
+def _require_stored(snapshot: Snapshot) -> None:
+    """Fail if the repository has lost its objects. The cache could go on answering, and hide the loss."""
+    objects = os.path.join(snapshot.store.repo.common_dir, "objects")
+    revision = str(snapshot.revision)
+    loose = os.path.join(objects, revision[:2], revision[2:])
+    # The files are looked at first, because importing libgit2 would double the time of a warm read.
     with suppress(OSError, zlib.error):
-        if os.path.exists(loose := os.path.join(objects, revision[:2], revision[2:])):
+        if os.path.exists(loose):
             with open(loose, "rb") as file:
                 zlib.decompress(file.read())
             return
         if os.listdir(os.path.join(objects, "pack")):
             return
-    tree.store.objects.content(revision)
+    snapshot.store.objects.content(revision)
 
 
-def _public_name(tree: Snapshot, clone: projects.Entry) -> str:
-    """A folder can be named after a private term. The project's id then stands in, for `--project` too."""
-    cache, key = tree.store.cache, tree.key("name", "")
-    public = cache.get(key, clone.name)
-    if public is None:
-        public = tree.redactor.redact(clone.name) == clone.name
-        cache.put(key, clone.name, public)
-    return clone.name if public else clone.project_id
+def _public_name(clone: _Clone) -> str:
+    """Return the project's name, or its id if the name holds a private term. `--project` takes either."""
+    name = clone.entry.name
+    key = clone.snapshot.key("name", "")
+    is_public = clone.store.cache.get(key, name)
+    if is_public is None:
+        is_public = clone.snapshot.redactor.redact(name) == name
+        clone.store.cache.put(key, name, is_public)
+    if is_public:
+        return name
+    return clone.entry.project_id
 
 
 def _cached(
-    tree: Snapshot,
-    goal_id: str,
-    context: Context,
-    focus: Focus,
-    build: Callable[[Context, Focus], tuple[Brief, str]],
+    clone: _Clone, goal_id: str, focus: Focus, build: Callable[[Context, Focus], tuple[Brief, str]]
 ) -> Brief:
-    folder = goal_id and f"goals/{goal_id}"
-    key = tree.key(f"brief {context.actor.agent_id} {focus}", folder or "/")
-    version = f"{tree.oid(folder)} {tree.oid('conflicts')} {context.state.fault} {context.grace}"
-    known: tuple[str, str, Brief] | None = tree.store.cache.get(key, version)
-    since, until, brief = known or (NEVER, NEVER, rows.empty())
-    if not since <= context.time < until:
-        narrowed = Context(context.state, context.actor, context.now, goal_id or None, context.grace)
-        brief, until = build(narrowed, focus)
-        brief = _screened(brief, tree.redactor)
-        if tree.keep:
-            tree.store.cache.put(key, version, (context.time, until, brief))
+    """Return a brief from the cache, or build and store it."""
+    context = clone.context
+    snapshot = clone.snapshot
+    folder = ""
+    if goal_id:
+        folder = layout.goal_folder(goal_id)
+    key = snapshot.key(f"brief {context.actor.agent_id} {focus}", folder or "/")
+    version = f"{snapshot.oid(folder)} {snapshot.oid(layout.CONFLICTS)} {context.state.fault} {context.grace}"
+    stored: tuple[str, str, Brief] | None = clone.store.cache.get(key, version)
+    if stored:
+        built_at, valid_until, brief = stored
+        if built_at <= context.time < valid_until:
+            return brief
+    goal_context = Context(context.state, context.actor, context.now, goal_id or None, context.grace)
+    brief, valid_until = build(goal_context, focus)
+    brief = _redacted(brief, snapshot.redactor)
+    if snapshot.keep:
+        clone.store.cache.put(key, version, (context.time, valid_until, brief))
     return brief
 
 
-def _screened(brief: Brief, redactor: Redactor) -> Brief:
-    """Records come redacted, but not their ids and paths, nor the reason that one is unreadable."""
+def _redacted(brief: Brief, redactor: Redactor) -> Brief:
+    """Records are redacted as they are read, but not their ids and paths, nor why one is unreadable."""
     texts: dict[str, str] = {}
     map_text(brief, lambda text: texts.setdefault(text, text))
+    # One scan of everything is much quicker than a scan of each text, and nearly always finds nothing.
     together = "\n".join(texts)
-    return brief if redactor.redact(together) == together else map_text(brief, redactor.redact)
+    if redactor.redact(together) == together:
+        return brief
+    return map_text(brief, redactor.redact)

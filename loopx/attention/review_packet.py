@@ -1,11 +1,14 @@
 """One goal's brief for a person, and the part of it to forward to an agent. Neither approves anything."""
 
 from itertools import islice
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from loopx.attention import next_actor
-from loopx.attention.health import Diagnostic, diagnose
+from loopx.attention import needs
+from loopx.attention.health import find_problems
+from loopx.attention.lanes import lane_verdicts
+from loopx.attention.problem import Diagnostic
 from loopx.kernel import ownership
 from loopx.kernel.decision import decision
 from loopx.kernel.eligibility import Eligibility
@@ -34,7 +37,7 @@ class Evidence(TypedDict):
     diagnostics: list[Diagnostic]
 
 
-class Review(TypedDict):
+class Packet(TypedDict):
     kind: str
     objective: str
     question: str
@@ -43,73 +46,98 @@ class Review(TypedDict):
     command: str | None
 
 
-def review(facts: Eligibility) -> Review:
-    goal, flag = facts.goal, f"--goal-id {facts.goal.goal_id}"
-    diagnostics = [
-        each for each in diagnose(facts.context, [facts]) if each["goal_ids"] in ([], [goal.goal_id])
+class _Question(NamedTuple):
+    kind: str
+    text: str
+    command: str | None
+
+
+def packet(facts: Eligibility) -> Packet:
+    """Return the goal's most pressing question, with the evidence for answering it."""
+    goal = facts.goal
+    problems = [
+        each for each in find_problems(facts.context, [facts]) if each.goal_id in (None, goal.goal_id)
     ]
     runs = list(islice(facts.state.runs(goal.goal_id), SHOWN))
     gates = [gate for gate in facts.gates if gate.status == "open"]
-    need = next(next_actor.needs(facts, diagnostics), None)
-    if need.status == "needs_human_reward" if need else runs and not runs[0].reward:
-        kind, question = "reward", "Did the latest run move the goal?"
-        command: str | None = f"loopx reward {flag} --reward positive"
-    elif need:
-        by_whom = {next_actor.USER: "controller", "agent": "agent"}.get(need.waiting_on, "evidence")
-        kind = "health" if need.source == "contract" else by_whom
-        question, command = need.question or need.action, need.command
-    else:
-        kind, question, command = "evidence", "Nobody needs to act.", None
+    need = next(needs.of_goal(facts, problems, lane_verdicts(facts)), None)
+    question = _question(goal.goal_id, need, is_unrewarded=bool(runs and not runs[0].reward))
+    todo_counts = dict(facts.folder_stats["counts"])
+    todo_counts.pop("runs", None)
     return {
-        "kind": kind,
+        "kind": question.kind,
         "objective": clip(goal.objective, 500),
-        "question": clip(question, 1000),
+        "question": clip(question.text, 1000),
         "evidence": {
-            "todo_counts": {key: n for key, n in facts.folder_stats["counts"].items() if key != "runs"},
+            "todo_counts": todo_counts,
             "open_gate_count": len(gates),
             "open_gates": [gate_summary(gate) for gate in gates[:SHOWN]],
             "recent_runs": [run_summary(run, 200) for run in runs],
-            "diagnostic_count": len(diagnostics),
-            "diagnostics": diagnostics[:SHOWN],
+            "diagnostic_count": len(problems),
+            "diagnostics": [problem.diagnostic() for problem in problems[:SHOWN]],
         },
-        "suggested_decision": SUGGESTIONS[kind],
-        "command": command,
+        "suggested_decision": SUGGESTIONS[question.kind],
+        "command": question.command,
     }
 
 
+def _question(goal_id: str, need: needs.Need | None, is_unrewarded: bool) -> _Question:
+    command = f"loopx reward --goal-id {goal_id} --reward positive"
+    reward = _Question("reward", "Did the latest run move the goal?", command)
+    if need is None:
+        if is_unrewarded:
+            return reward
+        return _Question("evidence", "Nobody needs to act.", None)
+    if need.kind == "needs_human_reward":
+        return reward
+    kind = {needs.PERSON: "controller", needs.AGENT: "agent"}.get(need.who, "evidence")
+    if need.is_repair:
+        kind = "health"
+    return _Question(kind, need.question or need.why, need.command)
+
+
 def handoff(facts: Eligibility) -> str:
-    """At most 16 lines and 1,800 characters. With no agent given, it is for the first who may run."""
-    goal, agent = facts.goal, facts.context.actor.agent_id
-    if agent is None:
-        lanes = next_actor.lanes(facts)
-        agent = min(lanes, key=lambda each: (not lanes[each].todo, not lanes[each].should_run))
-    found, said = verdict(facts, agent), decision(facts, agent)
-    primary = said["interaction_contract"]["agent_channel"]["primary_action"]
-    todo = found.todo if found.should_run else None
-    checks = len(ownership.validators(goal, todo)) if todo else 0
-    sources = [each.get("ref") or each["source_id"] for each in ranked(goal)]
+    """Return the text to forward to an agent: at most 16 lines and 1,800 characters."""
+    goal = facts.goal
+    agent = facts.context.actor.agent_id or _readiest_agent(facts)
+    lane = verdict(facts, agent)
+    should_run = decision(facts, agent)
+    action = f"{lane.reason}."
+    validation = ""
+    writable = scopes.narrowed(goal.write_scopes, ())
+    if lane.should_run and lane.todo:
+        action = f"{lane.todo.todo_id}: {lane.todo.title}"
+        validation = _validation(len(ownership.validators(goal, lane.todo)))
+        writable = scopes.narrowed(goal.write_scopes, lane.todo.write_scopes)
+    sources = [source.get("ref") or source["source_id"] for source in ranked(goal)]
     answers = [
-        f"{clip(each['question'] or each['gate_id'], 60)} {each['decision']}: {each['answer']}"
-        for each in said["gate_answers"]
-        if each["answer"]
+        f"{clip(gate['question'] or gate['gate_id'], 60)} {gate['decision']}: {gate['answer']}"
+        for gate in should_run["gate_answers"]
+        if gate["answer"]
     ]
-    writable = scopes.narrowed(goal.write_scopes, todo.write_scopes if todo else ())
-    # Stored commands are not quoted: `todo complete` runs them, and only if they are trusted.
+    # Each part has a label, a text and a longest length. Stored commands are not quoted, because
+    # `todo complete` runs them, and only if they are trusted.
     parts = [
         ("Goal", f"{goal.goal_id}: {goal.objective}", 200),
         ("First", f"loopx quota should-run --goal-id {goal.goal_id} --agent-id {agent or 'AGENT'}", 250),
-        ("Action", f"{todo.todo_id}: {todo.title}" if todo else f"{found.reason}.", 220),
-        ("How", primary, 90),
+        ("Action", action, 220),
+        ("How", should_run["interaction_contract"]["agent_channel"]["primary_action"], 90),
         ("Decided", "; ".join(answers), 150),
         ("Sources", ", ".join(sources) or "the goal's STATE.md, in `loopx goal show`", 150),
-        ("Validate", todo and _validation(checks), 100),
+        ("Validate", validation, 100),
         ("Write only", ", ".join(scopes.included(writable)), 120),
         ("Never write", ", ".join(scopes.excluded(writable)), 120),
         ("Guards", "; ".join(goal.guards), 240),
         ("Stop", "after one bounded piece, when should-run says no, or when a person must decide.", 90),
     ]
-    lines = [f"{label}: {_fitted(text, most)}" for label, text, most in parts if text]
+    lines = [f"{label}: {_one_line(text, longest)}" for label, text, longest in parts if text]
     return "\n".join((*lines, "This packet approves nothing."))
+
+
+def _readiest_agent(facts: Eligibility) -> str | None:
+    """Return the first agent that has a todo, or else the first that may run."""
+    lanes = lane_verdicts(facts)
+    return min(lanes, key=lambda agent: (not lanes[agent].todo, not lanes[agent].should_run))
 
 
 def _validation(checks: int) -> str:
@@ -118,6 +146,9 @@ def _validation(checks: int) -> str:
     return "no validator is declared; give `loopx todo complete` your --evidence."
 
 
-def _fitted(text: str, most: int) -> str:
-    line, rest = " ".join(text.split()), " (cut: read it in full)"
-    return line if len(line) <= most else clip(line, most - len(rest)) + rest
+def _one_line(text: str, longest: int) -> str:
+    line = " ".join(text.split())
+    if len(line) <= longest:
+        return line
+    notice = " (cut: read it in full)"
+    return clip(line, longest - len(notice)) + notice

@@ -1,9 +1,13 @@
-"""The first screen: each goal's counts, who must act, and whether the state is healthy."""
+"""One project at a glance: each goal's counts, who must act, and whether the state is healthy."""
 
 from typing_extensions import TypedDict
 
-from loopx.attention import next_actor
-from loopx.attention.health import Diagnostic, diagnose
+from loopx.attention import needs
+from loopx.attention.health import find_problems
+from loopx.attention.lanes import lane_verdicts
+from loopx.attention.needs import Need
+from loopx.attention.problem import Diagnostic, Problem
+from loopx.attention.stale_runs import StaleRun, stale_run
 from loopx.kernel import ledger
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
@@ -11,11 +15,13 @@ from loopx.kernel.operation import Counted, Listing
 from loopx.kernel.summaries import RunSummary, run_summary
 from loopx.kernel.verdict import is_finished
 from loopx.model.goal import Goal
-from loopx.model.todo import STATUSES
+from loopx.model.todo import STATUSES, Todo
 from loopx.model.values import clip
+from loopx.session import Session
 
 SHOWN_CLAIMS = 10
 SHOWN_DIAGNOSTICS = 8
+LONGEST_TEXT = 240
 
 
 class Claim(TypedDict):
@@ -41,8 +47,38 @@ class GoalStatus(TypedDict):
     latest_run: RunSummary | None
 
 
+class QueueItem(TypedDict):
+    """A goal's most pressing need."""
+
+    goal_id: str
+    status: str
+    waiting_on: str
+    severity: str
+    recommended_action: str
+    source: str
+    operator_question: str | None
+    command: str | None
+    stale_latest_run_warning: StaleRun | None
+
+
 class Queue(Counted):
-    items: list[next_actor.Item]
+    items: list[QueueItem]
+
+
+class NeedItem(TypedDict):
+    need_id: str
+    kind: str
+    goal_id: str | None
+    severity: str
+    source: str
+    why: str
+    command: str | None
+
+
+class Needs(Counted):
+    """Everything that waits for a person."""
+
+    items: list[NeedItem]
 
 
 class Contract(TypedDict):
@@ -56,54 +92,121 @@ class Contract(TypedDict):
 class Status(Counted):
     goals: list[GoalStatus]
     attention_queue: Queue
+    needs: Needs
     contract: Contract
 
 
-def status(context: Context, request: Listing) -> Status:
-    facts = [Eligibility(context, goal) for goal in _readable_goals(context)]
-    diagnostics = diagnose(context, facts)
-    errors = [each for each in diagnostics if each["severity"] == "error"]
-    items = [found for each in facts if (found := next_actor.item(each, diagnostics))]
-    shown = {each.goal_id for each in context.state.goals()}
-    for error in errors:
-        for goal_id in {*error["goal_ids"]} - shown:  # a goal too broken to evaluate still gets its row
-            shown.add(goal_id)
-            items.append(next_actor.row(goal_id, next_actor.repair(error)))
-    items.sort(
-        key=lambda each: (
-            next_actor.SEVERITIES.index(each["severity"]),
-            each["waiting_on"] != next_actor.USER,
-        )
-    )
-    most = SHOWN_DIAGNOSTICS if request.limit else None
+class Overview:
+    """The goals in a context, with their problems and needs."""
+
+    def __init__(self, session: Session, context: Context) -> None:
+        self.session = session
+        self.context = context
+        self.goals = {goal.goal_id: Eligibility(context, goal) for goal in _readable_goals(context)}
+        self.problems = find_problems(context, self.goals.values())
+        self.needs_by_goal: dict[str, list[Need]] = {}
+        for goal_id, facts in self.goals.items():
+            problems = [problem for problem in self.problems if problem.goal_id == goal_id]
+            self.needs_by_goal[goal_id] = list(needs.of_goal(facts, problems, lane_verdicts(facts)))
+        self.for_a_person = sorted(needs.for_a_person(self._all_needs()), key=needs.urgency)
+
+    def _all_needs(self) -> list[Need]:
+        stream = list(needs.of_project(self.context))
+        if not self.session.call.at:
+            stream += needs.of_clone(self.session.store, self.context)
+        if self.context.goal_id or self.context.actor.agent_id:
+            stream = [need for need in stream if need.concerns(self.goals) or not need.goal_ids]
+        stream += [needs.repair(problem) for problem in self.problems if problem.goal_id not in self.goals]
+        for goal_needs in self.needs_by_goal.values():
+            stream += goal_needs
+        return stream
+
+    def status(self, listing: Listing) -> Status:
+        goals = list(self.goals.values())
+        queue = self._queue()
+        return {
+            "goals": [_goal_status(facts) for facts in listing.cut(goals)],
+            **listing.counted(len(goals)),
+            "attention_queue": {"items": list(listing.cut(queue)), **listing.counted(len(queue))},
+            "needs": self.need_list(listing),
+            "contract": _contract(self.problems, listing),
+        }
+
+    def need_list(self, listing: Listing) -> Needs:
+        items = [need_item(need) for need in listing.cut(self.for_a_person)]
+        return {"items": items, **listing.counted(len(self.for_a_person))}
+
+    def _queue(self) -> list[QueueItem]:
+        items = []
+        for goal_id, goal_needs in self.needs_by_goal.items():
+            if goal_needs:
+                items.append(_queue_item(goal_id, goal_needs[0], stale_run(self.goals[goal_id])))
+        # A goal that is too broken to evaluate still gets its row.
+        accounted_for = {goal.goal_id for goal in self.context.state.goals()}
+        for problem in self.problems:
+            if problem.is_error and problem.goal_id and problem.goal_id not in accounted_for:
+                accounted_for.add(problem.goal_id)
+                items.append(_queue_item(problem.goal_id, needs.repair(problem), None))
+        return sorted(items, key=_queue_order)
+
+
+def need_item(need: Need) -> NeedItem:
     return {
-        "goals": [goal_status(each) for each in request.cut(facts)],
-        **request.counted(len(facts)),
-        "attention_queue": {"items": list(request.cut(items)), **request.counted(len(items))},
-        "contract": {
-            "ok": not errors,
-            "error_count": len(errors),
-            "warning_count": len(diagnostics) - len(errors),
-            "error_diagnostics": errors[:most],
-            "warning_diagnostics": diagnostics[len(errors) :][:most],
-        },
+        "need_id": need.need_id,
+        "kind": need.kind,
+        "goal_id": need.goal_id,
+        "severity": need.severity,
+        "source": need.source,
+        "why": clip(need.why, LONGEST_TEXT),
+        "command": need.command,
     }
 
 
 def _readable_goals(context: Context) -> list[Goal]:
-    """Status reports a broken goal that was asked for by name, where other commands refuse."""
-    broken = {*context.state.goal_ids()} - {goal.goal_id for goal in context.state.goals()}
-    return [] if context.goal_id in broken else context.goals()
+    """Other commands refuse a broken goal that is asked for by name. Status reports it."""
+    broken = set(context.state.goal_ids()) - {goal.goal_id for goal in context.state.goals()}
+    if context.goal_id in broken:
+        return []
+    return context.goals()
 
 
-def goal_status(facts: Eligibility) -> GoalStatus:
-    goal, agent = facts.goal, facts.context.actor.agent_id
-    claimed = sorted(
-        (todo for todo in facts.unordered if todo.claimed_by),
-        key=lambda todo: (not facts.stale_claim(todo), todo.order),
-    )
-    free = (todo for todo in facts.unordered if not todo.claimed_by)
-    stopped = facts.goal_hold or facts.quota_hold
+def _queue_item(goal_id: str, need: Need, stale: StaleRun | None) -> QueueItem:
+    return {
+        "goal_id": goal_id,
+        "status": need.kind,
+        "waiting_on": need.who,
+        "severity": need.severity,
+        "recommended_action": clip(need.why, LONGEST_TEXT),
+        "source": need.source,
+        "operator_question": need.question and clip(need.question, LONGEST_TEXT),
+        "command": need.command,
+        "stale_latest_run_warning": stale,
+    }
+
+
+def _queue_order(item: QueueItem) -> tuple[int, bool]:
+    return needs.SEVERITIES.index(item["severity"]), item["waiting_on"] != needs.PERSON
+
+
+def _contract(problems: list[Problem], listing: Listing) -> Contract:
+    errors = [problem for problem in problems if problem.is_error]
+    warnings = [problem for problem in problems if not problem.is_error]
+    shown = len(problems)
+    if listing.limit:
+        shown = SHOWN_DIAGNOSTICS
+    return {
+        "ok": not errors,
+        "error_count": len(errors),
+        "warning_count": len(warnings),
+        "error_diagnostics": [problem.diagnostic() for problem in errors[:shown]],
+        "warning_diagnostics": [problem.diagnostic() for problem in warnings[:shown]],
+    }
+
+
+def _goal_status(facts: Eligibility) -> GoalStatus:
+    goal = facts.goal
+    claimed = [todo for todo in facts.unordered if todo.claimed_by]
+    claimed.sort(key=lambda todo: (not facts.stale_claim(todo), todo.order))
     run = facts.state.latest_run(goal.goal_id)
     return {
         "goal_id": goal.goal_id,
@@ -111,21 +214,32 @@ def goal_status(facts: Eligibility) -> GoalStatus:
         "status": goal.status,
         "terminal": goal.status in ("completed", "archived") or is_finished(facts),
         "agent_count": len(goal.agents),
-        "todo_counts": {each: facts.folder_stats["counts"].get(each, 0) for each in STATUSES},
-        "ready_count": 0 if stopped else sum(not facts.work_hold(todo, agent) for todo in free),
+        "todo_counts": {status: facts.folder_stats["counts"].get(status, 0) for status in STATUSES},
+        "ready_count": _ready_count(facts),
         "open_gate_count": sum(gate.status == "open" for gate in facts.gates),
         "claim_count": len(claimed),
-        "claims": [
-            {
-                "todo_id": todo.todo_id,
-                "title": clip(todo.title, 80),
-                "owner": str(todo.claimed_by),
-                "lease_expires_at": lease.expires_at if lease and not lease.released else None,
-                "stale": facts.stale_claim(todo),
-            }
-            for todo in claimed[:SHOWN_CLAIMS]
-            for lease in [facts.leases.get(todo.todo_id)]
-        ],
+        "claims": [_claim(facts, todo) for todo in claimed[:SHOWN_CLAIMS]],
         "quota": facts.usage,
         "latest_run": run and run_summary(run, 160),
+    }
+
+
+def _ready_count(facts: Eligibility) -> int:
+    if facts.goal_hold or facts.quota_hold:
+        return 0
+    agent = facts.context.actor.agent_id
+    return sum(not facts.work_hold(todo, agent) for todo in facts.unordered if not todo.claimed_by)
+
+
+def _claim(facts: Eligibility, todo: Todo) -> Claim:
+    lease = facts.leases.get(todo.todo_id)
+    expires_at = None
+    if lease and not lease.released:
+        expires_at = lease.expires_at
+    return {
+        "todo_id": todo.todo_id,
+        "title": clip(todo.title, 80),
+        "owner": str(todo.claimed_by),
+        "lease_expires_at": expires_at,
+        "stale": facts.stale_claim(todo),
     }

@@ -1,21 +1,47 @@
-"""What waits for what: open todos, the todos that they name, and the gates that hold them."""
+"""`graph`: what waits for what: open todos, the todos that they name, and the gates that hold them."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from loopx.attention.board import lane_of, visible
+from loopx.attention.board import Placer, work_placer
 from loopx.attention.health import unreadable_warnings
+from loopx.attention.lanes import visible_todos
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import Counted, Listing, argument, option, reads, request
 from loopx.model.gate import Gate
-from loopx.model.todo import Todo, waits_for
+from loopx.model.todo import waits_for
 from loopx.model.values import Count, Ref, clip
+from loopx.text import Result, harmless, renders
 
-Key = tuple[str, str]  # goal and id: an imported id can be in two goals
-Link = tuple[Key, Key, str]
+MERMAID_BRACKETS = {"gate": ("{{", "}}"), "todo": ("[", "]")}
+MERMAID_ARROWS = {"parent": "-.->"}
+DOT_SHAPES = {"gate": "hexagon", "todo": "box"}
+DOT_EDGE_STYLES = {"parent": " [style=dashed]"}
+FILLS = {
+    "ready": "#d3f9d8",
+    "in_progress": "#d0ebff",
+    "needs_you": "#fff3bf",
+    "blocked": "#ffe3e3",
+    "done": "#e9ecef",
+}
+
+
+class Key(NamedTuple):
+    """Identifies a node. An imported id can be in two goals."""
+
+    goal_id: str
+    node_id: str
+
+
+class Link(NamedTuple):
+    source: Key
+    target: Key
+    kind: str
 
 
 class Node(TypedDict):
@@ -44,35 +70,39 @@ class Graph(Counted):
 
 
 @request
-class Around(Listing):
+class GraphRequest(Listing):
     todo_id: Ref | None = argument("Only what is linked to this todo.", default=None, label="ID")
     limit: Count = option("How many nodes to return; 0 for all.", default=20)
 
 
 @reads("graph")
-def graph(context: Context, request: Around) -> Graph:
+def graph(context: Context, request: GraphRequest) -> Graph:
     """Draw the dependency graph, as Mermaid. Takes --format mermaid and --format dot too."""
     goals = {goal.goal_id: Eligibility(context, goal) for goal in context.goals()}
     links = [link for facts in goals.values() for link in _links(facts)]
-    near: dict[Key, list[Key]] = {}
-    for source, target, _ in links:
-        near.setdefault(target, []).append(source)
-        near.setdefault(source, []).append(target)
-    gates = {(gate.goal_id, gate.gate_id): gate for facts in goals.values() for gate in facts.gates}
+    neighbours: dict[Key, list[Key]] = {}
+    for link in links:
+        neighbours.setdefault(link.target, []).append(link.source)
+        neighbours.setdefault(link.source, []).append(link.target)
+    gates = {Key(gate.goal_id, gate.gate_id): gate for facts in goals.values() for gate in facts.gates}
     if request.todo_id:
         todo = context.todo(request.todo_id)
         goals.setdefault(todo.goal_id, Eligibility(context, context.goal(todo.goal_id)))
-        starts = [(todo.goal_id, todo.todo_id)]
+        starts = [Key(todo.goal_id, todo.todo_id)]
     else:
-        starts = [*near, *gates, *((t.goal_id, t.todo_id) for f in goals.values() for t in visible(f))]
-    keys = _reached(starts, near)
-    shown = dict.fromkeys(request.cut(keys))
+        starts = [*neighbours, *gates]
+        starts += [
+            Key(todo.goal_id, todo.todo_id) for facts in goals.values() for todo in visible_todos(facts)
+        ]
+    keys = _reachable(starts, neighbours)
+    placers = {goal_id: work_placer(facts) for goal_id, facts in goals.items()}
+    nodes = {key: _node(context, key, gates.get(key), placers[key.goal_id]) for key in request.cut(keys)}
     return {
-        "nodes": [_node(goals[key[0]], key[1], gates.get(key)) for key in shown],
+        "nodes": list(nodes.values()),
         "edges": [
-            {"source": source[1], "target": target[1], "goal_id": source[0], "kind": kind}
+            {"source": source.node_id, "target": target.node_id, "goal_id": source.goal_id, "kind": kind}
             for source, target, kind in links
-            if source in shown and target in shown
+            if source in nodes and target in nodes
         ],
         **request.counted(len(keys)),
         "warnings": unreadable_warnings(context),
@@ -80,40 +110,112 @@ def graph(context: Context, request: Around) -> Graph:
 
 
 def _links(facts: Eligibility) -> Iterator[Link]:
-    goal, todos = facts.goal.goal_id, {todo.todo_id: todo for todo in visible(facts)}
+    goal_id = facts.goal.goal_id
+    todos = {todo.todo_id: todo for todo in visible_todos(facts)}
     for todo in todos.values():
         for needed in dict.fromkeys(waits_for(todo)):
-            yield (goal, needed), (goal, todo.todo_id), "depends_on"
+            yield Link(Key(goal_id, needed), Key(goal_id, todo.todo_id), "depends_on")
         if todo.parent:
-            yield (goal, todo.parent), (goal, todo.todo_id), "parent"
+            yield Link(Key(goal_id, todo.parent), Key(goal_id, todo.todo_id), "parent")
     for gate in facts.gates:
-        held = (todo.todo_id for todo in facts.held_by(gate) if todo.todo_id in todos)
-        yield from (((goal, gate.gate_id), (goal, todo_id), "gate") for todo_id in held)
+        for todo in facts.held_by(gate):
+            if todo.todo_id in todos:
+                yield Link(Key(goal_id, gate.gate_id), Key(goal_id, todo.todo_id), "gate")
 
 
-def _reached(starts: list[Key], near: dict[Key, list[Key]]) -> list[Key]:
-    """Breadth first, so that a cut graph still hangs together."""
+def _reachable(starts: list[Key], neighbours: dict[Key, list[Key]]) -> list[Key]:
+    """Walk breadth first, so that a graph that is cut short still hangs together."""
     seen: dict[Key, None] = {}
     for start in starts:
         queue = deque([start])
         while queue:
-            if (key := queue.popleft()) not in seen:
+            key = queue.popleft()
+            if key not in seen:
                 seen[key] = None
-                queue += near.get(key, ())
+                queue += neighbours.get(key, ())
     return list(seen)
 
 
-def _node(facts: Eligibility, node_id: str, gate: Gate | None) -> Node:
-    goal_id = facts.goal.goal_id
-    todo: Todo | None = None
-    if not gate and facts.state.status_of(goal_id, node_id):
-        todo = facts.state.todo(goal_id, node_id)
-    return {
-        "id": node_id,
-        "goal_id": goal_id,
-        "kind": "gate" if gate else "todo",
-        "title": clip(gate.question if gate else todo.title if todo else node_id, 80),
-        "status": gate.status if gate else todo.status if todo else "missing",
-        "lane": "needs_you" if gate else todo and lane_of(facts, todo),
-        "claimed_by": todo and todo.claimed_by,
+def _node(context: Context, key: Key, gate: Gate | None, place: Placer) -> Node:
+    node: Node = {
+        "id": key.node_id,
+        "goal_id": key.goal_id,
+        "kind": "todo",
+        "title": clip(key.node_id, 80),
+        "status": "missing",
+        "lane": None,
+        "claimed_by": None,
     }
+    if gate:
+        return {
+            **node,
+            "kind": "gate",
+            "title": clip(gate.question, 80),
+            "status": gate.status,
+            "lane": "needs_you",
+        }
+    todo = None
+    if context.state.status_of(key.goal_id, key.node_id):
+        todo = context.state.todo(key.goal_id, key.node_id)
+    if todo is None:
+        return node
+    return {
+        **node,
+        "title": clip(todo.title, 80),
+        "status": todo.status,
+        "lane": place(todo),
+        "claimed_by": todo.claimed_by,
+    }
+
+
+def _numbered_edges(result: Result) -> Iterator[tuple[int, int, str]]:
+    """Nodes go by number, since an id may be a keyword or hold a dot."""
+    numbers = {(node["goal_id"], node["id"]): number for number, node in enumerate(result["nodes"])}
+    for edge in result["edges"]:
+        yield numbers[edge["goal_id"], edge["source"]], numbers[edge["goal_id"], edge["target"]], edge["kind"]
+
+
+def _label(node: Result) -> tuple[str, str]:
+    state = node["lane"]
+    if state in (None, "done"):
+        state = node["status"]
+    state = state.replace("_", " ")
+    return " ".join(harmless(node["title"]).split()), f"{node['id']}, {state}"
+
+
+def _truncation_note(result: Result) -> str:
+    return f"{len(result['nodes'])} of {result['matched_count']} nodes; --limit 0 draws them all."
+
+
+@renders("graph")
+@renders("graph", format="mermaid")
+def mermaid(result: Result) -> Iterator[str]:
+    yield "flowchart LR"
+    for number, node in enumerate(result["nodes"]):
+        # Mermaid reads HTML and Markdown in a label, and takes `#35;` for a character.
+        lines = (re.sub(r"[^\w ,.?!'/()-]", lambda mark: f"#{ord(mark[0])};", line) for line in _label(node))
+        start, end = MERMAID_BRACKETS[node["kind"]]
+        style = ""
+        if node["lane"] in FILLS:
+            style = f":::{node['lane']}"
+        yield f'  n{number}{start}"{"<br>".join(lines)}"{end}{style}'
+    for source, target, kind in _numbered_edges(result):
+        yield f"  n{source} {MERMAID_ARROWS.get(kind, '-->')} n{target}"
+    used = {node["lane"] for node in result["nodes"]}
+    yield from (f"  classDef {lane} fill:{fill},color:#000" for lane, fill in FILLS.items() if lane in used)
+    if result["truncated"]:
+        yield f"  %% {_truncation_note(result)}"
+
+
+@renders("graph", format="dot")
+def dot(result: Result) -> Iterator[str]:
+    yield from ("digraph loopx {", "  rankdir=LR;", "  node [style=filled];")
+    for number, node in enumerate(result["nodes"]):
+        label = "\\n".join(re.sub(r'["\\]', r"\\\g<0>", line).replace("&", "&amp;") for line in _label(node))
+        shape = DOT_SHAPES[node["kind"]]
+        yield f'  n{number} [label="{label}", shape={shape}, fillcolor="{FILLS.get(node["lane"], "white")}"];'
+    for source, target, kind in _numbered_edges(result):
+        yield f"  n{source} -> n{target}{DOT_EDGE_STYLES.get(kind, '')};"
+    if result["truncated"]:
+        yield f"  // {_truncation_note(result)}"
+    yield "}"

@@ -1,9 +1,9 @@
 """`pr-review`: a walk through a repository's pull requests. It never comments, approves or merges."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain, count
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 from loopx.attention.inbox_rows import boundary_facts
@@ -17,6 +17,7 @@ from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.model import times
 from loopx.model.values import WORD, Form, Line, line, map_text
 from loopx.session import Session
+from loopx.text import Result, ago, count, paint, renders, table
 
 # Asking a list for files or checks makes GitHub time out, so those are read for each one shown.
 LISTED = (
@@ -26,7 +27,8 @@ LISTED = (
 DETAILED = (*LISTED, "body", "files", "statusCheckRollup", "mergeable", "reviewDecision")
 SEARCH_LIMIT = 1_000  # GitHub's; also as far as we count unless more are to be shown
 EVERY = 1_000_000
-AT_ONCE = 6
+PARALLEL_READS = 6
+CHECK_COLOURS = {"passing": "green", "failing": "red"}
 
 
 def _since(value: object) -> str:
@@ -78,7 +80,7 @@ def pr_review(session: Session, request: Walk) -> Review:
     if not (all_open and all_merged):
         warnings.append("There are more than were counted. Narrow with --since, or count all with --limit 0.")
     session.progress("Reading their files and checks")
-    with ThreadPoolExecutor(AT_ONCE) as pool:
+    with ThreadPoolExecutor(PARALLEL_READS) as pool:
         detailed = list(pool.map(lambda raw: _detail(name, raw, warnings.append), request.cut(found)))
     goal_ids = [each for each in state.goal_ids() if session.call.goal_id in (None, each)] if state else []
     todos = chain(*(chain(state.todos(g), state.closed_todos(g)) for g in goal_ids if state))
@@ -146,12 +148,53 @@ def _all_files(name: str, number: int) -> list[view.Raw]:
     """`pr view` gives the first 100. This gives up to 3,000."""
     *host, owner, repo = name.split("/")
     files: list[view.Raw] = []
-    for page in count(1):
+    for page in range(1, 31):
         path = f"repos/{owner}/{repo}/pulls/{number}/files?per_page=100&page={page}"
         found = github.ask("api", path, *(f"--hostname={each}" for each in host))
         files += [
             {"path": f["filename"], "additions": f["additions"], "deletions": f["deletions"]} for f in found
         ]
-        if len(found) != 100 or page == 30:
+        if len(found) != 100:
             break
     return files
+
+
+@renders("pr-review")
+def render_review(result: Result) -> Iterator[str]:
+    totals = result["group_counts"]
+    tally = f"{totals['unmerged']:,} open, {totals['merged']:,} merged"
+    if result["since"]:
+        tally += f" since {result['since'][:10]}"
+    if not result["counts_complete"]:
+        tally = f"at least {tally}"
+    yield f"{paint(result['repository'], 'bold')}: {tally}"
+    for pull in result["pull_requests"]:
+        if pull["merged_at"]:
+            state = f"merged {ago(pull['merged_at'])}"
+        elif pull["draft"]:
+            state = "draft"
+        else:
+            state = "open"
+        about = paint(f"{state}, by {pull['author']}, at {pull['head_commit'][:8]}", "dim")
+        number = f"#{pull['number']}"
+        yield from ("", f"{paint(number, 'cyan')} {paint(pull['title'], 'bold')}  {about}")
+        yield from table(((paint(name, "dim"), text) for name, text in _pull(pull) if text), "  ")
+    if result["pull_requests"]:
+        yield from (
+            "",
+            paint("For each, note: why, approach, concrete changes, risk to main, verdict.", "dim"),
+        )
+
+
+def _pull(pull: Result) -> Iterator[tuple[str, str]]:
+    size, checks = pull["size"], pull["checks"]
+    areas = ", ".join(f"{area} ({files})" for area, files in pull["areas"].items())
+    yield "Why", pull["motivation"] or "It has no description."
+    lines = f"+{size['additions']:,} -{size['deletions']:,}"
+    yield "Scope", f"{lines} in {count(size['changed_files'], 'file')}  {areas}"
+    yield "Files", ", ".join(pull["key_files"][:4])
+    status = paint(checks["status"], CHECK_COLOURS.get(checks["status"], "yellow"))
+    yield "Checks", f"{status}  {', '.join(checks['failing'])}"
+    yield "Risks", " ".join(pull["risk_hints"])
+    yield from (("Todo", f"{todo['todo_id']} {todo['title']} ({todo['status']})") for todo in pull["todos"])
+    yield "Read", pull["evidence_commands"][0]

@@ -1,6 +1,7 @@
 """`registry`: the projects that the inboxes cover. It is the one place that shows their folders."""
 
 import os
+from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
@@ -11,6 +12,7 @@ from loopx.kernel.operation import Counted, Listing, argument, option, request, 
 from loopx.model.values import FilePath, Name
 from loopx.session import Session
 from loopx.store.store import Store
+from loopx.text import Result, paint, renders, table
 
 
 class Listed(TypedDict):
@@ -31,7 +33,10 @@ class Changed(TypedDict):
 
 def _listed(clones: list[registry.Entry]) -> Listed:
     home = os.path.join(os.path.realpath(os.path.expanduser("~")), "")
-    shown = {c: f"~/{c.folder.removeprefix(home)}" if c.folder.startswith(home) else c.folder for c in clones}
+    shown = {clone: clone.folder for clone in clones}
+    for clone in clones:
+        if clone.folder.startswith(home):
+            shown[clone] = f"~/{clone.folder.removeprefix(home)}"
     return {
         "name": clones[0].name,
         "project_id": clones[0].project_id,
@@ -43,8 +48,8 @@ def _listed(clones: list[registry.Entry]) -> Listed:
 @runs("registry list")
 def list_projects(session: Session, request: Listing) -> Projects:
     """List your projects, each with its clones on this machine."""
-    found = [_listed(clones) for clones in registry.projects().values()]
-    return {"projects": list(request.cut(found)), **request.counted(len(found))}
+    listed = [_listed(clones) for clones in registry.projects().values()]
+    return {"projects": list(request.cut(listed)), **request.counted(len(listed))}
 
 
 @request
@@ -56,7 +61,10 @@ class Add:
 @runs("registry add")
 def add(session: Session, request: Add) -> Changed:
     """List a project, rename it, or say where it has moved to."""
-    store = Store(Repo.require(request.folder)) if request.folder else session.store
+    if request.folder:
+        store = Store(Repo.require(request.folder))
+    else:
+        store = session.store
     name, changed = registry.add(store.repo, store.current().project().project_id, request.name)
     return {"changed": changed, "project": _listed(registry.projects()[name])}
 
@@ -71,16 +79,46 @@ class Remove:
 @runs("registry remove")
 def remove(session: Session, request: Remove) -> Changed:
     """Take a project off the list. Its repository and state stay as they are."""
-    if dropped := registry.remove(request.which or session.call.project or "."):
+    dropped = registry.remove(request.which or session.call.project or ".")
+    if dropped:
         return {"changed": True, "project": _listed(dropped)}
     raise Refused("project_not_found", "That project is not listed.", "See `loopx registry list`.")
 
 
 def enrol(session: Session) -> list[str]:
-    """For a command that sets a project up, which must not fail over the list. Returns warnings."""
+    """List a project that is being set up. A failure is returned as a warning, so that the setup goes on."""
     try:
         registry.add(session.repo, session.store.current().project().project_id)
-    except (LoopxError, OSError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error.message.rstrip(".")
-        return [f"The inboxes will not show this project ({cause}). Fix that, then run `loopx registry add`."]
-    return []
+    except LoopxError as error:
+        cause = error.message.rstrip(".")
+    except OSError as error:
+        cause = str(error.strerror)
+    else:
+        return []
+    return [f"The inboxes will not show this project ({cause}). Fix that, then run `loopx registry add`."]
+
+
+def _project_rows(project: Result) -> Iterator[tuple[str, str]]:
+    name = paint(project["name"], "bold")
+    for folder in project["folders"]:
+        if folder in project["missing_folders"]:
+            folder += paint("  (missing)", "red")
+        yield name, folder
+        name = ""  # only the first row names the project
+
+
+@renders("registry list")
+def render_list(result: Result) -> Iterator[str]:
+    yield from table(row for project in result["projects"] for row in _project_rows(project))
+    if not result["projects"]:
+        yield "No project is listed. Run `loopx init` or `loopx registry add` in each of yours."
+
+
+@renders("registry add")
+def render_add(result: Result) -> Iterator[str]:
+    yield from table(_project_rows(result["project"]))
+
+
+@renders("registry remove")
+def render_remove(result: Result) -> Iterator[str]:
+    yield f"No longer listed: {result['project']['name']} at {', '.join(result['project']['folders'])}."

@@ -1,6 +1,7 @@
 """Which operations are tools, how they are listed, and how one is called."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
 from loopx import catalog, wire
@@ -114,6 +115,8 @@ class Door:
         if self._store is None and (repo := Repo.find(self.defaults.get("project"))):
             self._store = Store(repo)
         call, request = wire.parse(found, arguments, **self.defaults)
+        if found.name.startswith("global-"):  # the server's own project must not narrow an inbox
+            call = replace(call, project=None)
         session = Session(call, self._store, confined=True)
         session.host = session.host or "MCP"  # some hosts strip their markers from a server's environment
         return session.run(found, request)

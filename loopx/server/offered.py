@@ -5,9 +5,8 @@ from typing import Any
 
 import loopx
 from loopx import catalog, wire
-from loopx.attention import dashboard
+from loopx.commands import dashboard
 from loopx.kernel.operation import Operation
-from loopx.server import reads
 
 AnyOperation = Operation[Any, Any, Any]
 
@@ -28,7 +27,7 @@ COMMANDS = (
     "turn plan",
     "turn detail",
 )
-DASHBOARD = (dashboard.home, dashboard.agents, dashboard.trends, reads.revisions, reads.sharing)
+DASHBOARD = (dashboard.home, dashboard.agents, dashboard.trends, dashboard.revisions, dashboard.sharing)
 SCHEMAS = "#/components/schemas/"
 PROJECT = {"type": "string", "description": "A name from /api/projects; the server's own unless given."}
 

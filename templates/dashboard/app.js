@@ -15,7 +15,7 @@ const root = document.getElementById("app");
 function draw() {
   const projects = (peek("projects")?.projects ?? []).map(({ name }) => ({ name, home: homeOf(name, peek) }));
   const total = (count) => projects.reduce((sum, each) => sum + (each.home ? count(each) : 0), 0);
-  const waiting = total(({ name, home }) => needCount(home) + proposalCount(name));
+  const waiting = total(({ home }) => needCount(home));
   const reviews = total(({ name, home }) => home.conflict_count + proposalCount(name));
   const view = route.goal ? goalView : route.view === "review" && !recorded ? reviewView : homeView;
   const main = h("main", { key: [route.project, route.goal].join(), class: ui.busy && "writing" }, banner(), h("div.view", { key: "view" }, part.guarded(view)));

@@ -7,20 +7,19 @@ import { link } from "state.js";
 import { sentence, t } from "words.js";
 
 const PAGE = 20;
-const LISTED = ["operator_gate", "user_action"]; // these have cards of their own
+const PROPOSED = ["proposal", "suggestion"];
 
 export const homeOf = (project, get = read) => get("dashboard home", { project, limit: part.limit(PAGE) });
 export const proposalsOf = (project, get = peek) => get("proposal list", { project, limit: part.limit(PAGE) });
 export const proposalCount = (project) => proposalsOf(project)?.matched_count ?? 0;
 
-const notices = (home) => home.attention_queue.items.filter((item) => item.waiting_on === "user_or_controller" && !LISTED.includes(item.status));
-export const needCount = (home) => home.gate_count + home.user_todo_count + notices(home).length;
+export const needCount = (home) => home.needs.matched_count;
 
 export function homeView() {
   const projects = read("projects").projects.map((each) => each.name);
   const homes = projects.map((project) => homeOf(project, peek));
-  const waiting = homes.reduce((sum, home, at) => sum + (home ? needCount(home) + proposalCount(projects[at]) : 0), 0);
-  const clear = !waiting && projects.every((project, at) => homes[at] && (recorded || proposalsOf(project)));
+  const waiting = homes.reduce((sum, home) => sum + (home ? needCount(home) : 0), 0);
+  const clear = !waiting && homes.every(Boolean);
   const goals = projects.flatMap((project, at) => homes[at]?.goals.map((goal) => goalCard(project, goal)) ?? []);
   return [
     h("header.title", h("h1", t("Needs you")), h("p.muted", waiting ? t("{0} waiting, across all your projects", waiting) : t("Across all your projects"))),
@@ -41,20 +40,25 @@ export function homeView() {
 }
 
 const urgent = (item) => item.severity === "high";
+const isProposed = (item) => PROPOSED.includes(item.kind);
 
 /** The kinds of card, most pressing first. Each is drawn for every project before the next. */
 const NEEDS = [
-  (project, home) => notices(home).filter(urgent).map((item) => notice(project, item)),
+  (project, home) => home.notices.filter(urgent).map((item) => notice(project, item)),
   (project, home) => [home.gates.map((gate) => gateCard(project, gate, home.revision)), part.more(home.gates.length, home.gate_count)],
-  (project) => proposalsOf(project)?.proposals.map((proposal) => proposed(project, proposal)),
+  (project, home) => home.notices.filter(isProposed).map((item) => proposed(project, item)),
   (project, home) => [home.user_todos.map((todo) => task(project, todo, home.revision)), part.more(home.user_todos.length, home.user_todo_count)],
-  (project, home) => notices(home).filter((item) => !urgent(item)).map((item) => notice(project, item)),
+  (project, home) => home.notices.filter((item) => !urgent(item) && !isProposed(item)).map((item) => notice(project, item)),
+  (project, home) => part.more(home.notices.length, home.notice_count),
 ];
 
-function proposed(project, proposal) {
+/** A saved page has no review screen, and shows the command instead. */
+function proposed(project, item) {
+  const proposal = !recorded && proposalsOf(project)?.proposals.find((each) => item.need_id.endsWith(`:${each.name}`));
   return h("article.card.need",
-    origin("proposal", t("Proposal"), project, null, h("span.end.row.muted", part.person(proposal.proposed_by), part.when(proposal.updated_at))),
-    h("div.row.spread", h("h3.grow", sentence(proposal.summary)), h("a.button", { href: link({ view: "review" }) }, t("Review"))));
+    origin("proposal", t("Proposal"), project, null, proposal && h("span.end.row.muted", part.person(proposal.proposed_by), part.when(proposal.updated_at))),
+    h("div.row.spread", h("h3.grow", proposal ? sentence(proposal.summary) : item.why), !recorded && h("a.button", { href: link({ view: "review" }) }, t("Review"))),
+    recorded && command(project, item.command));
 }
 
 /** A command to paste. One for another project than the server's own says which. */
@@ -117,10 +121,10 @@ export const completed = (answer) =>
   answer.awaiting_validation ? t("Not done yet: its validators must pass. Run `loopx todo complete {0}`.", answer.todo.todo_id) : t("Done");
 
 function notice(project, item) {
-  const settle = item.status.includes("conflict") && !recorded && rights().operator;
+  const settle = item.kind.includes("conflict") && !recorded && rights().operator;
   return h("article.card.need",
     origin(item.severity === "high" ? "blocked" : "notice", item.severity === "high" ? t("Problem") : t("Notice"), project, item.goal_id),
-    h("h3.text", item.recommended_action),
+    h("h3.text", item.why),
     settle ? h("a", { href: link({ view: "review" }) }, t("Settle it")) : item.command && command(project, item.command));
 }
 

@@ -53,6 +53,39 @@ def test_worktrees_and_clones_count_once_and_the_furthest_is_read(goal, tmp_path
     assert (len(found["gates"]), ids(found["source_warnings"], "kind")) == (2, ["project_missing"])
 
 
+def test_the_inboxes_show_the_questions_of_every_diverged_clone(goal, tmp_path):
+    shared = gate(goal, "Asked before the split?")
+    decided = gate(goal, "Decided in the clone?")
+    clone = goal.clone(tmp_path / "clone")
+    clone.ok("init", "--local", "--no-hooks")
+    here = gate(goal, "Only here?")
+    there = gate(clone, "Only there?")
+    clone.ok("gate", "approve", decided)
+    clone.add("Buy the domain", "--role", "user")
+    clone.add("Proposed there", "--propose", "idea")
+
+    found = goal.ok("global-gates")
+    assert ids(found["gates"], "gate_id") == [shared, here, there]
+    assert (found["matched_count"], ids(found["source_warnings"], "kind")) == (3, ["clones_diverged"])
+    summary = goal.ok("global-summary", "--limit", "1")["summary"]
+    assert (summary["decision_count"], summary["goal_count"], summary["project_count"]) == (5, 1, 1)
+    for action in goal.ok("global-summary")["actions"]:
+        assert cli(*shlex.split(action["command"])[1:]).code == 0, action
+    assert goal.ok("global-gates")["gates"] == []
+
+    goal.ok("gate", "reopen", shared)
+    assert ids(goal.ok("global-gates")["gates"], "gate_id") == [shared]
+
+
+def test_project_narrows_every_inbox(tmp_path):
+    shop, _ = (started(tmp_path / name, "a") for name in ("shop", "blog"))
+    for inbox in INBOXES:
+        assert ids(shop.ok(inbox)["projects"], "project") == ["blog", "shop"]
+        for spelling in ("@blog", "blog", tmp_path / "blog"):
+            assert ids(shop.ok(inbox, "--project", spelling)["projects"], "project") == ["blog"]
+        assert shop.fails(inbox, "--project", "@nope")["code"] == "project_not_found"
+
+
 def test_moved_deleted_and_corrupt_projects_are_warnings_and_risks(goal, tmp_path):
     kinds = ("moved", "gutted", "emptied", "garbled")
     moved, gutted, emptied, garbled = (started(tmp_path / name) for name in kinds)
@@ -106,12 +139,16 @@ def test_an_unknown_project_name_is_refused(goal):
 
 
 def test_a_warm_inbox_loads_no_git_library_and_starts_no_process(goal):
-    goal.add("Work")
+    goal.add("Work", "--agent-id", "a", "--validate", "make check")
+    goal.add("Proposed", "--propose", "idea")
+    goal.git("pack-refs", "--all")
     script = (
         "import sys; from loopx.cli.app import main; "
         "sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and sys.exit('started')); "
-        "main(['global-summary']); sys.exit(', '.join({'pygit2', 'pydantic'} & {*sys.modules}) or 0)"
+        "main(['global-summary']); main(['status']); "
+        "sys.exit(', '.join({'pygit2', 'pydantic'} & {*sys.modules}) or 0)"
     )
     goal.ok("global-summary")
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    goal.ok("status")
+    done = subprocess.run([sys.executable, "-c", script], cwd=goal.path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -30,11 +30,15 @@ def test_the_handoff_is_short_whatever_the_goal_holds_and_approves_nothing(repo)
     plant(repo, {(path := f"goals/{name}/goal.yaml"): repo.read(path) + limits})
     todo = repo.add(long)
     repo.ok("gate", "approve", gate(repo, "Go?", "--blocks", todo), "--answer", long)
-    tip, found = repo.tip, repo.ok("review-packet", "--handoff-only")
+    found = repo.ok("review-packet", "--handoff-only")
     text = repo.run("review-packet", "--handoff-only").out
     assert text == found["handoff"] + "\n" and len(text) <= 1800 and text.count("\n") <= 16
     assert todo in text and all(f"\n{part}: " in text for part in ("Sources", "Validate", "Guards", "Stop"))
-    assert (found["packet"], found["grants_approval"], repo.tip) == (None, False, tip)
+    assert found["packet"] is None
+    waiting = gate(repo, "And then?", "--blocks", todo)
+    tip = repo.tip
+    assert waiting in repo.ok("review-packet")["packet"]["command"]
+    assert repo.tip == tip and not repo.should_run(name)["should_run"]
 
 
 def test_the_walk_goes_past_one_page_and_says_what_it_left_out(github, goal):

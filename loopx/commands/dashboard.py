@@ -1,0 +1,241 @@
+"""The reads that only the dashboard makes. They are operations, but the command line does not offer them."""
+
+from bisect import bisect_right
+from datetime import datetime, timedelta
+from itertools import accumulate
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from loopx.attention import needs
+from loopx.attention.status import NeedItem, Overview, Status, need_item
+from loopx.kernel import closings, ledger
+from loopx.kernel.context import Context
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.operation import Listing, Nothing, reads, runs
+from loopx.kernel.summaries import (
+    GateSummary,
+    LeaseSummary,
+    TodoSummary,
+    gate_summary,
+    lease_summary,
+    todo_summary,
+)
+from loopx.kernel.verdict import verdict
+from loopx.model import layout, times
+from loopx.model.gate import Gate
+from loopx.model.goal import Goal
+from loopx.model.todo import Todo
+from loopx.session import Session
+from loopx.sharing import remote
+from loopx.store.store import RESTORE
+
+SHOWN_HELD = 4
+SHOWN_CLAIMS = 8
+SHOWN_REVISIONS = 500
+CHART_POINTS = 72
+CHART_WINDOWS = 7  # how many quota windows the spend chart covers
+
+
+class Question(GateSummary):
+    held: list[TodoSummary]
+    held_count: int
+
+
+class Home(Status):
+    """A person's needs, divided among `gates`, `user_todos` and `notices`."""
+
+    revision: str | None
+    warnings: NotRequired[list[str]]
+    gates: list[Question]
+    gate_count: int
+    user_todos: list[TodoSummary]
+    user_todo_count: int
+    notices: list[NeedItem]
+    notice_count: int
+    conflict_count: int
+
+
+@runs("dashboard home", "read")
+def home(session: Session, request: Listing) -> Home:
+    """Status, with the gates and todos that wait for a person. Deferred gates come last."""
+    return home_page(session, session.context(), request)
+
+
+def home_page(session: Session, context: Context, request: Listing) -> Home:
+    overview = Overview(session, context)
+    gates: list[Gate] = []
+    user_todos: list[Todo] = []
+    notices = []
+    for need in overview.for_a_person:
+        if need.kind == needs.GATE:
+            goal_gates = overview.goals[str(need.goal_id)].gates
+            gates += [gate for gate in goal_gates if gate.gate_id == need.about]
+        elif need.kind == needs.USER_TODO:
+            user_todos.append(context.todo(need.about, need.goal_id))
+        else:
+            notices.append(need)
+    gates.sort(key=lambda gate: (gate.decision == "defer", gate.created_at or "~"))
+    result: Home = {
+        "revision": context.state.revision,
+        **overview.status(Listing(limit=0)),  # type: ignore[typeddict-item]
+        "needs": overview.need_list(request),
+        "gates": [_question(overview.goals[gate.goal_id], gate) for gate in request.cut(gates)],
+        "gate_count": len(gates),
+        "user_todos": [todo_summary(todo) for todo in request.cut(user_todos)],
+        "user_todo_count": len(user_todos),
+        "notices": [need_item(need) for need in request.cut(notices)],
+        "notice_count": len(notices),
+        "conflict_count": len(context.state.conflicts()),
+    }
+    if context.state.fault:
+        result["warnings"] = [f"{context.state.fault}. {RESTORE}"]
+    return result
+
+
+def _question(facts: Eligibility, gate: Gate) -> Question:
+    held = facts.held_by(gate)
+    shown = [todo_summary(todo) for todo in held[:SHOWN_HELD]]
+    return {**gate_summary(gate), "held": shown, "held_count": len(held)}
+
+
+class Claim(TypedDict):
+    todo: TodoSummary
+    lease: LeaseSummary | None
+    stale: bool
+
+
+class Agent(TypedDict):
+    agent_id: str
+    state: str
+    reason: str
+    next_todo: TodoSummary | None
+    claims: list[Claim]
+    claim_count: int
+
+
+class Agents(TypedDict):
+    agents: list[Agent]
+
+
+@reads("dashboard agents")
+def agents(context: Context, request: Nothing) -> Agents:
+    """Each agent of a goal: whether it may run, and what it holds."""
+    facts = Eligibility(context, context.goal())
+    return {"agents": [_agent(facts, agent) for agent in facts.goal.agents]}
+
+
+def _agent(facts: Eligibility, agent: str) -> Agent:
+    lane = verdict(facts, agent)
+    claimed = [todo for todo in facts.lane(agent) if todo.claimed_by]
+    return {
+        "agent_id": agent,
+        "state": lane.state,
+        "reason": lane.reason,
+        "next_todo": lane.selected and todo_summary(lane.selected),
+        "claims": [_claim(facts, todo) for todo in claimed[:SHOWN_CLAIMS]],
+        "claim_count": len(claimed),
+    }
+
+
+def _claim(facts: Eligibility, todo: Todo) -> Claim:
+    claim: Claim = {"todo": todo_summary(todo), "lease": None, "stale": facts.stale_claim(todo)}
+    lease = facts.leases.get(todo.todo_id)
+    if lease and not lease.released:
+        claim["lease"] = lease_summary(lease, facts.context.lease_time)
+    return claim
+
+
+class Spent(TypedDict):
+    time: str
+    slots: int
+    usd: float
+
+
+class Done(TypedDict):
+    time: str
+    done: int
+
+
+class Trends(TypedDict):
+    quota: ledger.Usage
+    spend: list[Spent]  # what the sliding window held at each time
+    work: list[Done]  # how many todos were done by each time
+
+
+@reads("dashboard trends")
+def trends(context: Context, request: Nothing) -> Trends:
+    """Spend against the quota, and work done, over time."""
+    goal = context.goal()
+    return {
+        "quota": ledger.usage(context.state, goal, context.now),
+        "spend": _spend_chart(context, goal),
+        "work": _work_chart(context, goal),
+    }
+
+
+def _spend_chart(context: Context, goal: Goal) -> list[Spent]:
+    window = times.span(goal.quota_window)
+    earliest = context.now - window * CHART_WINDOWS
+    entries = ledger.since(context.state, goal.goal_id, times.stamp(earliest - window))
+    spent_at = [time for time, *_ in entries]
+    # With running totals, the spend in any window is one subtraction.
+    slots_so_far = [0, *accumulate(slots for _, _, slots, _, _, _ in entries)]
+    usd_so_far = [0.0, *accumulate(usd for _, _, _, _, usd, _ in entries)]
+    first_activity = min([goal.created_at or context.time, *spent_at[:1]])
+    points = []
+    for moment in _chart_moments(max(first_activity, times.stamp(earliest)), context.now):
+        first = bisect_right(spent_at, times.stamp(moment - window))
+        last = bisect_right(spent_at, times.stamp(moment))
+        slots = slots_so_far[last] - slots_so_far[first]
+        usd = round(usd_so_far[last] - usd_so_far[first], 6)
+        points.append(Spent(time=times.stamp(moment), slots=slots, usd=usd))
+    return points
+
+
+def _work_chart(context: Context, goal: Goal) -> list[Done]:
+    closed = closings.latest_first(context.state, goal.goal_id)
+    done_at = sorted(time for time, _, status, _ in closed if status == "done")
+    start = min([goal.created_at or context.time, *filter(None, done_at)])
+    stamps = [times.stamp(moment) for moment in _chart_moments(start, context.now)]
+    return [Done(time=time, done=bisect_right(done_at, time)) for time in stamps]
+
+
+def _chart_moments(start: str, end: datetime) -> list[datetime]:
+    span = max(end - times.moment(start), timedelta(seconds=1))
+    return [end - span * steps / CHART_POINTS for steps in range(CHART_POINTS, -1, -1)]
+
+
+class Revision(TypedDict):
+    revision: str
+    time: str
+
+
+class Revisions(TypedDict):
+    revision: str | None
+    revisions: list[Revision]
+
+
+@runs("dashboard revisions", "read")
+def revisions(session: Session, request: Nothing) -> Revisions:
+    """The latest commits that changed a goal, newest first. Unlike `log`, it compares no records."""
+    context = session.context()
+    pathspec = f":(top,literal){layout.goal_folder(context.goal().goal_id)}"
+    options = ("--first-parent", "--timestamp", f"--max-count={SHOWN_REVISIONS}")
+    output = session.repo.git("rev-list", *options, str(context.state.revision), "--", pathspec)
+    commits = []
+    for line in output.splitlines():
+        seconds, revision = line.split()
+        commits.append(Revision(revision=revision, time=times.from_seconds(seconds)))
+    return {"revision": context.state.revision, "revisions": commits}
+
+
+class Shared(TypedDict):
+    revision: str | None
+    sharing: remote.Sharing | None
+
+
+@runs("dashboard sharing", "read")
+def sharing(session: Session, request: Nothing) -> Shared:
+    """How far this clone is ahead of its declared remote, if it has one."""
+    return {"revision": session.store.tip().revision, "sharing": remote.sharing(session.store)}
