@@ -40,7 +40,7 @@ class Machine:
     def __init__(self, project, seed):
         self.repo = Repo.require(str(project.path))
         self.chance = random.Random(seed)
-        self.now = datetime.now(UTC)
+        self.now = datetime.now(UTC) - timedelta(days=1)  # `check` reports times in the future
         self.todos, self.gates = [], []
         self.changes = 0
 
