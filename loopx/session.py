@@ -1,50 +1,52 @@
 """Running an operation. Every door comes through `Session.run`.
 
-The store and the records load on first use, since a scan needs neither.
+The steps of a write are in `writing.py`. That module, the store and the records are imported on first
+use, since some commands, such as `scan`, need none of them.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from loopx import local
-from loopx.errors import LoopxError, Refused
+from loopx.errors import LoopxError, explain
 from loopx.git import Repo
 from loopx.host_markers import host_marker
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Nothing, Operation, tidy
-from loopx.model.values import abridge, label, map_text, relative
 
 if TYPE_CHECKING:
     from loopx.kernel.context import Actor, Context
-    from loopx.kernel.draft import Draft
     from loopx.kernel.state import State
     from loopx.store.commits import Identity
     from loopx.store.redactor import Redactor
     from loopx.store.snapshot import Snapshot
     from loopx.store.store import Store
-    from loopx.store.transact import Attempt, Outcome
+    from loopx.writing import Decide
 
-    Decide = Callable[[Draft], Mapping[str, Any]]
-
-MAX_ERROR_LENGTH = 4_000
+# How long an expired lease still counts when the state is shared, since other machines' clocks differ.
 CLOCK_SKEW = timedelta(minutes=2)
 
 
-class _Contested(Exception):
-    """An ordinary write turned out to take a claim."""
+class _CloneFacts:
+    """What a session and its children look up only once. A run makes thousands of children."""
+
+    identity: Identity | None = None
+    clone_id: str | None = None
+    clone_id_saved = False
 
 
 class Session:
-    """One call by one actor. A long-lived door passes the same `store` to each of its sessions.
+    """One call by one actor. A session is for one thread; see `for_thread`.
 
-    A `confined` door, such as MCP, sits outside the agent's sandbox: it runs no stored command, and
-    what is written through it is never trusted.
+    A long-lived door passes the same `store` to each of its sessions. A `confined` door, such as MCP,
+    runs outside the agent's sandbox, so it runs no stored command, and the commands that are written
+    through it are not trusted.
     """
 
     operation: Operation[Any, Any, Any]
@@ -55,50 +57,57 @@ class Session:
         self.confined = confined
         self.host = host_marker()
         self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-        self.progress: Callable[[str], None] = lambda _: None  # a word on long work, for a terminal
-        self.say: Callable[[str], None] = lambda _: None  # a line that stays, on work that a person watches
-        self.inputs: list[str] = []  # digests of files that the request names, which a key must cover too
-        self._seed = os.urandom(16).hex()
+        # Shows a status line on a terminal, which the next one replaces.
+        self.progress: Callable[[str], None] = lambda _: None
+        # Prints a line for a person who watches long work.
+        self.say: Callable[[str], None] = lambda _: None
+        # Digests of the files that the request names. An idempotency key covers them too.
+        self.inputs: list[str] = []
+        # New ids derive from it, so a write that is decided again after a lost race makes the same ones.
+        self.seed = os.urandom(16).hex()
         self._store = store
+        self._facts = _CloneFacts()
 
-    @property
-    def store(self) -> Store:
-        if self._store is None:
-            from loopx.store.store import Store
-
-            self._store = Store(Repo.require(self.folder))
-        return self._store
-
-    @property
-    def folder(self) -> str | None:
-        """Where `--project` points: it is a folder, or the name of a listed project."""
-        if self.call.project is None or os.path.isdir(self.call.project):
-            return self.call.project
-        from loopx.store import clones
-
-        return clones.locate(self.call.project)
-
-    @property
-    def repo(self) -> Repo:
-        return self.store.repo
+    # Running
 
     def run(self, operation: Operation[Any, Any, Any], request: Any) -> dict[str, Any]:
-        """The response, with `ok`. A failure is a `LoopxError` whose text holds nothing private."""
+        """Return the response, with `ok`. A failure is a `LoopxError` whose text holds nothing private."""
         try:
-            self.call, self.operation, self.request = tidy(self.call), operation, tidy(request)
-            if operation.access == "write" and os.environ.get("LOOPX_RELAY"):  # a host, during its turn
+            self.call = tidy(self.call)
+            self.request = tidy(request)
+            self.operation = operation
+            if operation.access == "write" and os.environ.get("LOOPX_RELAY"):
+                # This is a host in its turn, and its sandbox may not be able to write the state.
                 from loopx import mailbox
 
                 if mailbox.serves(self.folder):
                     return mailbox.ask(operation, self.call, self.request)
             return {"ok": True, **self._dispatch()}
         except OSError as error:
-            raise self.safe(local.explain(error)) from None
+            raise self.safe(explain(error)) from None
         except LoopxError as error:
             raise self.safe(error) from None
         finally:
             if self._store:
                 self._store.cache.flush()
+
+    def _dispatch(self) -> Mapping[str, Any]:
+        """Call the handler with what it declared: this session, a draft or a context."""
+        if self.call.if_revision:
+            # An unknown revision is refused even if the write turns out to change nothing.
+            self.store.revision(self.call.if_revision)
+        if not self.operation.pure:
+            return self.operation(self, self.request)  # type: ignore[no-any-return]
+        if self.operation.access == "write":
+            return self.transact(lambda draft: self.operation(draft, self.request))
+        from loopx.store.store import RESTORE
+
+        context = self.context()
+        response: dict[str, Any] = {"revision": context.state.revision}
+        if context.state.fault:
+            response["warnings"] = [f"{context.state.fault}. {RESTORE}"]
+        response.update(self.operation(context, self.request))
+        return response
 
     def child(self, **changes: Any) -> Session:
         """A session on the same project, with some common options changed.
@@ -106,11 +115,24 @@ class Session:
         Its writes are recorded under this session's operation, until it runs another.
         """
         child = Session(replace(self.call, **changes), self._store, confined=self.confined)
-        child.host, child.clock, child.progress = self.host, self.clock, self.progress
+        child.host = self.host
+        child.clock = self.clock
+        child.progress = self.progress
         child.say = self.say
+        if "project" not in changes:
+            child._facts = self._facts
         if hasattr(self, "operation"):
             child.operation = self.operation
             child.request = self.request
+        return child
+
+    def for_thread(self, **changes: Any) -> Session:
+        """A child with a `Store` of its own, for another thread to use."""
+        from loopx.store.store import Store
+
+        store = Store(self.repo)
+        child = self.child(**changes)
+        child._store = store
         return child
 
     def perform(
@@ -135,33 +157,105 @@ class Session:
         )
         return self.child().run(operation, request or Nothing())
 
-    def write(
-        self, name: str, decide: Decide, *, request: Any = None, one_winner: bool = False
-    ) -> dict[str, Any]:
-        """Commit what `decide` drafts, as the operation `name`. See `perform`."""
-        return self.perform(
-            name, lambda child: child.transact(decide), request=request, one_winner=one_winner
+    def safe(self, error: LoopxError) -> LoopxError:
+        """Redact and shorten the error's text in place. It may quote what was typed, or git's output."""
+        from loopx.boundary.error_text import redact_error
+
+        if self._store:
+            return redact_error(error, self.redact_locally)
+        return redact_error(error)
+
+    # The project, and who is acting
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            from loopx.store.store import Store
+
+            self._store = Store(Repo.require(self.folder))
+        return self._store
+
+    @property
+    def folder(self) -> str | None:
+        """The folder that `--project` names, directly or through the registry."""
+        if self.call.project is None or os.path.isdir(self.call.project):
+            return self.call.project
+        from loopx.store import clones
+
+        return clones.locate(self.call.project)
+
+    @property
+    def repo(self) -> Repo:
+        return self.store.repo
+
+    @property
+    def actor(self) -> Actor:
+        """Who is acting. Its `clone` is None until this clone's first write."""
+        from loopx.kernel.context import Actor
+
+        if self._facts.clone_id is None:
+            self._facts.clone_id = local.known_clone_id(self.repo)
+        return Actor(
+            agent_id=self.call.agent_id,
+            host=self.host,
+            as_operator=self.call.as_operator,
+            clone=self._facts.clone_id,
         )
 
-    def _dispatch(self) -> Mapping[str, Any]:
-        if self.call.if_revision:  # refuses one that does not exist, even if the write changes no record
-            self.store.revision(self.call.if_revision)
-        if not self.operation.pure:
-            return self.operation(self, self.request)  # type: ignore[no-any-return]
-        if self.operation.access == "write":
-            return self.transact(lambda draft: self.operation(draft, self.request))
-        from loopx.store.store import RESTORE
+    def save_clone_id(self) -> None:
+        """Give this clone an id, if it has none. Reads do not, since `.git` may be read-only."""
+        if not self._facts.clone_id_saved:
+            self._facts.clone_id = local.clone_id(self.repo)
+            self._facts.clone_id_saved = True
 
-        context = self.context()
-        warnings = {"warnings": [f"{context.state.fault}. {RESTORE}"]} if context.state.fault else {}
-        return {"revision": context.state.revision, **warnings, **self.operation(context, self.request)}
+    @property
+    def identity(self) -> Identity:
+        """The author and the signing settings that git would use for a commit."""
+        if self._facts.identity is None:
+            from loopx.store.commits import identity
+
+            self._facts.identity = identity(self.repo)
+        return self._facts.identity
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        """For text that is to be redacted rather than refused, such as an import or a host's summary."""
+        return self.store.snapshot(self.store.tip().revision).redactor
+
+    def redact_locally(self, text: str) -> str:
+        """Redact by this clone's settings alone, which works even if the state cannot be read."""
+        from loopx.store.redactor import Redactor
+
+        return Redactor(self.repo).redact(text)
+
+    # Reading
 
     def context(self) -> Context:
-        """The state to read: the tip, or `--at`."""
+        """The state to read: the tip, the proposal so far, or what `--at` names."""
         if self.call.propose:
-            return self._context(self.store.state(self.base()), self.actor, self.clock())
-        state, now = self.store.at(self.call.at) if self.call.at else (self.store.current(), self.clock())
-        return self._context(state, self.actor, now)
+            return self.context_of(self.store.state(self.base()), self.actor, self.clock())
+        if self.call.at:
+            state, then = self.store.at(self.call.at)
+            return self.context_of(state, self.actor, then)
+        return self.context_of(self.store.current(), self.actor, self.clock())
+
+    def context_of(self, state: State, actor: Actor, now: datetime) -> Context:
+        """A context for any state, with what the rules need to know about this clone."""
+        from loopx.kernel.context import Context
+
+        @cache
+        def presence() -> Callable[[str, str, str], bool]:
+            from loopx.work.branch import Presence
+
+            return Presence(self.repo)
+
+        def has_work(goal_id: str, commit: str, todo_id: str) -> bool:
+            return presence()(goal_id, commit, todo_id)
+
+        grace = timedelta(0)
+        if local.declared_remote(self.repo):
+            grace = CLOCK_SKEW
+        return Context(state, actor, now, self.call.goal_id, grace, has_work)
 
     def base(self) -> Snapshot:
         """What a write would build on now: the tip, or the proposal so far."""
@@ -171,110 +265,6 @@ class Session:
 
         return proposals.start(self.store, self.call.propose, lambda: self.identity)
 
-    def _context(self, state: State, actor: Actor, now: datetime) -> Context:
-        from loopx.kernel.context import Context
-
-        @cache
-        def presence() -> Callable[[str, str, str], bool]:
-            from loopx.work.branch import Presence
-
-            return Presence(self.repo)
-
-        grace = CLOCK_SKEW if local.declared_remote(self.repo) else timedelta(0)
-        return Context(state, actor, now, self.call.goal_id, grace, lambda *asked: presence()(*asked))
-
-    @property
-    def actor(self) -> Actor:
-        from loopx.kernel.context import Actor
-
-        clone = local.known_clone_id(self.repo)
-        return Actor(
-            agent_id=self.call.agent_id, host=self.host, as_operator=self.call.as_operator, clone=clone
-        )
-
-    @cached_property
-    def identity(self) -> Identity:
-        from loopx.store.commits import identity
-
-        return identity(self.repo)
-
-    @cached_property
-    def redactor(self) -> Redactor:
-        """For text that is to be redacted rather than refused, such as an import or a host's summary."""
-        return self.store.snapshot(self.store.tip().revision).redactor
-
-    def _redact(self, text: str) -> str:
-        """By this clone's settings alone, for when the state may be unreadable."""
-        from loopx.store.redactor import Redactor
-
-        return Redactor(self.repo).redact(text)
-
-    def transact(
-        self, decide: Decide, *, founding: bool = False, publish: bool = False, one_winner: bool = False
-    ) -> dict[str, Any]:
-        """Commit what `decide` drafts, honouring the common options. It may be called more than once.
-
-        With `founding`, the state is not checked first: there may be none, or it may be under repair.
-        `publish` pushes the write whatever it changes, for a caller whose next step is on the remote.
-        `one_winner` has the remote decide the write, even if the operation is not declared so.
-        """
-        from loopx import trust
-
-        def attempt(base: Snapshot) -> Outcome:
-            return self._attempt(base, decide, actor, founding)
-
-        if one_winner:
-            self.operation = replace(self.operation, one_winner=True)
-        if self.operation.one_winner and not self.call.propose:
-            self._require_sharing_choice()
-        actor = replace(self.actor, person=self._redact(self.identity.name))
-        if name := self.call.propose:
-            from loopx.sharing import proposals
-
-            outcome = proposals.propose(self.store, name, attempt, lambda: self.identity, self.call.dry_run)
-        elif self.call.dry_run:
-            outcome = attempt(self.base())
-        else:
-            actor = replace(actor, clone=local.clone_id(self.repo))
-            try:
-                outcome = self._land(attempt, founding, publish)
-            except _Contested:
-                return self.transact(decide, founding=founding, one_winner=True)
-            if actor.operator and not self.host and not self.confined:
-                trust.accept(self.repo, outcome.authored)
-            if not outcome.changed:
-                return self.remember(_response(outcome))
-        if outcome.changed and not founding:
-            self.keep_hooks(outcome.result)
-        return _response(outcome)
-
-    def keep_hooks(self, result: dict[str, Any]) -> None:
-        """After a write, install or repair the git hooks, and add what was done to the result's warnings."""
-        from loopx.githooks.install import upkeep
-
-        notes = upkeep.ensure_installed(self.repo)
-        if notes:
-            result["warnings"] = [*result.get("warnings", ()), *map(self._redact, notes)]
-
-    def _land(self, attempt: Attempt, founding: bool, publish: bool) -> Outcome:
-        """With a remote, a one-winner write is decided there, and an urgent one is pushed at once."""
-        from loopx.store.transact import transact
-
-        if not local.declared_remote(self.repo):
-            return transact(self.store, attempt)
-        if self.operation.one_winner:
-            from loopx.sharing.sync import decide
-
-            return decide(self.store, attempt, lambda: self.identity)
-        outcome = transact(self.store, attempt)
-        # A write that changes nothing here may be needed there: a goal that we see paused may have resumed.
-        unconfirmed = not outcome.changed and not founding
-        if not (outcome.urgent or unconfirmed or publish):
-            return outcome
-        from loopx.sharing.sync import announce
-
-        return announce(self.store, outcome, attempt, lambda: self.identity, self._redact)
-
     def catch_up(self) -> None:
         """Bring in what the declared remote has, if there is one, and push nothing."""
         if local.declared_remote(self.repo) and not self.call.dry_run:
@@ -283,16 +273,45 @@ class Session:
             with Link(self.store, lambda: self.identity) as link:
                 link.pull()
 
+    # Writing
+
+    def transact(
+        self, decide: Decide, *, founding: bool = False, publish: bool = False, one_winner: bool = False
+    ) -> dict[str, Any]:
+        """Commit what `decide` drafts, honouring the common options. It is called again after a lost race.
+
+        With `founding`, the state is not checked first: there may be none, or it may be under repair.
+        `publish` pushes the write whatever it changes, for a caller whose next step is on the remote.
+        `one_winner` has the remote decide the write, even if the operation is not declared so.
+        """
+        from loopx.writing import Write
+
+        one_winner = one_winner or self.operation.one_winner
+        return Write(self, decide, founding=founding, publish=publish, one_winner=one_winner).run()
+
+    def write(
+        self, name: str, decide: Decide, *, request: Any = None, one_winner: bool = False
+    ) -> dict[str, Any]:
+        """Commit what `decide` drafts, as the operation `name`. See `perform`."""
+        return self.perform(
+            name, lambda child: child.transact(decide), request=request, one_winner=one_winner
+        )
+
+    def keep_hooks(self, result: dict[str, Any]) -> None:
+        """After a write, install or repair the git hooks, and add what was done to the result's warnings."""
+        from loopx.githooks.install import upkeep
+
+        notes = upkeep.ensure_installed(self.repo)
+        if notes:
+            result["warnings"] = [*result.get("warnings", ()), *map(self.redact_locally, notes)]
+
     def replay(self) -> dict[str, Any] | None:
         """The first response under this call's idempotency key, for work to skip before `transact`."""
-        if not (key := self.call.idempotency_key):
+        if not self.call.idempotency_key:
             return None
-        from loopx.store import receipts
+        from loopx import writing
 
-        outcome = receipts.replay(
-            self.store, self.store.current(), key, self._request_digest, self.call.goal_id
-        )
-        return outcome and _response(outcome)
+        return writing.replay(self)
 
     def remember(self, response: dict[str, Any]) -> dict[str, Any]:
         """Keep a keyed write's response when it made no commit on the state, for a repeat to return."""
@@ -300,108 +319,11 @@ class Session:
             return response
         from loopx.store import receipts
 
-        return receipts.keep_alone(self, self._request_digest, response)
-
-    def _attempt(self, base: Snapshot, decide: Decide, actor: Actor, founding: bool) -> Outcome:
-        from loopx.kernel import parents, review
-        from loopx.kernel.draft import Draft
-        from loopx.kernel.state import State
-        from loopx.store import commits, receipts, transact
-
-        call, key = self.call, self.call.idempotency_key
-        state = State(base) if founding else self.store.state(base)
-        if key and (replayed := receipts.replay(self.store, state, key, self._request_digest, call.goal_id)):
-            return replayed
-        seed = f"key {key}" if key else self._seed
-        draft = Draft(
-            self._context(state, actor, self.clock()), seed, base.redactor.roots, bool(call.propose)
-        )
-        result = dict(decide(draft))
-        parents.follow_children(draft)
-        review.govern(draft)
-        if not (self.operation.one_winner or call.propose or call.dry_run) and review.takes_claim(draft):
-            raise _Contested
-        if call.if_revision:
-            transact.require_unchanged(base, draft, call.if_revision)
-        if key and draft.changes:
-            receipts.keep(draft, key, self._request_digest, result)
-        files = transact.files(base, draft)
-        authored = frozenset(
-            relative(each, draft.roots, "./") for each in {*draft.authored, *self._typed_commands()}
-        )
-        if call.dry_run:
-            result.update(dry_run=True, would_change=bool(files))
-        if call.dry_run or not files:
-            return transact.Outcome(base.revision, False, result, draft.refusal, authored)
-        trailers = {
-            "Operation": self.operation.name,
-            "Goal": draft.about,
-            "Actor": actor.name,
-            "Role": "operator" if actor.operator else "agent",
-            "Proposal": call.propose,
-            "As-Operator": "true" if actor.operator and actor.as_operator else None,
-        }
-        text = commits.message(draft.subject or self.operation.name, trailers, base.redactor.scanner.redact)
-        revision = commits.write(base, files, text, self.identity)
-        return transact.Outcome(
-            revision, True, result, draft.refusal, authored, self._is_urgent(draft, files)
-        )
-
-    def _is_urgent(self, draft: Draft, paths: Iterable[str]) -> bool:
-        if self.operation.one_winner or not local.declared_remote(self.repo):
-            return False
-        from loopx.kernel.urgency import is_urgent
-
-        return is_urgent(draft, paths)
+        return receipts.keep_alone(self, self.request_digest, response)
 
     @cached_property
-    def _request_digest(self) -> str:
-        """Only what was given counts, so a later release's new option does not change it."""
-        from loopx.model.record import digest
+    def request_digest(self) -> str:
+        """Tells a repeat of this request from another request under the same idempotency key."""
+        from loopx import writing
 
-        values = {
-            f.name: value
-            for f in fields(self.request)
-            if (value := getattr(self.request, f.name)) != f.default
-        }
-        values.update({"propose": self.call.propose} if self.call.propose else {})
-        return digest(self.operation.name, self.call.agent_id, values, self.inputs, size=32)
-
-    def _typed_commands(self) -> list[str]:
-        found: list[str] = []
-        for each in fields(self.request):
-            if label(each.type) == "CMD" and (value := getattr(self.request, each.name)):
-                found += [value] if isinstance(value, str) else value
-        return found
-
-    def _require_sharing_choice(self) -> None:
-        """Two clones that each decide alone could both win."""
-        if local.declared_remote(self.repo) or os.path.exists(local.clone_path(self.repo, "alone")):
-            return
-        if remote := next(iter(self.store.remote_tips()), None):
-            raise Refused(
-                "sharing_undecided",
-                f"This state came from {remote}, where another clone could make the same claim or decision.",
-                f"Share it with `loopx remote set {remote}`, or work alone with `loopx init --local`.",
-            )
-
-    def safe(self, error: LoopxError) -> LoopxError:
-        """An error may quote what was typed, or what git said."""
-        from loopx.boundary.engine import Scanner
-
-        try:
-            redact = self._redact if self._store else Scanner().redact
-            error.message, error.hint = map_text((error.message, error.hint), redact)
-        except LoopxError:  # the error is about the boundary's own settings
-            error.message = Scanner().redact(error.message)
-        # Only now, since half of a secret would not be recognised.
-        error.message = abridge(error.message, MAX_ERROR_LENGTH)
-        error.hint = abridge(error.hint, MAX_ERROR_LENGTH)
-        return error
-
-
-def _response(outcome: Outcome) -> dict[str, Any]:
-    response = {"changed": outcome.changed, "revision": outcome.revision, **outcome.result}
-    if refusal := outcome.refusal:
-        raise type(refusal)(refusal.code, refusal.message, refusal.hint, **response)
-    return response
+        return writing.digest_request(self)

@@ -5,10 +5,11 @@ import json
 import pytest
 
 from loopx import catalog
+from loopx.boundary.error_text import MAX_ERROR_LENGTH
 from loopx.cli import options
 from loopx.errors import Refused, UsageError
 from loopx.kernel.call import Call
-from loopx.session import MAX_ERROR_LENGTH, Session
+from loopx.session import Session
 
 
 @pytest.mark.parametrize(
