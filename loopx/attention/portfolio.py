@@ -392,4 +392,5 @@ def _redacted(brief: Brief, redactor: Redactor) -> Brief:
     together = "\n".join(texts)
     if redactor.redact(together) == together:
         return brief
-    return map_text(brief, redactor.redact)
+    redacted: Brief = map_text(brief, redactor.redact)
+    return redacted

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain
 from typing import Annotated, Any, Literal
 
 from loopx.attention.inbox_rows import boundary_facts
@@ -13,8 +12,10 @@ from loopx.errors import Refused, Unavailable
 from loopx.forge import github
 from loopx.forge import pull_requests as view
 from loopx.git import Repo
+from loopx.kernel.context import Context
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.model import times
+from loopx.model.todo import Todo
 from loopx.model.values import WORD, Form, Line, line, map_text
 from loopx.session import Session
 from loopx.text import Result, ago, count, paint, renders, table
@@ -32,7 +33,7 @@ CHECK_COLOURS = {"passing": "green", "failing": "red"}
 
 
 def _since(value: object) -> str:
-    """A duration stays one, as only the session has a clock."""
+    """Parse a time, or check a duration. A duration is resolved later, by the session's clock."""
     text = line(value)
     with suppress(ValueError):
         times.span(text)
@@ -41,7 +42,7 @@ def _since(value: object) -> str:
 
 
 @request
-class Walk(Listing):
+class ReviewRequest(Listing):
     repo: Line | None = option("OWNER/REPO; this project's unless given.", default=None)
     state: Annotated[Literal["all", "open", "merged"], WORD] = option("Which ones.", default="all")
     since: Annotated[str, Form(_since, "TIME|DURATION")] | None = option(
@@ -63,48 +64,64 @@ class Review(Counted):
 
 
 @runs("pr-review", "read")
-def pr_review(session: Session, request: Walk) -> Review:
+def pr_review(session: Session, request: ReviewRequest) -> Review:
     """Walk the open and merged pull requests: why, scope, checks, risks, and their todos."""
     repo = Repo.find(session.folder)
     name, local = _repository(repo, request.repo)
-    state = session.context().state if repo and session.store.tip().revision else None
+    context = None
+    if repo and session.store.tip().revision:
+        context = session.context()
     since = request.since
     if since and not since.endswith("Z"):
         since = times.stamp(session.clock() - times.span(since))
     session.progress(f"Listing the pull requests of {name}")
-    merged, all_merged = _list(name, "merged", since, request) if request.state != "open" else ({}, True)
-    unmerged, all_open = _list(name, "open", None, request) if request.state != "merged" else ({}, True)
+    merged, all_merged = _list(name, "merged", since, request)
+    unmerged, all_open = _list(name, "open", None, request)
     unmerged = {number: raw for number, raw in unmerged.items() if number not in merged}
-    found = [*unmerged.values(), *sorted(merged.values(), key=lambda raw: raw["mergedAt"], reverse=True)]
+    listed_rows = [
+        *unmerged.values(),
+        *sorted(merged.values(), key=lambda raw: raw["mergedAt"], reverse=True),
+    ]
     warnings = []
     if not (all_open and all_merged):
         warnings.append("There are more than were counted. Narrow with --since, or count all with --limit 0.")
     session.progress("Reading their files and checks")
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
-        detailed = list(pool.map(lambda raw: _detail(name, raw, warnings.append), request.cut(found)))
-    goal_ids = [each for each in state.goal_ids() if session.call.goal_id in (None, each)] if state else []
-    todos = chain(*(chain(state.todos(g), state.closed_todos(g)) for g in goal_ids if state))
-    linked = view.mentions(todos, name, local)
-    redact = session.redactor.redact if state else Scanner(load_terms(repo)).redact
+        detailed = list(pool.map(lambda raw: _detail(name, raw, warnings.append), request.cut(listed_rows)))
+    if context:
+        revision = context.state.revision
+        linked = view.mentions(_all_todos(context), name, local)
+        redact = session.redactor.redact
+    else:
+        revision = None
+        linked = {}
+        redact = Scanner(load_terms(repo)).redact
     shown = [
         view.pull_request(map_text(raw, redact), name, linked.get(raw["number"], [])) for raw in detailed
     ]
     return {
         "schema_version": "pr_review_command_v0",
         "repository": name,
-        "revision": state.revision if state else None,
+        "revision": revision,
         "since": since,
         "pull_requests": shown,
         "review_groups": {
-            "unmerged": [each["number"] for each in shown if each["state"] != "merged"],
-            "merged": [each["number"] for each in shown if each["state"] == "merged"],
+            "unmerged": [pull["number"] for pull in shown if pull["state"] != "merged"],
+            "merged": [pull["number"] for pull in shown if pull["state"] == "merged"],
         },
         "group_counts": {"unmerged": len(unmerged), "merged": len(merged)},
         "counts_complete": all_open and all_merged,
-        **request.counted(len(found)),
+        **request.counted(len(listed_rows)),
         "boundary": boundary_facts(),
         "warnings": [*map(redact, warnings)],
     }
+
+
+def _all_todos(context: Context) -> Iterator[Todo]:
+    for goal_id in context.state.goal_ids():
+        if context.goal_id in (None, goal_id):
+            yield from context.state.todos(goal_id)
+            yield from context.state.closed_todos(goal_id)
 
 
 def _repository(repo: Repo | None, given: str | None) -> tuple[str, bool]:
@@ -112,24 +129,32 @@ def _repository(repo: Repo | None, given: str | None) -> tuple[str, bool]:
     own = None
     with suppress(Refused):
         own = repo and github.repository(repo)
-    if name := github.named(given) if given else own:
+    name = own
+    if given:
+        name = github.named(given)
+    if name:
         return name, (own or name).lower() == name.lower()
     raise Refused("no_forge", "No remote here is on GitHub.", "Name the repository: --repo OWNER/REPO")
 
 
-def _list(name: str, state: str, since: str | None, request: Listing) -> tuple[dict[int, Any], bool]:
-    """By number, and whether that is all of them."""
-    most = max(request.limit, SEARCH_LIMIT) if request.limit else EVERY
-    found, start = None, since and f"{since[:19]}Z"
+def _list(name: str, state: str, since: str | None, request: ReviewRequest) -> tuple[dict[int, Any], bool]:
+    """Return the pull requests in one state by number, and whether that is all of them."""
+    if request.state not in ("all", state):
+        return {}, True
+    most = EVERY
+    if request.limit:
+        most = max(request.limit, SEARCH_LIMIT)
+    listed_rows = None
+    start = since and f"{since[:19]}Z"
     if start:
-        found = github.pull_requests(
+        listed_rows = github.pull_requests(
             name, LISTED, "--state", state, f"--search=merged:>={start}", limit=SEARCH_LIMIT
         )
-    whole = found is not None and len(found) < SEARCH_LIMIT
-    if found is None or not (whole or most == SEARCH_LIMIT):
-        found = github.pull_requests(name, LISTED, "--state", state, limit=most + 1)
-        whole = len(found) <= most
-    return {raw["number"]: raw for raw in found if not start or raw["mergedAt"] >= start}, whole
+    whole = listed_rows is not None and len(listed_rows) < SEARCH_LIMIT
+    if listed_rows is None or not (whole or most == SEARCH_LIMIT):
+        listed_rows = github.pull_requests(name, LISTED, "--state", state, limit=most + 1)
+        whole = len(listed_rows) <= most
+    return {raw["number"]: raw for raw in listed_rows if not start or raw["mergedAt"] >= start}, whole
 
 
 def _detail(name: str, listed: view.Raw, warn: Callable[[str], None]) -> view.Raw:
@@ -150,11 +175,12 @@ def _all_files(name: str, number: int) -> list[view.Raw]:
     files: list[view.Raw] = []
     for page in range(1, 31):
         path = f"repos/{owner}/{repo}/pulls/{number}/files?per_page=100&page={page}"
-        found = github.ask("api", path, *(f"--hostname={each}" for each in host))
+        listed_rows = github.ask("api", path, *(f"--hostname={each}" for each in host))
         files += [
-            {"path": f["filename"], "additions": f["additions"], "deletions": f["deletions"]} for f in found
+            {"path": f["filename"], "additions": f["additions"], "deletions": f["deletions"]}
+            for f in listed_rows
         ]
-        if len(found) != 100:
+        if len(listed_rows) != 100:
             break
     return files
 

@@ -31,7 +31,7 @@ class NotFound(Unavailable):
 def run(*args: str, stdin: str = "", cwd: str | None = None, seconds: float = SECONDS) -> str:
     """What gh printed. Any failure is exit 4: `gh_missing`, `gh_logged_out`, `gh_timeout`, `gh_failed`."""
     try:
-        done = subprocess.run(
+        process = subprocess.run(
             ["gh", *args],
             cwd=cwd,
             env={**neutral_env(), **_QUIET},
@@ -51,16 +51,16 @@ def run(*args: str, stdin: str = "", cwd: str | None = None, seconds: float = SE
         raise Unavailable(
             "gh_timeout", f"gh gave no answer in {seconds:g} s.", "Check the network and try again."
         ) from None
-    if done.returncode == _NO_LOGIN or (done.returncode and "HTTP 401" in done.stderr):
+    if process.returncode == _NO_LOGIN or (process.returncode and "HTTP 401" in process.stderr):
         raise Unavailable(
             "gh_logged_out", "gh is not logged in to GitHub.", "Run `gh auth login`, or set GH_TOKEN."
         )
-    if done.returncode:
-        said = done.stderr.strip().partition("\n")[0]
-        if "Could not resolve to a" in said:  # gh has no exit code for this
-            raise NotFound("gh_failed", f"gh {args[0]} failed: {said}", "Fix that and try again.")
-        raise Unavailable("gh_failed", f"gh {args[0]} failed: {said}", "Fix that and try again.")
-    return done.stdout
+    if process.returncode:
+        first_line = process.stderr.strip().partition("\n")[0]
+        if "Could not resolve to a" in first_line:  # gh has no exit code for this
+            raise NotFound("gh_failed", f"gh {args[0]} failed: {first_line}", "Fix that and try again.")
+        raise Unavailable("gh_failed", f"gh {args[0]} failed: {first_line}", "Fix that and try again.")
+    return process.stdout
 
 
 def ask(*args: str, seconds: float = SECONDS) -> Any:
@@ -72,25 +72,33 @@ def ask(*args: str, seconds: float = SECONDS) -> Any:
 
 
 def _name(place: str) -> str | None:
-    if not (found := _PLACE.fullmatch(place.strip())):
+    """Turn a URL, an SSH address or a name into the name that gh uses."""
+    match = _PLACE.fullmatch(place.strip())
+    if not match:
         return None
-    host = (found["host"] or "").removeprefix("www.").removeprefix("ssh.")
+    host = (match["host"] or "").removeprefix("www.").removeprefix("ssh.")
     # A host with no dot, or such as `github.com-work`, is an alias from the user's SSH config.
-    host = "github.com" if host.startswith("github.com-") else host
-    usual = "." not in host or host == (os.environ.get("GH_HOST") or "github.com")
-    return found["name"] if usual else f"{host}/{found['name']}"
+    if host.startswith("github.com-"):
+        host = "github.com"
+    if "." not in host or host == (os.environ.get("GH_HOST") or "github.com"):
+        return match["name"]
+    return f"{host}/{match['name']}"
 
 
 def named(text: str) -> str:
-    """The repository that a user gave by name or address."""
-    if name := _name(text):
-        return name
-    raise UsageError("bad_repository", "That is not a GitHub repository's name.", "Write it as OWNER/REPO.")
+    """Return the repository that a user gave by name or address."""
+    name = _name(text)
+    if not name:
+        raise UsageError(
+            "bad_repository", "That is not a GitHub repository's name.", "Write it as OWNER/REPO."
+        )
+    return name
 
 
 def repository(repo: Repo, remote: str | None = None) -> str:
     """The repository behind `remote`, or else the one that gh would choose here. Uses no network."""
-    if remote is None and (chosen := os.environ.get("GH_REPO")):
+    chosen = os.environ.get("GH_REPO")
+    if remote is None and chosen:
         return named(chosen)
     listed = repo.run("config", "--get-regexp", r"^remote\..*\.(url|gh-resolved)$", check=False).stdout
     config = dict(
@@ -98,15 +106,17 @@ def repository(repo: Repo, remote: str | None = None) -> str:
     )
     default = [key.removesuffix(".gh-resolved") for key in config if key.endswith(".gh-resolved")]
     others = [key.removesuffix(".url") for key in config]
-    for candidate in [remote] if remote else [*default, "upstream", "github", "origin", *others]:
+    candidates = [*default, "upstream", "github", "origin", *others]
+    message = "No remote of this repository is on GitHub."
+    if remote:
+        candidates = [remote]
+        message = f"The remote {remote} is not on GitHub."
+    for candidate in candidates:
         url = config.get(f"{candidate}.url", "")
-        if ":" in url and (name := _name(url)):
+        name = _name(url)
+        if name and ":" in url:  # without a colon it is a local path
             return name
-    raise Refused(
-        "no_forge",
-        f"The remote {remote} is not on GitHub." if remote else "No remote of this repository is on GitHub.",
-        "Check `git remote -v`.",
-    )
+    raise Refused("no_forge", message, "Check `git remote -v`.")
 
 
 def pull_request(name: str, number: int, fields: Sequence[str]) -> Any:
@@ -127,8 +137,8 @@ class Opened(NamedTuple):
 def open_pull_request(name: str, *, base: str, head: str, title: str, body: str) -> Opened:
     """Open one for a branch that is already pushed, or find the one that is open."""
     branches = (f"--base={base}", f"--head={head}")
-    for found in pull_requests(name, ["url", "isCrossRepository"], *branches, limit=100):
-        if not found["isCrossRepository"]:
-            return Opened(found["url"], created=False)
+    for pull in pull_requests(name, ["url", "isCrossRepository"], *branches, limit=100):
+        if not pull["isCrossRepository"]:
+            return Opened(pull["url"], created=False)
     printed = run("pr", "create", "-R", name, *branches, f"--title={title}", "--body-file", "-", stdin=body)
     return Opened(printed.strip().rpartition("\n")[2], created=True)

@@ -69,27 +69,33 @@ class PullRequest(TypedDict):
 
 def mentions(todos: Iterable[Todo], name: str, local: bool) -> dict[int, list[Linked]]:
     """By number, the todos that name a pull request of `name`. A bare `#12` counts if it is `local`."""
-    own = {"/".join(name.lower().split("/")[-2:]), *([""] if local else [])}
-    found: dict[int, list[Linked]] = {}
+    own_names = {"/".join(name.lower().split("/")[-2:])}
+    if local:
+        own_names.add("")
+    linked: dict[int, list[Linked]] = {}
     for todo in todos:
         parts = todo.title, todo.description, todo.evidence, todo.resume_when, todo.reason, *todo.links
         text = "\n".join(filter(None, (*parts, *(note["text"] for note in todo.notes))))
-        named = {int(m[1] or m[3]) for m in _MENTION.findall(text) if (m[0] or m[2]).lower() in own}
+        numbers = set()
+        for short_name, short_number, url_name, url_number in _MENTION.findall(text):
+            if (short_name or url_name).lower() in own_names:
+                numbers.add(int(short_number or url_number))
         link = Linked(
             todo_id=todo.todo_id, goal_id=todo.goal_id, title=clip(todo.title, 100), status=todo.status
         )
-        for number in named:
-            found.setdefault(number, []).append(link)
-    return found
+        for number in numbers:
+            linked.setdefault(number, []).append(link)
+    return linked
 
 
 def pull_request(raw: Raw, name: str, todos: list[Linked]) -> PullRequest:
-    """The texts in `raw` are redacted already, as cutting a secret would hide it from the scan."""
+    """Summarise a pull request. Redact `raw` first: once clipped, a secret would not be recognised."""
     files = sorted(raw.get("files") or (), key=lambda file: -file["additions"] - file["deletions"])
     paths = [file["path"] for file in files]
-    checks, number = _checks(raw), raw["number"]
+    checks = _checks(raw)
+    number = raw["number"]
     body = re.sub(r"(?s)<!--.*?(?:-->|\Z)|(?m:^#+ [^\n]*)", "", raw.get("body") or "")
-    areas = Counter(path.partition("/")[0] if "/" in path else "." for path in paths)
+    areas = Counter(map(_top_folder, paths))
     return {
         "number": number,
         "title": clip(raw["title"]),
@@ -116,31 +122,48 @@ def pull_request(raw: Raw, name: str, todos: list[Linked]) -> PullRequest:
     }
 
 
+def _top_folder(path: str) -> str:
+    if "/" not in path:
+        return "."
+    return path.partition("/")[0]
+
+
 def _checks(raw: Raw) -> Checks:
-    ends = [
-        (each.get("name") or each.get("context") or "", each.get("conclusion") or each.get("state"))
-        for each in raw.get("statusCheckRollup") or ()
+    # A check run has a name and a conclusion. A commit status has a context and a state.
+    outcomes = [
+        (check.get("name") or check.get("context") or "", check.get("conclusion") or check.get("state"))
+        for check in raw.get("statusCheckRollup") or ()
     ]
-    failing = [clip(name, 60) for name, end in ends if end not in (*PASSING, *RUNNING)]
-    if ends:
-        status = "failing" if failing else "pending" if any(end in RUNNING for _, end in ends) else "passing"
+    failing = [clip(name, 60) for name, outcome in outcomes if outcome not in (*PASSING, *RUNNING)]
+    if "statusCheckRollup" not in raw:
+        status = "unknown"
+    elif not outcomes:
+        status = "none"
+    elif failing:
+        status = "failing"
+    elif any(outcome in RUNNING for _, outcome in outcomes):
+        status = "pending"
     else:
-        status = "none" if "statusCheckRollup" in raw else "unknown"
-    return {"status": status, "count": len(ends), "failing": failing[:SHOWN]}
+        status = "passing"
+    return {"status": status, "count": len(outcomes), "failing": failing[:SHOWN]}
 
 
 def _hints(raw: Raw, paths: list[str], checks: Checks) -> Iterator[str]:
-    if checks["status"] == "failing":
-        yield "Merged with failing checks." if raw["state"] == "MERGED" else "Checks fail."
+    if checks["status"] == "failing" and raw["state"] == "MERGED":
+        yield "Merged with failing checks."
+    elif checks["status"] == "failing":
+        yield "Checks fail."
     elif checks["status"] == "none":
         yield "No check ran, which is not a pass."
     if raw.get("mergeable") == "CONFLICTING":
         yield "It conflicts with its base."
     if raw.get("reviewDecision") == "CHANGES_REQUESTED":
         yield "A reviewer asked for changes."
-    if (lines := raw["additions"] + raw["deletions"]) > LARGE_LINES:
+    lines = raw["additions"] + raw["deletions"]
+    if lines > LARGE_LINES:
         yield f"It is large: {lines:,} lines."
-    if touched := [what for what, pattern in SENSITIVE.items() if any(re.search(pattern, p) for p in paths)]:
+    touched = [what for what, pattern in SENSITIVE.items() if any(re.search(pattern, p) for p in paths)]
+    if touched:
         yield f"It changes {', '.join(touched)}."
     if len(paths) < raw["changedFiles"]:
         yield f"Only {len(paths):,} of its {raw['changedFiles']:,} files could be listed."

@@ -28,7 +28,7 @@ def _token() -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    """The terms on which one server runs. Its tokens die with it."""
+    """What one server allows, and to whom. Its tokens last until it stops."""
 
     port: int
     allow_writes: bool
@@ -50,6 +50,7 @@ class Access:
         return "Whoever has the link acts as you; give agents only their own token."
 
     def admit(self, request: Request) -> Role | Response:
+        """Return the caller's role, or the response that turns the caller away."""
         # A page elsewhere can point a name of its own at loopback, but then sends that name.
         host = request.headers.get("host", "").lower()
         if host.partition(":")[0] not in (ADDRESS, "localhost"):
@@ -57,19 +58,24 @@ class Access:
         if request.headers.get("origin", f"http://{host}") != f"http://{host}":
             return _turned_away(403, "wrong_origin", "Pages from other origins may not call this server.")
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":  # only the page, which a browser opens by its address
-            token = request.query_params.get("token", "") if request.scope["path"] == "/" else ""
-        if secrets.compare_digest(token.encode(), self.link_token.encode()):
-            return "operator" if self.operator else "agent"
-        if secrets.compare_digest(token.encode(), self.agent_token.encode()):
+        if scheme.lower() != "bearer":
+            token = ""
+            if request.scope["path"] == "/":  # a browser can open the page only by its address
+                token = request.query_params.get("token", "")
+        has_link = secrets.compare_digest(token.encode(), self.link_token.encode())
+        if has_link and self.operator:
+            return "operator"
+        if has_link or secrets.compare_digest(token.encode(), self.agent_token.encode()):
             return "agent"
         return _turned_away(401, "unauthorized", "The token is missing, or is from an earlier run.")
 
 
 def _turned_away(status: int, code: str, message: str) -> Response:
     hint = "Open the link that `loopx serve` printed, or send its token as `Authorization: Bearer`."
-    challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    return JSONResponse(Refused(code, message, hint).payload(), status, {**HEADERS, **challenge})
+    headers = dict(HEADERS)
+    if status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    return JSONResponse(Refused(code, message, hint).payload(), status, headers)
 
 
 def guarded(app: ASGIApp, access: Access) -> ASGIApp:

@@ -34,6 +34,8 @@ STATUS_BY_CODE = {
 
 
 def build(access: Access, projects: Projects, stopping: Callable[[], bool]) -> ASGIApp:
+    """Build the application. Its event streams end once `stopping` returns true."""
+
     def home(_: Request) -> Response:
         return HTMLResponse(page(), headers=HEADERS)
 
@@ -42,7 +44,7 @@ def build(access: Access, projects: Projects, stopping: Callable[[], bool]) -> A
         return _json({"ok": True, "version": loopx.__version__, **rights})
 
     def names(_: Request) -> Response:
-        listed = [{"name": name, "own": each is projects.own} for name, each in projects.all().items()]
+        listed = [{"name": name, "own": project is projects.own} for name, project in projects.all().items()]
         return _json({"ok": True, "projects": listed, "warnings": projects.warnings})
 
     def events(_: Request) -> Response:
@@ -56,9 +58,11 @@ def build(access: Access, projects: Projects, stopping: Callable[[], bool]) -> A
         Route("/api/events", events),
         Route("/api/openapi.json", lambda _: _json(offered.openapi())),
     ]
-    for each in offered.offered():
-        methods = ["GET", "POST"] if offered.method(each) == "GET" else ["POST"]
-        routes.append(Route(offered.path(each), partial(_call, access, projects, each), methods=methods))
+    for operation in offered.offered():
+        methods = {offered.method(operation), "POST"}  # a read also takes its arguments as a body
+        routes.append(
+            Route(offered.path(operation), partial(_call, access, projects, operation), methods=methods)
+        )
     handlers = dict.fromkeys((LoopxError, HTTPException, Exception), _failure)
     return guarded(Starlette(routes=routes, exception_handlers=handlers), access)
 
@@ -67,32 +71,39 @@ async def _call(access: Access, projects: Projects, operation: AnyOperation, req
     posted = request.method == "POST"
     if posted and request.query_params:  # a dry run that was put there must not be taken for a real one
         raise UsageError("invalid_usage", "A POST takes no query string.", "Put its arguments in the body.")
-    arguments = await _body(request) if posted else _query(operation, request.query_params)
+    if posted:
+        arguments = await _body(request)
+    else:
+        arguments = _query(operation, request.query_params)
     if offered.method(operation) == "POST" and not access.allow_writes:
         raise Refused("writes_disabled", "This server is read-only.", "Start it with --allow-writes.")
 
     def run() -> bytes:
-        project = projects.named(arguments.pop("project", None))
-        return project.run(operation, arguments, access.call, request.state.role)
+        name = arguments.pop("project", None)
+        project = projects.named(name)
+        return project.run(operation, arguments, access.call, request.state.role, was_named=name is not None)
 
     return Response(await run_in_threadpool(run), headers=HEADERS, media_type="application/json")
 
 
 def _query(operation: AnyOperation, query: QueryParams) -> dict[str, Any]:
-    """A list is a repeated name. Numbers and switches are spelt as in JSON."""
+    """Read arguments from a query string. A list repeats its name; numbers and booleans are JSON."""
     known = offered.arguments(operation)["properties"]
-    found: dict[str, Any] = {}
+    arguments: dict[str, Any] = {}
     for name, text in query.items():
         kind = known.get(name, {}).get("type", "string")
         if kind != "array" and len(set(query.getlist(name))) > 1:
             raise UsageError("invalid_usage", f"{name} takes one value.", "Give it once.")
-        try:
-            found[name] = (
-                text if kind == "string" else query.getlist(name) if kind == "array" else json.loads(text)
-            )
-        except (ValueError, RecursionError):
-            raise UsageError("invalid_value", f"{name}: expected a JSON {kind}.", "Correct it.") from None
-    return found
+        if kind == "string":
+            arguments[name] = text
+        elif kind == "array":
+            arguments[name] = query.getlist(name)
+        else:
+            try:
+                arguments[name] = json.loads(text)
+            except (ValueError, RecursionError):
+                raise UsageError("invalid_value", f"{name}: expected a JSON {kind}.", "Correct it.") from None
+    return arguments
 
 
 async def _body(request: Request) -> dict[str, Any]:
@@ -104,23 +115,27 @@ async def _body(request: Request) -> dict[str, Any]:
             raise Refused("request_too_large", message, "Keep long text in the repository, and refer to it.")
     hint = 'Send one JSON object, such as {"title": "Fix it"}.'
     try:
-        found = json.loads(body or b"{}")
+        arguments = json.loads(body or b"{}")
     except (ValueError, RecursionError) as error:
         raise UsageError("invalid_usage", f"The body is not JSON: {error}.", hint) from None
-    if not isinstance(found, dict):
+    if not isinstance(arguments, dict):
         raise UsageError("invalid_usage", "The body is not a JSON object.", hint)
-    return found
+    return arguments
 
 
 def _failure(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        code = "wrong_method" if error.status_code == 405 else "route_not_found"
+        code = "route_not_found"
+        if error.status_code == 405:
+            code = "wrong_method"
         error = Refused(code, f"{error.detail}.", "Writes take POST. /api/openapi.json lists the routes.")
     elif not isinstance(error, LoopxError):
         hint = "This is a bug in loopx. Please report it; the server's output shows where it is."
         error = Unavailable("internal_error", type(error).__name__, hint)
-    usual = 404 if error.code.endswith("not_found") else STATUS_BY_EXIT[error.exit_code]
-    return _json(error.payload(), STATUS_BY_CODE.get(error.code, usual))
+    status = STATUS_BY_EXIT[error.exit_code]
+    if error.code.endswith("not_found"):
+        status = 404
+    return _json(error.payload(), STATUS_BY_CODE.get(error.code, status))
 
 
 def _json(value: object, status: int = 200) -> Response:

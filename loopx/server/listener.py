@@ -17,9 +17,12 @@ GRACE_SECONDS = 5
 
 
 def listen(port: int | None) -> socket.socket:
-    """On the port that was asked for; otherwise on the usual one, or any if that is taken."""
+    """Listen on the given port. With none, use the usual one, or any free one if that is taken."""
+    wanted = port
+    if wanted is None:
+        wanted = USUAL_PORT
     try:
-        listener = socket.create_server((ADDRESS, USUAL_PORT if port is None else port))
+        listener = socket.create_server((ADDRESS, wanted))
     except OSError as error:
         if port is None:
             return listen(0)
@@ -32,7 +35,7 @@ def listen(port: int | None) -> socket.socket:
 
 @contextmanager
 def serving(listener: socket.socket, access: Access, projects: Projects) -> Iterator[threading.Thread]:
-    """The main thread stays free for signals and for the heartbeat."""
+    """Serve on another thread, which leaves the main one free for signals and for the heartbeat."""
     config = uvicorn.Config(
         app.build(access, projects, lambda: server.should_exit),
         interface="asgi3",

@@ -34,8 +34,9 @@ PROJECT = {"type": "string", "description": "A name from /api/projects; the serv
 
 @cache
 def offered() -> list[AnyOperation]:
-    whole = [each for word in WHOLE_NOUNS.split() for each in catalog.under(word)]
-    return [*whole, *filter(None, map(catalog.find, COMMANDS)), *DASHBOARD]
+    """Return every operation that has a route."""
+    operations = [operation for word in WHOLE_NOUNS.split() for operation in catalog.under(word)]
+    return [*operations, *filter(None, map(catalog.find, COMMANDS)), *DASHBOARD]
 
 
 def path(operation: AnyOperation) -> str:
@@ -43,21 +44,29 @@ def path(operation: AnyOperation) -> str:
 
 
 def method(operation: AnyOperation) -> str:
-    """`diff` is not declared as a read only because it takes two revisions."""
-    return "GET" if operation.access == "read" or operation.name == "diff" else "POST"
+    """Return GET for an operation that only reads, and POST for any other."""
+    # `diff` reads too. It is not declared as a read because it takes two revisions in place of --at.
+    if operation.access == "read" or operation.name == "diff":
+        return "GET"
+    return "POST"
 
 
 @cache
 def arguments(operation: AnyOperation) -> wire.Schema:
+    """Return the schema of an operation's arguments over HTTP."""
     schema = wire.input_schema(operation)
     return {**schema, "properties": {**schema["properties"], "project": PROJECT}}
 
 
 @cache
 def openapi() -> wire.Schema:
+    """Describe every route in OpenAPI 3.1."""
     schemas: wire.Schema = {"Failure": _FAILURE}
-    paths = {path(each): {method(each).lower(): _described(each, schemas)} for each in offered()}
-    for name, (summary, media) in _OWN.items():
+    paths = {
+        path(operation): {method(operation).lower(): _described(operation, schemas)}
+        for operation in offered()
+    }
+    for name, (summary, media) in _SERVER_ROUTES.items():
         answer = {"description": summary, "content": {media: {}}}
         paths[f"/api/{name}"] = {"get": {"summary": summary, "responses": {"200": answer}}}
     return {
@@ -73,17 +82,17 @@ def openapi() -> wire.Schema:
 
 
 def _described(operation: AnyOperation, schemas: wire.Schema) -> wire.Schema:
-    # Types of one name in two modules differ, so each operation's get a prefix.
+    # Types of one name in two modules differ, so schema operation's get a prefix.
     name = operation.name.replace(" ", "_").replace("-", "_")
     result = wire.output_schema(operation, f"{SCHEMAS}{name}.{{model}}")
-    schemas.update({f"{name}.{model}": each for model, each in result.pop("$defs", {}).items()})
-    takes = arguments(operation)
-    inputs: wire.Schema = {"requestBody": {"content": _json(takes)}}
+    schemas.update({f"{name}.{model}": schema for model, schema in result.pop("$defs", {}).items()})
+    inputs_schema = arguments(operation)
+    inputs: wire.Schema = {"requestBody": {"content": _json(inputs_schema)}}
     if method(operation) == "GET":
         inputs = {
             "parameters": [
-                {"name": key, "in": "query", "required": key in takes["required"], "schema": each}
-                for key, each in takes["properties"].items()
+                {"name": key, "in": "query", "required": key in inputs_schema["required"], "schema": schema}
+                for key, schema in inputs_schema["properties"].items()
             ]
         }
     return {
@@ -101,7 +110,7 @@ def _json(schema: wire.Schema) -> wire.Schema:
     return {"application/json": {"schema": schema}}
 
 
-_OWN = {
+_SERVER_ROUTES = {
     "server": ("What this token may do.", "application/json"),
     "projects": ("The projects, by name.", "application/json"),
     "events": ("A project and its revision, at first and whenever its state moves.", "text/event-stream"),

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from loopx import projects, wire
@@ -33,30 +34,43 @@ class Project:
     def __init__(self, store: Store | None, fault: LoopxError | None = None) -> None:
         self.store = store
         self.fault = fault
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def run(
-        self, operation: Operation[Any, Any, Any], arguments: Mapping[str, object], started: Call, role: Role
+        self,
+        operation: Operation[Any, Any, Any],
+        arguments: Mapping[str, object],
+        started: Call,
+        role: Role,
+        was_named: bool = False,
     ) -> bytes:
-        """The response as JSON. `started` is the call that began the server, and gives the defaults."""
-        with self._turn:
+        """Run an operation and return its response as JSON.
+
+        `started` is the call that began the server, and gives the defaults. `was_named` says that the
+        request asked for this project, which narrows an inbox as --project does.
+        """
+        with self._lock:
             try:
                 if self.fault:
                     raise Refused(self.fault.code, self.fault.message, self.fault.hint)
                 as_operator = started.as_operator and role == "operator"
                 # Only for writes: as a filter on reads it would hide other lanes' gates from the page.
-                agent_id = None if operation.access == "read" else started.agent_id
+                agent_id = None
+                if operation.access != "read":
+                    agent_id = started.agent_id
                 call, request = wire.parse(operation, arguments, agent_id=agent_id, as_operator=as_operator)
+                if was_named and self.store:
+                    call = replace(call, project=self.store.repo.root)
                 session = Session(call, self.store, confined=True)
                 if role == "agent":
                     session.host = "An agent's token"
-                return self._screened(session, session.run(operation, request))
+                return self._redacted(session, session.run(operation, request))
             except LoopxError as error:
                 if role == "agent" and error.code == "operator_only":
                     error.hint = NEEDS_OPERATOR
                 raise Session(Call(), self.store).safe(error) from None
 
-    def _screened(self, session: Session, response: dict[str, Any]) -> bytes:
+    def _redacted(self, session: Session, response: dict[str, Any]) -> bytes:
         """Records are redacted as they are read. This catches what an operation adds, or echoes."""
         body = encode(response)
         if self.store and session.redactor.findings(body):
@@ -68,7 +82,9 @@ class Projects:
     """The server's own project first, then the user's list, which may change while it runs."""
 
     def __init__(self, own: Repo | None) -> None:
-        self.own = Project(Store(own) if own else None)
+        self.own = Project(None)
+        if own:
+            self.own = Project(Store(own))
         self.warnings: list[str] = []
         self._opened: dict[str, Project] = {}
         self._named: dict[str, Project] = {}
@@ -78,32 +94,37 @@ class Projects:
     def named(self, name: object) -> Project:
         if name is None:
             return self.own
-        if isinstance(name, str) and (found := self.all().get(name)):
-            return found
+        listed = self.all()
+        if isinstance(name, str) and name in listed:
+            return listed[name]
         raise Refused("project_not_found", "No project has that name.", "See `loopx registry list`.")
 
     def all(self) -> dict[str, Project]:
         with self._listing:
             if time.monotonic() - self._listed_at > RELIST_SECONDS:
-                self._named, self._listed_at = self._list(), time.monotonic()
+                self._named = self._list()
+                self._listed_at = time.monotonic()
             return self._named
 
     def _list(self) -> dict[str, Project]:
         try:
-            listed, self.warnings = projects.projects(), []
+            listed = projects.projects()
+            self.warnings = []
         except LoopxError as error:
-            listed, self.warnings = {}, [f"{error.message} {error.hint}"]
-        found: dict[str, Project] = {}
-        if store := self.own.store:
-            folder = projects.home(store.repo)
-            name = next((e.name for clones in listed.values() for e in clones if e.folder == folder), None)
-            bare = os.path.basename(folder)
-            found[name or (f"{bare} (unlisted)" if bare in listed else bare)] = self.own
-        found.update({name: self._open(name) for name in listed if name not in found})
+            listed = {}
+            self.warnings = [f"{error.message} {error.hint}"]
+        by_name: dict[str, Project] = {}
+        if self.own.store:
+            by_name[_own_name(self.own.store.repo, listed)] = self.own
+        for name in listed:
+            if name not in by_name:
+                by_name[name] = self._open(name)
         shown: dict[str, Project] = {}
-        for name, project in found.items():  # a folder's name can be a private term
-            safe = (Redactor(project.store.repo) if project.store else Scanner()).redact(name)
-            shown[f"{safe}-{len(shown)}" if safe in shown else safe] = project
+        for name, project in by_name.items():
+            public_name = _public_name(name, project)
+            if public_name in shown:
+                public_name += f"-{len(shown)}"
+            shown[public_name] = project
         return shown
 
     def _open(self, name: str) -> Project:
@@ -117,3 +138,22 @@ class Projects:
         except (OSError, ValueError) as error:  # libgit2 raises the second for a ref that holds rubbish
             message = f"The project cannot be opened ({type(error).__name__})."
             return Project(None, Refused("project_unreadable", message, "Run `loopx doctor` in it."))
+
+
+def _own_name(repo: Repo, listed: Mapping[str, list[projects.Entry]]) -> str:
+    """Return the listed name of the server's own project, or else its folder's name."""
+    folder = projects.home(repo)
+    for name, clones in listed.items():
+        if any(clone.folder == folder for clone in clones):
+            return name
+    name = os.path.basename(folder)
+    if name in listed:
+        return f"{name} (unlisted)"
+    return name
+
+
+def _public_name(name: str, project: Project) -> str:
+    """Redact a project's name, since a folder can be named after a private term."""
+    if project.store:
+        return Redactor(project.store.repo).redact(name)
+    return Scanner().redact(name)
