@@ -107,11 +107,18 @@ class Answer:
     result_hash: str | None = None
     no_follow_up: bool = False
     child_receipts: object = None  # as given; the capability reconciles and redacts them
-    cost_usd: float | None = None
+    commit_message: str | None = None
+    cost_usd: float | None = None  # None if nothing is known of it
+    cost_estimated: bool = False
     tokens: int = 0
+    session_id: str | None = None  # with it, a later turn of the same host goes on where this one ended
+    denied: list[str] = field(default_factory=list)  # what the host or its sandbox refused to run
     fault: str | None = None  # why there is no result to go by
     stderr: str | None = None  # the end of it, after a fault; it stays on this machine
-    excuse: str | None = None  # rate_limit, login, host_missing or interrupted: no todo is to blame
+    # The kind of host error: rate_limit, login, outage, host_missing or interrupted. No todo is to blame.
+    excuse: str | None = None
+    reset_at: str | None = None  # when a rate limit ends, if the provider said
+    error_signature: str | None = None  # the same for failures that are alike
 
 
 def find(text: str) -> dict[str, Any] | None:
@@ -125,6 +132,15 @@ def find(text: str) -> dict[str, Any] | None:
                 if "result_kind" in found:
                     result, past = found, end
     return result
+
+
+def is_result(line: str) -> bool:
+    """Whether a line is a result and nothing else."""
+    try:
+        found = json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(found, dict) and "result_kind" in found
 
 
 def amount(value: object) -> float | None:
@@ -158,6 +174,7 @@ def read(said: Mapping[str, Any], redact: Callable[[str], str]) -> Answer:
         result_hash=words(said.get("result_hash")),
         no_follow_up=said.get("no_follow_up") is True,
         child_receipts=said.get("child_receipts") or None,
+        commit_message=words(said.get("commit_message")),
         cost_usd=amount(said.get("cost_usd")),
         tokens=int(amount(said.get("tokens")) or 0),
     )

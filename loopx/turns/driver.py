@@ -20,7 +20,6 @@ from loopx.turns.journal import Journal
 from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Once
 from loopx.turns.plan import Plan, plan, reserve
-from loopx.turns.presets import PRESETS
 from loopx.turns.workspace import Workspace, Worktree
 from loopx.turns.write_back import TurnResult, settle
 from loopx.work import branch as work
@@ -119,7 +118,7 @@ class Driver:
         space, tree = self._spaces(self.options, found.action)
         tip = str(work.base(self.repo, self.goal_id))
         if self.options.host and found.action in answers.INSTRUCTIONS:
-            hosts.require(self.options, self.repo.root)
+            hosts.require(self.options.choice, self.repo.root)
         if space is tree:
             self.session.progress(f"Preparing {self.agent}'s worktree")
             tree.ensure(tip)
@@ -209,8 +208,11 @@ class Driver:
             return self.session.redactor.redact(relative(text, (space.folder,)))
 
         log = journal.path(self.repo, turn.turn_id, "log")
-        host = PRESETS.get(self.options.host, hosts.Host)(self.options, self.repo.root, space.folder, log)
-        answer = host.ask(turn.request, redact, self.lock.fd)
+        seconds = times.span(self.options.timeout).total_seconds()
+        assignment = hosts.Assignment(
+            turn.request, self.repo.root, space.folder, log, seconds, turn.cap_usd, redact, self.lock.fd
+        )
+        answer = hosts.ask(self.options.choice, assignment)
         self.interrupted = answer.excuse == "interrupted"
         return answer
 

@@ -196,7 +196,7 @@ class Heartbeat:
     def _took(self, lane: Lane, result: dict[str, Any]) -> None:
         lane.faults = 0
         self.report.turn(result)
-        if result["excuse"] in ("rate_limit", "login"):
+        if result["excuse"] in ("rate_limit", "login", "outage"):
             self._back_off(result["reason"])
         elif result["excuse"] == "host_missing":
             self._fail(f"{result['reason']} {result['detail'] or ''}".strip())

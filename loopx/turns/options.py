@@ -10,6 +10,7 @@ from loopx.kernel.operation import option, request
 from loopx.kernel.requests import Capable
 from loopx.model import times
 from loopx.model.values import WORD, Amount, Command, Count, Duration, Form, Lines, Names, line
+from loopx.turns.hosts import HostChoice
 
 DEFAULT_CAP_USD = 5.0
 LONGEST_TURN = timedelta(hours=20)  # its lease has to outlast it
@@ -39,6 +40,10 @@ class Hosting(Planning):
     @property
     def has_host(self) -> bool:
         return bool(self.host or self.host_command)
+
+    @property
+    def choice(self) -> HostChoice:
+        return HostChoice(self.host, self.host_command, tuple(self.host_args))
 
     def require_sense(self, hostless: bool = False) -> None:
         if not (self.has_host or hostless):

@@ -38,7 +38,7 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
     if not limits and not options.check:
         hint = "Add --max-turns N, --until TIME, --max-usd X or --until-idle, or give the goal a --quota-usd."
         raise UsageError("limit_required", "A run needs a limit.", hint)
-    hosts.require(options, repo.root)
+    hosts.require(options.choice, repo.root)
     # Refuses if there is no identity, or no way to claim.
     driver.write(session.child(dry_run=True), Once(), lambda _: {})
     WorkBranch(session, goal.goal_id, options.share_work)

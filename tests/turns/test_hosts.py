@@ -122,7 +122,11 @@ def test_codex_runs_in_its_sandbox_and_reports_tokens_but_no_cost(stand_in):
         },
     ]
     result, argv = stand_in("codex", events)
-    assert (result["result_kind"], result["tokens"], result["cost_usd"]) == ("validated_completion", 99, 2)
+    assert (result["result_kind"], result["tokens"], result["cost_usd"]) == (
+        "validated_completion",
+        99,
+        0.002025,
+    )
     assert argv[:5] == ["exec", "--json", "--sandbox", "workspace-write", "--output-schema"]
     with open(argv[5]) as file:
         schema = json.load(file)
@@ -133,4 +137,4 @@ def test_a_host_that_meters_as_it_goes_is_stopped_past_the_cap(goal, stand_in):
     usage = {"totalTokens": 5, "cost": {"total": 0.75}}
     message = {"role": "assistant", "content": [], "stopReason": "toolUse", "usage": usage}
     result, _ = stand_in("pi", [{"type": "message_end", "message": message}] * 9, then="sleep 60")
-    assert (result["reason"], quota(goal)["spent_usd"]) == ("The host was stopped at the turn's cap.", 6.75)
+    assert (result["reason"], quota(goal)["spent_usd"]) == ("The host was stopped at the turn's cap.", 7.5)

@@ -1,0 +1,43 @@
+"""Asking a host for a turn. Each host has a file here, and `base.py` holds what they share."""
+
+from loopx.turns.answers import Answer
+from loopx.turns.hosts.assignment import Assignment, HostChoice
+from loopx.turns.hosts.base import Host, missing
+from loopx.turns.hosts.claude import Claude
+from loopx.turns.hosts.codex import Codex
+from loopx.turns.hosts.command import SCRIPTS, Command
+from loopx.turns.hosts.events import spent_so_far
+from loopx.turns.hosts.failures import FAULTS
+from loopx.turns.hosts.opencode import OpenCode
+from loopx.turns.hosts.pi import Pi
+from loopx.turns.hosts.prices import Price
+
+__all__ = [
+    "FAULTS",
+    "SCRIPTS",
+    "Assignment",
+    "HostChoice",
+    "Price",
+    "ask",
+    "missing",
+    "require",
+    "spent_so_far",
+]
+
+HOSTS: dict[str | None, type[Host]] = {
+    None: Command,
+    "claude": Claude,
+    "codex": Codex,
+    "pi": Pi,
+    "opencode": OpenCode,
+}
+
+
+def ask(choice: HostChoice, assignment: Assignment) -> Answer:
+    """Run a host through one turn. Whatever goes wrong with the host is an answer too."""
+    return HOSTS[choice.name](choice, assignment).ask()
+
+
+def require(choice: HostChoice, checkout: str) -> list[str]:
+    """Raise what would waste a run, such as a missing host. Returns warnings."""
+    return HOSTS[choice.name].require(choice, checkout)

@@ -1,0 +1,74 @@
+"""Any command as a host: it reads the request on stdin, and its last line is its result."""
+
+import json
+import os
+import re
+import shlex
+
+from loopx.process import Process
+from loopx.turns import answers
+from loopx.turns.answers import Answer
+from loopx.turns.hosts.base import Ending, Host
+from loopx.turns.hosts.events import Said, Spent
+
+# The files that a shell line runs: a program by its path, or the script given to an interpreter.
+SCRIPTS = (
+    re.compile(r"(?P<lead>\b(sh|bash|python[\d.]*|node|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"),
+    re.compile(r"(?P<lead>^|[;&|]\s*)(?P<path>[\w.-]+/[\w./-]+)"),
+)
+
+
+class Command(Host):
+    # A script may have its own cleaning up to do.
+    linger_seconds = 10.0
+    streams = False
+
+    def argv(self) -> list[str]:
+        command = str(self.choice.command)
+        for script in SCRIPTS:
+            command = script.sub(self._anchored, command)
+        return ["sh", "-c", command]
+
+    def _anchored(self, found: re.Match[str]) -> str:
+        """An uncommitted script, which the agent's folder lacks, is taken from the user's."""
+        if not os.path.exists(os.path.join(self.assignment.folder, found["path"])):
+            for folder in (os.getcwd(), self.assignment.checkout):
+                path = os.path.join(folder, found["path"])
+                if os.path.isfile(path):
+                    return found["lead"] + shlex.quote(path)
+        return found[0]
+
+    def variables(self) -> dict[str, str]:
+        wishes = {
+            "LOOPX_MODEL": self.choice.model,
+            "LOOPX_CHILD_MODEL": self.assignment.child_model,
+        }
+        return {**super().variables(), **{name: value for name, value in wishes.items() if value}}
+
+    def begin(self, process: Process) -> None:
+        line = json.dumps(self.assignment.request, ensure_ascii=False) + "\n"
+        process.send(line.encode(errors="replace"))
+        process.close_input()
+
+    def take(self, line: bytes) -> None:
+        if not line.strip():
+            return
+        self.reply = line.decode(errors="replace")
+        self.finished_at = None  # only its last line is its result
+        if b'"result_kind"' in line and answers.is_result(self.reply):
+            self.finish()
+
+    def complaint(self, answer: Answer, ending: Ending) -> str:
+        if answers.find(self.reply):
+            return super().complaint(answer, ending)
+        return f"{self.reply}\n{ending.stderr}"
+
+    def with_cost(self, answer: Answer, ending: Ending) -> Answer:
+        """A command is its own meter."""
+        if answer.summary:
+            self.emit(Said(answer.summary))
+        if answer.cost_usd is None and self.meter.free:
+            answer.cost_usd = 0.0
+        if answer.cost_usd is not None:
+            self.emit(Spent(answer.cost_usd, answer.tokens))
+        return answer

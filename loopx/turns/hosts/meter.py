@@ -1,0 +1,57 @@
+"""Adding up what a turn uses."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+from loopx.turns.hosts.events import Spent
+from loopx.turns.hosts.prices import Price, Tokens, estimate, given_price
+
+
+class Charge(NamedTuple):
+    cost_usd: float
+    tokens: int
+    estimated: bool
+
+
+class Meter:
+    def __init__(self, prices: Mapping[str, Price], free: bool) -> None:
+        self.prices = prices
+        self.free = free
+        self.charges: dict[Hashable, Charge] = {}
+        self.dearest_usd = 0.0
+
+    def add(
+        self, model: str, tokens: Tokens, reported_usd: float | None = None, key: Hashable = None
+    ) -> None:
+        """Count one request to a model. A later report with the same `key` replaces the earlier one."""
+        if key is None:
+            key = object()
+        charge = self._charge(model, tokens, reported_usd)
+        self.charges[key] = charge
+        self.dearest_usd = max(self.dearest_usd, charge.cost_usd)
+
+    def replace_all(self, totals: list[tuple[str, Tokens, float | None]]) -> None:
+        """Take a host's own running totals, one for each model, in place of all that was counted."""
+        self.charges = {object(): self._charge(*total) for total in totals}
+
+    def total(self, running: bool = False) -> Spent:
+        """A host that is `running` may have sent one more request, which is taken to be like its dearest."""
+        charges = self.charges.values()
+        return Spent(
+            cost_usd=round(sum((charge.cost_usd for charge in charges), 0.0), 6),
+            tokens=sum(charge.tokens for charge in charges),
+            estimated=any(charge.estimated for charge in charges),
+            unreported_usd=round(self.dearest_usd, 6) if running else 0.0,
+        )
+
+    def _charge(self, model: str, tokens: Tokens, reported_usd: float | None) -> Charge:
+        count = sum(tokens)
+        if self.free:
+            return Charge(0.0, count, estimated=False)
+        price = given_price(self.prices, model)
+        if price and count:
+            return Charge(price.of(tokens), count, estimated=True)
+        # Hosts report 0 for a model that they have no price for, so 0 is believed only of no tokens.
+        if reported_usd or not count:
+            return Charge(reported_usd or 0.0, count, estimated=False)
+        return Charge(estimate(model, tokens), count, estimated=True)
