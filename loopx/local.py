@@ -6,9 +6,7 @@ import fcntl
 import os
 
 from loopx.errors import Unavailable
-from loopx.errors import explain as explain
 from loopx.git import Repo, read_text
-from loopx.git.repo import address as address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

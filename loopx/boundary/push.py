@@ -8,6 +8,7 @@ from loopx.boundary.policy import FILE, Policy
 from loopx.boundary.scan import REF_NAME, Scan, is_state
 from loopx.errors import Refused
 from loopx.git import remotes
+from loopx.git.repo import address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ def _state_in(objects: Objects, updates: Sequence[Update], published: Sequence[s
 
 def _require_declared(repo: Repo, remote: str, url: str, what: str) -> None:
     declared = local.declared_remote(repo)
-    if declared and [local.address(url)] == local.declared_addresses(repo)[1:]:
+    if declared and [address(url)] == local.declared_addresses(repo)[1:]:
         return
     if declared:
         where = f"only to the remote '{declared}'"
@@ -120,7 +121,7 @@ def _require_declared(repo: Repo, remote: str, url: str, what: str) -> None:
     share = "To share state, run `loopx remote set NAME` and `loopx sync`."
     if remote == declared:
         where += " at the URL that it had when it was declared"
-        share = f"If the state may go to {local.address(url)}, run `loopx remote set {declared}` again."
+        share = f"If the state may go to {address(url)}, run `loopx remote set {declared}` again."
     message = f"This push would publish LoopX state ({what}), which may go {where}."
     raise Refused("undeclared_remote", message, f"Push your code branches by name. {share}")
 

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from loopx.commands.trust import pending
 from loopx.errors import LoopxError, Refused
-from loopx.git import STATE_BRANCH
+from loopx.git import STATE_BRANCH, remotes
 from loopx.hosts import installer
 from loopx.kernel.operation import option, request, runs
 from loopx.session import Session
@@ -37,7 +37,7 @@ Result = tuple[str, str]
 
 
 def _git(session: Session, fix: bool) -> Result:
-    return "ok", session.repo.git("--version")
+    return "ok", session.repo.git_version()
 
 
 def _identity(session: Session, fix: bool) -> Result:
@@ -93,7 +93,7 @@ def restore(session: Session) -> None:
 def _remote(session: Session, fix: bool) -> Result:
     if (shared := remote.sharing(session.store)) is None:
         return "ok", "none declared, so the state stays on this machine"
-    if shared["remote"] not in session.repo.git("remote").split():
+    if shared["remote"] not in remotes.names(session.repo):
         return (
             "error",
             f"Git has no remote {shared['remote']} any more. Run `loopx remote set NAME` or `unset`.",

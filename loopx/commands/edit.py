@@ -8,6 +8,7 @@ from typing import Any
 
 from loopx import local
 from loopx.errors import ConflictError, LoopxError, Refused
+from loopx.git import config
 from loopx.kernel import todos
 from loopx.kernel.changes import Change
 from loopx.kernel.context import require_registered
@@ -77,7 +78,7 @@ def edit(session: Session, request: Edit) -> dict[str, Any]:
 
 
 def _in_editor(session: Session, path: str) -> bytes:
-    editor = session.repo.git("var", "GIT_EDITOR")
+    editor = config.editor(session.repo)
     if subprocess.run(["sh", "-c", f'{editor} "$@"', editor, path], stdout=2).returncode:
         raise Refused("editor_failed", "The editor exited with an error.", "Nothing was written.")
     with open(path, "rb") as file:

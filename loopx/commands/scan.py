@@ -1,6 +1,5 @@
 """`scan`, and the exceptions and terms under `boundary`."""
 
-import os
 from contextlib import ExitStack
 from typing import Annotated, Any
 
@@ -58,7 +57,7 @@ def scan(session: Session, request: ScanRequest) -> Scanned:
         found.progress = session.progress
         revision = _read(session, request, found)
     warnings = []
-    if repo and found.commit_count and os.path.exists(os.path.join(repo.common_dir, "shallow")):
+    if repo and found.commit_count and repo.is_shallow:
         warnings.append("This clone is shallow; `git fetch --unshallow` brings the rest.")
     result: Scanned = {
         "revision": revision,

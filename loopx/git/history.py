@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pygit2
 
 _FIELDS = ("%H", "%T", "%P", "%ct", "%an", "%cn", "%s", "%(trailers:only,unfold)", "%B")
+_FORMAT = ("--encoding=UTF-8", "--format=" + "%x00".join(_FIELDS) + "%x00")
 
 
 class Commit(NamedTuple):
@@ -50,9 +51,24 @@ def walk(repo: Repo, *selection: str, paths: Sequence[str] = (), limit: int | No
     `selection` holds revisions and options, such as `tip`, `^base` and `--first-parent`. With `paths`,
     only commits that touch one of them are listed.
     """
-    layout = "".join(f"{field}%x00" for field in _FIELDS)
-    options = ("--no-commit-header", "--encoding=UTF-8", f"--format={layout}")
-    fields = _rev_list(repo, [*options, *selection], paths, limit).decode(errors="replace").split("\0")
+    options = ("--no-commit-header", *_FORMAT)
+    return _parse_commits(_rev_list(repo, [*options, *selection], paths, limit))
+
+
+def last_change(repo: Repo, *selection: str, paths: Sequence[str], line: str | None = None) -> Commit | None:
+    """The newest selected commit that touches one of the paths.
+
+    With `line`, a regular expression, it must add or remove a matching line. Moving a file does not.
+    """
+    command = ["--literal-pathspecs", "log", "-1", "-M", "-s", "--no-show-signature", "--no-follow", *_FORMAT]
+    if line:
+        command.append(f"-G{line}")
+    output = repo.run(*command, *selection, "--", *paths, check=False).stdout
+    return next(iter(_parse_commits(output)), None)
+
+
+def _parse_commits(output: bytes) -> list[Commit]:
+    fields = output.decode(errors="replace").split("\0")
     size = len(_FIELDS)
     return [_parse_commit(fields[start : start + size]) for start in range(0, len(fields) - 1, size)]
 

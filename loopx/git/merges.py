@@ -7,12 +7,12 @@ only the folders that both sides changed. Every other merge goes to `git merge-t
 import os
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from loopx.errors import Unavailable
 from loopx.git import commits, config, history, objects
 from loopx.git.objects import Entry, MissingObject
-from loopx.git.repo import Repo
+from loopx.git.repo import Repo, neutral_env, run
 
 # Settings that change how git merges a file, or where it finds attributes.
 _MERGE_SETTINGS = r"^(merge\.(default|renormalize)|core\.attributesfile|attr\.tree)$"
@@ -37,6 +37,23 @@ def merge(repo: Repo, ours: str, theirs: str, base: str | None = None) -> Merged
     with suppress(_NeedsGit, MissingObject):  # git fetches what a partial clone lacks
         return Merged(_merge_in_process(repo, ours, theirs, base), [])
     return _merge_with_git(repo, ours, theirs, base)
+
+
+def merge_lines(
+    base: bytes, ours: bytes, theirs: bytes, favour: Literal["ours", "theirs", "union"]
+) -> bytes | None:
+    """Merge three versions of a text, with `favour` deciding the lines that both changed. None if binary."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in (("ours", ours), ("base", base), ("theirs", theirs)):
+            with open(os.path.join(folder, name), "wb") as file:
+                file.write(content)
+        arguments = ("merge-file", "-p", f"--{favour}", "ours", "base", "theirs")
+        process = run(*arguments, cwd=folder, env=neutral_env(), check=False)
+    if process.returncode:
+        return None
+    return process.stdout
 
 
 def _merge_with_git(repo: Repo, ours: str, theirs: str, base: str | None) -> Merged:

@@ -129,12 +129,13 @@ def _stop(session: Session, surface: str, binding_file: BindingFile, binding: Bi
 
 def _operations(session: Session, binding: Binding, tip: str) -> set[str]:
     """What this agent, and no peer, has committed since its turn began."""
+    from loopx.git import history
+
     since = []
     if binding.seen:
         since.append(f"^{binding.seen}")
-    fields = "%x09".join(
-        f"%(trailers:key=Loopx-{key},valueonly,separator=%x2C)" for key in ("Actor", "Operation")
-    )
-    log = session.repo.git("rev-list", f"-{RECENT_COMMITS}", f"--format={fields}", tip, *since, "--")
-    rows = (line.partition("\t") for line in log.splitlines())
-    return {operation for actor, _, operation in rows if actor == binding.agent_id}
+    operations = set()
+    for commit in history.walk(session.repo, tip, *since, limit=RECENT_COMMITS):
+        if commit.trailer_values("Loopx-Actor") == [binding.agent_id]:
+            operations.add(",".join(commit.trailer_values("Loopx-Operation")))
+    return operations

@@ -6,6 +6,7 @@ Anyone can type a trailer, so none excuses anything: each commit is judged by wh
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from loopx.git.commits import Identity
 from loopx.kernel import review
 from loopx.kernel.changes import Change, change, changed_records, first_record, homes
 from loopx.kernel.legality import Violation, find_violation
@@ -17,7 +18,7 @@ from loopx.model.record import Record, Unreadable, digest
 from loopx.sharing import corrections
 from loopx.sharing.history import history
 from loopx.store import codec, commits
-from loopx.store.commits import File, Identity
+from loopx.store.commits import File
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
 

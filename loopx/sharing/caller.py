@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from loopx.git import Repo
+from loopx.git.commits import Identity
 from loopx.kernel.call import Call
 from loopx.kernel.context import Actor
 from loopx.kernel.draft import Draft
-from loopx.store.commits import Identity
 from loopx.store.redactor import Redactor
 from loopx.store.store import Store
 

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from loopx import local
 from loopx.errors import Refused
 from loopx.git import STATE_REF, Repo, read_text
+from loopx.git.history import walk
 
 if TYPE_CHECKING:
+    from loopx.git.commits import Identity
+    from loopx.git.transport import Pushed
     from loopx.kernel.changes import Change
-    from loopx.sharing.transport import Pushed
-    from loopx.store.commits import Identity
     from loopx.store.store import Store
 
 FIRST_LOOK_DEPTH = 200  # commits that a clone looks back when it has never looked before
@@ -85,19 +86,15 @@ def _arrivals(repo: Repo, since: str | None, tip: str) -> list[Arrival]:
     limit = f"--max-count={FIRST_LOOK_DEPTH}"
     if since:
         limit = f"^{since}"
-    options = ("--first-parent", "--reverse", "--ignore-missing", "--no-commit-header")
-    output = repo.git("rev-list", *options, "--format=%H %P%n%an%n%cn%n%B%x00", tip, limit, "--")
     arrivals = []
-    for block in output.split("\0")[:-1]:
-        ids, author, committer, message = block.lstrip("\n").split("\n", 3)
-        commit, *parents = ids.split()
-        is_direct_write = "\nLoopx-Operation: " in message and "Loopx-Proposal: " not in message
-        if is_direct_write or not parents:
+    for commit in walk(repo, "--first-parent", "--reverse", "--ignore-missing", tip, limit):
+        is_direct_write = "\nLoopx-Operation: " in commit.message and "Loopx-Proposal: " not in commit.message
+        if is_direct_write or not commit.parents:
             continue
-        merged_by = author
-        if len(parents) == 1:  # a squash or a rebase keeps the proposer as its author
-            merged_by = committer
-        arrivals.append(Arrival(commit, parents[0], merged_by))
+        merged_by = commit.author
+        if len(commit.parents) == 1:  # a squash or a rebase keeps the proposer as its author
+            merged_by = commit.committer
+        arrivals.append(Arrival(commit.id, commit.parents[0], merged_by))
     return arrivals
 
 

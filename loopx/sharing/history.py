@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from loopx.git.history import walk
 from loopx.store.snapshot import Reader
 
 
@@ -22,22 +23,14 @@ class Commit(NamedTuple):
 
 def history(store: Reader, since: str | None, tip: str, paths: Iterable[str]) -> Iterator[Commit]:
     """The commits after `since` and up to `tip` that touch these paths, newest first."""
-    log = ["--literal-pathspecs", "log", "--topo-order", "--full-history", "--no-show-signature"]
-    log += ["--no-follow", "-s", "--format=%H %P%n%(trailers:only,unfold)%x00", tip]
+    selection = ["--topo-order", "--full-history", tip]
     if since:
-        log.append(f"^{since}")
-    for block in store.repo.git(*log, "--", *paths).split("\0"):
-        if block.strip():
-            ids, *trailer_lines = block.strip().split("\n")
-            revision, *parents = ids.split()
-            yield Commit(revision, parents, _author(trailer_lines))
+        selection.append(f"^{since}")
+    for commit in walk(store.repo, *selection, paths=list(paths)):
+        yield Commit(commit.id, commit.parents, _author(dict(commit.trailers)))
 
 
-def _author(trailer_lines: list[str]) -> Author | None:
-    trailers = {}
-    for line in trailer_lines:
-        key, _, value = line.partition(": ")
-        trailers[key] = value
+def _author(trailers: dict[str, str]) -> Author | None:
     operation = trailers.get("Loopx-Operation")
     # A proposal's commit counts as having no author, since a squash on the forge would lose it.
     if not operation or "Loopx-Proposal" in trailers:

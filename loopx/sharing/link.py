@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from loopx import local, projects
 from loopx.errors import LoopxError, Refused, Unavailable
-from loopx.git import STATE_BRANCH, STATE_REF
+from loopx.git import STATE_BRANCH, STATE_REF, history, transport
+from loopx.git.commits import Identity
 from loopx.model import times
-from loopx.sharing import forge_merges, remote, transport
-from loopx.store.commits import Identity
+from loopx.sharing import forge_merges, remote
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store, fault
 from loopx.store.transact import Attempt, Outcome, transact
@@ -123,7 +123,7 @@ class Link(local.Lock):
 
     def push(self, revision: str, ref: str) -> transport.Pushed:
         """Push a revision that the caller has passed through `require_clean`."""
-        return transport.push(self.repo, self.name, revision, ref, checked=True)
+        return transport.push(self.repo, self.name, revision, ref)
 
     def fetch(self) -> str | None:
         """Fetch the remote's tip. Refuse one that is not state in a format that this version reads."""
@@ -161,7 +161,7 @@ class Link(local.Lock):
 
     def restarted(self, ours: str, theirs: str) -> bool:
         """Whether the two are unrelated histories of one project, as after the remote's was purged."""
-        if self.repo.run("merge-base", ours, theirs, check=False).returncode == 0:
+        if history.merge_base(self.repo, ours, theirs):
             return False
         return self._project_id(ours) == self._project_id(theirs)
 
@@ -230,8 +230,7 @@ class Link(local.Lock):
             return None
         since, synced_at = remote.seen(self.repo)
         if synced_at is None and self.ours():  # a first sync audits what came after the clone
-            common = self.repo.run("merge-base", str(self.ours()), theirs, check=False)
-            since = common.stdout.decode().strip()
+            since = history.merge_base(self.repo, str(self.ours()), theirs)
         if not since or since == theirs or (self.restoring and self.damage(theirs)):
             return theirs
         from loopx.sharing import audit

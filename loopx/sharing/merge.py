@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from loopx.git.commits import Identity
+from loopx.git.history import last_change, merge_bases
 from loopx.kernel import merge_repairs, reopening
 from loopx.kernel.changes import changed_records, record_key
 from loopx.kernel.merging import Clash, Side, merge_records
@@ -23,7 +25,7 @@ from loopx.model.values import map_text
 from loopx.sharing.history import history
 from loopx.sharing.merge_text import Version, as_value, merge_lines_both_ways, merge_remarks, restate
 from loopx.store import codec, commits
-from loopx.store.commits import File, Identity
+from loopx.store.commits import File
 from loopx.store.snapshot import Reader, Snapshot
 
 TodoKey = tuple[str, str]  # the ids of a goal and of a todo
@@ -53,7 +55,7 @@ def merge(base: Snapshot, ours: Snapshot, theirs: Snapshot, acknowledged: Snapsh
 
 def common_base(store: Reader, ours: str, theirs: str, who: Identity) -> Snapshot:
     """What both revisions started from. For unrelated histories that is the empty state."""
-    bases = store.repo.run("merge-base", "--all", ours, theirs, check=False).stdout.decode().split()
+    bases = merge_bases(store.repo, ours, theirs)
     ancestor = next(iter(bases), None)
     # When each side has merged the other, no one ancestor is the latest. Git merges them too.
     for other in bases[1:]:
@@ -398,14 +400,13 @@ class _Merge:
 
     def _author(self, side: Snapshot, paths: list[str], field: str) -> str | None:
         """Who last changed the field's line on that side, or failing that the file."""
-        log = ["--literal-pathspecs", "log", "-1", "-M", "--no-show-signature", "--no-follow", "-s"]
-        log += ["--format=%(trailers:key=Loopx-Actor,valueonly)%an", str(side.revision)]
+        selection = [str(side.revision)]
         if self.base.revision:
-            log.append(f"^{self.base.revision}")
-        for line_filter in ([f"-G^{field}:"], []):
-            output = side.store.repo.run(*log, *line_filter, "--", *paths, check=False).stdout
-            name = output.decode(errors="replace").partition("\n")[0].strip()
-            if name:
+            selection.append(f"^{self.base.revision}")
+        for line in (f"^{field}:", None):
+            change = last_change(side.store.repo, *selection, paths=paths, line=line)
+            if change:
+                name = change.trailer("Loopx-Actor") or change.author
                 return side.redactor.redact(name[:200])
         return None
 

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
+from loopx.git.commits import Identity
 from loopx.kernel.changes import Change, change, group_by_record
 from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay
 from loopx.model import layout
 from loopx.model.record import Document, Record
 from loopx.sharing import merge
-from loopx.store.commits import Identity
 from loopx.store.snapshot import Snapshot
 
 # The author of the temporary ancestor of a criss-cross merge. A CI job may have no git identity.

@@ -1,14 +1,12 @@
 """Merging what is not a field: prose, comments, unknown keys and files that loopx does not read."""
 
-import os
-import tempfile
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from loopx import git
+from loopx.git import merges
+from loopx.git.objects import blob_id
 from loopx.model.record import Record
 from loopx.store import codec
-from loopx.store.commits import blob_id
 
 LARGEST_KEPT = 250_000  # bytes of a file whose text is copied into a conflict
 
@@ -23,14 +21,9 @@ class Version(NamedTuple):
 
 def merge_lines(base: bytes, ours: bytes, theirs: bytes, favour: Literal["ours", "theirs", "union"]) -> bytes:
     """A three-way merge in which `favour` decides the lines that both changed, so no marker is left."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in (("ours", ours), ("base", base), ("theirs", theirs)):
-            with open(os.path.join(folder, name), "wb") as file:
-                file.write(content)
-        arguments = ("merge-file", "-p", f"--{favour}", "ours", "base", "theirs")
-        done = git.run(*arguments, cwd=folder, env=git.neutral_env(), check=False)
-    if not done.returncode:
-        return done.stdout
+    merged = merges.merge_lines(base, ours, theirs, favour)
+    if merged is not None:
+        return merged
     # Git does not merge binary files, so one side is taken whole.
     if favour == "ours":
         return ours

@@ -2,6 +2,7 @@
 
 from typing_extensions import TypedDict
 
+from loopx.git import history
 from loopx.kernel import review
 from loopx.kernel.state import State
 from loopx.model import layout, times
@@ -36,23 +37,20 @@ def preview(store: Store, proposal: Proposal, state: str) -> MergePreview:
     return MergePreview(store.snapshot(fork or state, keep=False), proposal.tip)
 
 
-def _starting_point(store: Store, proposal: Proposal) -> str:
+def _starting_point(store: Store, proposal: Proposal) -> str | None:
     """The revision of the state that the proposal started from, or was last brought up to date with."""
-    not_its_own = ("-1", "--first-parent", "--invert-grep", "-F", f"--grep=Loopx-Proposal: {proposal.name}")
-    output = store.repo.git(
-        "log", *not_its_own, "--no-show-signature", "--format=%H %P%n%s", proposal.tip, "--"
-    )
-    commit_and_parents, _, subject = output.partition("\n")
-    if subject == proposals.UPDATED.format(proposal.name):
-        return commit_and_parents[-40:]
-    return commit_and_parents[:40]
+    not_its_own = ("--first-parent", "--invert-grep", "-F", f"--grep=Loopx-Proposal: {proposal.name}")
+    for commit in history.walk(store.repo, *not_its_own, proposal.tip, limit=1):
+        if commit.parents and commit.subject == proposals.UPDATED.format(proposal.name):
+            return commit.parents[-1]
+        return commit.id
+    return None
 
 
 def card(session: Caller, proposal: Proposal, merged: MergePreview) -> ProposalCard:
     """A proposal's summary, with private text redacted."""
-    log_format = "--format=%ct%n%(trailers:key=Loopx-Actor,valueonly)%an"
-    last_write = ("log", "-1", "--first-parent", "--no-merges", "--no-show-signature", log_format)
-    seconds, author, *_ = session.repo.git(*last_write, proposal.tip, "--").split("\n")
+    [last_write] = history.walk(session.repo, "--first-parent", "--no-merges", proposal.tip, limit=1)
+    author = last_write.trailer("Loopx-Actor") or last_write.author
     entries = diff.entries(merged.changes)
     summary = []
     if entries or not merged.conflicts:
@@ -67,7 +65,7 @@ def card(session: Caller, proposal: Proposal, merged: MergePreview) -> ProposalC
         "head": proposal.tip,
         "submitted": proposal.remote_tip == proposal.tip,
         "proposed_by": session.redactor.redact(author[:200]),
-        "updated_at": times.from_seconds(seconds),
+        "updated_at": times.from_seconds(last_write.time),
         "summary": "; ".join(summary),
         "change_count": len(entries),
         "conflict_count": len(merged.conflicts),

@@ -1,7 +1,8 @@
 """Proposals on the declared remote: bringing them in, publishing one, and taking one down."""
 
 from loopx.errors import ConflictError, Refused, Unavailable
-from loopx.sharing import proposals, transport
+from loopx.git import refs, transport
+from loopx.sharing import proposals
 from loopx.sharing.link import Link
 from loopx.sharing.proposals import BRANCHES, OPEN, Proposal
 
@@ -58,7 +59,7 @@ def withdraw(link: Link, name: str, tip: str) -> None:
         raise ConflictError("proposal_changed", message, f"See `loopx proposal diff {name}`.")
     if remote_tip:
         _push(link, "", name)
-    link.repo.git("update-ref", "-d", transport.tracking_ref(link.name, OPEN + name))
+    refs.force(link.repo, transport.tracking_ref(link.name, OPEN + name), None)
 
 
 def _push(link: Link, revision: str, name: str) -> None:

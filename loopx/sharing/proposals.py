@@ -4,15 +4,13 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from loopx import local
-from loopx.errors import Refused
-from loopx.git import Repo
+from loopx.errors import Refused, Unavailable
+from loopx.git import Repo, history, refs, worktrees
+from loopx.git.commits import Identity
 from loopx.kernel.changes import changed_records, record_key
 from loopx.kernel.tree import changed_paths
 from loopx.sharing import merge, remote
 from loopx.sharing.merge_preview import NOBODY, MergePreview
-from loopx.store import commits
-from loopx.store.branch import checkouts
-from loopx.store.commits import DURABLE, Identity
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
 from loopx.store.transact import Attempt, Outcome
@@ -20,7 +18,6 @@ from loopx.store.transact import Attempt, Outcome
 BRANCHES = "loopx/proposals/"
 OPEN = f"refs/heads/{BRANCHES}"
 UPDATED = "Bring proposal {} up to date"
-NO_REF = "0" * 40  # to `git update-ref`, the old value of a ref that must not exist yet
 Status = Literal["open", "merged", "rejected"]
 CLOSED: dict[Status, str] = {"merged": "refs/loopx/merged/", "rejected": "refs/loopx/rejected/"}
 
@@ -102,15 +99,14 @@ def is_merged(store: Store, tip: str, state: str) -> bool:
         return merged
     fork = merge.common_base(store, tip, state, NOBODY)
     paths = [path for group in changed_records(fork, store.snapshot(tip, keep=False)) for path in group]
-    options = ["--reverse", "--full-history", "--ignore-missing", "--stdin"]
+    options = ["--reverse", "--full-history", "--ignore-missing"]
     revisions = [state]
     if fork.revision:
         revisions.append(f"^{fork.revision}")
         options.append("--ancestry-path")  # a side branch may still hold an older value
     if searched and not merged:
         revisions.append(f"^{searched}")
-    query = "\n".join([*revisions, "--", *paths[:100], ""]).encode(errors="surrogateescape")
-    candidates = store.repo.git("--literal-pathspecs", "rev-list", *options, stdin=query).split()
+    candidates = history.ids(store.repo, *options, *revisions, paths=paths[:100])
     merged = not paths or any(
         MergePreview(store.snapshot(revision, keep=False), tip, fork).adds_nothing for revision in candidates
     )
@@ -120,9 +116,8 @@ def is_merged(store: Store, tip: str, state: str) -> bool:
 
 def sole_author(repo: Repo, tip: str, state: str) -> str | None:
     """Who made every write of a proposal, if one actor did."""
-    log_format = "--format=%(trailers:key=Loopx-Actor,valueonly,separator=%x20)"
-    output = repo.git("log", "--no-merges", "--no-show-signature", log_format, tip, f"^{state}", "--")
-    actors = set(output.split("\n"))
+    writes = history.walk(repo, "--no-merges", tip, f"^{state}")
+    actors = {" ".join(write.trailer_values("Loopx-Actor")) for write in writes}
     if len(actors) != 1:
         return None
     return actors.pop()
@@ -157,9 +152,7 @@ def bring_up_to_date(store: Store, proposal: Proposal, merged: MergePreview, who
         return proposal
     tip = merge.commit(store, str(merged.base.revision), proposal.tip, who, UPDATED.format(proposal.name))
     with lock(store.repo):
-        move(
-            store.repo, proposal.name, [f"update {OPEN}{proposal.name} {tip} {proposal.local_tip or NO_REF}"]
-        )
+        move(store.repo, proposal.name, {OPEN + proposal.name: (proposal.local_tip, tip)})
     return proposal._replace(tip=tip, local_tip=tip)
 
 
@@ -171,7 +164,7 @@ def propose(store: Store, name: str, attempt: Attempt, who: Callable[[], Identit
         before = store.repo.ref(OPEN + name)
         outcome = _decide(store, name, attempt, who)
         if outcome.changed:
-            move(store.repo, name, [f"update {OPEN}{name} {outcome.revision} {before or NO_REF}"])
+            move(store.repo, name, {OPEN + name: (before, outcome.revision)})
         return outcome
 
 
@@ -190,14 +183,14 @@ def _decide(store: Store, name: str, attempt: Attempt, who: Callable[[], Identit
 
 def close(repo: Repo, proposal: Proposal, status: Status) -> None:
     """Delete the local branch. A private ref keeps its commits, until the name is closed again."""
-    updates = []
+    updates: dict[str, tuple[str, str | None]] = {}
     for closed_status, prefix in CLOSED.items():
         if closed_status == status:
-            updates.append(f"update {prefix}{proposal.name} {proposal.tip}")
+            updates[prefix + proposal.name] = (refs.ANY, proposal.tip)
         else:
-            updates.append(f"delete {prefix}{proposal.name}")
+            updates[prefix + proposal.name] = (refs.ANY, None)
     if proposal.local_tip:
-        updates.append(f"delete {OPEN}{proposal.name}")
+        updates[OPEN + proposal.name] = (refs.ANY, None)
     with lock(repo):
         # A write that came after the review was not reviewed, and so keeps the proposal open.
         if repo.ref(OPEN + proposal.name) == proposal.local_tip:
@@ -205,15 +198,14 @@ def close(repo: Repo, proposal: Proposal, status: Status) -> None:
 
 
 def is_checked_out(repo: Repo, name: str) -> bool:
-    return bool(checkouts(repo, OPEN + name))
+    return bool(worktrees.on_branch(repo, OPEN + name))
 
 
-def move(repo: Repo, name: str, updates: list[str]) -> None:
-    """Apply these lines of `git update-ref --stdin` to a proposal's refs, all or none."""
+def move(repo: Repo, name: str, updates: refs.Changes) -> None:
+    """Change a proposal's refs, all or none."""
     if is_checked_out(repo, name):
         hint = "Run `git switch --detach` there, then try again."
         raise Refused("branch_checked_out", f"{BRANCHES}{name} is checked out in a work tree.", hint)
-    lines = "".join(f"{update}\n" for update in updates).encode()
-    done = repo.run(*DURABLE, "update-ref", "-m", "loopx", "--stdin", stdin=lines, check=False)
-    if done.returncode:
-        raise commits.failure(f"move {BRANCHES}{name}", done.stderr)
+    if not refs.update(repo, updates):
+        message = f"Git could not move {BRANCHES}{name}: something else has just moved it."
+        raise Unavailable("git_failed", message, "Nothing was written. Try again.")

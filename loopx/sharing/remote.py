@@ -1,7 +1,6 @@
 """What this clone remembers of its declared remote. Nothing here uses the network."""
 
 import os
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ from typing_extensions import TypedDict
 
 from loopx import local, text
 from loopx.errors import Refused, Unavailable
-from loopx.git import Repo, read_text
+from loopx.git import Repo, read_text, remotes
+from loopx.git.repo import address
 from loopx.store.store import Store
 
 
@@ -38,13 +38,12 @@ def remember(repo: Repo, latest: Seen) -> None:
 
 def addresses(repo: Repo, name: str) -> list[str]:
     """Where git fetches from, then each place that it pushes to, after its `insteadOf` rules."""
-    urls = re.findall(rf"(?m)^{re.escape(name)}\t(.*) \((?:fetch|push)\)", repo.git("remote", "-v"))
-    return [local.address(url) for url in urls]
+    return [address(url) for url in remotes.all_urls(repo, name)]
 
 
 def require_usable(repo: Repo, name: str) -> list[str]:
     """Refuse a remote that does not exist or pushes to several places. Return warnings about any other."""
-    names = repo.git("remote").split()
+    names = remotes.names(repo)
     if name not in names:
         known = "This repository has none."
         if names:
@@ -68,8 +67,11 @@ def declare(repo: Repo, name: str) -> bool:
     if current != previous:
         remember(repo, Seen())  # what we saw at another address says nothing about this one
         if previous:
-            for ref in repo.refs(f"refs/remotes/{name}/loopx/proposals/"):
-                repo.git("update-ref", "-d", ref)  # or their absence there would read as a rejection
+            from loopx.git import refs
+
+            # If these stayed, their absence at the new address would read as a rejection.
+            fetched = repo.refs(f"refs/remotes/{name}/loopx/proposals/")
+            refs.update(repo, dict.fromkeys(fetched, (refs.ANY, None)))
         local.write(local.clone_path(repo, "remote-address"), "\n".join(current))
     local.write(local.clone_path(repo, "remote"), name)
     return changed
@@ -101,8 +103,12 @@ def count(store: Store, tip: str | None, without: str | None) -> int:
     """How many commits `tip` has that `without` lacks."""
     if tip in (None, without):
         return 0
-    excluded = [f"^{without}"] if without else []
-    return int(store.repo.git("rev-list", "--count", "--ignore-missing", str(tip), *excluded, "--"))
+    from loopx.git import history
+
+    selection = ["--ignore-missing", str(tip)]
+    if without:
+        selection.append(f"^{without}")
+    return history.count(store.repo, *selection)
 
 
 def sharing(store: Store) -> Sharing | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from loopx.errors import ConflictError, Refused
-from loopx.git import STATE_BRANCH
+from loopx.git import STATE_BRANCH, history
 from loopx.kernel import runs
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
@@ -137,8 +137,7 @@ def _decide(draft: Draft, packet: Rollback, status: str, **values: Any) -> Rollb
 
 
 def _subject(session: Caller, revision: str) -> str:
-    subject = session.repo.git("rev-list", "-1", "--format=%s", revision).partition("\n")[2]
-    subject = subject.encode(errors="replace").decode()  # plain git allows bytes that are not UTF-8
+    subject = history.commit(session.repo, revision).subject
     return clip(session.redactor.redact(subject).strip()) or revision
 
 
@@ -149,7 +148,7 @@ def _undo(session: Caller, draft: Draft, revision: str, health_check: HealthChec
     if not store.repo.is_ancestor(revision, tip):
         hint = "Give one from `loopx log`. For a commit of the code, use `git revert`."
         raise Refused("revision_not_found", f"{revision[:12]} is not a commit of {STATE_BRANCH}.", hint)
-    parents = session.repo.git("rev-list", "-1", "--parents", revision).split()[1:]
+    parents = history.parents(session.repo, revision)
     if not parents:
         hint = "To retire a goal, use `loopx goal archive`. In a shallow clone, fetch more history."
         raise Refused("first_revision", "There is no earlier state to go back to.", hint)

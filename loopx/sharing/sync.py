@@ -9,13 +9,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from loopx import local
-from loopx.errors import LoopxError, Unavailable
-from loopx.git import STATE_REF, Repo
+from loopx.errors import LoopxError, Unavailable, explain
+from loopx.git import STATE_REF, Repo, config, remotes, transport
+from loopx.git.commits import Identity
 from loopx.kernel.state import State
 from loopx.model.values import clip
-from loopx.sharing import remote, transport
+from loopx.sharing import remote
 from loopx.sharing.link import Link, with_warning
-from loopx.store.commits import Identity
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
 from loopx.store.transact import Attempt, Outcome
@@ -170,7 +170,7 @@ def announce(
 
 def _unpushed_warning(outcome: Outcome, error: LoopxError | OSError) -> str:
     if not isinstance(error, LoopxError):
-        error = local.explain(error)
+        error = explain(error)
     if outcome.changed:
         return f"Saved here, but other machines go on until `loopx sync` succeeds. {error.message}"
     return f"Other machines may differ until `loopx sync` succeeds. {error.message}"
@@ -191,8 +191,8 @@ def look_for_state(repo: Repo) -> list[str]:
     This comes before starting a new history. It asks the declared remote, or else one that this clone
     has fetched from.
     """
-    shallow = os.path.exists(os.path.join(repo.common_dir, "shallow"))
-    names = sorted(repo.git("remote").split(), key=lambda name: name != "origin")
+    shallow = repo.is_shallow
+    names = sorted(remotes.names(repo), key=lambda name: name != "origin")
     used = (name for name in names if shallow or repo.refs(f"refs/remotes/{name}/"))
     name = local.declared_remote(repo) or next(used, None)
     if name is None:
@@ -201,7 +201,7 @@ def look_for_state(repo: Repo) -> list[str]:
     if shallow:
         # A depth deepens this branch alone, where --unshallow would fetch the code's history too.
         options.append("--depth=1000000000")
-    if repo.run("config", f"remote.{name}.partialclonefilter", check=False).stdout:
+    if config.get(repo, f"remote.{name}.partialclonefilter"):
         options.append("--refetch")
     if repo.ref(transport.tracking_ref(name, STATE_REF)) and not options:
         return []

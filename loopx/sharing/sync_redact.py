@@ -4,6 +4,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from loopx.errors import Refused, Unavailable
+from loopx.git import refs
+from loopx.git.history import merge_base
 from loopx.kernel.tree import changed_paths, object_at
 from loopx.model import times
 from loopx.model.record import Document, Unreadable
@@ -12,7 +14,7 @@ from loopx.sharing.link import Link
 from loopx.sharing.merge_text import Version, restate
 from loopx.store import codec, commits
 from loopx.store.branch import Branch
-from loopx.store.commits import DURABLE, File
+from loopx.store.commits import File
 from loopx.store.redactor import Redactor
 from loopx.store.snapshot import Snapshot
 
@@ -43,7 +45,7 @@ def redact(link: Link) -> str | None:
 
         now = datetime.now(UTC)
         backup = f"{BACKUPS}/{now:%Y%m%d-%H%M%S}-{ours[:7]}"
-        link.repo.git(*DURABLE, "update-ref", backup, ours)
+        refs.force(link.repo, backup, ours)
         if not branch.swap(store.tip().branch, clean):
             raise Unavailable("busy", "The branch moved while it was being redacted.", "Run this again.")
         remote.remember(link.repo, remote.Seen(theirs, times.stamp(now)))
@@ -64,11 +66,11 @@ def redact_proposals(link: Link) -> list[str]:
     histories = [state, *reversed(repo.refs(f"{BACKUPS}/[0-9]*").values())]
     for prefix in (proposals.OPEN, *proposals.CLOSED.values()):
         for name, tip in proposals.named(repo, prefix).items():
-            fork = repo.run("merge-base", tip, *histories, check=False).stdout.decode().strip()
+            fork = merge_base(repo, tip, *histories)
             origin = next(
                 (history for history in histories if fork and repo.is_ancestor(fork, history)), None
             )
-            if origin is None:
+            if fork is None or origin is None:
                 continue
             is_open = prefix == proposals.OPEN and not proposals.is_merged(link.store, tip, origin)
             onto = state
@@ -76,12 +78,11 @@ def redact_proposals(link: Link) -> list[str]:
                 if not is_open or _is_clean(link, tip, fork):
                     continue
                 onto = fork
-            updates = [f"update {BACKUPS}/proposal-{tip[:12]} {tip}"]
+            new_tip = None
             if is_open:
-                updates.append(f"update {prefix}{name} {_propose_again(link, name, tip, fork, onto)} {tip}")
+                new_tip = _propose_again(link, name, tip, fork, onto)
                 carried.append(name)
-            else:
-                updates.append(f"delete {prefix}{name} {tip}")
+            updates = {f"{BACKUPS}/proposal-{tip[:12]}": (refs.ANY, tip), prefix + name: (tip, new_tip)}
             with proposals.lock(repo):
                 proposals.move(repo, name, updates)
     return carried

@@ -8,11 +8,8 @@ from loopx.sharing.remote import require_same_address
 __all__ = ["Pushed", "fetch", "push", "tracking_ref", "unreachable"]
 
 
-def push(repo: Repo, remote: str, revision: str, ref: str, checked: bool = False) -> Pushed:
-    """Fast-forward the remote's `ref` to `revision`. The caller must have scanned what this publishes.
-
-    `checked` says that the caller has just compared the remote's address with the declared one.
-    """
-    if not checked and remote == local.declared_remote(repo):
+def push(repo: Repo, remote: str, revision: str, ref: str) -> Pushed:
+    """Fast-forward the remote's `ref` to `revision`. The caller must have scanned what this publishes."""
+    if remote == local.declared_remote(repo):
         require_same_address(repo, remote)
     return transport.push(repo, remote, revision, ref)

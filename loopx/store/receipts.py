@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from loopx import errors
+from loopx.git.commits import Identity
 from loopx.kernel.call import Call
 from loopx.kernel.context import Actor, Context
 from loopx.kernel.draft import Draft
@@ -40,7 +41,7 @@ class Writer(Protocol):
     def actor(self) -> Actor: ...
 
     @property
-    def identity(self) -> commits.Identity: ...
+    def identity(self) -> Identity: ...
 
 
 def receipt_id(key: str) -> str:

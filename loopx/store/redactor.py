@@ -53,10 +53,9 @@ class Redactor:
     @cached_property
     def roots(self) -> tuple[str, ...]:
         """The project's folders on this machine, innermost first."""
-        main, name = os.path.split(self.repo.common_dir)
         found = {self.repo.root}
-        if name == ".git":
-            found.add(main)
+        if self.repo.main_checkout != self.repo.common_dir:  # a bare repository has no checkout
+            found.add(self.repo.main_checkout)
         return tuple(sorted((root for root in found if root != "/"), key=len, reverse=True))
 
     @cached_property

@@ -6,12 +6,13 @@ from shlex import quote
 from typing import Any, NamedTuple
 
 from loopx.errors import ConflictError, LoopxError, Refused, Unavailable
+from loopx.git.objects import blob_id
 from loopx.kernel.draft import Draft
 from loopx.kernel.tree import object_at, record_at
 from loopx.model.record import Record, Unreadable
 from loopx.store import codec
 from loopx.store.branch import Branch
-from loopx.store.commits import File, blob_id
+from loopx.store.commits import File
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import RESTORE, Store, fault
 
