@@ -73,16 +73,9 @@ def _update(change: Callable[[list[Entry]], list[Entry]]) -> tuple[list[Entry], 
     return before, _parse(local.update(local.user_path(FILE), rewrite))
 
 
-def home(repo: Repo) -> str:
-    """The folder that stands for a clone: not a linked worktree, which comes and goes."""
-    if repo.git_dir == repo.common_dir:
-        return repo.root
-    return repo.common_dir.removesuffix("/.git")
-
-
 def add(repo: Repo, project_id: str, name: str | None = None) -> tuple[str, bool]:
     """List a clone, and drop those that are gone. Return its name, and whether the list changed."""
-    folder = home(repo)
+    folder = repo.main_checkout
 
     def change(listed: list[Entry]) -> list[Entry]:
         clones = [entry for entry in listed if entry.project_id == project_id]
@@ -107,7 +100,7 @@ def add(repo: Repo, project_id: str, name: str | None = None) -> tuple[str, bool
 def follow(repo: Repo, project_id: str) -> None:
     """Record a listed clone's new id, which it gets when its history joins one started elsewhere."""
     listed = (entry for clones in projects().values() for entry in clones)
-    if any(entry.folder == home(repo) and entry.project_id != project_id for entry in listed):
+    if any(entry.folder == repo.main_checkout and entry.project_id != project_id for entry in listed):
         add(repo, project_id)
 
 
@@ -146,7 +139,7 @@ def remove(which: str) -> list[Entry]:
         if os.path.isdir(folder) and all(entry.folder != folder for entry in listed):
             repo = Repo.find(folder)
             if repo:
-                folder = home(repo)
+                folder = repo.main_checkout
         return [entry for entry in listed if entry.folder != folder]
 
     before, after = _update(change)

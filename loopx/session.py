@@ -21,9 +21,9 @@ from loopx.kernel.call import Call
 from loopx.kernel.operation import Nothing, Operation, tidy
 
 if TYPE_CHECKING:
+    from loopx.git.commits import Identity
     from loopx.kernel.context import Actor, Context
     from loopx.kernel.state import State
-    from loopx.store.commits import Identity
     from loopx.store.redactor import Redactor
     from loopx.store.snapshot import Snapshot
     from loopx.store.store import Store
@@ -212,7 +212,7 @@ class Session:
     def identity(self) -> Identity:
         """The author and the signing settings that git would use for a commit."""
         if self._facts.identity is None:
-            from loopx.store.commits import identity
+            from loopx.git.commits import identity
 
             self._facts.identity = identity(self.repo)
         return self._facts.identity

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from loopx import local, trust
 from loopx.errors import Refused
+from loopx.git.commits import Identity
 from loopx.kernel import parents, review
 from loopx.kernel.draft import Draft
 from loopx.kernel.state import State
@@ -131,7 +132,7 @@ class Write:
 
         return announce(self.store, outcome, self._attempt, self._identity, self.session.redact_locally)
 
-    def _identity(self) -> commits.Identity:
+    def _identity(self) -> Identity:
         return self.session.identity
 
     def _attempt(self, base: Snapshot) -> Outcome:

@@ -33,7 +33,7 @@ def _scan(tree: Snapshot, tip: str, scanned: str | None, leaks: list[PastLeak]) 
 
     with Objects(tree.store.repo) as objects:
         scan = Scan(objects, allowed_in_state=lambda: tree.redactor.allowed)
-        if scanned and objects.get(scanned) and not objects.git("rev-list", "-1", scanned, f"^{tip}", "--"):
+        if scanned and objects.get(scanned) and objects.is_ancestor(scanned, tip):
             scan.revisions(tip, f"^{scanned}")
         else:  # The first time, or the history was rewritten.
             leaks = []

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from loopx.attention import needs
 from loopx.attention.status import NeedItem, Overview, Status, need_item
+from loopx.git import history
 from loopx.kernel import closings, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
@@ -220,13 +221,11 @@ class Revisions(TypedDict):
 def revisions(session: Session, request: Nothing) -> Revisions:
     """The latest commits that changed a goal, newest first. Unlike `log`, it compares no records."""
     context = session.context()
-    pathspec = f":(top,literal){layout.goal_folder(context.goal().goal_id)}"
-    options = ("--first-parent", "--timestamp", f"--max-count={SHOWN_REVISIONS}")
-    output = session.repo.git("rev-list", *options, str(context.state.revision), "--", pathspec)
+    folder = layout.goal_folder(context.goal().goal_id)
+    tip = str(context.state.revision)
     commits = []
-    for line in output.splitlines():
-        seconds, revision = line.split()
-        commits.append(Revision(revision=revision, time=times.from_seconds(seconds)))
+    for commit in history.walk(session.repo, "--first-parent", tip, paths=[folder], limit=SHOWN_REVISIONS):
+        commits.append(Revision(revision=commit.id, time=times.from_seconds(commit.time)))
     return {"revision": context.state.revision, "revisions": commits}
 
 

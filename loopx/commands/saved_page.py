@@ -2,7 +2,6 @@
 
 import os
 
-from loopx import projects
 from loopx.attention.board import board
 from loopx.attention.page import page
 from loopx.commands import dashboard
@@ -24,7 +23,7 @@ def save(session: Session, context: Context, path: str) -> None:
     home = dashboard.home_page(session, context, Listing(limit=ROWS))
     answers: dict[str, object] = {
         "server": {"allow_writes": False},
-        "projects": {"projects": [{"name": os.path.basename(projects.home(session.repo)), "own": True}]},
+        "projects": {"projects": [{"name": os.path.basename(session.repo.main_checkout), "own": True}]},
         "dashboard home": home,
     }
     for goal in home["goals"]:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from loopx.errors import Refused, Unavailable, UsageError
-from loopx.git import Repo, neutral_env
+from loopx.git import Repo, config, neutral_env
 
 SECONDS = 120
 _NO_LOGIN = 4  # gh's exit code
@@ -100,19 +100,17 @@ def repository(repo: Repo, remote: str | None = None) -> str:
     chosen = os.environ.get("GH_REPO")
     if remote is None and chosen:
         return named(chosen)
-    listed = repo.run("config", "--get-regexp", r"^remote\..*\.(url|gh-resolved)$", check=False).stdout
-    config = dict(
-        line.removeprefix("remote.").partition(" ")[::2] for line in os.fsdecode(listed).split("\n")
-    )
-    default = [key.removesuffix(".gh-resolved") for key in config if key.endswith(".gh-resolved")]
-    others = [key.removesuffix(".url") for key in config]
+    listed = config.matching(repo, r"^remote\..*\.(url|gh-resolved)$")
+    settings = {key.removeprefix("remote."): value for key, value in listed.items()}
+    default = [key.removesuffix(".gh-resolved") for key in settings if key.endswith(".gh-resolved")]
+    others = [key.removesuffix(".url") for key in settings]
     candidates = [*default, "upstream", "github", "origin", *others]
     message = "No remote of this repository is on GitHub."
     if remote:
         candidates = [remote]
         message = f"The remote {remote} is not on GitHub."
     for candidate in candidates:
-        url = config.get(f"{candidate}.url", "")
+        url = settings.get(f"{candidate}.url", "")
         name = _name(url)
         if name and ":" in url:  # without a colon it is a local path
             return name

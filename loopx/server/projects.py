@@ -142,7 +142,7 @@ class Projects:
 
 def _own_name(repo: Repo, listed: Mapping[str, list[projects.Entry]]) -> str:
     """Return the listed name of the server's own project, or else its folder's name."""
-    folder = projects.home(repo)
+    folder = repo.main_checkout
     for name, clones in listed.items():
         if any(clone.folder == folder for clone in clones):
             return name
