@@ -77,6 +77,9 @@ def goal_brief(context: Context, focus: Focus) -> tuple[Brief, str]:
     [facts] = live_goals
     rows.add_findings(brief, risks.of_runs(focus, facts))
     _LiveGoal(facts, focus, brief).fill()
+    # A time that is dated ahead stops being a problem as the clock nears it, so it is checked on each read.
+    if any(problem.code == "dated_ahead" for problem in problems):
+        return brief, context.time
     return brief, next_change(facts)
 
 

@@ -76,8 +76,9 @@ def test_the_inboxes_and_should_run_never_disagree(goal, seed):
         assert ids(own["runnable"]) == [*filter(None, [selected[agent]])]
         if said[agent]["state"] == "operator_gate":
             assert run_at(now, goal, "global-gates", agent)["gates"]
-        stale = run_at(now, goal, "status", limit=0)["contract"]["warning_diagnostics"]
-        assert ids(summary["risks"], "summary") == ids(stale, "message")
+        health = run_at(now, goal, "status", limit=0)["contract"]
+        problems = health["error_diagnostics"] + health["warning_diagnostics"]
+        assert ids(summary["risks"], "summary") == ids(problems, "message")
     for now in dice.sample(moments, 2):
         shutil.rmtree(goal.path / ".git/loopx/cache")
         assert run_at(now, goal, "global-summary") == cached[now]
