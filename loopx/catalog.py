@@ -1,4 +1,7 @@
-"""Every command's first word, and the module that declares it. A module loads only when it is used."""
+"""Every command's first word, and the module that declares it. A module loads only when it is used.
+
+To add a noun, write `commands/<noun>.py` and list the word in `GROUPS`, which also orders the help.
+"""
 
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -7,6 +10,8 @@ from loopx.kernel.operation import DECLARED, Operation
 
 
 class Noun(NamedTuple):
+    """A command's first word, as the help lists it."""
+
     summary: str
     module: str | None = None  # under loopx; `commands.<the word>` unless given
 
@@ -14,9 +19,9 @@ class Noun(NamedTuple):
 GROUPS: dict[str, dict[str, Noun]] = {
     "Start": {
         "demo": Noun("Watch agents work a small goal in a scratch repository.", "demo.command"),
-        "bootstrap": Noun("Start a goal in this repository.", "commands.init"),
+        "bootstrap": Noun("Start a goal in this repository."),
         "init": Noun("Create or adopt the state branch."),
-        "export": Noun("Write the todos as JSON Lines.", "commands.imports"),
+        "export": Noun("Write the todos as JSON Lines."),
         "import": Noun("Bring work in from another tool.", "commands.imports"),
     },
     "See what is going on": {
@@ -98,22 +103,30 @@ GROUPS: dict[str, dict[str, Noun]] = {
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}
 
 
+# Where these commands' parts are until they are in their own modules.
+UNMOVED = {
+    "run": ["commands.turn", "cli.text.turns"],
+    "turn": ["commands.turn", "cli.text.turns"],
+    "work": ["commands.work", "cli.text.turns"],
+}
+
+
 def _load(word: str) -> None:
+    """Import the module of a noun, which declares its operations."""
     if word not in NOUNS:
         return
     module = NOUNS[word].module or f"commands.{word.replace('-', '_')}"
-    for each in (module, *UNMOVED[word]):
-        try:
-            import_module(f"loopx.{each}")
-        except ModuleNotFoundError as error:
-            if not f"loopx.{each}".startswith(str(error.name)):
-                raise
+    for name in UNMOVED.get(word, [module]):
+        import_module(f"loopx.{name}")
 
 
 def find(*names: str) -> Operation[Any, Any, Any] | None:
-    """The operation with one of these full names, such as "todo add". They share a first word."""
+    """The first operation with one of these full names, such as "todo add". They share a first word."""
     _load(names[0].partition(" ")[0])
-    return next((DECLARED[name] for name in names if name in DECLARED), None)
+    for name in names:
+        if name in DECLARED:
+            return DECLARED[name]
+    return None
 
 
 def under(word: str) -> list[Operation[Any, Any, Any]]:
@@ -123,76 +136,5 @@ def under(word: str) -> list[Operation[Any, Any, Any]]:
 
 
 def operations() -> list[Operation[Any, Any, Any]]:
+    """Every operation, in the order of the help."""
     return [operation for word in NOUNS for operation in under(word)]
-
-
-# Where each command's parts are until they are in its own module.
-UNMOVED = {
-    "demo": ["demo.command", "cli.text.turns"],
-    "bootstrap": ["commands.init", "cli.text.setup"],
-    "init": ["commands.init", "cli.text.setup"],
-    "export": ["commands.imports", "cli.text.imports"],
-    "import": ["commands.imports", "cli.text.imports"],
-    "status": ["commands.status", "cli.text.status"],
-    "history": ["commands.history", "cli.text.history"],
-    "board": ["commands.board", "cli.text.board"],
-    "graph": ["commands.graph", "cli.text.board"],
-    "serve": ["server.command", "cli.text.setup"],
-    "log": ["commands.log", "cli.text.history"],
-    "todo": [
-        "commands.todo.read",
-        "commands.todo.add",
-        "kernel.claims",
-        "commands.todo.complete",
-        "kernel.lifecycle",
-        "cli.text.todo",
-    ],
-    "quota": ["commands.quota", "kernel.spending", "commands.goal", "cli.text.quota"],
-    "task-lease": ["kernel.leases", "cli.text.todo"],
-    "refresh-state": ["kernel.runs", "cli.text.history"],
-    "read-only-map": ["commands.read_only_map", "cli.text.history"],
-    "global-summary": ["commands.inboxes", "cli.text.inboxes"],
-    "global-gates": ["commands.inboxes", "cli.text.inboxes"],
-    "global-todos": ["commands.inboxes", "cli.text.inboxes"],
-    "global-risks": ["commands.inboxes", "cli.text.inboxes"],
-    "registry": ["commands.registry", "cli.text.inboxes"],
-    "run": ["commands.turn", "cli.text.turns"],
-    "turn": ["commands.turn", "cli.text.turns"],
-    "work": ["commands.work", "cli.text.turns"],
-    "gate": ["commands.todo.read", "kernel.gates", "cli.text.gate"],
-    "operator-gate": ["kernel.gates", "cli.text.gate"],
-    "reward": ["kernel.runs", "cli.text.history"],
-    "review-packet": ["commands.review_packet", "cli.text.review"],
-    "pr-review": ["commands.pr_review", "cli.text.review"],
-    "rollback": ["commands.rollback", "cli.text.review"],
-    "trust": ["commands.trust", "cli.text.setup"],
-    "goal": ["commands.goal", "cli.text.goal"],
-    "agent": ["kernel.roster", "cli.text.goal"],
-    "authority": ["kernel.roster", "cli.text.goal"],
-    "edit": ["commands.edit", "cli.text.setup"],
-    "remote": ["commands.remote", "cli.text.sharing"],
-    "sync": ["commands.remote", "cli.text.sharing"],
-    "conflict": ["commands.conflict", "cli.text.sharing"],
-    "proposal": ["commands.proposal", "cli.text.proposals"],
-    "diff": ["commands.proposal", "cli.text.proposals"],
-    "slash-commands": ["hosts.commands", "cli.text.hosts"],
-    "workflow-skills": ["hosts.commands", "cli.text.hosts"],
-    "host": ["hosts.hook", "cli.text.hosts"],
-    "mcp": ["mcp.command", "cli.text.hosts"],
-    "start-goal": ["hosts.packets", "cli.text.hosts"],
-    "agent-onboard": ["hosts.packets", "cli.text.hosts"],
-    "heartbeat-prompt": ["hosts.packets", "cli.text.hosts"],
-    "bootstrap-command-pack": ["hosts.packets", "cli.text.hosts"],
-    "capability": ["commands.capability", "cli.text.capabilities"],
-    "extension": ["commands.extension", "cli.text.capabilities"],
-    "agent-context": ["commands.agent_context", "cli.text.capabilities"],
-    "bundle": ["commands.bundle", "cli.text.peers"],
-    "explore": ["commands.explore", "cli.text.peers"],
-    "dreaming": ["commands.dreaming", "cli.text.peers"],
-    "session-runtime": ["commands.session_runtime", "cli.text.peers"],
-    "scan": ["commands.scan", "cli.text.scan"],
-    "boundary": ["commands.scan", "cli.text.boundary"],
-    "hooks": ["commands.hooks", "cli.text.hooks"],
-    "check": ["commands.check", "cli.text.status"],
-    "doctor": ["commands.doctor", "cli.text.setup"],
-}

@@ -1,7 +1,8 @@
-"""`edit`: a record in git's editor."""
+"""`edit`: change a record by hand, in git's editor."""
 
 import os
 import subprocess
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -27,8 +28,10 @@ from loopx.session import Session
 from loopx.sharing import audit
 from loopx.store import codec
 from loopx.store.snapshot import Snapshot
+from loopx.text import Result, renders
 
-INSTEAD = {
+# The commands to use for changes that an edit may not make, by the rule that forbids them.
+HINTS = {
     "history_changed": "Add a run with `loopx refresh-state`, or void a spend with `loopx quota void-slot`.",
     "lease_stolen": "Use `loopx task-lease release` or `loopx task-lease transfer`.",
 }
@@ -46,39 +49,52 @@ class Edit:
 @runs("edit", "write", proposable=True)
 def edit(session: Session, request: Edit) -> dict[str, Any]:
     """Edit a record, or the goal's STATE.md, in git's editor; validate it; commit."""
-    if replayed := session.replay():  # before the editor, or what is typed there would be thrown away
+    # A repeat is answered before the editor opens, or what is typed there would be thrown away.
+    replayed = session.replay()
+    if replayed:
         return replayed
-    base = session.base()
-    if request.record and record_at(base, request.record):
-        path = request.record  # the state may be too broken to open, and this is how it is mended
-    else:
-        context = session.context()
-        path = (
-            context.record(request.record).path
-            if request.record
-            else f"goals/{context.goal().goal_id}/STATE.md"
-        )
-    # The review policy says what an agent may change in a goal or in the project.
+    opened = session.base()
+    path = _path_to_edit(session, opened, request.record)
+    # For a goal and the project, the review policy says what an agent may change.
     if layout.kind_of(path) not in (Document, Goal, Project) and not session.call.propose:
         session.actor.require_operator("edit a record's file; an agent uses `todo update` and the like")
-    scratch = local.clone_path(session.repo, "edits", os.urandom(3).hex(), os.path.basename(path))
-    local.write(scratch, os.fsdecode(base.content(path) or b""))
+    scratch = local.clone_path(session.repo, "edits", os.urandom(3).hex(), layout.name_of(path))
+    local.write(scratch, os.fsdecode(opened.content(path) or b""))
     try:
-        content = _in_editor(session, scratch)
-        result = session.transact(lambda draft: _apply(draft, base, path, content), founding=True)
+        content = _run_editor(session, scratch)
+        result = session.transact(lambda draft: _apply(draft, opened, path, content), founding=True)
     except LoopxError as error:
         error.hint += f" Your text is kept in .git/{os.path.relpath(scratch, session.repo.common_dir)}."
         raise
     if result["changed"]:
         session.keep_hooks(result)
     os.remove(scratch)
-    with suppress(OSError):
+    with suppress(OSError):  # the editor may have left a backup file
         os.rmdir(os.path.dirname(scratch))
     return result
 
 
-def _in_editor(session: Session, path: str) -> bytes:
+@renders("edit")
+def render_edit(result: Result) -> Iterator[str]:
+    if result["changed"]:
+        yield f"Saved {result['path']}."
+    else:
+        yield f"Checked {result['path']}."
+
+
+def _path_to_edit(session: Session, snapshot: Snapshot, name: str | None) -> str:
+    if not name:
+        return layout.state_document_path(session.context().goal().goal_id)
+    # A path is found without opening the state, since this is how a broken state is repaired.
+    if record_at(snapshot, name):
+        return name
+    return session.context().record(name).path
+
+
+def _run_editor(session: Session, path: str) -> bytes:
+    """Let the user edit the file, and return what it then holds."""
     editor = config.editor(session.repo)
+    # Git runs the editor through a shell too. Its output goes to stderr, since stdout holds the result.
     if subprocess.run(["sh", "-c", f'{editor} "$@"', editor, path], stdout=2).returncode:
         raise Refused("editor_failed", "The editor exited with an error.", "Nothing was written.")
     with open(path, "rb") as file:
@@ -86,58 +102,95 @@ def _in_editor(session: Session, path: str) -> bytes:
 
 
 def _apply(draft: Draft, opened: Snapshot, path: str, content: bytes) -> dict[str, Any]:
+    """Check the edited file and put it in the draft. `opened` is the state that the editor showed."""
     if object_at(draft.base.tree, path) != object_at(opened, path):
         raise ConflictError("stale_revision", f"{path} changed while you were editing it.", "Edit it again.")
     old = record_at(draft.base.tree, path)
-    content = os.fsencode(relative(os.fsdecode(content), draft.roots, "" if path.endswith(".md") else "./"))
-    new = codec.decode(path, content)
-    if new is None or isinstance(new, Unreadable):
-        raise Refused("invalid_record", f"Nothing was written: {new}.", "Edit it again.")
-    for field, line in new.cut_short:
-        message = f"Nothing was written: {describe_cut(path, field, line)}"
-        raise Refused("text_cut_short", message, CUT_HINT)
-    if draft.actor.agent_id:
-        draft.goal(goal_id) if (goal_id := layout.goal_of(path)) else draft.goals()
-    if isinstance(old, Run) and new.found_at and not old.found_at:  # runs are ordered by their folders
+    content = _with_relative_paths(draft, path, content)
+    new = _decode(path, content)
+    _require_own_goal(draft, path)
+    if isinstance(old, Run) and new.found_at and not old.found_at:
+        # Runs are ordered by their folders, so a run with a new date moves to that day's folder.
         draft.remove(old)
         new = replace(new, found_at=None)
     draft.put_file(content, new)
-    before = audit.last_readable(opened, [path]) if isinstance(old, Unreadable) else old
+
+    before = old
+    if isinstance(old, Unreadable):
+        before = audit.last_readable(opened, [path])
     if before:
         _keep_legal(draft, opened, before, content, new)
     if isinstance(new, Todo):
-        _require_sound(draft, new)
-    draft.authored = {*new.commands()} - {*(old.commands() if old else ())}
+        _check_todo(draft, new)
+
+    draft.authored = set(new.commands())
+    if old:
+        draft.authored -= set(old.commands())
     draft.say(f"Edit {path}", layout.goal_of(path))
     return {"path": path}
 
 
+def _with_relative_paths(draft: Draft, path: str, content: bytes) -> bytes:
+    """Make paths into the repository relative. YAML may hold commands, which need a leading `./`."""
+    prefix = "./"
+    if path.endswith(".md"):
+        prefix = ""
+    return os.fsencode(relative(os.fsdecode(content), draft.roots, prefix))
+
+
+def _decode(path: str, content: bytes) -> Record:
+    record = codec.decode(path, content)
+    if record is None or isinstance(record, Unreadable):
+        raise Refused("invalid_record", f"Nothing was written: {record}.", "Edit it again.")
+    for field, line in record.cut_short:
+        message = f"Nothing was written: {describe_cut(path, field, line)}"
+        raise Refused("text_cut_short", message, CUT_HINT)
+    return record
+
+
+def _require_own_goal(draft: Draft, path: str) -> None:
+    """Refuse an agent that is not registered where it edits. Looking a goal up makes that check."""
+    if not draft.actor.agent_id:
+        return
+    goal_id = layout.goal_of(path)
+    if goal_id:
+        draft.goal(goal_id)
+    else:
+        draft.goals()
+
+
 def _keep_legal(draft: Draft, opened: Snapshot, before: Record, content: bytes, new: Record) -> None:
-    """Add what a reopening or a lease's next step needs, and refuse what other clones would still hold."""
+    """Refuse an edit that other clones would not accept.
 
-    def broken_rule() -> Violation | None:
-        return find_violation(
-            draft.state, Change(new.path, before, opened.decode(new.path, content)), draft.time
-        )
+    A reopened record needs a time and a changed lease needs a new version, so those are added first.
+    """
 
-    found = broken_rule()
+    def violation_in(text: bytes) -> Violation | None:
+        change = Change(new.path, before, opened.decode(new.path, text))
+        return find_violation(draft.state, change, draft.time)
+
+    violation = violation_in(content)
+    if violation is None:
+        return
     stamps: dict[str, Any] = {}
-    if found and found.rule == "illegal_transition":
+    if violation.rule == "illegal_transition":
         stamps["reopened_at"] = draft.time
-    elif found and isinstance(before, Lease):
+    elif isinstance(before, Lease):
         stamps["version"] = before.version + 1
     if stamps:
         stamped = replace(new, **stamps)
         content = codec.rewrite(content, new, stamped)
         draft.put_file(content, stamped)
-        found = broken_rule()
-    if found:
-        raise Refused(
-            found.rule, f"Nothing was written: {found.message}", INSTEAD.get(found.rule, "Edit it again.")
-        )
+        violation = violation_in(content)
+    if violation:
+        hint = HINTS.get(violation.rule, "Edit it again.")
+        raise Refused(violation.rule, f"Nothing was written: {violation.message}", hint)
 
 
-def _require_sound(draft: Draft, todo: Todo) -> None:
-    require_registered(draft.goal(todo.goal_id), None if todo.closed else todo.claimed_by)
+def _check_todo(draft: Draft, todo: Todo) -> None:
+    """Apply the checks that `todo update` would."""
+    goal = draft.goal(todo.goal_id)
+    if not todo.closed:
+        require_registered(goal, todo.claimed_by)
     todos.require_no_cycle(draft, todo)
     todos.require_no_parent_cycle(draft, todo)

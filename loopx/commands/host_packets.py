@@ -155,7 +155,7 @@ def _default_agent(goal: Goal | None, surface: str) -> str:
 
 def _connect(session: Session, objective: str, agent: str, exists: bool) -> dict[str, Any]:
     """Bootstrap the session's goal unless it exists. An idempotency key is honoured either way."""
-    from loopx.commands.init import Bootstrap, bootstrap
+    from loopx.commands.bootstrap import Bootstrap, bootstrap
 
     asked = Bootstrap(objective=objective, agents=(agent,))
     if exists:

@@ -1,31 +1,18 @@
-"""`import` and `export`."""
+"""`import`: bring in the work that another tool holds."""
 
-from collections.abc import Callable
-from typing import Any, cast
-
-from typing_extensions import TypedDict
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from loopx.commands import init
-from loopx.errors import Refused
 from loopx.importers.files import Reader
-from loopx.importers.formats.fields import EXPORTED
 from loopx.importers.parsed import Source
 from loopx.importers.pipeline import Import
-from loopx.importers.untyped import (
-    unknown_keys,
-)
-from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import Nothing, argument, option, reads, request, runs
-from loopx.kernel.tree import Tree, folders
-from loopx.model import layout
-from loopx.model.project import FORMAT
-from loopx.model.record import Unreadable
-from loopx.model.todo import Todo
-from loopx.model.values import Count, FilePath, clip
+from loopx.kernel.operation import argument, option, request, runs
+from loopx.model.todo import STATUSES
+from loopx.model.values import Count, FilePath
 from loopx.session import Session
-from loopx.store import codec, yamltext
-from loopx.store.snapshot import Snapshot
+from loopx.text import Result, count, paint, renders, table
 
 
 @request
@@ -84,67 +71,42 @@ def _import(session: Session, request: Importing, read: Callable[[Reader], Sourc
 
     def decide(draft: Draft) -> dict[str, Any]:
         session.progress(f"Importing {sum(len(parsed.items) for parsed in source.goals):,} records")
-        init.found(session, draft)
+        init.ensure_project(session, draft)
         report = Import(draft, session.redactor, source).run(request.limit)
         report["warnings"] += map(session.redactor.redact, reader.warnings)
         return dict(report)
 
-    return init.setup(session, decide, no_hooks=request.no_hooks)
+    return init.set_up(session, decide, no_hooks=request.no_hooks)
 
 
-class Export(TypedDict):
-    todos: list[dict[str, Any]]
-    warnings: list[str]
+@renders("import beads", "import backlog-md", "import loopx")
+def render_import(result: Result) -> Iterator[str]:
+    others = {"existing_count": "already here", "skipped_count": "left out", "redacted_count": "redacted"}
+    aside = ", ".join(f"{result[key]:,} {words}" for key, words in others.items() if result[key])
+    verb = "Imported"
+    if result.get("dry_run"):
+        verb = "Would import"
+    summary = f"{verb} {count(result['imported_count'], 'todo')} from {result['source']}"
+    if aside:
+        summary += f" ({aside})"
+    yield f"{summary}."
+    yield from table(map(_goal_row, result["goals"]), "  ")
+    if result["changed"]:
+        for goal in result["goals"]:
+            if not goal["agents"]:
+                yield paint(f"Register an agent: loopx agent add NAME --goal-id {goal['goal_id']}", "dim")
+        yield paint("See what can run: loopx todo list --ready", "dim")
 
 
-@reads("export")
-def export(context: Context, request: Nothing) -> Export:
-    """Print every todo, closed ones too, as JSON Lines that `todo add --from` reads back."""
-    state = context.state
-    tree = cast(Snapshot, state.tree)
-    goal_ids = state.goal_ids()  # a todo is whole without its goal's file
-    if context.goal_id:
-        goal_ids = [context.goal().goal_id]
-    elif context.actor.agent_id:
-        others = {goal.goal_id for goal in state.goals()} - {goal.goal_id for goal in context.goals()}
-        goal_ids = [each for each in goal_ids if each not in others]
-    rows, lost, warnings = [], [], []
-    for goal_id in goal_ids:
-        todos = sorted([*state.todos(goal_id), *state.closed_todos(goal_id)], key=lambda todo: todo.order[1:])
-        rows += [{"goal_id": goal_id, **todo.written(), EXPORTED: FORMAT} for todo in todos]
-        lost += [
-            f"Cannot read {Unreadable(location=path, line=line, cause=cause)}."
-            for path, line, cause in state.folder_stats(goal_id)["unreadable"]
-            if layout.kind_of(path) is Todo
-        ]
-        gates = state.gates(goal_id)
-        if gates:
-            warnings.append(f"Goal {goal_id} has {len(gates)} gate(s) holding work; gates are not exported.")
-        for top in ("todos", "archive"):
-            for folder in folders(tree, f"goals/{goal_id}/{top}"):
-                warnings += tree.memo(folder, _not_exported)
-    if lost:
-        message = " ".join((f"The export lacks {len(lost):,} todo(s).", *lost[:3]))
-        hint = "`loopx check` names each file. Repair it with `loopx edit PATH`, and export again."
-        raise Refused(
-            "unreadable_record", message, hint, revision=state.revision, todos=rows, warnings=warnings
-        )
-    return {"todos": rows, "warnings": warnings}
-
-
-def _not_exported(tree: Tree, folder: str) -> list[str]:
-    """Warnings for what an export of the folder's todos lacks: keys added by hand, and private text."""
-    snapshot = cast(Snapshot, tree)
-    warnings = []
-    for todo in tree.records(folder).values():
-        if not isinstance(todo, Todo):
-            continue
-        data = yamltext.parse(codec.text_of(snapshot.content(todo.path) or b""))[0]
-        keys = ", ".join(unknown_keys(data, todo.values()))
-        if keys:
-            warnings.append(
-                snapshot.redactor.redact(f"{todo.path}: unknown keys are not exported: {clip(keys)}.")
-            )
-        if todo.leaks:
-            warnings.append(f"{todo.path}: private text is exported redacted.")
-    return warnings
+def _goal_row(goal: Result) -> tuple[str, ...]:
+    added = []
+    for kind, number in goal["added"].items():
+        if kind in STATUSES:
+            added.append(f"{number:,} {kind}")
+        else:
+            added.append(count(number, kind))
+    created = ""
+    if goal["created"]:
+        created = "new goal"
+    ready = paint(f"{goal['ready_count']:,} ready", "green")
+    return paint(goal["goal_id"], "cyan"), created, ready, ", ".join(added)

@@ -1,13 +1,12 @@
-"""`init` and `bootstrap`."""
+"""`init`, and the setting up that other commands do when a repository has no state yet."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from loopx import assets, local
-from loopx.commands.goal import GoalResult, NewGoal, create
 from loopx.commands.registry import enrol
-from loopx.errors import Refused, UsageError
+from loopx.errors import Refused
 from loopx.git import STATE_BRANCH
 from loopx.githooks.install import record, upkeep
 from loopx.kernel.draft import Draft
@@ -17,9 +16,9 @@ from loopx.model.record import Document
 from loopx.session import Session
 from loopx.store.branch import Branch
 from loopx.store.store import RESTORE, fault
-from loopx.text import Result
+from loopx.text import Result, renders
 
-# Site hosts publish a repository's branches, each by its own copy of such a file.
+# Site hosts publish every branch of a repository, unless the branch holds a file that says not to.
 NO_DEPLOYMENT = {
     "vercel.json": '{ "git": { "deploymentEnabled": false } }\n',
     "netlify.toml": '[build]\nignore = "exit 0"\n',
@@ -29,6 +28,8 @@ NO_DEPLOYMENT = {
 
 @request
 class Hooked:
+    """The request of a command that may be the first to install the git hooks."""
+
     no_hooks: bool = option("Do not install the git hooks, now or at a later write.", default=False)
 
 
@@ -42,33 +43,29 @@ def init(session: Session, request: Init) -> dict[str, Any]:
     """Create the state branch, or adopt a remote's, and install the hooks. Safe to repeat."""
 
     def decide(draft: Draft) -> dict[str, Any]:
-        return {"project_id": found(session, draft).project_id}
+        return {"project_id": ensure_project(session, draft).project_id}
 
-    return setup(session, decide, no_hooks=request.no_hooks, alone=request.local)
-
-
-@request
-class Bootstrap(NewGoal, Hooked):
-    pass
+    return set_up(session, decide, no_hooks=request.no_hooks, alone=request.local)
 
 
-@runs("bootstrap", "write", proposable=True)
-def bootstrap(session: Session, request: Bootstrap) -> dict[str, Any]:
-    """Start a goal, after `init` if the repository needs it."""
-    if not session.call.goal_id:
-        raise UsageError(
-            "goal_required", "A new goal needs an id.", "Add --goal-id, such as --goal-id fix-tests."
-        )
-
-    def decide(draft: Draft) -> GoalResult:
-        found(session, draft)
-        return create(draft, request, assets.text("templates/STATE.md"))
-
-    return setup(session, decide, no_hooks=request.no_hooks)
+@renders("init")
+def render_init(result: Result) -> Iterator[str]:
+    if result.get("adopted"):
+        yield "The branch loopx/state was adopted from a remote."
+    else:
+        yield "The branch loopx/state is ready."
+    yield from render_hooks(result)
 
 
-def found(session: Session, draft: Draft) -> Project:
-    """The project's record, drafted along with the branch's first files if there is no state yet."""
+def render_hooks(result: Result) -> Iterator[str]:
+    """The line that names the git hooks which a command installed."""
+    names = result.get("installed_hooks")
+    if names:
+        yield f"Git hooks now guard against leaks, after any of your own: {', '.join(names)}."
+
+
+def ensure_project(session: Session, draft: Draft) -> Project:
+    """The project's record. If there is no state yet, it is drafted with the branch's first files."""
     if draft.base.revision:
         return session.store.state(session.store.snapshot(draft.base.revision)).project()
     draft.add(Document(location="README.md", text=assets.text("templates/branch-README.md")))
@@ -78,9 +75,16 @@ def found(session: Session, draft: Draft) -> Project:
     return draft.add(Project(format=FORMAT, project_id=draft.new_id("project"), created_at=draft.time))
 
 
-def setup(session: Session, decide: Any, *, no_hooks: bool, alone: bool = False) -> dict[str, Any]:
-    """Commit `decide`, which calls `found`, and do what a clone needs around it."""
-    repo, store = session.repo, session.store
+def set_up(
+    session: Session, decide: Callable[[Draft], Mapping[str, Any]], *, no_hooks: bool, alone: bool = False
+) -> dict[str, Any]:
+    """Commit `decide`, which must call `ensure_project`, and make this clone ready for work.
+
+    That is: adopt a remote's state if there is one, list the project in the registry, and install the
+    hooks. With `alone`, the clone decides claims by itself even though its state came from a remote.
+    """
+    repo = session.repo
+    store = session.store
     if repo.ref("refs/heads/loopx"):
         raise Refused(
             "branch_in_the_way",
@@ -93,42 +97,54 @@ def setup(session: Session, decide: Any, *, no_hooks: bool, alone: bool = False)
 
         warnings += look_for_state(repo)
     before = store.tip()
-    if problem := fault(before):
+    problem = fault(before)
+    if problem:
         raise Refused("branch_lost_writes", f"Nothing was written: {problem}.", RESTORE)
+
     result = session.transact(decide, founding=True)
     if session.call.dry_run:
         return result
+
     adopted = before.revision is not None and before.branch is None
     if adopted and not store.tip().branch:
+        # The write changed nothing, so it did not create the local branch.
         with Branch(repo) as branch:
             result["changed"] = branch.swap(None, str(before.revision))
     if alone or before.revision is None:
         local.write(local.clone_path(repo, "alone"), "")
-    warnings += [*result.get("warnings", ()), *enrol(session)]
-    if not local.declared_remote(repo) and not os.path.exists(local.clone_path(repo, "alone")):
-        for remote in list(store.remote_tips())[:1]:
-            warnings.append(
-                f"Before claiming, choose: `loopx remote set {remote}` to share, or `loopx init --local`."
-            )
-    is_init = session.operation.name == "init"
+    warnings += result.get("warnings", ())
+    warnings += enrol(session)
+    warnings += _sharing_warnings(session)
     if no_hooks:
         upkeep.decline(repo)
-    elif record.is_turned_off(repo):
-        if is_init:
-            warnings.append(upkeep.TURNED_OFF)
-    elif is_init or before.branch is None:
-        from loopx.githooks.install import installer
-
-        report = installer.install(repo)
-        warnings += report["warnings"]
-        result["installed_hooks"] = [each["name"] for each in report["hooks"] if report["changed"]]
     else:
-        warnings += upkeep.ensure_installed(repo)
+        warnings += _set_up_hooks(session, result, first_time=before.branch is None)
     return {**result, "adopted": adopted, "warnings": warnings}
 
 
-def render_hooks(result: Result) -> Iterator[str]:
-    """The line that names the git hooks which a command installed."""
-    names = result.get("installed_hooks")
-    if names:
-        yield f"Git hooks now guard against leaks, after any of your own: {', '.join(names)}."
+def _sharing_warnings(session: Session) -> list[str]:
+    """Warn a clone whose state came from a remote until it says whether it shares."""
+    if local.declared_remote(session.repo) or os.path.exists(local.clone_path(session.repo, "alone")):
+        return []
+    remote = next(iter(session.store.remote_tips()), None)
+    if remote is None:
+        return []
+    return [f"Before claiming, choose: `loopx remote set {remote}` to share, or `loopx init --local`."]
+
+
+def _set_up_hooks(session: Session, result: dict[str, Any], *, first_time: bool) -> list[str]:
+    """Install or repair the hooks, name the new ones in `result`, and return the warnings."""
+    is_init = session.operation.name == "init"
+    if record.is_turned_off(session.repo):
+        if is_init:
+            return [upkeep.TURNED_OFF]
+        return []
+    if not (is_init or first_time):
+        return upkeep.ensure_installed(session.repo)
+    from loopx.githooks.install import installer
+
+    report = installer.install(session.repo)
+    result["installed_hooks"] = []
+    if report["changed"]:
+        result["installed_hooks"] = [hook["name"] for hook in report["hooks"]]
+    return report["warnings"]

@@ -1,12 +1,13 @@
-"""`scan`, and the exceptions and terms under `boundary`."""
+"""`scan`: look for private text in files, commits or the state."""
 
+import json
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Annotated, Any
+from typing import Annotated
 
 from typing_extensions import TypedDict
 
-from loopx.boundary import policy, sources, terms
-from loopx.boundary.engine import Scanner
+from loopx.boundary import report, sources
 from loopx.boundary.objects import Objects
 from loopx.boundary.report import ALLOW, Row, row
 from loopx.boundary.scan import Scan
@@ -14,8 +15,9 @@ from loopx.errors import Refused, UsageError
 from loopx.git import Repo
 from loopx.kernel.call import Revision
 from loopx.kernel.operation import argument, option, request, runs
-from loopx.model.values import MANY, FilePath, Form, Line, line
+from loopx.model.values import MANY, FilePath
 from loopx.session import Session
+from loopx.text import Result, count, paint, renders
 
 
 @request
@@ -53,26 +55,26 @@ def scan(session: Session, request: ScanRequest) -> Scanned:
         objects = None
         if repo:
             objects = stack.enter_context(Objects(repo))
-        found = Scan(objects, allowed_in_state=lambda: session.redactor.allowed)
-        found.progress = session.progress
-        revision = _read(session, request, found)
+        reader = Scan(objects, allowed_in_state=lambda: session.redactor.allowed)
+        reader.progress = session.progress
+        revision = _read(session, request, reader)
     warnings = []
-    if repo and found.commit_count and repo.is_shallow:
+    if repo and reader.commit_count and repo.is_shallow:
         warnings.append("This clone is shallow; `git fetch --unshallow` brings the rest.")
     result: Scanned = {
         "revision": revision,
-        "findings": [row(finding) for finding in found.findings],
-        "file_count": found.file_count,
-        "byte_count": found.byte_count,
-        "commit_count": found.commit_count,
-        "excused_count": found.excused_count,
+        "findings": [row(finding) for finding in reader.findings],
+        "file_count": reader.file_count,
+        "byte_count": reader.byte_count,
+        "commit_count": reader.commit_count,
+        "excused_count": reader.excused_count,
         "warnings": warnings,
     }
-    count = len(found.findings)
-    if count == 1:
+    total = len(reader.findings)
+    if total == 1:
         raise Refused("boundary_findings", "Found 1 private item.", ALLOW, **result)
-    if count > 1:
-        raise Refused("boundary_findings", f"Found {count:,} private items.", ALLOW, **result)
+    if total > 1:
+        raise Refused("boundary_findings", f"Found {total:,} private items.", ALLOW, **result)
     return result
 
 
@@ -86,99 +88,51 @@ def _repository(session: Session, request: ScanRequest) -> Repo | None:
     return None
 
 
-def _read(session: Session, request: ScanRequest, found: Scan) -> str | None:
+def _read(session: Session, request: ScanRequest, reader: Scan) -> str | None:
     """Scan the source that the request names. Returns the state's revision, if that was the source."""
     if request.paths:
-        found.paths(request.paths)
+        reader.paths(request.paths)
     elif request.staged:
-        found.changes([sources.staged(found.objects)])
+        reader.changes([sources.staged(reader.objects)])
     elif request.range:
-        found.revisions("--end-of-options", request.range)
+        reader.revisions("--end-of-options", request.range)
     elif request.history:
-        found.history()
+        reader.history()
     elif request.state:
         # An unreadable or too new loopx.yaml is no reason not to look, so only a missing branch is refused.
         tip = session.store.tip().revision or session.store.current().revision
-        found.revisions(str(tip))
+        reader.revisions(str(tip))
         return tip
     else:
-        found.tree()
+        reader.tree()
     return None
 
 
-@request
-class Term:
-    term: Line = argument("A name or phrase that must stay private. Case is ignored.")
-    user: bool = option("Add it for all of your projects, not only this clone.", default=False)
+@renders("scan", on_failure=True)
+def render_scan(result: Result) -> Iterator[str]:
+    summary = _summary(result)
+    if result["findings"]:
+        yield from report.lines(result["findings"])
+        yield paint(f"Read {summary}.", "dim")
+    else:
+        yield f"{paint('Nothing private', 'green')} in {summary}."
 
 
-class TermAdded(TypedDict):
-    changed: bool
-    scope: str
+def _summary(result: Result) -> str:
+    """How much was read, and how many findings were excused."""
+    size = count(result["byte_count"], "byte")
+    if result["byte_count"] >= 100_000:
+        size = f"{result['byte_count'] / 1e6:,.1f} MB"
+    if result["commit_count"]:
+        versions = count(result["file_count"], "file version")
+        summary = f"{versions} ({size}) in {count(result['commit_count'], 'commit')}"
+    else:
+        summary = f"{count(result['file_count'], 'file')} ({size})"
+    if result["excused_count"]:
+        summary += f"; {count(result['excused_count'], 'finding')} excused"
+    return summary
 
 
-@runs("boundary add-term")
-def add_term(session: Session, request: Term) -> TermAdded:
-    """Add a private term. The list stays on this machine, and no report repeats it."""
-    repo = None
-    if not request.user:
-        repo = Repo.find(session.folder)
-    before = terms.load_terms(repo)
-    terms.add_term(repo, request.term)
-    changed = terms.load_terms(repo) != before
-    if repo:
-        return {"changed": changed, "scope": "clone"}
-    return {"changed": changed, "scope": "user"}
-
-
-def _fingerprint(value: object) -> str:
-    found = line(value).lower()
-    if not policy.is_fingerprint(found):
-        raise ValueError("copy the whole fingerprint from the finding")
-    return found
-
-
-@request
-class Allow:
-    fingerprint: Annotated[str, Form(_fingerprint)] = argument("From a finding, or from a refused write.")
-    reason: Line = option("Why it is not private.")
-
-
-@runs("boundary allow", "write", proposable=True)
-def allow(session: Session, request: Allow) -> dict[str, Any]:
-    """Excuse one finding: in .loopx-boundary for code, on the state branch, or in this clone for a term."""
-    key = request.fingerprint
-    if key.startswith("state-"):
-        return _allow_in_state(session, request)
-    session.actor.require_operator("allow a finding")
-    if session.call.propose:
-        message = "Only an exception for state can be proposed."
-        raise UsageError("invalid_usage", message, "Leave out --propose.")
-    kept_in = policy.FILE
-    if key.startswith("term-"):
-        kept_in = "clone"
-    elif Scanner(terms.load_terms(session.repo)).scan_text(request.reason):
-        raise Refused("boundary_violation", "The reason holds something private.", "Describe it instead.")
-    replayed = session.replay()
-    if replayed:
-        return replayed
-    changed = policy.allow(session.repo, key, request.reason, session.call.dry_run)
-    result = {"revision": None, "fingerprint": key, "kept_in": kept_in}
-    if session.call.dry_run:
-        return {"changed": False, **result, "dry_run": True, "would_change": changed}
-    return session.remember({"changed": changed, **result})
-
-
-def _allow_in_state(session: Session, request: Allow) -> dict[str, Any]:
-    from loopx.kernel.draft import Draft
-
-    def decide(draft: Draft) -> dict[str, Any]:
-        draft.require_operator("allow a finding")
-        project = draft.state.project()
-        known = {each["fingerprint"]: each for each in project.allowed_findings}
-        known.setdefault(request.fingerprint, {"fingerprint": request.fingerprint, "reason": request.reason})
-        draft.update(project, allowed_findings=tuple(known[key] for key in sorted(known)))
-        draft.say(f"Allow the finding {request.fingerprint}")
-        return {"fingerprint": request.fingerprint, "kept_in": "state"}
-
-    return session.transact(decide)
+@renders("scan", format="sarif", on_failure=True)
+def render_sarif(result: Result) -> Iterator[str]:
+    yield json.dumps(report.sarif(result["findings"]), separators=(",", ":"))

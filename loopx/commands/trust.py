@@ -1,4 +1,6 @@
-"""`trust`: reviewing stored commands."""
+"""`trust`: show the shell commands in the state, and let the operator accept them for this clone."""
+
+from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
@@ -7,6 +9,7 @@ from loopx.kernel.operation import option, request, runs
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.session import Session
+from loopx.text import Result, block, count, paint, renders
 
 
 @request
@@ -29,20 +32,44 @@ class Commands(TypedDict):
 def pending(session: Session) -> list[Stored]:
     """Each command that is not yet trusted, with the first record that holds it."""
     context = session.context()
-    holders: list[Goal | Todo] = [*context.goals()]
-    holders += [todo for goal in context.goals() for todo in context.state.todos(goal.goal_id)]
-    first = {command: holder for holder in reversed(holders) for command in holder.commands()}
-    return [
-        {"command": each, "goal_id": first[each].goal_id, "todo_id": getattr(first[each], "todo_id", None)}
-        for each in trusted.untrusted(session.repo, sorted(first))
-    ]
+    goals = context.goals()
+    records: list[Goal | Todo] = list(goals)
+    for goal in goals:
+        records += context.state.todos(goal.goal_id)
+    first_holder: dict[str, Goal | Todo] = {}
+    for record in records:
+        for command in record.commands():
+            first_holder.setdefault(command, record)
+
+    rows: list[Stored] = []
+    for command in trusted.untrusted(session.repo, sorted(first_holder)):
+        holder = first_holder[command]
+        todo_id = None
+        if isinstance(holder, Todo):
+            todo_id = holder.todo_id
+        rows.append({"command": command, "goal_id": holder.goal_id, "todo_id": todo_id})
+    return rows
 
 
 @runs("trust")
 def trust(session: Session, request: Trust) -> Commands:
     """Show the stored commands that this clone has not accepted; with --yes, accept them."""
-    found = pending(session)
+    rows = pending(session)
     if request.yes:
         session.actor.require_operator("trust a command")
-        trusted.accept(session.repo, (each["command"] for each in found))
-    return {"revision": session.store.tip().revision, "commands": found, "accepted": request.yes}
+        trusted.accept(session.repo, (row["command"] for row in rows))
+    return {"revision": session.store.tip().revision, "commands": rows, "accepted": request.yes}
+
+
+@renders("trust")
+def render_trust(result: Result) -> Iterator[str]:
+    rows = result["commands"]
+    for row in rows:
+        yield paint(row["todo_id"] or f"goal {row['goal_id']}", "dim")
+        yield from block(row["command"], "  $ ")
+    if not rows:
+        yield "Every stored command is accepted in this clone."
+    elif result["accepted"]:
+        yield f"Accepted {count(len(rows), 'command')}."
+    else:
+        yield "They would run with your rights. To accept them all: loopx trust --yes"

@@ -1,7 +1,8 @@
-"""`demo`."""
+"""`demo`: play the story in a scratch folder, and say how to look around in it."""
 
 import shlex
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from typing_extensions import TypedDict
@@ -11,6 +12,7 @@ from loopx.errors import Refused
 from loopx.kernel.operation import option, request, runs
 from loopx.model.values import FilePath
 from loopx.session import Session
+from loopx.text import Result, count, paint, renders
 
 
 @request
@@ -46,3 +48,12 @@ def demo(session: Session, request: Demo) -> Played:
             "git log --stat loopx/state",
         ],
     }
+
+
+@renders("demo")
+def render_demo(result: Result) -> Iterator[str]:
+    turns = count(result["turn_count"], "turn")
+    yield ""
+    yield paint(f"{result['done_count']} todos done in {turns}. Look around:", "bold")
+    for command in result["explore"]:
+        yield f"  {command}"

@@ -13,8 +13,8 @@ from loopx.model.todo import Todo, waits_for
 def stored_ids(state: State, goal_id: str) -> dict[str, str]:
     """The id of each of a goal's todos, by its lower case, without reading any of them."""
     ids = {}
-    for top in ("todos", "archive"):
-        for folder in folders(state.tree, f"goals/{goal_id}/{top}"):
+    for section in (layout.TODOS, layout.ARCHIVE):
+        for folder in folders(state.tree, layout.section_folder(goal_id, section)):
             if layout.folder_kind(folder) is Todo:
                 for name in state.tree.listing(folder)[0]:
                     todo_id = layout.stem(name)

@@ -135,7 +135,7 @@ class Import:
             raise Refused("invalid_input", f"Goal {goal_id}: {error}.", "Correct it in the source.") from None
         goal = self._put(goal)
         text = parsed.document or goals.first_document(goal, assets.text("templates/STATE.md"))
-        self._put(Document(location=f"goals/{goal_id}/STATE.md", text=text))
+        self._put(Document(location=layout.state_document_path(goal_id), text=text))
         return goal, True
 
     def _record(self, kind: type[Record], values: Data, ids: dict[str, str]) -> Record | None:

@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from loopx.kernel.context import Actor
 from loopx.kernel.operation import option, request, runs, spelling
 from loopx.model.values import Count
 from loopx.session import Session
+from loopx.text import Result, renders
 from loopx.turns.heartbeat import Heartbeat, Summary, line
 from loopx.turns.options import Running
 
@@ -99,3 +101,8 @@ def _heartbeat(session: Session, request: Serve) -> Heartbeat:
         )
     beat.check()
     return beat
+
+
+@renders("serve")
+def render_serve(result: Result) -> Iterator[str]:
+    yield f"Stopped serving on port {result['port']}."

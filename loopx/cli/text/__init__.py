@@ -1,1 +1,1 @@
-"""Results as text for people. Module NOUN renders the commands under that noun."""
+"""The text of the commands that do not yet hold their own."""

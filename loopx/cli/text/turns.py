@@ -1,4 +1,4 @@
-"""Turns, runs, the work branch and the demo."""
+"""Turns, runs and the work branch."""
 
 import json
 from collections.abc import Iterator
@@ -171,12 +171,3 @@ def opened(result: Result) -> Iterator[str]:
         yield from (paint(f"      {path}", "dim") for path in each["files"])
     yield f"Would open this pull request into {result['base']} of {result['repository']}:"
     yield from ("", paint(result["title"], "bold"), "", result["body"])
-
-
-@renders("demo")
-def demo(result: Result) -> Iterator[str]:
-    yield ""
-    yield paint(
-        f"{result['done_count']} todos done in {count(result['turn_count'], 'turn')}. Look around:", "bold"
-    )
-    yield from (f"  {line}" for line in result["explore"])
