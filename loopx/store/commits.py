@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from loopx.git import fast_import
-from loopx.git.commits import Identity as Identity
-from loopx.git.commits import identity as identity
-from loopx.git.objects import blob_id as blob_id
+from loopx.git.commits import Identity
+from loopx.git.objects import blob_id
 from loopx.git.repo import DURABLE as DURABLE
 from loopx.git.repo import write_failure
 from loopx.model import layout
