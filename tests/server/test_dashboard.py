@@ -285,8 +285,9 @@ def test_a_conflict_is_settled(goal, page, tmp_path):
         expect(page.locator(".side")).to_contain_text([MARKUP, "Their title"])
         button(page.locator("[data-side=ours]"), "Keep this").click()
         expect_proof(page, goal)
-        expect(page.locator(".shared")).to_contain_text("origin · 1 to push")
+        expect(page.locator(".shared")).to_contain_text("origin · synced")
     assert goal.show(todo)["title"] == MARKUP
+    assert goal.tip in goal.git("ls-remote", "origin", "loopx/state")
 
 
 def test_a_double_click_decides_one_gate(goal, server, page):
