@@ -103,21 +103,12 @@ GROUPS: dict[str, dict[str, Noun]] = {
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}
 
 
-# Where these commands' parts are until they are in their own modules.
-UNMOVED = {
-    "run": ["commands.turn", "cli.text.turns"],
-    "turn": ["commands.turn", "cli.text.turns"],
-    "work": ["commands.work", "cli.text.turns"],
-}
-
-
 def _load(word: str) -> None:
     """Import the module of a noun, which declares its operations."""
     if word not in NOUNS:
         return
     module = NOUNS[word].module or f"commands.{word.replace('-', '_')}"
-    for name in UNMOVED.get(word, [module]):
-        import_module(f"loopx.{name}")
+    import_module(f"loopx.{module}")
 
 
 def find(*names: str) -> Operation[Any, Any, Any] | None:

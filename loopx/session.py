@@ -126,6 +126,12 @@ class Session:
             child.request = self.request
         return child
 
+    def as_driver(self, **changes: Any) -> Session:
+        """A child that acts for LoopX itself, even if an agent's host started this process."""
+        child = self.child(idempotency_key=None, if_revision=None, **changes)
+        child.host = None
+        return child
+
     def for_thread(self, **changes: Any) -> Session:
         """A child with a `Store` of its own, for another thread to use."""
         from loopx.store.store import Store
@@ -245,7 +251,7 @@ class Session:
 
         @cache
         def presence() -> Callable[[str, str, str], bool]:
-            from loopx.work.branch import Presence
+            from loopx.work.presence import Presence
 
             return Presence(self.repo)
 

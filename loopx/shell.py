@@ -1,5 +1,6 @@
 """Running a stored command: through `sh`, for a bounded time, with bounded output."""
 
+import re
 import threading
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -9,6 +10,11 @@ from loopx.process import Lines, Process, Tail
 
 TAIL_BYTES = 2_000
 LONGEST_SECRET = 20_000
+# The files that a shell line runs: a program by its path, or the script given to an interpreter.
+SCRIPTS = (
+    re.compile(r"(?P<lead>\b(sh|bash|python[\d.]*|node|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"),
+    re.compile(r"(?P<lead>^|[;&|]\s*)(?P<path>[\w.-]+/[\w./-]+)"),
+)
 
 
 class Ran(NamedTuple):

@@ -13,6 +13,7 @@ class TooLarge(Unavailable):
             f"{name} is over {LARGEST >> 20} MB, the most that a scan reads of one file.",
             "Leave it out of git, or add `skip GLOB` for it to .loopx-boundary.",
         )
+        self.name = name
 
 
 class Objects(Plumbing):

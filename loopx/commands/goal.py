@@ -10,7 +10,7 @@ from loopx.kernel import goals, ledger, lists
 from loopx.kernel.context import Context, require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, argument, given, option, reads, request, writes
-from loopx.model.goal import ExploreProfile, Goal, KindValidator, Orchestration
+from loopx.model.goal import ExploreProfile, Goal, KindValidator, Orchestration, PathValidator
 from loopx.model.record import ABOUT_THE_FILE
 from loopx.model.todo import STATUSES
 from loopx.model.values import (
@@ -26,6 +26,7 @@ from loopx.model.values import (
     Names,
     Text,
     clip,
+    conform,
     name,
 )
 from loopx.text import Result, block, count, fields, paint, renders, table
@@ -56,6 +57,8 @@ class GoalFields:
         "Files that the goal may change; !GLOB excludes.", default=(), flag="--write-scope"
     )
     guards: Lines = option("A rule that agents must keep to.", default=(), flag="--guard")
+    setup: Command | None = option("A command that prepares a clean folder, such as `npm ci`.", default=None)
+    base: Line | None = option("The branch that work starts from and follows.", default=None)
     next_probe: Command | None = option("A read-only command that observes the goal.", default=None)
     adapter_kind: Line | None = option("What kind of project this is.", default=None)
     adapter_status: Line | None = option("With `planned`, a read-only map needs an opt-in.", default=None)
@@ -174,6 +177,12 @@ class Configure(lists.ListEdits, GoalFields, GoalRef):
     kind_validators: Commands = option(
         "KIND=CMD: one more validator for a kind of work.", default=(), flag="--validate-kind"
     )
+    path_validators: Commands = option(
+        "GLOB=CMD: one more validator for work that changes such files.", default=(), flag="--validate-path"
+    )
+    validate_every_commit: bool | None = option(
+        "Land no commit that passed only with later ones.", default=None
+    )
     claim_stale_after: Duration | None = option("When an idle claim shows as stale.", default=None)
     orchestration: Orchestration | None = option("Whether agents may have children.", default=None)
     spawn_allowed: bool | None = option("Allow child agents.", default=None)
@@ -198,6 +207,9 @@ def configure(draft: Draft, request: Configure) -> Configured:
     if request.kind_validators:
         asked["kind_validators"] = tuple(map(_parse_kind_validator, request.kind_validators))
         draft.authored.update(validator["command"] for validator in asked["kind_validators"])
+    if request.path_validators:
+        asked["path_validators"] = tuple(map(_parse_path_validator, request.path_validators))
+        draft.authored.update(validator["command"] for validator in asked["path_validators"])
     resettable = set(Configure.__dataclass_fields__) - {"objective", *other_options}
     values = lists.edited(goal, asked, request, resettable)
     if not values:
@@ -206,6 +218,18 @@ def configure(draft: Draft, request: Configure) -> Configured:
     draft.say(f"Configure {goal.goal_id}: {', '.join(values)}", goal.goal_id)
     updated = draft.update(goal, **values)
     return {**goal_result(updated), **lists.dropped(goal, updated, asked, request)}
+
+
+def _parse_path_validator(text: str) -> PathValidator:
+    glob, _, command = (part.strip() for part in text.partition("="))
+    hint = "For example 'web/**=npm test'."
+    if not glob or not command or glob.startswith("!"):
+        raise UsageError("invalid_value", "--validate-path: write GLOB=CMD.", hint)
+    try:
+        (glob,) = conform(Globs, [glob])
+    except ValueError as error:
+        raise UsageError("invalid_value", f"--validate-path: {error}.", hint) from None
+    return {"glob": glob, "command": command}
 
 
 def _parse_kind_validator(text: str) -> KindValidator:

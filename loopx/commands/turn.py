@@ -1,35 +1,40 @@
-"""`turn plan`, `detail`, `verify`, `run-once` and `log`, and `run`."""
+"""`loopx turn`: plan, run, verify or read one turn."""
 
 import json
 import os
-import signal
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from glob import escape
 from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
-from loopx.errors import LoopxError, Refused, UsageError
+from loopx.errors import Refused
 from loopx.git import read_text
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import argument, option, request, runs
-from loopx.model.goal import Goal
 from loopx.model.run import FAILURES
 from loopx.model.values import WORD, FilePath, Line, Ref
 from loopx.session import Session
+from loopx.text import Result, block, count, paint, renders
 from loopx.turns import briefing, envelope, journal
-from loopx.turns.options import Once, Planning, Running
-from loopx.turns.plan import plan
+from loopx.turns.options import Once, Planning
+from loopx.turns.starting import Interrupted, interruptible, runnable_goal
+from loopx.work import feedback
 
 LARGEST_FILE = 1 << 20
 Part = Annotated[Literal["goal", "task", "boundary", "gate_answers", "recent_runs", "agent_context"], WORD]
 
 
-class Interrupted(LoopxError):
-    exit_code = 130
+COLOURS = {
+    **dict.fromkeys(("ready_for_host", "validated_completion", "validated_progress"), "green"),
+    **dict.fromkeys((*FAILURES, "contract_error"), "red"),
+}
+
+
+def _coloured(word: str) -> str:
+    """A route or a result kind."""
+    return paint(word, COLOURS.get(word, "yellow"))
 
 
 class Planned(TypedDict):
@@ -43,12 +48,15 @@ class Planned(TypedDict):
 @runs("turn plan", "read")
 def plan_turn(session: Session, request: Planning) -> Planned:
     """Show the route that an agent's next turn would take, with its signed envelope."""
-    session.host = None  # it is the driver's view, even for a host that asks in the middle of its turn
-    context = session.context()
-    if len(agents := context.goal().agents) == 1:
-        context = session.child(agent_id=session.call.agent_id or agents[0]).context()
+    from loopx.turns import once
+    from loopx.work.goal_code import GoalCode
+
+    goal = session.context().goal()
+    if session.call.agent_id is None and len(goal.agents) == 1:
+        session = session.child(agent_id=goal.agents[0])
+    context = session.as_driver().context()
     draft = Draft(context, "preview")
-    found = plan(draft, session.repo, request)
+    found = once.next_turn(draft, GoalCode(session.repo, goal.goal_id), request)
     return {
         "revision": context.state.revision,
         "route": found.route,
@@ -56,6 +64,18 @@ def plan_turn(session: Session, request: Planning) -> Planned:
         "reason": found.reason,
         "turn_envelope": briefing.sealed(draft, found, context.state.revision)[0],
     }
+
+
+@renders("turn plan")
+def render_plan(result: Result) -> Iterator[str]:
+    sealed = result["turn_envelope"]
+    yield f"{_coloured(result['route'])}: {result['reason']}"
+    todo = sealed["action"]["selected_todo"]
+    if todo:
+        yield f"  {paint(todo['todo_id'], 'cyan')}  {todo['title']}"
+    if sealed["cap_usd"]:
+        yield f"The turn would reserve up to ${sealed['cap_usd']:,.2f}."
+    yield paint("--format json shows the signed envelope.", "dim")
 
 
 @request
@@ -84,6 +104,11 @@ def detail(session: Session, request: Detail) -> Resolved:
         "content_hash": hashed,
         "content": content,
     }
+
+
+@renders("turn detail")
+def render_detail(result: Result) -> Iterator[str]:
+    yield json.dumps(result["content"], ensure_ascii=False, indent=2)
 
 
 @request
@@ -138,32 +163,84 @@ def _object(data: bytes) -> dict[str, Any]:
     return given
 
 
+@renders("turn verify")
+def render_verified(result: Result) -> Iterator[str]:
+    yield f"The envelope is intact. Its route is {result['route']}."
+
+
 @runs("turn run-once", "write", one_winner=True)
 def run_once(session: Session, request: Once) -> dict[str, Any]:
     """Take one turn: lease a todo, run the host, validate, land the work, write back and spend."""
-    from loopx.turns.driver import Driver, untaken
+    from loopx.turns import once
+    from loopx.turns.driver import untaken
+    from loopx.work.goal_code import GoalCode
 
-    goal = _runnable(session)
-    agent = session.call.agent_id or (goal.agents[0] if len(goal.agents) == 1 else session.context().agent())
-    session = session.child(agent_id=agent)
-    driver = Driver(session, goal.goal_id, agent, request)
-    request.require_sense(hostless=not request.has_host and driver.preview().action == "sign_off")
+    goal = runnable_goal(session)
+    if session.call.agent_id is None and len(goal.agents) == 1:
+        session = session.child(agent_id=goal.agents[0])
+    agent = session.context().agent()
+    code = GoalCode(session.repo, goal.goal_id, request.setup, request.share_work)
+    warnings: list[str] = []
+    code.notify = warnings.append
+    only_lands = not request.has_host and once.unsettled(session.context(), code, agent) is not None
+    request.require_sense(hostless=only_lands)
     if session.call.dry_run:
-        found = driver.preview()
-        return {"changed": False, **untaken(found, agent), "dry_run": True, "would_change": found.runs}
-    with _interruptible():
-        result = driver.take_turn()
+        chosen = once.next_turn(Draft(session.as_driver().context(), "preview"), code, request)
+        return {"changed": False, **untaken(chosen, agent), "dry_run": True, "would_change": chosen.runs}
+    with interruptible():
+        result = once.take_turn(session, code, agent, request)
     result.pop("ok", None)
-    if driver.interrupted:
+    if warnings:
+        result["warnings"] = [*result.get("warnings", ()), *warnings]
+    _raise_failure(result)
+    return result
+
+
+def _raise_failure(result: dict[str, Any]) -> None:
+    if result["excuse"] == "interrupted" and not result["replayed"]:
         raise Interrupted("interrupted", result["reason"], "Its work is kept for the next turn.", **result)
     if result["result_kind"] in FAILURES:
         hint = f"See what the host printed: loopx turn log {result['turn_id']}"
         raise Refused(result["result_kind"], result["reason"], hint, **result)
-    if result["route"] == "contract_error" or result["state"] == "unready":
-        step = "Do that, then run again." if result["state"] == "unready" else "Run `loopx check`."
-        hint = f"Nothing was spent. {step}"
-        raise Refused(result["route"], f"No turn was taken: {result['reason']}.", hint, **result)
-    return result
+    message = f"No turn was taken: {result['reason']}."
+    if result["state"] == "unready":
+        raise Refused(result["route"], message, "Nothing was spent. Do that, then run again.", **result)
+    if result["route"] == "contract_error":
+        raise Refused(result["route"], message, "Nothing was spent. Run `loopx check`.", **result)
+
+
+@renders("turn run-once", on_failure=True)
+def render_turn(result: Result) -> Iterator[str]:
+    if result.get("unfinished") or "result_kind" not in result:
+        return
+    if result["result_kind"] is None:
+        if result.get("would_change"):
+            yield f"Next ({_coloured(result['route'])}): {result['reason']}"
+        elif result["ok"]:
+            yield f"No turn ({_coloured(result['route'])}): {result['reason']}"
+        return
+    about = "planning"
+    if result["todo"]:
+        about = f"{paint(result['todo']['todo_id'], 'cyan')}  {result['todo']['title']}"
+    yield f"{_coloured(result['result_kind'])}  {about}"
+    if result["summary"]:
+        yield from block(result["summary"])
+    if result["ok"] and result["reason"]:  # a failure's reason is its error message
+        yield from block(result["reason"])
+    if result.get("detail"):
+        yield from block(result["detail"])
+    if result["commit"]:
+        yield f"Landed {paint(result['commit'][:10], 'yellow')} on loopx-work/{result['goal_id']}."
+    if result["flagged"]:
+        yield f"{paint('Review:', 'yellow')} it edited tests or build files: {', '.join(result['flagged'])}"
+    if result["gate_id"]:
+        yield f"A question waits for you as {result['gate_id']}: loopx gate list"
+    spent = f"{count(result['slots'], 'slot')}, ${result['cost_usd']:,.2f}"
+    if not result["cost_known"]:
+        spent += " (not reported, so the cap)"
+    if result["tokens"]:
+        spent += f", {count(result['tokens'], 'token')}"
+    yield paint(f"{result['turn_id']} spent {spent}.", "dim")
 
 
 @request
@@ -192,55 +269,13 @@ def log(session: Session, request: Shown) -> Logged:
     turn = os.path.basename(found[0]).removesuffix(".log")
     output = os.fsencode(read_text(found[0]) or "").decode(errors="replace")
     shown = output if request.full else output[-8_000:]
-    kept = journal.load(journal.path(repo, turn, "json"))
-    return {"turn_id": turn, "output": shown, "cut": shown != output, "detail": kept.detail if kept else None}
+    return {"turn_id": turn, "output": shown, "cut": shown != output, "detail": feedback.load(repo, turn)}
 
 
-@runs("run")
-def run(session: Session, request: Running) -> dict[str, Any]:
-    """Take turns in a loop, agents in parallel, until a limit is reached.
-
-    It needs one: --max-turns, --until, --max-usd, --until-idle, or the goal's --quota-usd.
-    """
-    from loopx.turns import heartbeat
-
-    goal = _runnable(session)
-    if request.stop:
-        return {"goal_id": goal.goal_id, "stopping": heartbeat.ask_to_stop(session.repo, goal)}
-    beat = heartbeat.Heartbeat(session, request, on_event=lambda event: session.say(heartbeat.line(event)))
-    if request.check:
-        return {"goal_id": goal.goal_id, "ready": True, **beat.check()}
-    with _interruptible():
-        summary = beat.run()
-    if summary["stopped_by"] == "interrupted":
-        raise Interrupted("interrupted", "The run was interrupted.", "Run it again to go on.", **summary)
-    if summary["stopped_by"] == "failing":
-        raise Refused("run_failing", beat.trouble, "Fix that, then run again.", **summary)
-    return dict(summary)
-
-
-def _runnable(session: Session) -> Goal:
-    if session.confined:
-        raise Refused("confined", "Turns do not run through this door.", "Run the command from a shell.")
-    goal = session.context().goal()
-    if not goal.agents:
-        raise UsageError(
-            "agent_required", f"Goal {goal.goal_id} has no agent.", "Add one: loopx agent add NAME"
-        )
-    return goal
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """`kill`, and a closed terminal unless under nohup, end a turn as cleanly as Ctrl-C does."""
-    main = threading.current_thread() is threading.main_thread()
-    plain = [
-        each for each in (signal.SIGTERM, signal.SIGHUP) if main and signal.getsignal(each) == signal.SIG_DFL
-    ]
-    for each in plain:
-        signal.signal(each, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for each in plain:
-            signal.signal(each, signal.SIG_DFL)
+@renders("turn log")
+def render_log(result: Result) -> Iterator[str]:
+    yield paint(result["turn_id"] + (", the end; --full shows more" if result["cut"] else ""), "dim")
+    yield result["output"]
+    if result["detail"]:
+        yield paint("What the next turn is told:", "dim")
+        yield result["detail"]

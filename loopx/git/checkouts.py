@@ -331,3 +331,8 @@ def is_within(path: str, roots: set[str]) -> bool:
 
 def is_bytecode(path: str) -> bool:
     return BYTECODE in path.split("/")
+
+
+def has_changes(repo: Repo) -> bool:
+    """Whether the user's checkout has uncommitted changes or untracked files."""
+    return bool(repo.run("--no-optional-locks", "status", "--porcelain", check=False).stdout)

@@ -23,7 +23,7 @@ class Identity(NamedTuple):
     sign: bool
 
 
-_NOBODY = Identity("loopx", "loopx <loopx>", "loopx <loopx>", sign=False)
+NOBODY = Identity("loopx", "loopx <loopx>", "loopx <loopx>", sign=False)
 
 
 def identity(repo: Repo) -> Identity:
@@ -73,7 +73,7 @@ def create(repo: Repo, tree: str, message: str, parents: Sequence[str], who: Ide
 
 
 def trial(
-    repo: Repo, tree: str, parents: Sequence[str], message: str = "Trial\n", who: Identity = _NOBODY
+    repo: Repo, tree: str, parents: Sequence[str], message: str = "Trial\n", who: Identity = NOBODY
 ) -> str:
     """Write a commit cheaply, to merge or check out. It is never signed, and a power cut can lose it."""
     return _write(repo, tree, message, parents, who)

@@ -147,3 +147,9 @@ def _merge_file(repo: Repo, path: str, base: Entry, ours: Entry, theirs: Entry) 
 @lru_cache(maxsize=8)
 def _has_merge_settings(repo: Repo) -> bool:
     return "GIT_ATTR_SOURCE" in os.environ or bool(config.matching(repo, _MERGE_SETTINGS))
+
+
+def files_with_markers(repo: Repo, old: str, new: str) -> list[str]:
+    """The files in which `new` adds or removes conflict markers of the kind that `merge` leaves."""
+    search = "-G^(<{7}|>{7}) [0-9a-f]{40}"
+    return repo.git("diff-tree", "-r", "--name-only", search, old, new).splitlines()

@@ -38,7 +38,7 @@ class Completion(NamedTuple):
     children_hold: Hold | None = None
 
 
-def require_completable(context: Context, todo: Todo) -> tuple[str, ...]:
+def require_completable(context: Context, todo: Todo, after_turn: bool = False) -> tuple[str, ...]:
     """Refuse unless the actor may complete the todo. Return the validators that must pass first.
 
     A pause or an exhausted quota is no obstacle: they stop new work, and this work is finished.
@@ -55,11 +55,19 @@ def require_completable(context: Context, todo: Todo) -> tuple[str, ...]:
         _require_agent_may_complete(context, goal, todo)
 
     # A turn's work is paid for, so it is recorded, and the todo then waits for its children.
-    in_turn = lease is not None and lease.turn_key is not None and ownership.is_ours(context, lease)
     hold = _children_hold(context, todo)
-    if hold and not in_turn:
+    if hold and not after_turn:
         raise Refused("children", f"Cannot complete {todo.todo_id}: {hold.reason}.", HINTS["children"])
     return ownership.validators(goal, todo)
+
+
+def require_ownership(context: Context, todo: Todo) -> None:
+    """Refuse a turn's work if its todo was closed, released or taken by another meanwhile."""
+    ownership.require_not_closed(todo)
+    ownership.require_owner(context, todo)
+    if todo.claimed_by != context.actor.agent_id:
+        message = f"{context.actor.name} has no claim on {todo.todo_id}."
+        raise Refused("not_claimed", message, f"Claim it first: loopx todo claim {todo.todo_id}")
 
 
 def _require_agent_may_complete(context: Context, goal: Goal, todo: Todo) -> None:
@@ -75,8 +83,8 @@ def _require_agent_may_complete(context: Context, goal: Goal, todo: Todo) -> Non
     if goal_hold and goal_hold.code == "blocked_health":
         raise goal_hold.error(todo)
     hold = eligibility.gate_hold(todo, agent) or eligibility.work_hold(todo, agent)
-    # The first two only keep work from starting. Children are checked for every actor, by the caller.
-    if hold and hold.code not in ("monitor", "lease_overlap", "children"):
+    # The first three only keep work from starting. Children are checked for every actor, by the caller.
+    if hold and hold.code not in ("monitor", "lease_overlap", "submitted", "children"):
         raise hold.error(todo)
 
 
@@ -87,13 +95,19 @@ def _children_hold(context: Context, todo: Todo) -> Hold | None:
 
 
 def complete(
-    draft: Draft, todo: Todo, report: Report, passed: Collection[str], commit: str | None = None
+    draft: Draft,
+    todo: Todo,
+    report: Report,
+    passed: Collection[str],
+    commit: str | None = None,
+    *,
+    after_turn: bool = False,
 ) -> Completion:
     """Mark a todo done. Repeating a completion changes nothing.
 
     `passed` are the validators that the caller just saw exit 0, and `commit` holds the work.
     """
-    required = require_completable(draft, todo)
+    required = require_completable(draft, todo, after_turn)
     if todo.status == "done":
         draft.say(f"Complete {todo.todo_id}: {todo.title}", todo.goal_id)
         return Completion(todo, _earlier_successor(draft, todo, report))

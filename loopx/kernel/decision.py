@@ -116,7 +116,7 @@ def decision(facts: Eligibility, agent: str | None) -> Decision:
         "should_run": verdict.should_run,
         "state": verdict.state,
         "effective_action": verdict.action,
-        "reason": _reason(facts, agent, verdict),
+        "reason": verdict.reason,
         "selected_todo": selected,
         "normal_delivery_allowed": selected is not None,
         "agent_identity": {"agent_id": agent},
@@ -163,19 +163,6 @@ def _shorten_questions(result: Decision) -> None:
                 answer["question"] = clip(answer["question"], length)
         if len(compact(result).encode()) <= MOST_BYTES:
             return
-
-
-def _reason(facts: Eligibility, agent: str | None, verdict: Verdict) -> str:
-    """The verdict's reason, or a fuller one for an agent that its own lease in another clone holds up."""
-    hold = verdict.hold
-    if agent and hold and hold.code == "claimed" and hold.ref == agent:
-        for todo in facts.lane(agent):
-            if facts.work_hold(todo, agent) == hold and not facts.leases[todo.todo_id].turn_key:
-                return (
-                    f"the work on {todo.todo_id} waits in another clone, where {agent} took it; go on there, "
-                    f"or an operator gives it up with `loopx todo release {todo.todo_id}`"
-                )
-    return verdict.reason
 
 
 def gate_answers(facts: Eligibility, agent: str | None, verdict: Verdict) -> list[GateAnswer]:
@@ -235,23 +222,15 @@ def turns_on(context: Context, todo: Todo) -> Iterator[tuple[Run, Turn]]:
         yield from ((run, run.turn) for run in recent if run.turn and run.todo_id == todo.todo_id)
 
 
-def signed_off(todo: Todo, turn: Turn) -> bool:
-    approved = {ruling["gate_id"] for ruling in todo.rulings if ruling["decision"] == "approved"}
-    return bool(turn.get("sign_off")) and turn.get("gate_id") in approved
-
-
 def left_unlanded(context: Context, todo: Todo) -> Turn | None:
     """The turn that has ended and kept work on the todo, for as long as its agent has the claim."""
     lease = ownership.lease_on(context, todo)
-    ended = (
-        lease and lease.owner == todo.claimed_by and (lease.released if lease.turn_key else lease.isolated)
-    )
-    _, last = next(turns_on(context, todo), (None, None)) if ended else (None, None)
-    return last if last and last.get("kept") else None
-
-
-def landing_step(todo: Todo, turn: Turn | None) -> str:
-    return "turn run-once" if turn and signed_off(todo, turn) else "turn run-once --host HOST"
+    if lease is None or not lease.released or not todo.claimed_by:
+        return None
+    _, last = next(turns_on(context, todo), (None, None))
+    if last and last.get("kept") and lease.owner == todo.claimed_by:
+        return last
+    return None
 
 
 def _interaction(facts: Eligibility, agent: str | None, verdict: Verdict) -> Interaction:
@@ -267,7 +246,7 @@ def _interaction(facts: Eligibility, agent: str | None, verdict: Verdict) -> Int
         kept_turn = left_unlanded(facts.context, verdict.selected)
         if kept_turn:
             instruction = "An earlier turn's work is kept, and only a turn lands it."
-            commands = [landing_step(verdict.selected, kept_turn)]
+            commands = ["turn run-once --host HOST"]
             spend_after_validation = False
 
     options = f"--agent-id {agent or 'AGENT'}"

@@ -20,7 +20,7 @@ from loopx.model.values import clip
 
 ASSUMED_CAPABILITIES = ("shell", "filesystem", "filesystem_read", "filesystem_write")
 # An unreadable file in one of these could be holding any work.
-GUARDING_FOLDERS = (layout.GATES, layout.LEASES, layout.SPEND)
+GUARDING_FOLDERS = (layout.GATES, layout.LEASES, layout.RESERVATIONS, layout.SUBMISSIONS, layout.SPEND)
 # The next step for each kind of hold.
 HINTS = {
     "paused": "An operator can run `loopx goal resume`, or raise --quota-compute.",
@@ -29,6 +29,7 @@ HINTS = {
     "children": "Finish, cancel or defer them first. `loopx todo list --parent ID` lists them.",
     "throttled": "Wait for the window to move on, or ask an operator for more quota.",
     "capability": "Add --available-capability if you have it.",
+    "submitted": "See `loopx work list`.",
     "conflict": "See `loopx conflict list`.",
 }
 
@@ -63,6 +64,7 @@ class Eligibility:
         self.folder_stats = self.state.folder_stats(goal.goal_id)
         self.gates = self.state.gates(goal.goal_id)
         self.leases = self.state.leases(goal.goal_id)
+        self.submissions = self.state.submissions(goal.goal_id)
         self._loaded_statuses: dict[str, str] = {}
 
         # Where several gates hold the same thing, the oldest is the one reported.
@@ -94,7 +96,21 @@ class Eligibility:
                 return hold
         else:
             agent = todo.claimed_by
-        return self._todo_hold(todo) or self._family_hold(todo, agent) or self._agent_hold(todo, agent)
+        hold = self._todo_hold(todo) or self._family_hold(todo, agent) or self._agent_hold(todo, agent)
+        if hold is None and todo.todo_id in self.submissions:
+            return self._submission_hold(todo)
+        return hold
+
+    def _submission_hold(self, todo: Todo) -> Hold | None:
+        submission = self.submissions[todo.todo_id]
+        if not has_waiting_work(self.context, todo):
+            return None
+        if submission.status == "held":
+            return Hold("submitted", _with_detail("its work is held", submission.reason), todo.todo_id)
+        where = "the landing queue"
+        if submission.clone != self.context.actor.clone:
+            where += " of another clone"
+        return Hold("submitted", f"its work is in {where}", todo.todo_id)
 
     def select(self, agent: str | None) -> Todo | None:
         """The first todo in the agent's lane with no `work_hold`."""
@@ -419,9 +435,17 @@ class Eligibility:
         return is_stale(self.context, self.goal, todo, self.leases.get(todo.todo_id))
 
 
+def has_waiting_work(context: Context, todo: Todo) -> bool:
+    """Whether the todo's claimer has submitted work that may still land."""
+    submission = context.state.submissions(todo.goal_id).get(todo.todo_id)
+    if submission is None or not submission.waiting or submission.agent_id != todo.claimed_by:
+        return False
+    return submission.clone == context.actor.clone or context.lease_time < submission.expires_at
+
+
 def is_stale(context: Context, goal: Goal, todo: Todo, lease: Lease | None) -> bool:
     """Whether the todo's claimer seems gone: its lease expired, it was removed, or it has long been idle."""
-    if not todo.claimed_by or todo.closed:
+    if not todo.claimed_by or todo.closed or has_waiting_work(context, todo):
         return False
     if lease and not lease.released and lease.owner == todo.claimed_by:
         return not lease.live(context.lease_time)

@@ -87,6 +87,14 @@ def _add(draft: Draft, goal: Goal, gate_id: str, **values: Any) -> Gate:
     return draft.add(gate)
 
 
+def withdraw(draft: Draft, goal_id: str, gate_id: str) -> None:
+    """Take back a question that LoopX itself asked, and that no longer needs an answer."""
+    gate = draft.state.gate(goal_id, gate_id)
+    if gate and gate.status == "open":
+        draft.update(gate, status="withdrawn", decided_at=draft.time)
+        draft.say(f"Withdraw {gate_id}: {gate.question}", goal_id)
+
+
 def reopen(draft: Draft, gate: Gate) -> Gate:
     """Take back a gate's decision, if it has one."""
     draft.require_operator("reopen a gate")

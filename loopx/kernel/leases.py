@@ -28,11 +28,10 @@ def acquire(
     capabilities: Collection[str] = (),
     *,
     isolated: bool = False,
-    **reservation: Any,
 ) -> Leased:
     """Claim a todo for the acting agent, and lock its files for `ttl`.
 
-    A turn also passes the quota that it reserves, and whether it has a worktree to itself.
+    `isolated` work is in a clone of its own and is merged afterwards, so it locks no file.
     """
     # Taking the claim ends an expired lease, and that step must not use up a version.
     version = 1
@@ -42,8 +41,8 @@ def acquire(
     todo = claims.take(draft, todo, capabilities)
 
     locked = _files_to_lock(draft, todo, write_scopes)
-    if isolated and not scopes.included((*todo.write_scopes, *write_scopes)):
-        locked = ()  # work in a worktree of its own locks only the files that it names
+    if isolated:
+        locked = ()
     values: dict[str, Any] = {
         "owner": draft.agent(),
         "clone": draft.actor.clone,
@@ -53,10 +52,6 @@ def acquire(
         "write_scopes": locked,
         "isolated": isolated,
         "released": False,
-        "reserved_slots": 0,
-        "reserved_usd": 0.0,
-        "turn_key": None,
-        **reservation,
     }
     stored = ownership.lease_on(draft, todo)
     if stored:

@@ -67,18 +67,22 @@ def in_window(state: State, goal: Goal, now: datetime) -> list[Entry]:
 
 
 def usage(state: State, goal: Goal, now: datetime) -> Usage:
-    """Sum the current window. Reserved slots and money come from the leases of running turns."""
+    """Sum the current window. Running turns reserve slots and money, and work that waits to land keeps its slot."""
     entries = in_window(state, goal, now)
     time = times.stamp(now)
-    leases = [lease for lease in state.leases(goal.goal_id).values() if lease.live(time)]
+    reservations = [reservation for reservation in state.reservations(goal.goal_id) if reservation.live(time)]
+    submissions = state.submissions(goal.goal_id).values()
+    waiting = [
+        submission for submission in submissions if submission.waiting and time < submission.expires_at
+    ]
     return {
         "allowed_slots": goal.allowed_slots,
         "spent_slots": sum(entry.slots for entry in entries),
-        "reserved_slots": sum(lease.reserved_slots for lease in leases),
+        "reserved_slots": sum(reservation.slots for reservation in reservations) + len(waiting),
         "window": goal.quota_window,
         "allowed_usd": goal.quota_usd,
         "spent_usd": round(sum((entry.cost_usd for entry in entries), 0.0), 6),
-        "reserved_usd": round(sum((lease.reserved_usd for lease in leases), 0.0), 6),
+        "reserved_usd": round(sum((reservation.usd for reservation in reservations), 0.0), 6),
         "spent_tokens": sum(entry.tokens for entry in entries),
     }
 

@@ -149,7 +149,7 @@ def _end_leases(sides: Sides, goal_id: str, todo_ids: list[str]) -> Iterator[Rep
         if todo.closed:
             yield Repair(lease.path, None)
         elif not lease.released and (todo.status != "open" or todo.claimed_by != lease.owner):
-            ended = {"released": True, "version": lease.version + 1, "reserved_slots": 0, "reserved_usd": 0.0}
+            ended = {"released": True, "version": lease.version + 1}
             yield Repair(lease.path, ended)
 
 

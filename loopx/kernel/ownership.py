@@ -1,13 +1,17 @@
 """Who may change a todo, and the small changes that keep its claim and its lease in step."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 from loopx.errors import ConflictError, Refused
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
-from loopx.model import layout
+from loopx.model import layout, scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Lease, Note, Todo
+
+if TYPE_CHECKING:
+    from loopx.model.reservation import Reservation
 
 
 def lease_on(context: Context, todo: Todo) -> Lease | None:
@@ -85,21 +89,29 @@ def add_note(draft: Draft, todo: Todo, text: str) -> Todo:
     return draft.update(todo, notes=(*todo.notes, note))
 
 
-def turn_refusal(context: Context, lease: Lease) -> Refused | None:
-    """Return an error if the actor is the host of the turn that has this lease.
+def is_own_turn(context: Context, reservation: "Reservation") -> bool:
+    """Whether the acting agent made the reservation in this clone."""
+    return reservation.agent_id == context.actor.agent_id and reservation.clone == context.actor.clone
+
+
+def turn_refusal(context: Context, goal_id: str, todo_id: str | None = None) -> Refused | None:
+    """Return an error if the actor is the host of a running turn, or of one on this todo if one is given.
 
     Ending the lease, closing the todo and spending the slot are left to the turn's driver.
     """
-    in_host = context.actor.host == "LOOPX_TURN"
-    if in_host and lease.turn_key and not lease.released and is_ours(context, lease):
-        message = f"The turn driver validates, records and spends this turn on {lease.todo_id}."
-        return Refused("turn_in_progress", message, "End the turn with your JSON result.")
+    if context.actor.host != "LOOPX_TURN":
+        return None
+    for reservation in context.state.reservations(goal_id):
+        if is_own_turn(context, reservation) and todo_id in (None, reservation.todo_id):
+            about = reservation.todo_id or "planning"
+            message = f"The turn driver validates, records and spends this turn on {about}."
+            return Refused("turn_in_progress", message, "End the turn with your JSON result.")
     return None
 
 
 def require_outside_turn(context: Context, lease: Lease) -> None:
-    """Raise the `turn_refusal`, if there is one."""
-    refusal = turn_refusal(context, lease)
+    """Raise the `turn_refusal` for the lease's todo, if there is one."""
+    refusal = turn_refusal(context, lease.goal_id, lease.todo_id)
     if refusal:
         raise refusal
 
@@ -109,7 +121,7 @@ def end_lease(draft: Draft, lease: Lease) -> Lease:
     if lease.released:
         return lease
     require_outside_turn(draft, lease)
-    return draft.update(lease, released=True, version=lease.version + 1, reserved_slots=0, reserved_usd=0.0)
+    return draft.update(lease, released=True, version=lease.version + 1)
 
 
 def end_lease_on(draft: Draft, todo: Todo) -> None:
@@ -129,13 +141,19 @@ def close(draft: Draft, todo: Todo, status: str, **values: Any) -> Todo:
     return draft.update(todo, status=status, closed_at=draft.tick(), awaiting_validation=False, **values)
 
 
-def validators(goal: Goal, todo: Todo) -> tuple[str, ...]:
-    """The commands that must exit 0 before the todo is done: the goal's, its kind's, then its own."""
+def validators(goal: Goal, todo: Todo, changed_paths: Collection[str] = ()) -> tuple[str, ...]:
+    """The commands that must exit 0 before the todo is done.
+
+    They are the goal's, those for its kind and for the files that its work changes, and then its own.
+    """
     if todo.role == "user":
         return todo.validators
     commands = list(goal.validators)
     for validator in goal.kind_validators:
         if validator["action_kind"] == todo.action_kind:
             commands.append(validator["command"])
+    for check in goal.path_validators:
+        if any(scopes.contains([check["glob"]], path) for path in changed_paths):
+            commands.append(check["command"])
     commands.extend(todo.validators)
     return tuple(dict.fromkeys(commands))

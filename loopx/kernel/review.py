@@ -14,7 +14,13 @@ from loopx.model.todo import Lease, Todo
 
 OPERATOR_TOPICS = ("status", "project")  # the operator's, whatever the policy says
 TOPIC_NAMES = {"policy": "the review policy", "project": "the project's settings"}
-UNPROPOSABLE_KINDS = {"Run": "run", "Spend": "spend", "Lease": "lease"}
+UNPROPOSABLE_KINDS = {
+    "Run": "run",
+    "Spend": "spend",
+    "Lease": "lease",
+    "Reservation": "reservation",
+    "Submission": "submission",
+}
 
 
 def topics(change: Change) -> set[str]:
@@ -27,7 +33,11 @@ def topics(change: Change) -> set[str]:
         if kind is Goal:
             return {"status"}
         return {"project"}
-    return {change.after.review_topic(name) for name in change.fields()}
+    touched = set()
+    for name, (old, _) in change.fields().items():
+        if old is not None or not change.after.policy(name).filled_in:
+            touched.add(change.after.review_topic(name))
+    return touched
 
 
 def needed(base: State, changes: Iterable[Change]) -> list[str]:

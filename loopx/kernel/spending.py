@@ -53,12 +53,11 @@ def _subject(slots: int, cost_usd: float) -> str:
 
 def _refusal_of_slots(draft: Draft, goal: Goal, slots: int) -> Refused | None:
     """Why the actor may not spend this many slots, or None if it may."""
-    for lease in draft.state.leases(goal.goal_id).values():
-        refusal = ownership.turn_refusal(draft, lease)
-        if refusal:
-            return refusal
+    refusal = ownership.turn_refusal(draft, goal.goal_id)
+    if refusal:
+        return refusal
     for path, _, _ in draft.state.folder_stats(goal.goal_id)["unreadable"]:
-        if layout.section_of(path) in (layout.LEASES, layout.SPEND):
+        if layout.section_of(path) in (layout.RESERVATIONS, layout.SUBMISSIONS, layout.SPEND):
             message = f"{path} is unreadable, so what is left of the quota is unknown."
             return Refused("blocked_health", message, HINTS["blocked_health"])
     used = ledger.usage(draft.state, goal, draft.now)

@@ -18,6 +18,8 @@ from loopx.model.todo import CLOSED, Lease, Todo
 
 if TYPE_CHECKING:
     from loopx.model.conflict import Conflict
+    from loopx.model.reservation import Reservation
+    from loopx.model.submission import Submission
 
 T = TypeVar("T", bound=Record)
 
@@ -215,6 +217,32 @@ class State:
     def leases(self, goal_id: str) -> dict[str, Lease]:
         """The goal's leases by todo id, expired and released ones included."""
         return {lease.todo_id: lease for lease in walk(self.tree, layout.leases_folder(goal_id), Lease)}
+
+    def reservations(self, goal_id: str) -> list["Reservation"]:
+        """Those of the goal's running turns, expired ones included."""
+        folder = layout.reservations_folder(goal_id)
+        if not self.tree.records(folder):
+            return []
+        from loopx.model.reservation import Reservation  # most reads meet none
+
+        return list(walk(self.tree, folder, Reservation))
+
+    def submissions(self, goal_id: str) -> dict[str, "Submission"]:
+        """The submissions that wait or were returned, by todo id."""
+        folder = layout.submissions_folder(goal_id)
+        if not self.tree.records(folder):
+            return {}
+        from loopx.model.submission import Submission  # most reads meet none
+
+        return {found.todo_id: found for found in walk(self.tree, folder, Submission) if not found.closed}
+
+    def submission(self, goal_id: str, todo_id: str) -> "Submission | None":
+        """A todo's latest submission, whatever its status."""
+        from loopx.model.submission import Submission
+
+        path = layout.submission_path(goal_id, todo_id, closed=False)
+        archived_path = layout.submission_path(goal_id, todo_id, closed=True)
+        return self.get(path, Submission) or self.get(archived_path, Submission)
 
     def runs(self, goal_id: str) -> Iterator[Run]:
         """The goal's runs, newest first. Each day is loaded only when the caller reaches it."""

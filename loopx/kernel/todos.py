@@ -69,6 +69,9 @@ class TodoFields:
     resume_when: Condition | None = option("Hold it until todo_done:ID, resume_at:TIME, ...", default=None)
     cadence: Duration | None = option("Make it a monitor that is due this often.", default=None)
     probe: Command | None = option("A monitor's read-only command, for `loopx run`.", default=None)
+    repairs_base: bool | None = option(
+        "It may run while the goal's validators fail without it.", default=None
+    )
 
 
 class Edited(NamedTuple):

@@ -26,7 +26,7 @@ class Gate(Record):
     goal_id: Name
     gate_id: Name
     question: Text
-    status: Annotated[Literal["open", "approved", "rejected"], WORD] = field(
+    status: Annotated[Literal["open", "approved", "rejected", "withdrawn"], WORD] = field(
         default="open", always_written=True
     )
     name: Name | None = None

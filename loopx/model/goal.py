@@ -56,6 +56,13 @@ class KindValidator(TypedDict):
     command: Command
 
 
+class PathValidator(TypedDict):
+    """A further check for work that changes a file which the glob matches."""
+
+    glob: Line
+    command: Command
+
+
 @record
 class Goal(Record):
     """`goal.yaml`. The fields are flat, so that two clones' edits merge one field at a time."""
@@ -73,6 +80,13 @@ class Goal(Record):
     kind_validators: Annotated[tuple[KindValidator, ...], MANY] = field(
         default=(), topic="validators", command=True, guard=True
     )
+    path_validators: Annotated[tuple[PathValidator, ...], MANY] = field(
+        default=(), topic="validators", command=True, guard=True
+    )
+    validate_every_commit: Switch = field(default=False, topic="validators")
+    setup: Command | None = field(default=None, topic="validators", command=True)
+    # The branch that work starts from and follows. The first turn stores it, if nobody has.
+    base: Line | None = field(default=None, merge="theirs", topic="objective", filled_in=True)
     authority: Annotated[tuple[AuthoritySource, ...], MANY] = field(
         default=(), item_key="source_id", topic="objective"
     )
@@ -101,9 +115,10 @@ class Goal(Record):
         return layout.goal_path(self.goal_id)
 
     def commands(self) -> tuple[str, ...]:
-        commands = [*self.validators, *(validator["command"] for validator in self.kind_validators)]
-        if self.next_probe:
-            commands.append(self.next_probe)
+        commands = list(self.validators)
+        commands += [validator["command"] for validator in self.kind_validators]
+        commands += [validator["command"] for validator in self.path_validators]
+        commands += [command for command in (self.setup, self.next_probe) if command]
         return tuple(commands)
 
     @property

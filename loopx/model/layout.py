@@ -10,6 +10,9 @@
     goals/GOAL/gates/GATE.yaml                    gates that hold work
     goals/GOAL/archive/gates/SHARD/GATE.yaml      all other gates
     goals/GOAL/leases/TODO.yaml
+    goals/GOAL/reservations/TURN.yaml             the quota that running turns may use
+    goals/GOAL/submissions/TODO.yaml              work that waits to land, or was returned
+    goals/GOAL/archive/submissions/SHARD/TODO.yaml
     goals/GOAL/runs/YYYY/MM/DD/RUN.md
     goals/GOAL/spend/YYYY-MM-DD/SPEND.yaml
     goals/GOAL/observations/DIGEST.yaml
@@ -38,6 +41,8 @@ ROLLBACKS = "rollbacks"
 TODOS = "todos"
 ARCHIVE = "archive"
 LEASES = "leases"
+RESERVATIONS = "reservations"
+SUBMISSIONS = "submissions"
 GATES = "gates"
 RUNS = "runs"
 SPEND = "spend"
@@ -57,6 +62,8 @@ GOAL_FOLDERS = {
     TODOS: "todo.Todo",
     ARCHIVE: "todo.Todo",
     LEASES: "todo.Lease",
+    RESERVATIONS: "reservation.Reservation",
+    SUBMISSIONS: "submission.Submission",
     GATES: "gate.Gate",
     RUNS: "run.Run",
     SPEND: "run.Spend",
@@ -106,6 +113,18 @@ def archived_gates_folder(goal_id: str) -> str:
 
 def leases_folder(goal_id: str) -> str:
     return section_folder(goal_id, LEASES)
+
+
+def reservations_folder(goal_id: str) -> str:
+    return section_folder(goal_id, RESERVATIONS)
+
+
+def submissions_folder(goal_id: str) -> str:
+    return section_folder(goal_id, SUBMISSIONS)
+
+
+def archived_submissions_folder(goal_id: str) -> str:
+    return f"{archive_folder(goal_id)}/{SUBMISSIONS}"
 
 
 def runs_folder(goal_id: str) -> str:
@@ -167,6 +186,16 @@ def gate_paths(goal_id: str, gate_id: str) -> tuple[str, str]:
 
 def lease_path(goal_id: str, todo_id: str) -> str:
     return f"{leases_folder(goal_id)}/{todo_id}.yaml"
+
+
+def reservation_path(goal_id: str, turn_id: str) -> str:
+    return f"{reservations_folder(goal_id)}/{turn_id}.yaml"
+
+
+def submission_path(goal_id: str, todo_id: str, closed: bool) -> str:
+    if closed:
+        return f"{archived_submissions_folder(goal_id)}/{shard(todo_id)}/{todo_id}.yaml"
+    return f"{submissions_folder(goal_id)}/{todo_id}.yaml"
 
 
 def run_path(goal_id: str, run_id: str, created_at: str) -> str:
@@ -276,8 +305,8 @@ def _class_path(folder: str) -> str | None:
         return PROJECT_FOLDERS.get(top)
     if not goal_id:
         return None
-    if section == ARCHIVE and subfolder == GATES:
-        return GOAL_FOLDERS[GATES]
+    if section == ARCHIVE and subfolder in (GATES, SUBMISSIONS):
+        return GOAL_FOLDERS[subfolder]
     return GOAL_FOLDERS.get(section)
 
 

@@ -26,6 +26,8 @@ class Policy:
     holds_work: bool = False
     # The review topic that a change belongs to. Without one, it is the record's `TOPIC`.
     topic: str | None = None
+    # LoopX fills the field in when it is first needed, so only a later change needs review.
+    filled_in: bool = False
     # The field holds shell commands.
     command: bool = False
     # The field holds work back, so a misspelling of its key is an error instead of an unknown key.
@@ -45,6 +47,7 @@ class Declared(TypedDict, total=False):
     with_status: bool
     holds_work: bool
     topic: str
+    filled_in: bool
     command: bool
     guard: bool
     restricts: bool

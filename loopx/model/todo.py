@@ -97,6 +97,8 @@ class Todo(Record):
     reason: Text | None = field(default=None, with_status=True)
     evidence: Text | None = None
     commit: Name | None = None
+    repairs_base: Switch = False  # it may run although the goal's validators fail without it
+    merges: Name | None = None  # a commit that its work has to merge into the work branch
     successors: Names = ()
     superseded_by: Name | None = field(default=None, with_status=True)
     no_follow_up: Switch = field(default=False, with_status=True)
@@ -167,7 +169,8 @@ class Lease(Record):
     expires_at: Time
     released: Switch = False
     write_scopes: Globs = ()
-    isolated: Switch = False  # the work is in a worktree of its own, so "no scope" locks no path
+    isolated: Switch = False  # the work is in a clone of its own, so "no scope" locks no path
+    # Format 1 kept a turn's reservation here. Only the upgrade reads these three.
     reserved_slots: Count = 0
     reserved_usd: Amount = 0.0
     turn_key: Line | None = None

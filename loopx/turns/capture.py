@@ -1,138 +1,89 @@
-"""What a host left behind: its files as a commit, what is wrong with any, and its children's receipts."""
+"""Taking what a host left behind: its files as a commit, and its children's receipts."""
 
-import re
-from posixpath import normpath
-
-from loopx.boundary import sources
-from loopx.boundary.objects import Objects
-from loopx.boundary.report import printable
-from loopx.boundary.scan import Scan
-from loopx.errors import Unavailable
-from loopx.git import Repo
+from loopx.git import Repo, commits, history, refs
+from loopx.git.checkouts import restore_paths
 from loopx.kernel.eligibility import Eligibility
-from loopx.model import scopes
-from loopx.model.values import clip
 from loopx.session import Session
-from loopx.store import commits
-from loopx.turns.hosts import SCRIPTS
 from loopx.turns.journal import Journal
-from loopx.turns.landing import WorkBranch
-from loopx.turns.workspace import Workspace, Worktree
-from loopx.work import branch as work
+from loopx.turns.workspace import Workspace, merge_to_resolve
+from loopx.work import branch, inspection
+from loopx.work.clone import Captured, WorkspaceError
 
-# Whoever edits these can make a validator pass without doing the work.
-SENSITIVE = re.compile(
-    r"(^|/)(tests?|__tests__|specs?|testdata|\.github|\.ci|\.circleci)/|[._-](test|spec)s?\.\w+$"
-    r"|(^|/)(test_[^/]*|conftest\.py|(GNU)?makefile|justfile|Dockerfile|CMakeLists\.txt|meson\.build|pom\.xml"
-    r"|pyproject\.toml|setup\.(py|cfg)|(tox|pytest)\.ini|noxfile\.py|requirements[^/]*\.txt|package(-lock)?\.json"
-    r"|tsconfig[^/]*\.json|[^/]*\.config\.[cm]?[jt]s|Cargo\.toml|build\.(rs|gradle(\.kts)?)|go\.mod|[^/]*\.lock"
-    r"|Gemfile|Rakefile|\.gitlab-ci\.yml|\.pre-commit-config\.yaml|\.loopx-boundary|\.gitignore)$",
-    re.IGNORECASE,
-)
-MOST_FLAGGED = 20
+TURNED_AWAY = ("rate_limit", "login", "host_missing")
 
 
-def capture(session: Session, turn: Journal, space: Workspace) -> None:
-    if not isinstance(space, Worktree):
-        _commit(session, turn, space)
-    elif space.intact:
-        if space.branch == work.ref(turn.goal_id):
-            WorkBranch(session, turn.goal_id).take_back(turn.tip)
-        space.detach(turn.tip)  # only the host's files count, and a branch that it checked out is free again
-        _commit(session, turn, space)
+def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
+    try:
+        captured = workspace.capture(turn)
+    except WorkspaceError as error:
+        turn.offence = error.message
     else:
-        turn.offence = "The agent's worktree was removed during the turn."
-    if turn.answer.excuse in ("rate_limit", "login", "host_missing") and not turn.changed:
-        turn.answer.cost_usd = turn.answer.cost_usd or 0.0  # it was turned away before it did anything
+        turn.changed = captured.tree != turn.opened
+        if turn.action == "deliver":
+            _keep_work(session, turn, captured)
+        elif turn.changed and turn.action != "plan":
+            turn.offence = "A look must change no file, and this one changed the tree."
+    if turn.answer.excuse in TURNED_AWAY and not turn.changed and turn.answer.cost_usd is None:
+        turn.answer.cost_usd = 0.0
     if turn.request["children"] or turn.answer.child_receipts:
-        _reconcile(session, turn)
+        _reconcile_children(session, turn)
     turn.save(session.repo, "captured")
 
 
-def keep(repo: Repo, turn: Journal, commit: str | None) -> None:
-    ref = work.kept(turn.goal_id, turn.todo_id)
-    if repo.ref(ref) != commit:
-        repo.git(*commits.DURABLE, "update-ref", *((ref, commit) if commit else ("-d", ref)))
-
-
-def _commit(session: Session, turn: Journal, space: Workspace) -> None:
-    """Commit what the host left, less the files that it had no right to leave."""
-    repo, branch = session.repo, WorkBranch(session, turn.goal_id)
-    tree = space.snapshot()
-    turn.changed = tree != turn.opened
-    if turn.action != "deliver":
-        if turn.changed and turn.action != "plan":
-            turn.offence = "A look must change no file, and this one changed the tree."
-        return
-    paths, offenders = inspect(session, turn, space, turn.base, tree)
-    if offenders:
-        turn.offence = complaint(session, offenders)
-        if isinstance(space, Worktree):
-            attempt = work.scaffold(repo, tree, turn.base)
+def _keep_work(session: Session, turn: Journal, captured: Captured) -> None:
+    """Commit the host's files, less those that it had no right to leave."""
+    repo = session.repo
+    redact = session.redactor.redact
+    turn.base = captured.base
+    tree = captured.tree
+    goal_scopes, todo_scopes = turn.scopes
+    allowed_as_is = turn.base
+    if turn.merges:  # what the other branch brings is not the agent's doing, and a conflict can be anywhere
+        allowed_as_is = merge_to_resolve(repo, turn.base, turn.merges).tree
+        goal_scopes = []
+    inspected = inspection.inspect(repo, allowed_as_is, tree, goal_scopes, todo_scopes)
+    violations = {**inspected.violations, **captured.problems}
+    if violations:
+        turn.offence = redact(inspection.summarize(violations))
+        if not turn.in_place:
+            attempt = commits.trial(repo, tree, [turn.base])
             turn.detail = f"Those files were put back. `git show {attempt[:12]}:PATH` shows what was written."
-            tree, paths = (
-                space.without(tree, turn.base, [*offenders]),
-                [p for p in paths if p not in offenders],
-            )
-    flag(session, turn, paths)
-    turn.work = branch.commit(tree, turn.message, turn.base) if paths else None
-    keep(repo, turn, turn.work)
+            tree = restore_paths(repo, tree, allowed_as_is, violations)
+    turn.paths = history.changed_paths(repo, turn.base, tree)
+    turn.flagged = [redact(path) for path in inspection.flagged(turn.paths, turn.validators)]
+    turn.work = None
+    if turn.paths or turn.merges:
+        trailers = "\n".join(f"{key}: {value}" for key, value in turn.trailers.items())
+        turn.work = commit_work(session, turn, tree, f"{' '.join(turn.title.split())}\n\n{trailers}\n")
+    keep(repo, turn)
 
 
-def complaint(session: Session, offenders: dict[str, str]) -> str:
-    return session.redactor.redact(clip(" ".join(dict.fromkeys(offenders.values())), 600))
+def commit_work(session: Session, turn: Journal, tree: str, message: str) -> str:
+    """It is signed, if the user signs, only when it lands."""
+    parents = [turn.base]
+    if turn.merges:
+        parents.append(turn.merges)
+    return commits.create(session.repo, tree, message, parents, session.identity._replace(sign=False))
 
 
-def flag(session: Session, turn: Journal, paths: list[str]) -> None:
-    flagged = [path for path in paths if SENSITIVE.search(path) or _is_run(turn, path)][:MOST_FLAGGED]
-    shown = (session.redactor.redact(printable(path)) for path in flagged)
-    turn.flagged = [*dict.fromkeys((*turn.flagged, *shown))][:MOST_FLAGGED]
+def keep(repo: Repo, turn: Journal) -> None:
+    """Make the turn's work the todo's kept work."""
+    ref = branch.kept(turn.goal_id, str(turn.todo_id))
+    if repo.ref(ref) != turn.work:
+        refs.force(repo, ref, turn.work)
 
 
-def _is_run(turn: Journal, path: str) -> bool:
-    """Whether the file is a script that a validator runs."""
-    run = (found["path"] for each in turn.validators for script in SCRIPTS for found in script.finditer(each))
-    return path in map(normpath, run)
-
-
-def inspect(
-    session: Session, turn: Journal, space: Workspace, base: str, tree: str
-) -> tuple[list[str], dict[str, str]]:
-    """The paths that differ, and what is wrong with any. The user's checkout gives the scan's policy."""
-    offenders = {}
-    with Objects(session.repo) as objects:
-        diff = sources.between(objects, base, tree)
-        for change in diff.changes:
-            if not all(scopes.contains(allowed, change.path) for allowed in turn.scopes):
-                offenders[change.path] = f"{printable(change.path)} is outside the write scope."
-        scan = Scan(objects)
-        try:
-            scan.changes([diff])
-        except Unavailable as error:
-            if error.code != "too_large":
-                raise
-            offenders.update(
-                {c.path: error.message for c in diff.changes if error.message.startswith(c.path)}
-            )
-    paths = [change.path for change in diff.changes]
-    for found in scan.findings:
-        what = f"holds a {found.category.replace('_', ' ')} ({found.rule}, fingerprint {found.fingerprint})."
-        for path in (path for path in paths if path == found.path or scan.scanner.redact(path) == found.path):
-            offenders[path] = f"{printable(found.path)} {what}"
-    for module in space.submodules():
-        if inside := [path for path in paths if path.startswith(f"{module}/")]:
-            why = "has changes that its own remote lacks, and they cannot land from this repository."
-            offenders.update(dict.fromkeys((module, *inside), f"The submodule {printable(module)} {why}"))
-    return paths, offenders
-
-
-def _reconcile(session: Session, turn: Journal) -> None:
+def _reconcile_children(session: Session, turn: Journal) -> None:
     from loopx.capabilities.agent_context import Moment, agent_context
     from loopx.capabilities.children import reconcile
 
-    context, children = session.context(), turn.request["children"]
+    context = session.context()
+    children = turn.request["children"]
     turn.receipts = reconcile(children, turn.answer.child_receipts, session.redactor.redact)
+    todo = None
+    if turn.todo_id:
+        todo = context.state.todo(turn.goal_id, turn.todo_id)
     facts = Eligibility(context, context.goal())
-    todo = context.state.todo(turn.goal_id, turn.todo_id) if turn.todo_id else None
-    moment = Moment("after_delegate_result", facts, turn.agent_id, todo, children, turn.receipts)
-    turn.context = agent_context(moment)
+    turn.context = agent_context(
+        Moment("after_delegate_result", facts, turn.agent_id, todo, children, turn.receipts)
+    )

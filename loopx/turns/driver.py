@@ -1,72 +1,70 @@
-"""One turn: lease, host, capture, judge, write back. A repeat goes on from the journal."""
+"""One turn: lease a todo, run the host, capture its work, judge it and write back.
+
+Each step is saved in the journal, so a repeat after a crash goes on from the last one.
+"""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from loopx import local, shell
+from loopx import local
 from loopx.errors import LoopxError, Refused
-from loopx.kernel import ownership
+from loopx.kernel import ownership, red_base
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import Operation, tidy
 from loopx.model import times
+from loopx.model.goal import Goal
 from loopx.model.record import digest
-from loopx.model.run import Turn
 from loopx.model.values import relative
 from loopx.session import Session
-from loopx.turns import answers, briefing, capture, hosts, journal, judge
+from loopx.turns import briefing, capture, hosts, journal, judge, relay, result
 from loopx.turns.answers import Answer
 from loopx.turns.journal import Journal
-from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Once
-from loopx.turns.plan import Plan, plan, reserve
-from loopx.turns.workspace import Workspace, Worktree
-from loopx.turns.write_back import TurnResult, settle
-from loopx.work import branch as work
+from loopx.turns.plan import ACTIONS_ON_THE_BASE, ACTIONS_WITH_A_HOST, Plan, plan, reserve
+from loopx.turns.result import TurnResult
+from loopx.turns.workspace import InPlace, OwnClone, Workspace
+from loopx.turns.write_back import write_back
+from loopx.work import branch, environment, feedback
+from loopx.work.goal_code import GoalCode
+from loopx.work.outcomes import OPERATION
 
-NAME = "turn run-once"
-LANE_PATIENCE = 3  # long enough for the host of a killed driver to be ended
+LOCK_PATIENCE_SECONDS = 3  # long enough for the host of a killed driver to be ended
 WITHHELD = "(withheld: it held private text)"
+
+
+class Preview(NamedTuple):
+    plan: Plan
+    needs_base_check: bool
+    clears_up: bool  # the state has to change even if no turn is taken
 
 
 def write(session: Session, options: Once, decide: Callable[[Draft], Mapping[str, Any]]) -> dict[str, Any]:
     """One of the turn's two commits. With a remote, it is decided there."""
-    operation: Operation[Draft, Once, Any] = Operation(
-        name=NAME, handler=lambda draft, _: decide(draft), access="write", pure=True, one_winner=True
-    )
-    return session.run(operation, options)
+    return session.write(OPERATION, decide, request=options, one_winner=True)
 
 
-def untaken(found: Plan, agent: str) -> dict[str, Any]:
+def untaken(chosen: Plan, agent: str) -> TurnResult:
     """The result when no turn is taken."""
-    return {
-        **dict.fromkeys(TurnResult.__annotations__),
-        "replayed": False,
-        "flagged": [],
-        "slots": 0,
-        "cost_usd": 0.0,
-        "cost_known": True,
-        "tokens": 0,
-        "route": found.route,
-        "state": found.state,
-        "action": found.action,
-        "reason": found.reason,
-        "goal_id": found.goal.goal_id,
-        "agent_id": agent,
-        "todo": found.decision["selected_todo"],
-    }
+    made = result.blank(chosen.goal.goal_id, agent, chosen.route, chosen.action)
+    return {**made, "state": chosen.state, "reason": chosen.reason, "todo": chosen.decision["selected_todo"]}
 
 
 class Driver:
-    """One agent's turns on one goal in this clone, one at a time."""
+    """One agent's turns on one goal in this clone, one at a time. It does not wait for work to land."""
 
-    def __init__(self, session: Session, goal_id: str, agent: str, options: Once) -> None:
+    def __init__(self, session: Session, code: GoalCode, agent: str, options: Once) -> None:
         self.asking = session  # as called: its key, with what it named, identifies the turn
-        self.session = session.child(goal_id=goal_id, agent_id=agent, idempotency_key=None, if_revision=None)
-        self.session.host = None  # a driver inside another driver's turn still completes its own todos
-        self.repo, self.goal_id, self.agent, self.options = session.repo, goal_id, agent, options
-        self.lock = local.Lock(journal.lane_path(self.repo, goal_id, agent, "lock"), LANE_PATIENCE)
-        self.interrupted = False
+        self.session = session.as_driver(goal_id=code.goal_id, agent_id=agent)
+        self.repo = session.repo
+        self.code = code
+        self.goal_id = code.goal_id
+        self.agent = agent
+        self.options = options
+        self.lock = local.Lock(
+            journal.lane_path(self.repo, code.goal_id, agent, "lock"), LOCK_PATIENCE_SECONDS
+        )
+        self.on_start: Callable[[Journal], None] = lambda _: None
 
     def take_turn(self) -> dict[str, Any]:
         with journal.occupied(self.lock, f"{self.agent} is in the middle of a turn", "Wait for it"):
@@ -74,197 +72,292 @@ class Driver:
 
     def _take_turn(self) -> dict[str, Any]:
         key = self.asking.call.idempotency_key
-        if unfinished := journal.pending(self.repo, self.goal_id, self.agent):
-            same = key in (None, unfinished.key)
-            result = self._resume(unfinished, retry=same)
-            if same:
-                return result
+        unfinished = journal.pending(self.repo, self.goal_id, self.agent)
+        if unfinished:
+            is_repeat = key in (None, unfinished.key)
+            finished = self._resume(unfinished, retry=is_repeat)
+            if is_repeat:
+                return finished
         self.session.catch_up()
-        if replayed := self.asking.replay():
+        replayed = self.asking.replay()
+        if replayed:
             return replayed
-        branch = WorkBranch(self.session, self.goal_id, self.options.share_work)
-        branch.fetch()
-        found = self.preview()
+        self.code.branch.fetch()
+        chosen = self._get_ready()
         turn = None
-        if found.runs:
-            branch.make_ready()
-            self._get_ready(found)
-            found, turn = self._lease(journal.turn_id(key), key, self.asking.call.goal_id)
+        if chosen.runs or self.preview().clears_up:
+            chosen, turn = self._lease(journal.turn_id(key), key, self.asking.call.goal_id)
         if turn is None:
-            return {
-                "changed": False,
-                "revision": self.session.store.tip().revision,
-                **untaken(found, self.agent),
-            }
-        return self._carry_on(self._start(turn))
+            revision = self.session.store.tip().revision
+            return {"changed": False, "revision": revision, **untaken(chosen, self.agent)}
+        self._start(turn)
+        return self._finish(turn)
 
-    def preview(self) -> Plan:
-        return self._plan(Draft(self.session.context(), "preview"))
+    # Before the host
+
+    def preview(self) -> Preview:
+        """What the next turn would be. Nothing is written or run."""
+        draft = Draft(self.session.context(), "preview")
+        chosen = self._plan(draft)
+        return Preview(chosen, self._needs_base_check(draft, chosen), bool(draft.changes))
 
     def _plan(self, draft: Draft, lost_usd: float = 0.0) -> Plan:
-        found = plan(draft, self.repo, self.options, lost_usd)
-        if found.action in answers.INSTRUCTIONS and not self.options.has_host:
-            return found.held("wait", "waiting", "the next turn needs a host")
-        unwanted = found.action == "plan" and self.options.no_planning
-        return found.held("wait", "waiting", "no todo is open") if unwanted else found
+        chosen = plan(draft, self.code, self.options, lost_usd)
+        if chosen.action in ACTIONS_WITH_A_HOST and not self.options.has_host:
+            return chosen.held("wait", "waiting", "the next turn needs a host")
+        if chosen.action == "plan" and self.options.no_planning:
+            return chosen.held("wait", "waiting", "no todo is open")
+        return chosen
 
-    def _spaces(self, options: Once, action: str) -> tuple[Workspace, Worktree]:
-        """Where the work is, and the agent's worktree. What only awaits validation is in the checkout."""
-        tree = Worktree(self.repo, self.goal_id, self.agent, options.setup)
-        return Workspace(self.repo) if options.in_place or action == "validate" else tree, tree
+    def _needs_base_check(self, draft: Draft, chosen: Plan) -> bool:
+        goal = chosen.goal
+        if chosen.state not in ("eligible", "waiting", "operator_gate"):
+            return False
+        if chosen.action not in ACTIONS_ON_THE_BASE and not red_base.is_suspected(draft, goal):
+            return False
+        tip = self._tip(goal)
+        base = self.code.base
+        return not (base.known_red(goal, tip) or base.known_green(goal, tip, self.code.validation(goal)))
 
-    def _get_ready(self, found: Plan) -> None:
+    def _get_ready(self) -> Plan:
         """Whatever can fail here fails before anything is reserved or spent."""
-        space, tree = self._spaces(self.options, found.action)
-        tip = str(work.base(self.repo, self.goal_id))
-        if self.options.host and found.action in answers.INSTRUCTIONS:
+        preview = self.preview()
+        goal = preview.plan.goal
+        if preview.plan.action in ACTIONS_WITH_A_HOST and self.options.host:
             hosts.require(self.options.choice, self.repo.root)
-        if space is tree:
-            self.session.progress(f"Preparing {self.agent}'s worktree")
-            tree.ensure(tip)
-        elif found.action == "deliver" and self.repo.ref(work.ref(self.goal_id)) and space.lacks(tip):
-            name = work.branch(self.goal_id)
-            hint = f"Bring it in with `git merge {name}`, or leave out --in-place."
-            raise Refused("checkout_behind", f"This checkout lacks work that has landed on {name}.", hint)
+        if preview.plan.todo and preview.plan.action == "deliver":
+            commands = ownership.validators(goal, preview.plan.todo)
+            environment.require_isolation(self.repo, commands, self.code.setup(goal))
+        if preview.needs_base_check:
+            self.session.progress("Validating the base")
+            self.code.base.check(goal, self._tip(goal), self.code.validation(goal), self.code.interrupt)
+            preview = self.preview()
+        chosen = preview.plan
+        needs_files = chosen.action == "deliver" or (chosen.runs and not self.options.in_place)
+        if needs_files and chosen.action != "validate":
+            self.session.progress(f"Preparing {self.agent}'s folder")
+            self._workspace(goal, self.options.in_place).prepare(self._tip(goal), self.code.interrupt)
+        return chosen
+
+    def _tip(self, goal: Goal) -> str:
+        return str(self.code.starting_point(goal))
+
+    def _workspace(self, goal: Goal, in_place: bool) -> Workspace:
+        if in_place:
+            return InPlace(self.repo, self.goal_id, self.agent)
+        return OwnClone(self.repo, self.goal_id, self.agent, self.code.setup(goal))
+
+    def _workspace_of(self, turn: Journal) -> Workspace:
+        goal = self.session.context().state.goal(self.goal_id)
+        assert goal
+        return self._workspace(goal, turn.in_place)
 
     def _lease(
         self, turn_id: str, key: str | None, named_goal: str | None, lost: Journal | None = None
     ) -> tuple[Plan, Journal | None]:
-        """Plan again inside the write, so that agents who race get different todos."""
-        lost_usd = lost.lost_usd + lost.cap_usd if lost else 0.0
+        """Plan again inside the write, so that agents who race get different todos.
+
+        `lost` is an attempt at the same turn that a crash cut short. Only its todo will do.
+        """
+        lost_usd = 0.0
+        if lost:
+            lost_usd = lost.lost_usd + lost.cap_usd
         decided: list[tuple[Plan, Journal | None]] = []
 
         def decide(draft: Draft) -> dict[str, Any]:
-            found, turn = self._plan(draft, lost_usd), None
-            if found.runs and not (lost and lost.todo_id != (found.todo and found.todo.todo_id)):
-                turn = replace(self._journal(draft, found, turn_id), key=key, named_goal=named_goal)
-                turn.lost_usd, turn.was_claimed = lost_usd, (lost or turn).was_claimed
-                reserve(draft, found, self.options, turn_id, lost_usd)
-            decided.append((found, turn))
+            chosen = self._plan(draft, lost_usd)
+            turn = None
+            if chosen.runs:
+                turn = self._journal(draft, chosen, turn_id)
+                turn.key = key
+                turn.named_goal = named_goal
+                turn.lost_usd = lost_usd
+            if turn and lost:
+                turn.was_claimed = lost.was_claimed
+                if turn.todo_id != lost.todo_id:
+                    turn = None
+            if turn:
+                reserve(draft, chosen, self.options, turn_id, lost_usd)
+            decided.append((chosen, turn))
             return {}
 
         write(self.session.child(if_revision=self.asking.call.if_revision), self.options, decide)
         return decided[-1]
 
-    def _journal(self, draft: Draft, found: Plan, turn_id: str) -> Journal:
-        goal, todo, last = found.goal, found.todo, found.previous and found.previous.turn
-        kept = self.repo.ref(work.kept(goal.goal_id, todo.todo_id)) if todo else None
-        failure = self._failure(draft, last) if last else None
-        resume: object = {"failure": failure or None, "conflicts": []} if failure or kept else None
-        request = briefing.host_request(draft, found, self.options.available_capabilities)
-        return Journal(
+    def _journal(self, draft: Draft, chosen: Plan, turn_id: str) -> Journal:
+        goal = chosen.goal
+        request = briefing.host_request(draft, chosen, self.options.available_capabilities)
+        turn = Journal(
             turn_id=turn_id,
             goal_id=goal.goal_id,
             agent_id=self.agent,
             started_at=draft.time,
             options=asdict(self.options),
-            route=found.route,
-            action=found.action,
-            todo_id=todo and todo.todo_id,
-            title=todo.title if todo else "Plan the next todos",
-            was_claimed=bool(todo and todo.claimed_by),
-            strikes=found.strikes,
-            cap_usd=found.cap_usd,
-            scopes=[list(goal.write_scopes), list(todo.write_scopes if todo else ())],
-            validators=list(ownership.validators(goal, todo) if todo else ()),
-            probe=todo.probe if todo else None,
-            request={"turn_id": turn_id, "resume": resume, **request},
-            resumed=kept if found.action in ("deliver", "sign_off") else None,
+            route=chosen.route,
+            action=chosen.action,
+            todo_id=None,
+            title="Plan the next todos",
+            was_claimed=False,
+            strikes=chosen.strikes,
+            cap_usd=chosen.cap_usd,
+            scopes=[list(goal.write_scopes), []],
+            validators=[],
+            probe=None,
+            resumed=None,
+            request={"turn_id": turn_id, "resume": None, **request},
         )
-
-    def _failure(self, draft: Draft, last: Turn) -> str | None:
-        """What the next turn is told of the last."""
-        if last.get("sign_off"):
-            gate = draft.state.gate(self.goal_id, last.get("gate_id", ""))
-            if not gate or gate.status != "rejected":
-                return None
-            return " ".join(filter(None, ("The user rejected this work.", gate.reason, gate.answer)))
-        earlier = journal.load(journal.path(self.repo, last["turn_id"], "json"))
-        return "\n".join(filter(None, (last.get("reason"), earlier.detail if earlier else None)))
-
-    def _start(self, turn: Journal) -> Journal:
-        """Up to a recorded answer."""
-        space, tree = self._spaces(self.options, turn.action)
-        turn.tip = turn.base = str(work.base(self.repo, self.goal_id))
-        if turn.action in ("validate", "sign_off"):
-            turn.answer = Answer(kind="validated_completion", cost_usd=0.0)
-            if turn.resumed:
-                turn.work, turn.base = turn.resumed, str(self.repo.resolve(f"{turn.resumed}^"))
-            turn.save(self.repo, "captured")
+        todo = chosen.todo
+        if todo is None:
             return turn
-        if space is tree:
-            tree.ensure(turn.tip)
-        turn.base, turn.opened, conflicts = space.open(turn.tip, turn.resumed)
-        if conflicts:
-            turn.request["resume"]["conflicts"] = conflicts
-        turn.save(self.repo, "started")
-        self.session.progress(f"{self.agent} is working on: {turn.title}")
-        turn.answer = self._probe(turn, space) if turn.action == "probe" else self._ask(turn, space)
-        turn.save(self.repo, "answered")
+        turn.todo_id = todo.todo_id
+        turn.title = todo.title
+        turn.wording = todo.wording
+        turn.merges = todo.merges
+        turn.probe = todo.probe
+        turn.scopes[1] = list(todo.write_scopes)
+        turn.validators = list(ownership.validators(goal, todo))
+        turn.was_claimed = bool(todo.claimed_by)
+        returned = draft.state.submission(goal.goal_id, todo.todo_id)
+        if returned and returned.status == "returned" and returned.commit:  # which is why it is claimed
+            turn.was_claimed = returned.keeps_claim
+        if chosen.action == "deliver":
+            turn.resumed = self.repo.ref(branch.kept(goal.goal_id, todo.todo_id))
+        failure = self._last_failure(chosen)
+        if failure or turn.resumed or turn.merges:
+            turn.request["resume"] = {"failure": failure, "conflicts": []}
         return turn
 
-    def _ask(self, turn: Journal, space: Workspace) -> Answer:
+    def _last_failure(self, chosen: Plan) -> str | None:
+        """What the next turn on a todo is told of the last."""
+        if chosen.previous is None or chosen.previous.turn is None:
+            return None
+        last = chosen.previous.turn
+        parts = [last.get("reason"), feedback.load(self.repo, last["turn_id"])]
+        return "\n".join(part for part in parts if part) or None
+
+    # The host
+
+    def _start(self, turn: Journal) -> None:
+        """Take the turn as far as a recorded answer."""
+        goal = self.session.context().goal()
+        turn.tip = turn.base = self._tip(goal)
+        self.on_start(turn)
+        if turn.action == "validate":
+            turn.answer = Answer(kind="validated_completion", cost_usd=0.0)
+            turn.save(self.repo, "captured")
+            return
+        if turn.action == "probe":
+            self._probe(turn, goal)
+            turn.save(self.repo, "captured")
+            return
+        workspace = self._workspace(goal, turn.in_place)
+        try:
+            opened = workspace.open(turn, self.code.interrupt)
+        except LoopxError:
+            self._give_back(turn)
+            raise
+        turn.base = opened.base
+        turn.opened = opened.tree
+        if opened.conflicts:
+            turn.request["resume"]["conflicts"] = opened.conflicts
+        turn.save(self.repo, "started")
+        self.session.progress(f"{self.agent} is working on: {turn.title}")
+        turn.answer = self._ask(turn, workspace)
+        turn.save(self.repo, "answered")
+
+    def _give_back(self, turn: Journal) -> None:
+        """End a turn whose host was never started. It costs nothing, and is no fault of the todo's."""
+        turn.answer = Answer(cost_usd=0.0)
+        turn.reason = "The agent's folder could not be prepared."
+        turn.work = turn.resumed
+        turn.blameless = True
+        write(self.session, self.options, lambda draft: write_back(draft, turn))
+
+    def _ask(self, turn: Journal, workspace: Workspace) -> Answer:
         def redact(text: str) -> str:
-            return self.session.redactor.redact(relative(text, (space.folder,)))
+            return self.session.redactor.redact(relative(text, (workspace.folder,)))
 
-        log = journal.path(self.repo, turn.turn_id, "log")
-        seconds = times.span(self.options.timeout).total_seconds()
-        assignment = hosts.Assignment(
-            turn.request, self.repo.root, space.folder, log, seconds, turn.cap_usd, redact, self.lock.fd
-        )
-        answer = hosts.ask(self.options.choice, assignment)
-        self.interrupted = answer.excuse == "interrupted"
-        return answer
+        with ExitStack() as during_the_turn:
+            env = workspace.env
+            if not turn.in_place:
+                route = relay.serving(self.session, workspace.folder, self.agent, turn.turn_id)
+                env.update(during_the_turn.enter_context(route))
+            assignment = hosts.Assignment(
+                request=turn.request,
+                checkout=self.repo.root,
+                folder=workspace.folder,
+                log_path=journal.path(self.repo, turn.turn_id, "log"),
+                timeout_seconds=times.span(self.options.timeout).total_seconds(),
+                cap_usd=turn.cap_usd,
+                redact=redact,
+                lock_fd=self.lock.fd,
+                stop=self.code.interrupt,
+                env=env,
+            )
+            return hosts.ask(self.options.choice, assignment)
 
-    def _probe(self, turn: Journal, space: Workspace) -> Answer:
+    def _probe(self, turn: Journal, goal: Goal) -> None:
         """Its exit code is part of what it saw: a check that turns red is news, not a fault."""
         seconds = times.span(self.options.timeout).total_seconds()
-        ran = shell.run(str(turn.probe), space.folder, seconds, tail=1 << 20)
+        ran, changed = self.code.probe(goal, str(turn.probe), seconds, turn.in_place)
         local.write(journal.path(self.repo, turn.turn_id, "log"), ran.output + "\n")
-        if ran.exit_code in (None, 126, 127):
-            how = "ran out of time" if ran.exit_code is None else "could not be started"
-            return Answer(fault=f"The probe {how}.", cost_usd=0.0)
-        return Answer(kind="validated_progress", result_hash=digest(ran.exit_code, ran.output), cost_usd=0.0)
+        if changed:
+            turn.offence = "A look must change no file, and this one changed the tree."
+        if ran.exit_code is None:
+            turn.answer = Answer(fault="The probe ran out of time.", cost_usd=0.0)
+        elif ran.exit_code in (126, 127):
+            turn.answer = Answer(fault="The probe could not be started.", cost_usd=0.0)
+        else:
+            seen = digest(ran.exit_code, ran.output)
+            turn.answer = Answer(kind="validated_progress", result_hash=seen, cost_usd=0.0)
+
+    # After the host
 
     def _resume(self, turn: Journal, retry: bool) -> dict[str, Any]:
-        """A host that never answered is asked again, if the money covers both attempts."""
+        """Finish a turn that crashed. A host that never answered is asked again, if the money covers both."""
         if turn.step == "started":
             turn.answer = Answer(fault=hosts.FAULTS["interrupted"], excuse="interrupted")
-            self._capture(turn)
-            if retry and (again := self._lease(turn.turn_id, turn.key, turn.named_goal, turn)[1]):
-                turn = self._start(again)
-        return self._carry_on(turn)
+            capture.capture(self.session, turn, self._workspace_of(turn))
+            if retry:
+                _, again = self._lease(turn.turn_id, turn.key, turn.named_goal, turn)
+                if again:
+                    turn = again
+                    self._start(turn)
+        return self._finish(turn)
 
-    def _carry_on(self, turn: Journal) -> dict[str, Any]:
-        options = tidy(Once(**turn.options))
+    def _finish(self, turn: Journal) -> dict[str, Any]:
+        workspace = self._workspace_of(turn)
         try:
             if turn.step == "answered":
-                self._capture(turn)
+                capture.capture(self.session, turn, workspace)
             if turn.step == "captured":
-                branch = WorkBranch(self.session, self.goal_id, options.share_work)
-                judge.judge(self.session, turn, *self._spaces(options, turn.action), branch)
+                judge.judge(self.session, turn, self.code)
+                feedback.save(self.repo, turn.turn_id, turn.detail)
                 turn.save(self.repo, "judged")
-            result = self._write_back(turn, options)
+            written = self._write_back(turn)
         except LoopxError as error:
-            hint = f"{error.hint} The turn is kept, and the next run finishes it without calling the host."
-            known = {"route": turn.route, "turn_id": turn.turn_id, "agent_id": self.agent, "replayed": False}
             raise Refused(
-                error.code, error.message, hint, result_kind="writeback_failed", unfinished=True, **known
+                error.code,
+                error.message,
+                f"{error.hint} The turn is kept, and the next run finishes it without calling the host.",
+                result_kind="writeback_failed",
+                unfinished=True,
+                route=turn.route,
+                turn_id=turn.turn_id,
+                agent_id=self.agent,
+                replayed=False,
             ) from None
-        if turn.kind == "validated_completion" and result["todo"] and result["todo"]["status"] == "done":
-            capture.keep(self.repo, turn, None)
+        workspace.close()
         turn.finish(self.repo)
-        return {**result, "detail": turn.detail}
+        return {**written, "detail": turn.detail}
 
-    def _capture(self, turn: Journal) -> None:
-        capture.capture(self.session, turn, self._spaces(Once(**turn.options), turn.action)[0])
-
-    def _write_back(self, turn: Journal, options: Once) -> dict[str, Any]:
+    def _write_back(self, turn: Journal) -> dict[str, Any]:
+        options = Once.restore(turn.options)
         session = self.session.child(goal_id=turn.named_goal, idempotency_key=turn.key)
 
         def decide(draft: Draft) -> TurnResult:
             draft.goal_id = self.goal_id
-            return settle(draft, turn)
+            return write_back(draft, turn)
 
         try:
             return write(session, options, decide)
@@ -272,11 +365,18 @@ class Driver:
             if error.code == "idempotency_key_reuse":  # another request took the key meanwhile
                 session = self.session
             elif error.code == "boundary_violation":  # each text was clean alone, but not as it is stored
-                said = turn.answer
-                turn.answer = replace(
-                    said, summary=WITHHELD, next_action=None, question=None, options=[], todos=[]
-                )
-                turn.reason, turn.flagged, turn.receipts = turn.reason and WITHHELD, [], None
+                _withhold(turn)
             else:
                 raise
-            return write(session, options, decide)
+        return write(session, options, decide)
+
+
+def _withhold(turn: Journal) -> None:
+    turn.answer = replace(
+        turn.answer, summary=WITHHELD, next_action=None, question=None, options=[], todos=[]
+    )
+    if turn.reason:
+        turn.reason = WITHHELD
+    turn.flagged = []
+    turn.paths = []
+    turn.receipts = None

@@ -1,42 +1,48 @@
-"""The heartbeat: turns in a loop, agents in parallel, until a limit. Should-run says who may work."""
+"""A run: turns in a loop, agents in parallel, beside the landing queue, until a limit.
+
+This thread decides who starts when. Each agent's turns, and the queue, have a thread of their own.
+"""
 
 import os
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from typing import Any
 
 from loopx import local
-from loopx.errors import Unavailable
+from loopx.errors import LoopxError, Unavailable
 from loopx.git import STATE_REF, Repo, read_text
 from loopx.model import times
 from loopx.model.goal import Goal
-from loopx.model.values import clip
 from loopx.session import Session
 from loopx.turns import journal, readiness
 from loopx.turns.driver import Driver
-from loopx.turns.landing import WorkBranch
-from loopx.turns.lane import Lane
 from loopx.turns.options import Hosting, Once, Running
 from loopx.turns.plan import Plan, cap_within
 from loopx.turns.report import Event, Report, Summary, line
 from loopx.turns.watch import Watch
-from loopx.work import branch as work
+from loopx.turns.worker import Worker
+from loopx.work import waiting
+from loopx.work.goal_code import GoalCode
+from loopx.work.queue import Queue
 
 __all__ = ["Heartbeat", "Summary", "ask_to_stop", "line"]
 
-TICK_SECONDS = 0.05
+TICK_SECONDS = 0.1
 LOOK_SECONDS = 60  # for what no commit announces, such as a command that has become trusted
+LOST_RACE_SECONDS = 0.05
 HOST_WAIT_SECONDS = 15  # after a host answers `wait`
 FIRST_BACKOFF_SECONDS = 15.0
 LONGEST_BACKOFF_SECONDS = 3600
 MOST_BACKOFFS = 12  # about five hours, which outlasts the usual usage windows
+MOST_FAULTS_WHEN_ENDING = 3
 
 
 def ask_to_stop(repo: Repo, goal: Goal) -> list[str]:
-    """The agents whose run will end."""
+    """Ask the goal's runs in this clone to end. Returns the agents that are in one."""
     local.write(_stop_path(repo, goal.goal_id), os.urandom(8).hex())
     running = []
     for agent in goal.agents:
@@ -53,7 +59,7 @@ def _stop_path(repo: Repo, goal_id: str) -> str:
 
 
 class Heartbeat:
-    """`run` blocks, in any one thread. Setting `stop` ends it once the turns in flight have ended."""
+    """`run` blocks. Setting `stop` ends it once the turns in flight have ended and the queue has drained."""
 
     def __init__(
         self,
@@ -62,35 +68,43 @@ class Heartbeat:
         stop: threading.Event | None = None,
         on_event: Callable[[Event], None] = lambda _: None,
     ) -> None:
-        goal, named = session.context().goal(), session.call.agent_id
+        goal = session.context().goal()
         self.session = session.child(goal_id=goal.goal_id, agent_id=None)
-        self.repo, self.goal_id, self.options = session.repo, goal.goal_id, options
+        self.repo = session.repo
+        self.goal_id = goal.goal_id
+        self.options = options
         self.stop = stop or threading.Event()
+        self.agents = tuple(dict.fromkeys(options.agents)) or _default_agents(session, goal)
         self.report = Report(self.session, options, on_event)
-        self.agents = tuple(dict.fromkeys(options.agents)) or ((named,) if named else goal.agents)
-        self.lanes = [Lane(self.repo, goal.goal_id, agent) for agent in self.agents]
-        shared = {each.name: getattr(options, each.name) for each in fields(Hosting)}
+        self.code = GoalCode(self.repo, goal.goal_id, options.setup, options.share_work)
+        self.code.notify = self.report.notice
+        self.watch = Watch(self.session, self.code, options, self.report.warn)
+        shared = {declared.name: getattr(options, declared.name) for declared in fields(Hosting)}
         self.once = Once(**shared, no_planning=options.until_idle)
-        self.watch = Watch(self.session, options, self.report.warn)
         self.ending: str | None = None
         self.trouble = ""  # why it is failing
-        self.backoffs = 0
-        self.next_look = 0.0
-        self.stop_mark = read_text(_stop_path(self.repo, goal.goal_id))
+        self._wake = threading.Event()
+        self._agents = [Worker(self.session, agent, self._wake.set) for agent in self.agents]
+        self._lander = Worker(self.session, "queue", self._wake.set)
+        self._queue: Queue | None = None
+        self._queue_may_end = threading.Event()
+        self._backoffs = 0
+        self._next_look = 0.0
+        self._stop_mark = read_text(_stop_path(self.repo, goal.goal_id))
 
     @property
-    def busy(self) -> list[Lane]:
-        return [lane for lane in self.lanes if lane.process]
+    def busy(self) -> list[Worker]:
+        return [worker for worker in self._agents if worker.busy]
 
     def check(self) -> readiness.Ready:
-        return readiness.check(self.session, self.session.context().goal(), self.agents, self.options)
+        """Test that everything is ready, the base included."""
+        ready = readiness.check(self.session, self.code, self.agents, self.options)
+        ready["checks"]["base"] = readiness.check_base(self.session, self.code)
+        return ready
 
     def run(self) -> Summary:
-        for message in self.check()["warnings"]:
+        for message in readiness.check(self.session, self.code, self.agents, self.options)["warnings"]:
             self.report.warn(message)
-        if self.options.share_work:  # which also tests the right to push it
-            branch = WorkBranch(self.session, self.goal_id, share=True)
-            branch.advance(lambda tip: tip or work.base(self.repo, self.goal_id))
         with ExitStack() as held:
             for agent in self.agents:
                 lock = local.Lock(journal.lane_path(self.repo, self.goal_id, agent, "run"), 0.2)
@@ -98,153 +112,249 @@ class Heartbeat:
                     journal.occupied(lock, f"{agent} is in another run", "Try `loopx run --stop`")
                 )
             try:
+                self._catch_up()
                 self._beat()
             except KeyboardInterrupt:
                 self.ending = "interrupted"
             finally:
-                self._end_turns()
+                self._end_threads()
                 self.report.stopped(self.ending or "failing")
         return self.report.summary(str(self.ending))
 
+    def _catch_up(self) -> None:
+        """Agents start from the base branch as it is now."""
+        goal = self.code.with_base(self.session.context().goal())
+        self.code.fetch(goal)
+        self.session.progress("Taking in the base branch")
+        Queue(self.session, self.code).catch_up()
+        start = self.code.starting_point(goal)
+        if self.code.remote and start:  # which also tests the right to push it
+            self.code.branch.advance(self.code.branch.tip, start)
+
     def _beat(self) -> None:
         seen = None
+        queue_has_work = False
         while True:
+            self._wake.clear()
             self._collect()
             self.ending = self.ending or self._limit()
-            tips = self.repo.ref(STATE_REF), self.repo.ref(work.ref(self.goal_id))
-            if not self.ending and (tips != seen or time.monotonic() >= self.next_look):
+            tips = self.repo.ref(STATE_REF), self.code.branch.tip
+            if tips != seen or time.monotonic() >= self._next_look:
                 seen = tips
-                self._round()
-            if self.ending and not self.busy:
+                self._next_look = time.monotonic() + LOOK_SECONDS
+                # Asked before the reports and the offers, so that what settles meanwhile is not missed.
+                queue_has_work = self._queue_has_work()
+                self.report.look()
+                if not self.ending:
+                    self._round(queue_has_work)
+            self._keep_queue_going()
+            queue_gave_up = self._lander.faults > MOST_FAULTS_WHEN_ENDING
+            if self.ending and not self.busy and (not queue_has_work or queue_gave_up):
                 return
             self.session.progress(self._status())
-            time.sleep(TICK_SECONDS if self.busy else 5 * TICK_SECONDS)
+            self._wake.wait(TICK_SECONDS)
 
     def _limit(self) -> str | None:
-        options = self.options
-        if self.stop.is_set() or read_text(_stop_path(self.repo, self.goal_id)) != self.stop_mark:
+        if self.stop.is_set() or read_text(_stop_path(self.repo, self.goal_id)) != self._stop_mark:
             return "stop"
-        if options.until and times.stamp(self.session.clock()) >= options.until:
+        if self.options.until and times.stamp(self.session.clock()) >= self.options.until:
             return "until"
-        return None if self._turn_is_left(0) else "max_turns"
+        if not self._turn_is_left(0):
+            return "max_turns"
+        return None
 
     def _turn_is_left(self, running: int) -> bool:
-        return self.options.max_turns is None or len(self.report.results) + running < self.options.max_turns
+        return self.options.max_turns is None or self.report.turn_count + running < self.options.max_turns
 
-    def _round(self, last: bool = False) -> None:
+    # The queue
+
+    def _queue_has_work(self) -> bool:
+        context = self.session.context()
+        return bool(waiting.pending(context, context.goal(), self.code))
+
+    def _keep_queue_going(self) -> None:
+        if not self._lander.busy and not self._lander.resting:
+            self._lander.start(self._serve_queue)
+
+    def _serve_queue(self, session: Session) -> dict[str, Any]:
+        if self._queue is None:
+            self._queue = Queue(session, self.code, on_move=self._wake.set)
+        self._queue.serve(self._queue_may_end.is_set)
+        return {}
+
+    def _wake_queue(self) -> None:
+        if self._queue:
+            self._queue.wake.set()
+
+    # Starting turns
+
+    def _round(self, queue_has_work: bool, last: bool = False) -> None:
         """Offer each free agent a turn. Before giving up for want of work, sync and ask once more."""
         self.watch.look(self.session.context().goal(), now=last)
-        self.report.gates()
-        self.next_look = min(time.monotonic() + LOOK_SECONDS, self.watch.next_sync)
-        held = [self._offer(lane) for lane in self.lanes if not lane.process]
-        if self.busy or not all(held):
+        self._next_look = min(self._next_look, self.watch.next_sync)
+        if self.options.in_place and queue_has_work:
+            return  # returned work could not be told from the next todo's in the same files
+        offers = [self._offer(worker) for worker in self._agents if not worker.busy]
+        held = [chosen for chosen in offers if chosen]
+        if self.busy or queue_has_work or len(held) < len(offers):
             return
-        reasons = {found.state: found.reason for found in held if found}
-        self.report.waits([found for found in held if found])
-        if ending := next((state for state in ("terminal", "max_usd") if state in reasons), None):
-            self.ending = ending
-        elif self.options.until_idle and not last:
-            self._round(last=True)
-        elif self.options.until_idle:
-            trouble = reasons.get("unready") or reasons.get("blocked_health")
-            self.ending, self.trouble = ("failing", trouble) if trouble else ("idle", "")
+        self.report.waits(held)
+        reasons = {chosen.state: chosen.reason for chosen in held}
+        for state in ("terminal", "max_usd"):
+            if state in reasons:
+                self.ending = state
+                return
+        if not self.options.until_idle:
+            return
+        trouble = reasons.get("unready") or reasons.get("blocked_health")
+        if not last:
+            self._round(self._queue_has_work(), last=True)
+        elif trouble:
+            self._fail(trouble)
+        elif not self._queue_has_work():
+            self.ending = "idle"
 
-    def _offer(self, lane: Lane) -> Plan | None:
-        """Start the lane's turn, or return what holds it."""
-        options = self.options
-        if lane.rests_until > time.monotonic():
-            self.next_look = min(self.next_look, lane.rests_until)
+    def _offer(self, worker: Worker) -> Plan | None:
+        """Start the agent's turn, or return what holds it."""
+        if worker.resting:
+            self._next_look = min(self._next_look, worker.rests_until)
             return None
         if not self._turn_is_left(len(self.busy)):
             return None
-        driver = Driver(self.session, self.goal_id, lane.agent, self.once)
-        found = driver.preview()
-        if found.runs or journal.pending(self.repo, self.goal_id, lane.agent):
-            if options.max_usd is None:
-                lane.start(self.once, 0.0)
+        driver = Driver(self.session, self.code, worker.name, self.once)
+        preview = driver.preview()
+        chosen = preview.plan
+        unfinished = journal.pending(self.repo, self.goal_id, worker.name)
+        if chosen.runs or unfinished or preview.needs_base_check or preview.clears_up:
+            options = self._within_budget(driver, chosen)
+            if options:
+                self._start_turn(worker, options)
                 return None
-            free = options.max_usd - self.report.spent - sum(each.cap_usd for each in self.busy)
-            if (cap := cap_within(driver.session.context(), found.goal, options, free)) is not None:
-                cap = min(cap, found.cap_usd or cap)
-                lane.start(replace(self.once, turn_usd=cap), cap)  # or the turn would choose its own
-                return None
-            if found.action == "sign_off":
-                lane.start(replace(self.once, host=None, host_command=None, host_args=()), 0.0)
-                return None
-            found = found.held("wait", "max_usd", "the rest of the run's money does not cover its turn")
-        seconds = found.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
-        self.next_look = min(self.next_look, time.monotonic() + seconds)
-        return found
+            chosen = chosen.held("wait", "max_usd", "the rest of the run's money does not cover its turn")
+        seconds = chosen.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
+        self._next_look = min(self._next_look, time.monotonic() + seconds)
+        return chosen
+
+    def _within_budget(self, driver: Driver, chosen: Plan) -> Once | None:
+        """The turn's options, with a cap that the run's own budget covers. None if it covers no turn."""
+        if self.options.max_usd is None:
+            return self.once
+        free = self.options.max_usd - self.report.spent - sum(worker.cap_usd for worker in self.busy)
+        cap = cap_within(driver.session.context(), chosen.goal, self.options, free)
+        if cap is None:
+            return None
+        return replace(self.once, turn_usd=min(cap, chosen.cap_usd or cap))
+
+    def _start_turn(self, worker: Worker, options: Once) -> None:
+        def take_turn(session: Session) -> dict[str, Any]:
+            driver = Driver(session.child(agent_id=worker.name), self.code, worker.name, options)
+            driver.on_start = self.report.started
+            try:
+                return driver.take_turn()
+            finally:
+                self._wake_queue()
+
+        worker.start(take_turn, options.turn_usd or 0.0)
+
+    # Ended turns
 
     def _collect(self) -> None:
-        for lane in self.busy:
-            if lane.title is None and (turn := journal.pending(self.repo, self.goal_id, lane.agent)):
-                lane.title = clip(turn.title, 80)
-                if turn.action != "probe":
-                    verb = "repairs" if turn.route == "repair_required" else "takes"
-                    self.report.emit("started", f"{verb}: {lane.title}", lane.agent)
-            if ended := lane.finished():
-                self.next_look = 0.0
-                code, result = ended
-                if result.get("result_kind") and not result.get("unfinished"):
-                    self._took(lane, result)
-                elif code == 0 or result.get("route") in ("blocked", "contract_error"):  # it lost the race
-                    lane.rest(4 * TICK_SECONDS)
-                elif self.ending != "interrupted":
-                    self._faulted(lane, code, result)
+        self.report.flush()
+        for worker in (*self._agents, self._lander):
+            job = worker.ended()
+            if job:
+                self._next_look = 0.0
+                self._job_ended(worker, job)
 
-    def _took(self, lane: Lane, result: dict[str, Any]) -> None:
-        lane.faults = 0
-        self.report.turn(result)
+    def _job_ended(self, worker: Worker, job: Future[Any]) -> None:
+        error = job.exception()
+        if error and self.ending != "interrupted":
+            self._faulted(worker, error)
+        if error or worker is self._lander:
+            return
+        result = job.result()
+        if result["result_kind"] is None:  # another agent took the todo first
+            worker.rest(LOST_RACE_SECONDS)
+            return
+        worker.faults = 0
+        self.report.took(result)
         if result["excuse"] in ("rate_limit", "login", "outage"):
             self._back_off(result["reason"])
         elif result["excuse"] == "host_missing":
             self._fail(f"{result['reason']} {result['detail'] or ''}".strip())
         elif result["action"] in ("deliver", "plan"):
-            self.backoffs = 0
+            self._backoffs = 0
             if result["result_kind"] == "wait" and not self.options.until_idle:
-                lane.rest(HOST_WAIT_SECONDS)
+                worker.rest(HOST_WAIT_SECONDS)
 
     def _back_off(self, reason: str) -> None:
         """All agents use one account, so all rest. Turns that were already running count as one refusal."""
-        if all(lane.rests_until > time.monotonic() for lane in self.lanes):
+        if all(worker.resting for worker in self._agents):
             return
-        seconds = min(FIRST_BACKOFF_SECONDS * 2**self.backoffs, LONGEST_BACKOFF_SECONDS)
-        self.backoffs += 1
-        for lane in self.lanes:
-            lane.rest(seconds)
-        if self.backoffs > MOST_BACKOFFS:
+        seconds = min(FIRST_BACKOFF_SECONDS * 2**self._backoffs, LONGEST_BACKOFF_SECONDS)
+        self._backoffs += 1
+        for worker in self._agents:
+            worker.rest(seconds)
+        if self._backoffs > MOST_BACKOFFS:
             self._fail(reason)
         else:
             self.report.emit("backoff", f"{reason} All agents rest for {seconds:g} s.")
 
-    def _faulted(self, lane: Lane, code: int, result: dict[str, Any]) -> None:
-        """A refusal will not change. A race, an unreachable remote or a crash may, so it is tried again."""
-        error = result["error"]
-        self.report.emit("warning", f"{error['message']} {error['hint']}".strip(), lane.agent)
-        lane.faults += 1
-        lane.rest(min(2.0 ** (lane.faults - 1), 600))
-        lasting = code in (1, 2) and not result.get("unfinished")
-        if lasting or lane.faults > (3 if self.options.until_idle else MOST_BACKOFFS):
-            self._fail(error["message"])
+    def _faulted(self, worker: Worker, error: BaseException) -> None:
+        """A refusal will not change. A race, an unreachable remote or a bug may, so it is tried again."""
+        if not isinstance(error, LoopxError):
+            if os.environ.get("LOOPX_DEBUG"):
+                raise error
+            bug = Unavailable("internal_error", f"{type(error).__name__}: {error}", "This is a bug in loopx.")
+            error = self.session.safe(bug)
+        agent = None
+        if worker is not self._lander:
+            agent = worker.name
+        self.report.emit("warning", f"{error.message} {error.hint}".strip(), agent)
+        if time.monotonic() - worker.began > LONGEST_BACKOFF_SECONDS:
+            worker.faults = 0  # it had recovered from the earlier ones
+        worker.faults += 1
+        worker.rest(min(2.0 ** (worker.faults - 1), 600))
+        most_faults = MOST_BACKOFFS
+        if self.options.until_idle or self.ending:
+            most_faults = MOST_FAULTS_WHEN_ENDING
+        may_pass = error.exit_code > 2 or error.details.get("unfinished") or getattr(error, "network", False)
+        if not may_pass or worker.faults > most_faults:
+            self._fail(error.message)
 
     def _fail(self, trouble: str) -> None:
-        self.ending, self.trouble = self.ending or "failing", trouble
+        if self.ending != "interrupted":
+            self.ending = "failing"
+        self.trouble = trouble
 
-    def _end_turns(self) -> None:
-        """Each ends its host and writes back what that cost."""
-        for lane in self.lanes:
-            if lane.process:
-                lane.process.terminate()
-        while self.busy:
-            self._collect()
-            time.sleep(TICK_SECONDS)
+    def _end_threads(self) -> None:
+        """A turn that is still running ends its host, and writes back what that cost."""
+        self._queue_may_end.set()
+        if self.busy or self.ending == "interrupted":
+            self.code.interrupt.set()
+        self._wake_queue()
+        for worker in (*self._agents, self._lander):
+            worker.close()
+            job = worker.ended()
+            if job and not job.exception() and job.result().get("result_kind"):
+                self.report.took(job.result())
+        self.report.flush()
+        self.report.look()
         for agent in self.agents:
             if journal.pending(self.repo, self.goal_id, agent):
                 self.report.warn(f"{agent}'s turn is unfinished; the next run records it and its cost.")
+        if self._queue_has_work():
+            self.report.warn("Work is left in the landing queue; the next run validates it, at no cost.")
 
     def _status(self) -> str:
-        lanes = (f"{lane.agent} {time.monotonic() - lane.began:.0f}s" for lane in self.busy)
-        return f"{len(self.report.results)} turns, ${self.report.spent:,.2f}; " + (
-            f"working: {', '.join(lanes)}" if self.busy else "waiting; Ctrl-C ends the run"
-        )
+        spent = f"{self.report.turn_count} turns, ${self.report.spent:,.2f}"
+        if not self.busy:
+            return f"{spent}; waiting; Ctrl-C ends the run"
+        working = [f"{worker.name} {time.monotonic() - worker.began:.0f}s" for worker in self.busy]
+        return f"{spent}; working: {', '.join(working)}"
+
+
+def _default_agents(session: Session, goal: Goal) -> tuple[str, ...]:
+    if session.call.agent_id:
+        return (session.call.agent_id,)
+    return goal.agents

@@ -1,10 +1,10 @@
-"""The local record of a turn in flight. Each step is saved before the next, for a repeat to go on from."""
+"""The local record of a turn in flight. Each step is saved before the next, so that a repeat can go on from it."""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from glob import escape, glob
 from typing import Any, Literal
 
@@ -12,7 +12,6 @@ from loopx import local
 from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.model.record import digest
-from loopx.store import commits
 from loopx.turns.answers import Answer
 
 KEPT_TURNS = 200
@@ -21,18 +20,23 @@ Step = Literal["started", "answered", "captured", "judged"]
 
 @dataclass(kw_only=True)
 class Journal:
+    """The fields are grouped by the step that sets them."""
+
+    # Leased
     turn_id: str
     goal_id: str
     agent_id: str
-    started_at: str
     clone: str | None = None  # the clone that is taking the turn
-    key: str | None = None  # the idempotency key, which binds the next two
-    named_goal: str | None = None
+    started_at: str
+    key: str | None = None  # the idempotency key
+    named_goal: str | None = None  # the goal that was named along with the key
     options: dict[str, Any]
     route: str
     action: str
     todo_id: str | None
     title: str
+    wording: str | None = None  # of the todo, as the host is given it
+    merges: str | None = None  # the commit that the todo is to merge
     was_claimed: bool
     strikes: int
     cap_usd: float
@@ -42,46 +46,60 @@ class Journal:
     probe: str | None
     resumed: str | None  # the kept work of earlier turns
     request: dict[str, Any]  # what the host reads
+
+    # Started
     step: Step = "started"
-    tip: str = ""  # the commit that the work started from
-    base: str = ""  # the same; or in place, the checkout as it was
-    opened: str = ""  # the tree that the host was given
-    # answered
+    tip: str = ""  # the commit that the host was given
+    base: str = ""  # the commit that its changes are measured from
+    opened: str = ""  # the tree that it was given
+
+    # Answered
     answer: Answer = field(default_factory=Answer)
-    receipts: Any = None
-    context: Any = None  # after_delegate_result
-    # captured
+
+    # Captured
     work: str | None = None  # a child of `base`, if any file differs
+    paths: list[str] = field(default_factory=list)  # the files that differ
     changed: bool = False  # in this turn
-    offence: str | None = None
+    offence: str | None = None  # the rule that the host broke, such as the write scope
     flagged: list[str] = field(default_factory=list)
-    # judged
+    receipts: Any = None  # of its children
+    context: Any = None  # the agent context after them
+
+    # Judged
     kind: str = "host_failure"
     reason: str | None = None
     detail: str | None = None  # raw output for the next turn; it stays on this machine
+    submits: bool = False  # the work goes to the landing queue
     passed: list[str] = field(default_factory=list)
-    commit: str | None = None
-    sign_off: bool = False
-    unstartable: str | None = None  # a validator that no further turn would get to run
-    overtaken: bool = False  # it conflicts with what landed first, which is no fault of its own
+    blameless: bool = False  # it failed through no fault of the todo's
 
     @property
-    def message(self) -> str:
+    def trailers(self) -> dict[str, str]:
         """For the commit of its work."""
-        trailers = {"Goal": self.goal_id, "Todo": self.todo_id, "Agent": self.agent_id, "Turn": self.turn_id}
-        return commits.message(self.title, trailers)
+        return {
+            "Loopx-Goal": self.goal_id,
+            "Loopx-Todo": str(self.todo_id),
+            "Loopx-Agent": self.agent_id,
+            "Loopx-Turn": self.turn_id,
+        }
+
+    @property
+    def in_place(self) -> bool:
+        return bool(self.options.get("in_place"))
 
     def save(self, repo: Repo, step: Step) -> None:
-        self.step, self.clone = step, local.clone_id(repo)
+        self.step = step
+        self.clone = local.clone_id(repo)
         local.write(lane_path(repo, self.goal_id, self.agent_id, "json"), json.dumps(asdict(self)))
 
     def finish(self, repo: Repo) -> None:
+        """Put the journal with the turn's log, and delete the oldest turns' files."""
         with suppress(FileNotFoundError):
             os.replace(lane_path(repo, self.goal_id, self.agent_id, "json"), path(repo, self.turn_id, "json"))
         for old in files(repo, "*", "json")[KEPT_TURNS:]:
-            for each in (old, old.removesuffix("json") + "log"):
+            for file in glob(f"{escape(old.removesuffix('json'))}*"):
                 with suppress(FileNotFoundError):
-                    os.remove(each)
+                    os.remove(file)
 
 
 def turn_id(key: str | None) -> str:
@@ -89,10 +107,12 @@ def turn_id(key: str | None) -> str:
 
 
 def path(repo: Repo, turn: str, suffix: str) -> str:
+    """One of a turn's files."""
     return local.clone_path(repo, "turns", f"{turn}.{suffix}")
 
 
 def lane_path(repo: Repo, goal_id: str, agent: str, suffix: str) -> str:
+    """One of an agent's files, such as the journal of its unfinished turn."""
     return local.clone_path(repo, "turns", "lanes", goal_id, f"{agent}.{suffix}")
 
 
@@ -103,35 +123,38 @@ def occupied(lock: local.Lock, busy: str, remedy: str) -> Iterator[None]:
         try:
             held.enter_context(lock)
         except Unavailable:
-            raise ConflictError(
-                "agent_busy", f"{busy} in this clone.", f"{remedy}, or use another agent."
-            ) from None
+            hint = f"{remedy}, or use another agent."
+            raise ConflictError("agent_busy", f"{busy} in this clone.", hint) from None
         yield
 
 
 def files(repo: Repo, pattern: str, suffix: str) -> list[str]:
-    """Newest first."""
-    found = {}
-    for each in glob(f"{escape(local.clone_path(repo, 'turns'))}/{pattern}.{suffix}"):
+    """The turns' files that match, newest first."""
+    modified = {}
+    for file in glob(f"{escape(local.clone_path(repo, 'turns'))}/{pattern}.{suffix}"):
         with suppress(FileNotFoundError):
-            found[each] = os.stat(each).st_mtime_ns
-    return sorted(found, key=found.__getitem__, reverse=True)
+            modified[file] = os.stat(file).st_mtime_ns
+    return sorted(modified, key=lambda file: modified[file], reverse=True)
 
 
 def pending(repo: Repo, goal_id: str, agent: str) -> Journal | None:
     """The agent's unfinished turn. One that came along when the clone was copied is the original's."""
-    found = load(lane_path(repo, goal_id, agent, "json"))
-    if found and found.clone not in (None, local.known_clone_id(repo)):
+    turn = load(lane_path(repo, goal_id, agent, "json"))
+    if turn and turn.clone not in (None, local.known_clone_id(repo)):
         return None
-    return found
+    return turn
 
 
 def load(file: str) -> Journal | None:
-    if (text := read_text(file)) is None:
+    text = read_text(file)
+    if text is None:
         return None
     try:
         saved = json.loads(text)
-        return Journal(**{**saved, "answer": Answer(**saved["answer"])})
+        known = {
+            declared.name: saved[declared.name] for declared in fields(Journal) if declared.name in saved
+        }
+        return Journal(**{**known, "answer": Answer(**saved["answer"])})
     except (ValueError, TypeError, KeyError):
         name = file.rpartition("/loopx/turns/")[2]
         hint = f"Delete loopx/turns/{name} in the git folder to give that turn up."

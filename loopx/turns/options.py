@@ -2,11 +2,12 @@
 
 import re
 from contextlib import suppress
+from dataclasses import fields
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from loopx.errors import UsageError
-from loopx.kernel.operation import option, request
+from loopx.kernel.operation import option, request, tidy
 from loopx.kernel.requests import Capable
 from loopx.model import times
 from loopx.model.values import WORD, Amount, Command, Count, Duration, Form, Lines, Names, line
@@ -33,8 +34,10 @@ class Hosting(Planning):
     )
     host_args: Lines = option("An extra argument for --host.", default=(), flag="--host-arg")
     timeout: Duration = option("How long the host may take in one turn.", default="30m")
-    setup: Command | None = option("Run this once in each agent's worktree, such as `npm ci`.", default=None)
-    in_place: bool = option("Work in this checkout, not in a worktree. For one agent.", default=False)
+    setup: Command | None = option(
+        "Use this in place of the goal's set-up command, such as `npm ci`.", default=None
+    )
+    in_place: bool = option("Work in this checkout, not in a clone. For one agent.", default=False)
     share_work: bool = option("Fetch and push the work branch through the declared remote.", default=False)
 
     @property
@@ -53,10 +56,6 @@ class Hosting(Planning):
             raise UsageError("invalid_usage", "Give --host or --host-command, and not both.", "Drop one.")
         if self.host_args and not self.host:
             raise UsageError("invalid_usage", "--host-arg goes with --host.", "Put it in the command.")
-        if self.setup and self.in_place:
-            raise UsageError(
-                "invalid_usage", "--setup prepares a worktree; --in-place has none.", "Drop one."
-            )
         if times.span(self.timeout) > LONGEST_TURN:
             raise UsageError("invalid_value", "--timeout: a turn lasts at most 20h.", "Split the todo.")
 
@@ -64,6 +63,11 @@ class Hosting(Planning):
 @request
 class Once(Hosting):
     no_planning: bool = option("With no todo left, do not ask the host to plan.", default=False)
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> "Once":
+        """The options that a turn's journal holds."""
+        return tidy(cls(**{each.name: saved[each.name] for each in fields(cls) if each.name in saved}))
 
 
 def _deadline(value: object) -> str:

@@ -1,32 +1,31 @@
-"""From should-run to a route, and reserving what the turn may use."""
+"""Choosing an agent's next turn, from should-run to a route, and reserving what the turn may use."""
 
-from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
 
 from loopx import trust
 from loopx.errors import Refused
-from loopx.git import STATE_REF, Repo
-from loopx.kernel import leases, ledger, lifecycle, ownership, parents
+from loopx.kernel import leases, ledger, lifecycle, ownership, parents, red_base, reservations, submissions
 from loopx.kernel.context import Context
-from loopx.kernel.decision import Decision, signed_off, turns_on
+from loopx.kernel.decision import Decision, decision, turns_on
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.red_base import Red
+from loopx.kernel.turn_results import STRIKES
 from loopx.kernel.verdict import RECENT_RUNS, verdict
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.run import Run
-from loopx.model.todo import Lease, Todo
+from loopx.model.todo import Todo
 from loopx.model.values import clip
-from loopx.planning.should_run import should_run
-from loopx.store.branch import checkouts
+from loopx.turns import selection
 from loopx.turns.options import DEFAULT_CAP_USD, Hosting, Planning
-from loopx.work import branch as work
+from loopx.work import landing
+from loopx.work.goal_code import GoalCode
 
-PLANNING = "planning"  # the lease of a turn that has no todo
-STRIKES = 3
-VALIDATING = timedelta(minutes=45)
+# A turn's lease outlasts its host by this much, for set-up and for validating partial work.
+AFTER_THE_HOST = timedelta(minutes=45)
 HOST_ROUTES = ("ready_for_host", "repair_required", "replan_required")
 IDLE_ROUTES = {
     "operator_gate": "user_action_required",
@@ -37,6 +36,8 @@ IDLE_ROUTES = {
     "terminal": "blocked",
 }
 ACTIONS = {"normal_run": "deliver", "validate": "validate", "monitor_poll": "look", "replan_required": "plan"}
+ACTIONS_WITH_A_HOST = ("deliver", "plan", "look")
+ACTIONS_ON_THE_BASE = ("deliver", "look")  # those that are not paid for while the base is red
 
 
 class Plan(NamedTuple):
@@ -56,47 +57,147 @@ class Plan(NamedTuple):
 
     @property
     def strikes(self) -> int:
-        """The count starts again once the user has been asked."""
-        return self.previous.turn.get("strikes", 0) % STRIKES if self.previous and self.previous.turn else 0
+        """The todo's failed or stalled turns in a row. The count starts again once the user has been asked."""
+        if self.previous is None or self.previous.turn is None:
+            return 0
+        return self.previous.turn.get("strikes", 0) % STRIKES
 
     def held(self, route: str, state: str, reason: str) -> "Plan":
         return Plan(route, state, "wait", reason, self.goal, self.decision)
 
 
-def plan(draft: Draft, repo: Repo, options: Planning, lost_usd: float = 0.0) -> Plan:
-    """The agent's next turn. The draft gets the tidying that comes first; a preview throws it away.
+def plan(draft: Draft, code: GoalCode, options: Planning, lost_usd: float = 0.0) -> Plan:
+    """The agent's next turn. The draft gets the clearing up that comes first; a preview throws it away.
 
     `lost_usd` is owed for an attempt that a crash cut short, and is not yet in the ledger.
     """
     goal = draft.goal()
-    _clear_dead_turns(draft, goal)
+    reservations.release_dead(draft, goal)
+    submissions.clear_stale(draft, goal)
     parents.catch_up(draft, goal.goal_id)
-    decision = _ask(draft, goal, options)
-    found = Plan("wait", decision["state"], "wait", decision["reason"], goal, decision)
-    if landing := _signed_off(draft, repo, found, options):
-        found = landing
-    elif decision["should_run"]:
-        card = decision["selected_todo"]
-        found = _routed(draft, found._replace(todo=card and draft.state.todo(goal.goal_id, card["todo_id"])))
-    else:
-        return found._replace(route=IDLE_ROUTES.get(found.state, "contract_error"))
-    planner = draft.state.leases(goal.goal_id).get(PLANNING)
-    if found.action == "plan" and planner and planner.live(draft.lease_time):
-        return found.held("wait", "waiting", f"{planner.owner} is planning the next todos")
-    if obstacle := _obstacle(repo, found):
-        return found.held("blocked", "unready", obstacle)
-    if found.action in ("probe", "validate", "sign_off"):
-        return found
-    free = ledger.free_usd(decision["quota"])
-    cap = cap_within(draft, goal, options, None if free is None else free - lost_usd)
-    if cap is None:
-        left = max((free or 0) - lost_usd, 0)
-        reason = (
-            f"the ${left:,.2f} that is left does not cover a turn; wait for the window to move on, raise "
-            "`loopx goal configure --quota-usd`, or give a --turn-usd that fits"
-        )
-        return found.held("wait", "throttled", reason)
-    return found._replace(cap_usd=cap)
+    goal = code.with_base(goal)
+    red = _follow_base(draft, goal, code)
+
+    chosen = _choose(draft, goal, options, selection.TurnEligibility)
+    if chosen.state == "waiting" and selection.take_over_repair(draft, goal, options.available_capabilities):
+        chosen = _choose(draft, goal, options, selection.TurnEligibility)
+    if red and (chosen.action in ACTIONS_ON_THE_BASE or chosen.state == "waiting"):
+        chosen = _choose_on_red_base(draft, goal, options, red)
+    if not chosen.runs:
+        return chosen
+    planner = reservations.planner(draft, goal)
+    if chosen.action == "plan" and planner:
+        return chosen.held("wait", "waiting", f"{planner} is planning the next todos")
+    obstacle = _obstacle(code, chosen)
+    if obstacle:
+        return chosen.held("blocked", "unready", obstacle)
+    if chosen.action not in ACTIONS_WITH_A_HOST:
+        return chosen
+    return _with_cap(draft, chosen, options, lost_usd)
+
+
+def _follow_base(draft: Draft, goal: Goal, code: GoalCode) -> Red | None:
+    """What is known against the base. A question about it is taken back once it passes."""
+    tip = code.starting_point(goal)
+    if tip is None:
+        return None
+    red = code.base.known_red(goal, tip)
+    if red_base.is_suspected(draft, goal) and code.base.known_green(goal, tip, code.validation(goal)):
+        red_base.withdraw(draft, goal)
+    return red
+
+
+def _choose(draft: Draft, goal: Goal, options: Planning, rules: type[Eligibility]) -> Plan:
+    decided = _should_run(draft, goal, options, rules)
+    idle = Plan("wait", decided["state"], "wait", decided["reason"], goal, decided)
+    if not decided["should_run"]:
+        return idle._replace(route=IDLE_ROUTES.get(idle.state, "contract_error"))
+    action = ACTIONS[decided["effective_action"]]
+    if decided["selected_todo"] is None:
+        return idle._replace(route="replan_required", action=action)
+    todo = draft.todo(decided["selected_todo"]["todo_id"], goal.goal_id)
+    previous = next((run for run, _ in turns_on(draft, todo)), None)
+    ready = idle._replace(route="ready_for_host", action=action, todo=todo, previous=previous)
+    if action == "look" and todo.probe:
+        return ready._replace(action="probe")
+    if previous is None or previous.turn is None:
+        return ready
+    kind = previous.classification
+    failed = previous.turn.get("strikes") and kind not in ("wait", "validated_progress")
+    if not failed and kind not in ("repair_required", "validation_failed"):
+        return ready
+    route = "repair_required"
+    if kind == "replan_required":
+        route = kind
+    return ready._replace(route=route, reason=previous.turn.get("reason") or previous.summary or ready.reason)
+
+
+def _should_run(draft: Draft, goal: Goal, options: Planning, rules: type[Eligibility]) -> Decision:
+    """Should-run, once each deferred todo whose time has come is open again. That needs no host."""
+    agent = draft.actor.agent_id
+    while True:
+        facts = rules(draft, goal, options.available_capabilities)
+        decided = decision(facts, agent)
+        if decided["effective_action"] != "resume_deferred":
+            return decided
+        todo = verdict(facts, agent).todo
+        assert todo
+        try:
+            lifecycle.reopen(draft, todo)
+        except Refused:  # only an operator may
+            return {**decided, "should_run": False, "state": "operator_gate"}
+
+
+def _choose_on_red_base(draft: Draft, goal: Goal, options: Planning, red: Red) -> Plan:
+    facts = selection.RedBaseEligibility(draft, goal, options.available_capabilities)
+    gate = None
+    if not any(facts.may_repair(todo) or todo.todo_id in _being_tried(facts) for todo in facts.unordered):
+        gate = red_base.ask(draft, goal, red)
+    chosen = _choose(draft, goal, options, selection.RedBaseEligibility)
+    if chosen.runs:
+        return chosen
+    reason = f"the base is red, so only a todo that repairs it may run. {red.reason}"
+    if gate and gate.status == "open":
+        return chosen.held("user_action_required", "operator_gate", f"{reason} See gate {gate.gate_id}")
+    return chosen.held("wait", "waiting", reason)
+
+
+def _being_tried(facts: Eligibility) -> list[str]:
+    """The todos whose work is in the queue, and may yet turn the base green."""
+    return [todo_id for todo_id, submission in facts.submissions.items() if submission.status == "queued"]
+
+
+def _obstacle(code: GoalCode, chosen: Plan) -> str | None:
+    """What would waste the turn, found before anything is spent."""
+    goal = chosen.goal
+    todo = chosen.todo
+    commands = code.stored_commands(goal)
+    lands = todo is not None and not todo.cadence
+    if todo and lands:
+        commands += ownership.validators(goal, todo)
+        commands += [validator["command"] for validator in goal.path_validators]
+    elif todo:
+        commands += todo.commands()
+    for command in trust.untrusted(code.repo, commands):
+        return f"`{clip(command, 80)}` is not trusted in this clone; an operator can run `loopx trust`"
+    obstacle = landing.no_base(code.repo, code.starting_point(goal))
+    if obstacle is None and lands:
+        return landing.immovable(code.repo, goal.goal_id)
+    return obstacle
+
+
+def _with_cap(context: Context, chosen: Plan, options: Planning, lost_usd: float) -> Plan:
+    free = ledger.free_usd(chosen.decision["quota"])
+    if free is not None:
+        free -= lost_usd
+    cap = cap_within(context, chosen.goal, options, free)
+    if cap is not None:
+        return chosen._replace(cap_usd=cap)
+    reason = (
+        f"the ${max(free or 0, 0):,.2f} that is left does not cover a turn; wait for the window to move on, "
+        "raise `loopx goal configure --quota-usd`, or give a --turn-usd that fits"
+    )
+    return chosen.held("wait", "throttled", reason)
 
 
 def cap_within(context: Context, goal: Goal, options: Planning, free: float | None) -> float | None:
@@ -105,140 +206,39 @@ def cap_within(context: Context, goal: Goal, options: Planning, free: float | No
     A cap that the user gave has to fit whole. The default shrinks to what is left, but not below what
     a recent turn really cost, since not every host can be stopped at its cap.
     """
-    cap = DEFAULT_CAP_USD if options.turn_usd is None else options.turn_usd
-    if free is None or (free := round(free, 6)) >= cap:
+    cap = options.turn_usd
+    if cap is None:
+        cap = DEFAULT_CAP_USD
+    if free is None or round(free, 6) >= cap:
         return cap
-    recent = (run.turn for run in islice(context.state.runs(goal.goal_id), RECENT_RUNS) if run.turn)
-    dearest = max((turn["cost_usd"] for turn in recent if turn.get("cost_known", True)), default=0.0)
-    return free if options.turn_usd is None and free > 0 and free >= dearest else None
+    free = round(free, 6)
+    if options.turn_usd is None and free > 0 and free >= _dearest_recent_turn(context, goal):
+        return free
+    return None
 
 
-def reserve(draft: Draft, found: Plan, options: Hosting, turn_id: str, lost_usd: float) -> None:
-    """Take the lease that holds the turn's slot and money until it is written back."""
-    ttl = times.span(options.timeout) + VALIDATING
-    slots, usd = int(found.action not in ("look", "probe")), found.cap_usd + lost_usd
-    if found.todo and found.action == "sign_off" and (held := ownership.lease_on(draft, found.todo)):
-        # Granting a lease anew would be refused once the money is used, and this turn needs none.
-        ownership.assign(draft, found.todo, draft.agent())
-        ours = {"owner": draft.agent(), "clone": draft.actor.clone, "version": held.version + 1}
-        until = times.stamp(draft.now + ttl)
-        draft.update(held, **ours, released=False, expires_at=until, reserved_slots=slots, turn_key=turn_id)
-        draft.say(f"Lease {found.todo.todo_id} to {draft.agent()}: {found.todo.title}", found.goal.goal_id)
-        return
-    if found.todo:
-        isolated = not options.in_place or not slots
+def _dearest_recent_turn(context: Context, goal: Goal) -> float:
+    turns = [run.turn for run in islice(context.state.runs(goal.goal_id), RECENT_RUNS) if run.turn]
+    turns += [submission.turn for submission in context.state.submissions(goal.goal_id).values()]
+    return max((turn["cost_usd"] for turn in turns if turn.get("cost_known", True)), default=0.0)
+
+
+def reserve(draft: Draft, chosen: Plan, options: Hosting, turn_id: str, lost_usd: float) -> None:
+    """Lease the todo, and reserve the turn's slot and money until it is written back."""
+    goal = chosen.goal
+    stored = draft.goal(goal.goal_id)
+    if stored.base is None:
+        draft.update(stored, base=goal.base, updated_at=stored.updated_at)
+    lasts = times.span(options.timeout) + AFTER_THE_HOST
+    slots = int(chosen.action not in ("look", "probe"))
+    todo_id = None
+    if chosen.todo:
+        todo_id = chosen.todo.todo_id
+        changes_checkout = options.in_place and slots > 0
+        ttl = f"{lasts.total_seconds():.0f}s"
         leases.acquire(
-            draft,
-            draft.todo(found.todo.todo_id),
-            f"{ttl.total_seconds():.0f}s",
-            capabilities=options.available_capabilities,
-            isolated=isolated,
-            reserved_slots=slots,
-            reserved_usd=usd,
-            turn_key=turn_id,
+            draft, chosen.todo, ttl, (), options.available_capabilities, isolated=not changes_checkout
         )
-        return
-    if old := draft.state.leases(found.goal.goal_id).get(PLANNING):
-        draft.remove(old)
-    lease = Lease(
-        goal_id=found.goal.goal_id,
-        todo_id=PLANNING,
-        owner=draft.agent(),
-        clone=draft.actor.clone,
-        version=old.version + 1 if old else 1,
-        acquired_at=draft.time,
-        expires_at=times.stamp(draft.now + ttl),
-        isolated=True,
-    )
-    draft.add(replace(lease, reserved_slots=slots, reserved_usd=usd, turn_key=turn_id))
-    draft.say(f"Lease the planning turn to {lease.owner}", lease.goal_id)
-
-
-def no_base(repo: Repo, goal_id: str) -> str | None:
-    """Why there is nothing for the work to start from, if so."""
-    if (base := work.base(repo, goal_id)) is None:
-        return "the repository has no commit to build on; make one"
-    if base == repo.ref(STATE_REF):
-        return "the state branch is checked out; `git switch` to the branch that the work should start from"
-    return None
-
-
-def immovable(repo: Repo, goal_id: str) -> str | None:
-    """Why the work branch cannot be made or moved, if it cannot."""
-    ref, name = work.ref(goal_id), work.branch(goal_id)
-    if checkouts(repo, ref):
-        return f"{name} is checked out, and is never moved under a checkout; `git switch` away"
-    for other in () if repo.ref(ref) else repo.refs(ref.rpartition("/")[0]):
-        if ref.startswith(f"{other}/") or other.startswith(f"{ref}/"):
-            other = other.removeprefix("refs/heads/")
-            return f"git cannot have both {other} and {name}; rename it with `git branch -m {other} NEW`"
-    return None
-
-
-def _clear_dead_turns(draft: Draft, goal: Goal) -> None:
-    """An agent takes one turn at a time in a clone, so its own reservation is a crashed turn's."""
-    for lease in draft.state.leases(goal.goal_id).values():
-        ours = ownership.is_ours(draft, lease)
-        if lease.turn_key and not lease.released and (ours or not lease.live(draft.lease_time)):
-            ownership.end_lease(draft, lease)
-            todo = draft.state.todo(goal.goal_id, lease.todo_id)
-            if todo and todo.claimed_by == lease.owner and not ours:
-                ownership.assign(draft, todo, None)
-            draft.say(f"End the lease of {lease.owner}'s unfinished turn", goal.goal_id)
-
-
-def _ask(draft: Draft, goal: Goal, options: Planning) -> Decision:
-    """Should-run, once a deferred todo whose time has come is open again. That needs no host."""
-    capabilities = options.available_capabilities
-    while (decision := should_run(draft, capabilities))["effective_action"] == "resume_deferred":
-        todo = verdict(Eligibility(draft, goal, options.available_capabilities), draft.actor.agent_id).todo
-        assert todo is not None
-        try:
-            lifecycle.reopen(draft, todo)
-        except Refused:  # only an operator may
-            return {**decision, "should_run": False, "state": "operator_gate"}
-    return decision
-
-
-def _signed_off(context: Context, repo: Repo, found: Plan, options: Planning) -> Plan | None:
-    """Approved work lands first. That calls no host, so it takes a slot and no money."""
-    if found.state not in ("eligible", "throttled") or ledger.free_slots(found.decision["quota"]) < 1:
-        return None
-    facts, agent = Eligibility(context, found.goal, options.available_capabilities), context.actor.agent_id
-    for todo in facts.lane(agent):
-        if todo.rulings and not facts.work_hold(todo, agent):
-            run, turn = next(turns_on(context, todo), (None, None))
-            here = repo.ref(work.kept(todo.goal_id, todo.todo_id))  # or it was discarded, or is elsewhere
-            if turn and signed_off(todo, turn) and turn.get("kept") == here:
-                reason = f"{todo.todo_id} was signed off"
-                return Plan(
-                    "ready_for_host", "eligible", "sign_off", reason, found.goal, found.decision, todo, run
-                )
-    return None
-
-
-def _routed(context: Context, found: Plan) -> Plan:
-    todo, action = found.todo, ACTIONS[found.decision["effective_action"]]
-    if todo is None:
-        return found._replace(route="replan_required", action=action)
-    last = next((run for run, _ in turns_on(context, todo)), None)
-    found = found._replace(route="ready_for_host", action=action, previous=last)
-    if action == "look" and todo.probe:
-        return found._replace(action="probe")
-    if last is None or last.turn is None:
-        return found
-    failed = last.turn.get("strikes") and last.classification not in ("wait", "validated_progress")
-    if failed or last.classification == "repair_required":
-        route = "replan_required" if last.classification == "replan_required" else "repair_required"
-        return found._replace(route=route, reason=last.turn.get("reason") or last.summary or found.reason)
-    return found
-
-
-def _obstacle(repo: Repo, found: Plan) -> str | None:
-    """What would waste the turn, found before anything is spent."""
-    goal, todo = found.goal, found.todo
-    needed = () if todo is None else todo.commands() if todo.cadence else ownership.validators(goal, todo)
-    if unknown := trust.untrusted(repo, needed):
-        return f"`{clip(unknown[0], 80)}` is not trusted in this clone; an operator can run `loopx trust`"
-    lands = todo is not None and not todo.cadence
-    return no_base(repo, goal.goal_id) or (immovable(repo, goal.goal_id) if lands else None)
+    else:
+        draft.say(f"Start {draft.agent()}'s planning turn", goal.goal_id)
+    reservations.reserve(draft, goal, turn_id, todo_id, slots, chosen.cap_usd + lost_usd, lasts)

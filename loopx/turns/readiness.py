@@ -6,18 +6,22 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
-from loopx import local, trust
+from loopx import local, shell, trust
 from loopx.errors import Refused, Unavailable, UsageError
-from loopx.git import STATE_REF, Repo
+from loopx.git import STATE_REF, Repo, history
+from loopx.git.checkouts import has_changes
+from loopx.git.transport import tracking_ref
 from loopx.kernel import ownership
 from loopx.kernel.context import require_registered
 from loopx.model.goal import Goal
 from loopx.model.values import clip
 from loopx.session import Session
-from loopx.turns import driver, hosts, plan
-from loopx.turns.landing import WorkBranch
+from loopx.sharing import transport
+from loopx.turns import driver, hosts
 from loopx.turns.options import Once, Running
-from loopx.work import branch as work
+from loopx.turns.selection import RedBaseEligibility
+from loopx.work import branch, environment, following, landing
+from loopx.work.goal_code import GoalCode
 
 BASH_ONLY = ("source", "declare", "typeset", "shopt", "pushd", "let", "mapfile")
 
@@ -27,9 +31,10 @@ class Ready(TypedDict):
     warnings: list[str]
 
 
-def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Running) -> Ready:
-    """The first thing that would waste the run is raised."""
+def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Running) -> Ready:
+    """Everything but the base. The first thing that would waste the run is raised."""
     repo = session.repo
+    goal = code.with_base(session.context().goal())
     options.require_sense()
     require_registered(goal, *agents)
     if options.in_place and len(agents) > 1:
@@ -38,19 +43,33 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
     if not limits and not options.check:
         hint = "Add --max-turns N, --until TIME, --max-usd X or --until-idle, or give the goal a --quota-usd."
         raise UsageError("limit_required", "A run needs a limit.", hint)
-    hosts.require(options.choice, repo.root)
-    # Refuses if there is no identity, or no way to claim.
+    warnings = hosts.require(options.choice, repo.root)
+    # A dry write refuses if git has no identity, or if this clone has no way to claim.
     driver.write(session.child(dry_run=True), Once(), lambda _: {})
-    WorkBranch(session, goal.goal_id, options.share_work)
     remote = _push_rights(session)
+
     todos = session.context().state.todos(goal.goal_id)
-    commands = {*goal.commands(), *(c for todo in todos for c in todo.commands())}
+    commands = set(goal.commands())
+    validators = set(goal.validators)
+    for todo in todos:
+        commands.update(todo.commands())
+        if todo.role == "agent" and not todo.cadence:
+            validators.update(ownership.validators(goal, todo))
     trust.require(repo, sorted(commands))
-    if why := plan.no_base(repo, goal.goal_id) or plan.immovable(repo, goal.goal_id):
-        raise Refused("not_ready", f"No work could land: {why}.", "Do that, then run again.")
-    validated = (todo for todo in todos if todo.role == "agent" and not todo.cadence)
-    validators = {*goal.validators, *(c for todo in validated for c in ownership.validators(goal, todo))}
-    warnings = [w for each in sorted(validators) for w in _startable(repo, goal.goal_id, each, options)]
+    start = code.starting_point(goal)
+    obstacle = landing.no_base(repo, start) or landing.immovable(repo, goal.goal_id)
+    if obstacle:
+        raise Refused("not_ready", f"No work could land: {obstacle}.", "Do that, then run again.")
+    environment.require_isolation(repo, sorted(validators), code.setup(goal))
+    for command in sorted(validators):
+        warnings += _startable(repo, str(start), command, has_setup=bool(code.setup(goal)))
+    warnings += _unseen(code, goal, str(start), options)
+
+    lands = f"lands on {code.branch.name}"
+    if code.remote:
+        lands += ", which is shared"
+    if goal.base:
+        lands += f", and follows {goal.base}"
     checks = {
         "agents": ", ".join(agents),
         "host": options.host or "the command was found",
@@ -58,62 +77,127 @@ def check(session: Session, goal: Goal, agents: tuple[str, ...], options: Runnin
         "commands": f"{len(commands)} stored, all trusted",
         "validators": ", ".join(goal.validators)
         or "none for the goal; a todo without its own asks you to sign off",
-        "work": f"lands on {work.branch(goal.goal_id)}" + (", which is shared" if options.share_work else ""),
+        "work": lands,
         "remote": remote,
     }
-    return {"checks": checks, "warnings": [*warnings, *_unseen(repo, goal.goal_id, options)]}
+    return {"checks": checks, "warnings": warnings}
 
 
-def _startable(repo: Repo, goal_id: str, command: str, options: Running) -> Iterator[str]:
-    """Refuse a validator that plainly cannot start. What the work or --setup may yet make is a warning."""
+def check_base(session: Session, code: GoalCode) -> str:
+    """Validate the commit that work would start from. A red one is refused, unless a todo may repair it."""
+    context = session.context()
+    goal = code.with_base(context.goal())
+    if not goal.validators:
+        return "the goal has no validator to run on it"
+    tip = str(code.starting_point(goal))
+    session.progress("Validating the base")
+    red = code.base.check(goal, tip, code.validation(goal), code.interrupt)
+    if red is None:
+        return f"{tip[:10]} passes"
+    facts = RedBaseEligibility(context, goal)
+    repair = next((todo for todo in facts.todos if facts.may_repair(todo)), None)
+    if repair:
+        return f"{tip[:10]} is red, and {repair.todo_id} gets to repair it. {red.reason}"
+    if not facts.todos:
+        return f"{tip[:10]} is red, so the plan's first todo has to repair it. {red.reason}"
+    raise Refused(
+        "base_red",
+        f"The base is red: {tip[:10]} fails with no agent's work in it. {red.reason} Its output ended:\n{red.output}",
+        "Fix it, or give the job to a todo with `loopx todo update ID --repairs-base`. Validators run in a "
+        "clean folder: list the ignored files that they need in .worktreeinclude, and install packages with "
+        "`loopx goal configure --setup CMD`.",
+    )
+
+
+def _startable(repo: Repo, start: str, command: str, has_setup: bool) -> Iterator[str]:
+    """Refuse a validator that plainly cannot start. What the work or set-up may yet make is a warning."""
     lead = f"The validator `{clip(command, 80)}`"
     faults = []
-    if "/" not in command.split()[0] and (program := hosts.missing(command, repo.root)):
-        if program in BASH_ONLY:
-            cure = "write `.` for it" if program == "source" else "put it in `bash -c '...'`"
-            message = f"{lead} uses bash's {program}, and validators run under sh."
-            raise Refused("validator_unstartable", message, f"Nothing was spent. To go on, {cure}.")
+    first_word = command.split()[0]
+    program = None
+    if "/" not in first_word:
+        program = hosts.missing(command, repo.root)
+    if program in BASH_ONLY:
+        cure = "put it in `bash -c '...'`"
+        if program == "source":
+            cure = "write `.` for it"
+        message = f"{lead} uses bash's {program}, and validators run under sh."
+        raise Refused("validator_unstartable", message, f"Nothing was spent. To go on, {cure}.")
+    if program:
         faults.append(f"{lead} needs {program}, which is not on PATH.")
-    at_root = re.split(r"\bcd ", command)[0]
-    for path in dict.fromkeys(found["path"] for each in hosts.SCRIPTS for found in each.finditer(at_root)):
+    for path in _scripts(repo, command):
         real = os.path.realpath(os.path.join(repo.root, path))
-        if path.startswith(("/", "-", "..")) or not ("." in path or "/" in path) or os.path.isdir(real):
-            continue
         names = {os.path.normpath(path), os.path.relpath(real, repo.root)}
-        tips = (work.base(repo, goal_id), "HEAD")
-        committed = any(repo.resolve(f"{tip}:{name}") for tip in tips for name in names)
+        committed = any(repo.resolve(f"{commit}:{name}") for commit in (start, "HEAD") for name in names)
         if not os.path.exists(real):
-            if not (committed or options.setup):
+            if not (committed or has_setup):
                 yield f"{lead} runs {path}, which does not exist; the work will have to make it."
-        elif not (committed or options.in_place):
-            faults.append(f"{lead} runs {path}, which is not committed, so the agents will not have it.")
-        elif command.split()[0] == path and not os.access(real, os.X_OK):
+        elif not committed and not _is_provided(repo, path):
+            faults.append(f"{lead} runs {path}, which is not committed, so the validators' folder lacks it.")
+        elif first_word == path and not os.access(real, os.X_OK):
             faults.append(f"{lead} runs {path}, which is not executable.")
-    if faults and not options.setup:
+    if faults and not has_setup:
         hint = "Nothing was spent. Fix that or the validator, or provide it with --setup CMD."
         raise Refused("validator_unstartable", faults[0], hint)
-    yield from (f"{fault} That is left to --setup." for fault in faults)
+    for fault in faults:
+        yield f"{fault} That is left to --setup."
 
 
-def _unseen(repo: Repo, goal_id: str, options: Running) -> Iterator[str]:
+def _scripts(repo: Repo, command: str) -> list[str]:
+    """The project's files that a command runs, as far as it stays at the root."""
+    at_root = re.split(r"\bcd ", command)[0]
+    paths = dict.fromkeys(match["path"] for pattern in shell.SCRIPTS for match in pattern.finditer(at_root))
+    return [
+        path
+        for path in paths
+        if not path.startswith(("/", "-", ".."))
+        and ("." in path or "/" in path)
+        and not os.path.isdir(os.path.join(repo.root, path))
+    ]
+
+
+def _is_provided(repo: Repo, path: str) -> bool:
+    """Whether a validator's folder gets this file although no commit of the project's holds it."""
+    from loopx.git.checkouts import own_checkout
+    from loopx.work.setup import included_files
+
+    path = os.path.normpath(path)
+    in_submodule = any(path.startswith(f"{module}/") for module in own_checkout(repo).submodules())
+    return in_submodule or path in included_files(repo)
+
+
+def _unseen(code: GoalCode, goal: Goal, start: str, options: Running) -> Iterator[str]:
     """Warnings on what the user has and the agents will not see."""
-    if (tip := work.tip(repo, goal_id)) and not repo.ref(work.ref(goal_id)):
-        yield f"{work.branch(goal_id)} was deleted with unmerged work on it; the next turn brings it back."
-    if tip and not (repo.is_ancestor("HEAD", tip) or repo.is_ancestor(tip, "HEAD")):
-        yield "The agents will not see your latest commits until you run `loopx work update`."
-    if not options.in_place and repo.run("--no-optional-locks", "status", "--porcelain", check=False).stdout:
+    repo = code.repo
+    if branch.tip(repo, goal.goal_id) and not code.branch.tip:
+        yield f"{code.branch.name} was deleted with unmerged work on it; the next turn brings it back."
+    head = str(repo.resolve("HEAD"))
+    seen = (start, following.base_commit(repo, goal, code.remote) or start)
+    if not any(history.is_ancestor(repo, head, commit) for commit in seen):
+        followed = goal.base or "no branch"
+        if code.remote and goal.base:
+            followed = f"{code.remote}/{goal.base}"
+        yield (
+            f"The agents will not see your latest commits, since the work follows {followed}. "
+            "Put them there, or see `loopx goal configure --base`."
+        )
+    if not options.in_place and has_changes(repo):
         yield "The agents and their validators will not see what you have not committed."
 
 
 def _limits(goal: Goal, options: Running) -> list[str]:
-    found = [
-        options.max_turns is not None and f"{options.max_turns} turns",
-        options.until is not None and f"until {options.until[:16]}Z",
-        options.max_usd is not None and f"${options.max_usd:,.2f}",
-        options.until_idle and "until idle",
-        goal.quota_usd is not None and f"${goal.quota_usd:,.2f} in {goal.quota_window}",
-    ]
-    return [each for each in found if each]
+    limits = []
+    if options.max_turns is not None:
+        limits.append(f"{options.max_turns} turns")
+    if options.until is not None:
+        limits.append(f"until {options.until[:16]}Z")
+    if options.max_usd is not None:
+        limits.append(f"${options.max_usd:,.2f}")
+    if options.until_idle:
+        limits.append("until idle")
+    if goal.quota_usd is not None:
+        limits.append(f"${goal.quota_usd:,.2f} in {goal.quota_window}")
+    return limits
 
 
 def _push_rights(session: Session) -> str:
@@ -121,12 +205,12 @@ def _push_rights(session: Session) -> str:
 
     Git sends no update for it, so branch protection shows only at the first lease, before any spend.
     """
-    if not (remote := local.declared_remote(session.repo)):
+    remote = local.declared_remote(session.repo)
+    if not remote:
         return "none; the state stays on this machine"
-    from loopx.sharing import transport
-
     session.catch_up()
-    if not (theirs := session.repo.ref(transport.tracking_ref(remote, STATE_REF))):
+    theirs = session.repo.ref(tracking_ref(remote, STATE_REF))
+    if not theirs:
         return f"{remote} answers; the first lease will test the right to push"
     pushed = transport.push(session.repo, remote, theirs, STATE_REF)
     if pushed.status not in ("accepted", "raced"):

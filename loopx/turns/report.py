@@ -1,22 +1,29 @@
 """What a run tells: its events as they happen, the notify command, and its summary."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
+from queue import SimpleQueue
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from loopx import shell
+from loopx.kernel.context import Context
 from loopx.kernel.summaries import GateSummary, gate_summary
 from loopx.model import times
 from loopx.model.gate import Gate
+from loopx.model.run import Run
 from loopx.model.values import clip
 from loopx.session import Session
+from loopx.turns import result
+from loopx.turns.journal import Journal
 from loopx.turns.options import Running
 from loopx.turns.plan import Plan
-from loopx.work import branch as work
+from loopx.work import branch
 
 SHOWN_GATES = 10
 NOTIFIED = ("gate", "quota", "stop")
+NOTIFY_SECONDS = 30
 ENDINGS = {
     "max_turns": "the turns are used",
     "until": "the time is up",
@@ -31,7 +38,7 @@ ENDINGS = {
 
 class Event(TypedDict):
     time: str
-    kind: str  # started, turn, waiting, backoff, warning, gate, quota or stop
+    kind: str  # started, submitted, turn, waiting, backoff, warning, gate, quota or stop
     goal_id: str
     agent_id: str | None
     message: str
@@ -58,83 +65,153 @@ def line(event: Event) -> str:
 
 
 class Report:
+    """Other threads may call `started` and `notice`. The rest is for the run's own thread."""
+
     def __init__(self, session: Session, options: Running, on_event: Callable[[Event], None]) -> None:
-        self.session, self.options, self.on_event = session, options, on_event
+        self.session = session
+        self.options = options
+        self.on_event = on_event
         self.goal_id = str(session.call.goal_id)
-        self.results: list[dict[str, Any]] = []
-        self.known_gates = {gate.gate_id for gate in self._open_gates()}
-        self.told: set[str] = set()  # since the last turn
+        self.turn_count = 0
+        self.spent = 0.0
+        self._tokens = 0
+        self._unknown_cost_count = 0
+        self._completed_count = 0
+        self._landed_count = 0
+        self._result_counts: Counter[str] = Counter()
+        self._from_threads: SimpleQueue[tuple[str, str, str | None]] = SimpleQueue()
+        self._told: set[str] = set()  # since the last turn
+        context = session.context()
+        self._known_gates = {gate.gate_id for gate in self._open_gates(context)}
+        self._runs_seen_until = context.time
 
-    @property
-    def spent(self) -> float:
-        return round(sum((result["cost_usd"] for result in self.results), 0.0), 6)
-
-    def turn(self, result: dict[str, Any]) -> None:
-        """A probe is no turn, and is told only if it saw something new."""
-        if result["action"] != "probe":
-            self.results.append(result)
-            self.told.clear()
-        elif result["summary"] is None:
+    def started(self, turn: Journal) -> None:
+        if turn.action == "probe":
             return
-        title = clip(result["todo"]["title"], 80) if result["todo"] else "planning"
-        landed = f" ({result['commit'][:10]})" if result["commit"] else ""
-        why = f". {clip(result['reason'])}" if result["reason"] else ""
-        self.emit("turn", f"{result['result_kind']}: {title}{landed}{why}", result["agent_id"])
+        verb = "takes"
+        if turn.route == "repair_required":
+            verb = "repairs"
+        self._from_threads.put(("started", f"{verb}: {clip(turn.title, 80)}", turn.agent_id))
+
+    def notice(self, message: str) -> None:
+        self._from_threads.put(("warning", message, None))
+
+    def flush(self) -> None:
+        """Tell what other threads have said."""
+        while not self._from_threads.empty():
+            self.emit(*self._from_threads.get())
+
+    def took(self, turn: Mapping[str, Any]) -> None:
+        """A host has ended. A probe is no turn, and is told only if it saw something new."""
+        self.flush()
+        if turn["action"] == "probe":
+            if turn["summary"] is not None:
+                self._tell(turn)
+            return
+        self.turn_count += 1
+        self.spent = round(self.spent + turn["cost_usd"], 6)
+        self._tokens += turn["tokens"]
+        self._unknown_cost_count += not turn["cost_known"]
+        self._told.clear()
+        if turn["result_kind"] == result.SUBMITTED:
+            self.emit("submitted", f"submits: {_title(turn)}", turn["agent_id"])
+        else:
+            self._ended(turn)
+
+    def look(self) -> None:
+        """Tell what is new in the state: submissions that have left the queue, and questions."""
+        context = self.session.context()
+        new_runs = []
+        for run in context.state.runs(self.goal_id):
+            if run.created_at <= self._runs_seen_until:
+                break
+            if self._is_of_our_submission(context, run):
+                new_runs.append(run)
+        for run in reversed(new_runs):
+            self._runs_seen_until = run.created_at
+            blank = result.blank(self.goal_id, str(run.agent_id), "ready_for_host", "deliver")
+            self._ended(result.with_run(context, blank, run))
+        for gate in self._open_gates(context):
+            if gate.gate_id not in self._known_gates:
+                self._known_gates.add(gate.gate_id)
+                self.emit("gate", f"Question {gate.gate_id}: {clip(gate.question, 300)}")
+
+    def _is_of_our_submission(self, context: Context, run: Run) -> bool:
+        if run.turn is None or run.todo_id is None:
+            return False
+        submission = context.state.submission(self.goal_id, run.todo_id)
+        if submission is None or submission.clone != context.actor.clone:
+            return False
+        return submission.turn["turn_id"] == run.turn["turn_id"]
+
+    def _ended(self, turn: Mapping[str, Any]) -> None:
+        self._result_counts[turn["result_kind"]] += 1
+        self._landed_count += bool(turn["commit"])
+        self._completed_count += bool(turn["todo"] and turn["todo"]["status"] == "done" and turn["slots"])
+        self._tell(turn)
+
+    def _tell(self, turn: Mapping[str, Any]) -> None:
+        message = f"{turn['result_kind']}: {_title(turn)}"
+        if turn["commit"]:
+            message += f" ({turn['commit'][:10]})"
+        if turn["reason"]:
+            message += f". {clip(turn['reason'])}"
+        self.emit("turn", message, turn["agent_id"])
 
     def waits(self, held: list[Plan]) -> None:
+        """Say why no agent can take a turn."""
         todos_are_open = bool(self.session.context().state.todos(self.goal_id))
-        for found in held:
-            if found.state == "focus_wait":
-                self._once("stop", found.reason)
-            elif found.state == "throttled":
-                self._once("quota", f"Out of quota: {found.reason}")
-            elif not self.options.until_idle or found.state != "waiting" or todos_are_open:
-                self._once("waiting", f"Waiting: {clip(found.reason)}")
-        if not self.options.until_idle and not any(found.state in ENDINGS for found in held):
+        for chosen in held:
+            if chosen.state == "focus_wait":
+                self._once("stop", chosen.reason)
+            elif chosen.state == "throttled":
+                self._once("quota", f"Out of quota: {chosen.reason}")
+            elif not self.options.until_idle or chosen.state != "waiting" or todos_are_open:
+                self._once("waiting", f"Waiting: {clip(chosen.reason, 300)}")
+        if not self.options.until_idle and not any(chosen.state in ENDINGS for chosen in held):
             self._once("waiting", "The run goes on when that changes. Ctrl-C or `loopx run --stop` ends it.")
-
-    def gates(self) -> None:
-        for gate in self._open_gates():
-            if gate.gate_id not in self.known_gates:
-                self.known_gates.add(gate.gate_id)
-                self.emit("gate", f"Question {gate.gate_id}: {clip(gate.question, 300)}")
 
     def warn(self, message: str) -> None:
         self._once("warning", message)
 
     def stopped(self, ending: str) -> None:
-        self.gates()
         self.emit("stop", f"The run has stopped: {ENDINGS[ending]}.")
 
     def emit(self, kind: str, message: str, agent: str | None = None) -> None:
         now = times.stamp(self.session.clock())
         self.on_event(Event(time=now, kind=kind, goal_id=self.goal_id, agent_id=agent, message=message))
         if self.options.notify and kind in NOTIFIED:
-            told = {"LOOPX_EVENT": kind, "LOOPX_MESSAGE": message, "LOOPX_GOAL_ID": self.goal_id}
-            if shell.run(self.options.notify, self.session.repo.root, 30, told).exit_code != 0:
+            env = {"LOOPX_EVENT": kind, "LOOPX_MESSAGE": message, "LOOPX_GOAL_ID": self.goal_id}
+            if shell.run(self.options.notify, self.session.repo.root, NOTIFY_SECONDS, env).exit_code != 0:
                 self.warn("The --notify command failed.")
 
     def _once(self, kind: str, message: str) -> None:
-        if message not in self.told:
-            self.told.add(message)
+        if message not in self._told:
+            self._told.add(message)
             self.emit(kind, message)
 
-    def _open_gates(self) -> list[Gate]:
-        return [gate for gate in self.session.context().state.gates(self.goal_id) if gate.status == "open"]
+    def _open_gates(self, context: Context) -> list[Gate]:
+        return [gate for gate in context.state.gates(self.goal_id) if gate.status == "open"]
 
     def summary(self, ending: str) -> Summary:
-        kinds, gates = [result["result_kind"] for result in self.results], self._open_gates()
+        gates = self._open_gates(self.session.context())
         return {
             "goal_id": self.goal_id,
             "stopped_by": ending,
-            "turn_count": len(kinds),
-            "completed_count": sum(bool(r["todo"] and r["todo"]["status"] == "done") for r in self.results),
-            "landed_count": sum(bool(result["commit"]) for result in self.results),
-            "result_counts": {kind: kinds.count(kind) for kind in kinds},
+            "turn_count": self.turn_count,
+            "completed_count": self._completed_count,
+            "landed_count": self._landed_count,
+            "result_counts": dict(self._result_counts),
             "cost_usd": self.spent,
-            "unknown_cost_count": sum(not result["cost_known"] for result in self.results),
-            "tokens": sum(result["tokens"] for result in self.results),
-            "branch": work.branch(self.goal_id),
+            "unknown_cost_count": self._unknown_cost_count,
+            "tokens": self._tokens,
+            "branch": branch.name(self.goal_id),
             "open_gate_count": len(gates),
             "gates": [gate_summary(gate) for gate in gates[:SHOWN_GATES]],
         }
+
+
+def _title(turn: Mapping[str, Any]) -> str:
+    if turn["todo"] is None:
+        return "planning"
+    return clip(turn["todo"]["title"], 80)

@@ -4,18 +4,16 @@ import time
 from collections.abc import Callable
 from itertools import islice
 
-from loopx import local, shell, trust
+from loopx import local, trust
 from loopx.errors import LoopxError
 from loopx.kernel import runs
 from loopx.kernel.decision import SEARCHED_RUNS
 from loopx.model.goal import Goal
 from loopx.model.record import digest
-from loopx.model.values import clip, relative
+from loopx.model.values import clip
 from loopx.session import Session
-from loopx.turns.landing import WorkBranch
 from loopx.turns.options import Running
-from loopx.turns.workspace import Workspace, Worktree
-from loopx.work import branch as work
+from loopx.work.goal_code import GoalCode
 
 FIRST_SYNC_SECONDS = 1.0
 LONGEST_SYNC_SECONDS = 60.0
@@ -26,18 +24,24 @@ PROBE_SECONDS = 300
 class Watch:
     """Trouble out there is a warning: it may pass, and the work that does not need it goes on."""
 
-    def __init__(self, session: Session, options: Running, warn: Callable[[str], None]) -> None:
-        self.session, self.options, self.warn = session, options, warn
-        self.pause = FIRST_SYNC_SECONDS
-        self.next_sync = self.next_probe = 0.0
+    def __init__(
+        self, session: Session, code: GoalCode, options: Running, warn: Callable[[str], None]
+    ) -> None:
+        self.session = session
+        self.code = code
+        self.options = options
+        self.warn = warn
+        self.next_sync = 0.0
+        self._pause = FIRST_SYNC_SECONDS
+        self._next_probe = 0.0
 
     def look(self, goal: Goal, now: bool = False) -> None:
         """Do whatever is due. With `now`, a sync is."""
         try:
             if now or time.monotonic() >= self.next_sync:
                 self._sync(goal)
-            if goal.next_probe and goal.status == "active" and time.monotonic() >= self.next_probe:
-                self.next_probe = time.monotonic() + PROBE_EVERY_SECONDS
+            if goal.next_probe and goal.status == "active" and time.monotonic() >= self._next_probe:
+                self._next_probe = time.monotonic() + PROBE_EVERY_SECONDS
                 self._probe(goal, goal.next_probe)
         except LoopxError as error:
             self.warn(self.session.safe(error).message)
@@ -49,41 +53,43 @@ class Watch:
 
     def _sync(self, goal: Goal) -> None:
         """The pause doubles while nothing arrives."""
-        self.pause = min(self.pause * 2, LONGEST_SYNC_SECONDS)
+        self._pause = min(self._pause * 2, LONGEST_SYNC_SECONDS)
         try:
             if local.declared_remote(self.session.repo):
                 from loopx.sharing.sync import sync
 
                 if self.session.perform("sync", sync)["changed"]:
-                    self.pause = FIRST_SYNC_SECONDS
-                WorkBranch(self.session, goal.goal_id, self.options.share_work).fetch()
+                    self._pause = FIRST_SYNC_SECONDS
+            if self.code.remote:
+                self.code.fetch(goal)
         finally:
-            self.next_sync = time.monotonic() + self.pause
+            self.next_sync = time.monotonic() + self._pause
 
     def _probe(self, goal: Goal, command: str) -> None:
         """Record what it saw, if that is new, where the next planning turn reads it."""
-        session, repo = self.session, self.session.repo
-        trust.require(repo, [command])
-        tip, space = str(work.base(repo, goal.goal_id)), Workspace(repo)
-        with local.Lock(local.clone_path(repo, "turns", "lanes", goal.goal_id, ".probe"), 0):
-            if not self.options.in_place:
-                space = Worktree(repo, goal.goal_id, ".probe", self.options.setup)
-                space.ensure(tip)
-            before = space.open(tip, None).tree
-            ran = shell.run(command, space.folder, PROBE_SECONDS)
-            changed = space.snapshot() != before
-        if changed or ran.exit_code is None:
-            kind = "probe_failed"
-            summary = (
-                f"The goal's probe {'changed the tree' if changed else 'ran out of time'}, and so failed."
-            )
-            self.warn(summary)
+        session = self.session
+        trust.require(session.repo, [command, *self.code.stored_commands(goal)])
+        ran, changed = self.code.probe(goal, command, PROBE_SECONDS, self.options.in_place)
+        kind = "probe_failed"
+        if changed:
+            summary = "The goal's probe changed the tree, and so failed."
+        elif ran.exit_code is None:
+            summary = "The goal's probe ran out of time, and so failed."
         else:
-            last = session.redactor.redact(relative(ran.output, (space.folder,))).rpartition("\n")[2]
             kind = "probe_observed"
-            summary = f"The probe exited {ran.exit_code} ({digest(ran.output)[:8]}). {clip(last)}".strip()
-        recent = islice(session.context().state.runs(goal.goal_id), SEARCHED_RUNS)
-        if summary != next((run.summary for run in recent if run.classification.startswith("probe_")), None):
-            session.child().write(
+            last_line = session.redactor.redact(ran.output).rpartition("\n")[2]
+            summary = (
+                f"The probe exited {ran.exit_code} ({digest(ran.output)[:8]}). {clip(last_line)}".strip()
+            )
+        if kind == "probe_failed":
+            self.warn(summary)
+        if summary != self._last_probe_summary(goal):
+            session.write(
                 "refresh-state", lambda draft: {"run_id": runs.report(draft, kind, summary=summary).run_id}
             )
+
+    def _last_probe_summary(self, goal: Goal) -> str | None:
+        for run in islice(self.session.context().state.runs(goal.goal_id), SEARCHED_RUNS):
+            if run.classification.startswith("probe_"):
+                return run.summary
+        return None

@@ -1,118 +1,145 @@
-"""A turn's write-back: its todo, any question, its run and its spend, decided as one commit."""
+"""A turn's write-back: its todo, any question, its spend, and its run or its submission, as one commit."""
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any
 
-from typing_extensions import TypedDict
-
 from loopx.errors import LoopxError
-from loopx.kernel import completion, gates, ledger, lifecycle, ownership, runs, spending, todos
-from loopx.kernel.context import Context
+from loopx.kernel import (
+    completion,
+    gates,
+    lifecycle,
+    ownership,
+    reservations,
+    spending,
+    submissions,
+    todos,
+    turn_results,
+)
 from loopx.kernel.decision import turns_on
 from loopx.kernel.draft import Draft
-from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.summaries import TodoSummary, todo_summary
-from loopx.model import times
+from loopx.kernel.turn_results import STRIKES, VALIDATED
 from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.run import FAILURES, Run, Turn
-from loopx.model.todo import Lease, Todo
+from loopx.model.submission import MOST_LISTED_FILES, Submission
+from loopx.model.todo import Todo
 from loopx.model.values import clip
+from loopx.turns import result
 from loopx.turns.journal import Journal
-from loopx.turns.plan import PLANNING, STRIKES
+from loopx.turns.result import TurnResult
 
-VALIDATED = ("validated_progress", "validated_completion")
 PLAN_SCOPE = "direction:action:next-todos"  # covers no todo, so the gate holds only the planning
-SIGN_OFF_WAIT = timedelta(days=30)
-MOST_EXCUSES = 15  # more than one run sits out, so a real limit ends the run and blames no todo
+# A host error is recognised from the host's words, which may be misread. So after this many in a row on
+# one todo, more count as failed turns. A run gives up on a real outage before that.
+MOST_HOST_ERRORS = 15
 
 
-class TurnResult(TypedDict):
-    route: str
-    result_kind: str | None  # null if no turn was taken
-    replayed: bool
-    state: str
-    action: str
-    reason: str | None
-    goal_id: str
-    agent_id: str
-    turn_id: str | None
-    todo: TodoSummary | None
-    summary: str | None
-    commit: str | None
-    gate_id: str | None
-    flagged: list[str]
-    slots: int
-    cost_usd: float
-    cost_known: bool
-    tokens: int
-    excuse: str | None
-    child_receipts: Any
-    agent_context: Any
-
-
-def settle(draft: Draft, turn: Journal) -> TurnResult:
-    """It never refuses: whatever became of the todo, the run and the money are recorded, and only once."""
+def write_back(draft: Draft, turn: Journal) -> TurnResult:
+    """It never refuses: whatever became of the todo, the turn and its money are recorded, and only once."""
     goal = draft.state.goal(turn.goal_id) or draft.goal(turn.goal_id)
-    since = takewhile(lambda run: run.created_at >= turn.started_at, draft.state.runs(goal.goal_id))
-    if run := next((run for run in since if run.turn and run.turn["turn_id"] == turn.turn_id), None):
-        return _result(draft, turn, run)
-    try:  # on a copy first, since a refusal may come after some changes
-        _Writeback(Draft(draft, "rehearsal"), goal, turn).apply()
-    except LoopxError as error:
-        turn = replace(turn, kind="writeback_failed", reason=error.message, sign_off=False)
-    written = _Writeback(draft, goal, turn)
-    written.apply()
-    return _result(draft, turn, written.record())
+    if not _is_written(draft, turn):
+        try:  # on a copy first, since a refusal may come after some changes
+            _WriteBack(Draft(draft, "rehearsal"), goal, turn).apply()
+        except LoopxError as error:
+            turn = replace(turn, kind="writeback_failed", reason=error.message, submits=False)
+        writer = _WriteBack(draft, goal, turn)
+        writer.apply()
+        writer.record()
+    return _result(draft, turn)
 
 
-class _Writeback:
+def _is_written(draft: Draft, turn: Journal) -> bool:
+    return bool(_submission(draft, turn) or result.run_of(draft, turn.goal_id, turn.turn_id, turn.started_at))
+
+
+def _submission(draft: Draft, turn: Journal) -> Submission | None:
+    if turn.todo_id is None:
+        return None
+    submission = draft.state.submission(turn.goal_id, turn.todo_id)
+    if submission and submission.turn["turn_id"] == turn.turn_id:
+        return submission
+    return None
+
+
+def _result(draft: Draft, turn: Journal) -> TurnResult:
+    made = result.blank(turn.goal_id, turn.agent_id, turn.route, turn.action)
+    made["turn_id"] = turn.turn_id
+    made["excuse"] = turn.answer.excuse
+    made["child_receipts"] = turn.receipts
+    made["agent_context"] = turn.context
+    made = result.with_todo(draft, made, turn.todo_id)
+    submission = _submission(draft, turn)
+    if submission:
+        made["result_kind"] = result.SUBMITTED
+        made["cost_usd"] = submission.turn["cost_usd"]
+        made["cost_known"] = submission.turn.get("cost_known", True)
+        made["tokens"] = submission.turn.get("tokens", 0)
+        return made
+    run = result.run_of(draft, turn.goal_id, turn.turn_id, turn.started_at)
+    if run:
+        return result.with_run(draft, made, run)
+    return {**made, "result_kind": "wait", "reason": "No change."}
+
+
+class _WriteBack:
     def __init__(self, draft: Draft, goal: Goal, turn: Journal) -> None:
-        self.draft, self.goal, self.turn, self.answer = draft, goal, turn, turn.answer
-        self.kind, self.reason = turn.kind, turn.reason
+        self.draft = draft
+        self.goal = goal
+        self.turn = turn
+        self.answer = turn.answer
+        self.kind = turn.kind
+        self.reason = turn.reason
         self.gate_id: str | None = None
-        self.lease: Lease | None = None  # the turn's, once ended
         self.strikes = 0
-        self.quiet = False
+        self.leaves_run = True
 
     @property
     def todo(self) -> Todo:
         return self.draft.todo(str(self.turn.todo_id), self.goal.goal_id)
 
     def apply(self) -> None:
-        draft, turn = self.draft, self.turn
-        lease = draft.state.leases(self.goal.goal_id).get(turn.todo_id or PLANNING)
-        if lease and lease.turn_key == turn.turn_id and ownership.is_ours(draft, lease):
-            self.lease = ownership.end_lease(draft, lease)
+        """Change the todo, and open any question."""
+        had_lease = self._release()
         if self.kind == "writeback_failed":
             with suppress(LoopxError):  # the todo or its goal may be gone
-                if self.lease and turn.todo_id and self.todo.status == "open":
+                if had_lease and self.todo.status == "open":
                     self._strike()
             return
-        if turn.receipts:
+        if self.turn.receipts:
             from loopx.capabilities.children import keep_reports
 
-            keep_reports(draft, self.goal.goal_id, turn.receipts)
-        added = [] if self.kind in FAILURES else self._add_todos()
-        if turn.todo_id is None:
+            keep_reports(self.draft, self.goal.goal_id, self.turn.receipts)
+        added = []
+        if self.kind not in FAILURES:
+            added = self._add_todos()
+        if self.turn.todo_id is None:
             self._planned()
             return
-        if turn.action in ("look", "probe") and self.kind in VALIDATED:
+        if self.turn.submits:
+            self._submit()
+            return
+        if self.turn.action in ("look", "probe") and self.kind in VALIDATED:
             self._looked()
         elif self.kind == "validated_completion":
-            evidence = self.answer.summary or None
-            report = completion.Report(evidence, no_follow_up=self.answer.no_follow_up)
-            completion.complete(draft, self.todo, report, turn.passed, turn.commit)
-        if not self.todo.closed and self.todo.claimed_by == turn.agent_id:
+            completion.complete(self.draft, self.todo, completion.Report(), self.turn.passed, after_turn=True)
+        elif self.kind == "validated_progress":
+            completion.require_ownership(self.draft, self.todo)
+        if not self.todo.closed and self.todo.claimed_by == self.turn.agent_id:
             self._left_open(added)
+
+    def _release(self) -> bool:
+        for reservation in self.draft.state.reservations(self.goal.goal_id):
+            if reservation.turn_id == self.turn.turn_id:
+                return reservations.release(self.draft, reservation)
+        return False
 
     def _add_todos(self) -> list[str]:
         ids: list[str] = []
-        for each in self.answer.todos:
-            values: dict[str, Any] = {**each, "depends_on": tuple(ids[at] for at in each["depends_on"])}
+        for proposed in self.answer.todos:
+            values: dict[str, Any] = {**proposed}
+            values["depends_on"] = tuple(ids[position] for position in proposed["depends_on"])
             if self.turn.todo_id:  # or splitting a todo would be a way out of its scope
                 values["write_scopes"] = self.todo.write_scopes
             ids.append(todos.create(self.draft, self.goal, **values).todo_id)
@@ -122,162 +149,158 @@ class _Writeback:
         """A plan is progress if it left work to do. Only the user can say that the goal is reached."""
         if self.kind in FAILURES:
             return
-        if self.draft.state.todos(self.goal.goal_id) and self.kind != "user_action_required":
+        if self.kind == "user_action_required":
+            self._ask_about_plan(self.answer.question or self.answer.summary, self.answer.options)
+        elif self.draft.state.todos(self.goal.goal_id):
             self.kind = "validated_progress"
-        elif self.kind == "user_action_required":
-            self._ask(self.answer.question or self.answer.summary, self.answer.options)
         elif self.kind == "validated_completion":
             self.kind = "user_action_required"
-            self._ask(
+            question = (
                 f"{self.turn.agent_id} finds nothing left to do. If the goal is reached, run `loopx goal "
                 f"complete`; if not, answer with what is missing. It says: {self.answer.summary}"
             )
+            self._ask_about_plan(question, [])
         elif self.kind == "validated_progress":
-            self.kind, self.reason = "validation_failed", "The plan added no todo."
+            self.kind = "validation_failed"
+            self.reason = "The plan added no todo."
+
+    def _ask_about_plan(self, question: str, options: list[str]) -> None:
+        gate = gates.open_gate(
+            self.draft,
+            question or self._plain_question(),
+            decision_scopes=(PLAN_SCOPE,),
+            options=tuple(options),
+        )
+        self.gate_id = gate.gate_id
+
+    def _plain_question(self) -> str:
+        return f'{self.turn.agent_id} needs a decision on "{clip(self.turn.title)}".'
 
     def _looked(self) -> None:
         seen = digest(self.answer.result_hash or self.answer.summary)
-        polled = lifecycle.poll(self.draft, self.todo, seen)
+        changed = lifecycle.poll(self.draft, self.todo, seen).changed
         self.kind = "wait"
-        self.reason = "What it watches has changed." if polled.changed else "No change."
-        self.quiet = self.turn.action == "probe" and not (polled.changed or self.turn.strikes)
+        self.reason = "No change."
+        if changed:
+            self.reason = "What it watches has changed."
+        self.leaves_run = self.turn.action != "probe" or changed or self.turn.strikes > 0
+
+    def _submit(self) -> None:
+        draft = self.draft
+        turn = self.turn
+        completion.require_ownership(draft, self.todo)
+        todo = draft.update(self.todo, awaiting_validation=False)
+        facts = self._facts()
+        if turn.strikes:
+            facts["strikes"] = turn.strikes
+        earlier_cost = sum(earlier["cost_usd"] for _, earlier in turns_on(draft, todo))
+        submission = Submission(
+            goal_id=turn.goal_id,
+            todo_id=todo.todo_id,
+            agent_id=turn.agent_id,
+            clone=draft.actor.clone,
+            person=draft.actor.person,
+            commit=turn.work,
+            files=tuple(turn.paths[:MOST_LISTED_FILES]),
+            file_count=len(turn.paths),
+            cost_usd=round(earlier_cost + facts["cost_usd"], 6),
+            wording=turn.wording or todo.wording,
+            in_place=turn.in_place,
+            keeps_claim=turn.was_claimed,
+            no_follow_up=self.answer.no_follow_up,
+            turn=facts,
+            submitted_at=draft.tick(),
+            expires_at=submissions.queue_expiry(draft, self.goal),
+            summary=self.answer.summary or None,
+            next_action=self.answer.next_action,
+        )
+        if facts["cost_usd"] or self.answer.tokens:
+            spending.record(
+                draft, self.goal, todo_id=todo.todo_id, tokens=self.answer.tokens, cost_usd=facts["cost_usd"]
+            )
+        has_validators = bool(ownership.validators(self.goal, todo, turn.paths))
+        submissions.submit(draft, self.goal, todo, submission, has_validators)
+        self.leaves_run = False
 
     def _left_open(self, added: list[str]) -> None:
-        draft, turn, answer = self.draft, self.turn, self.answer
-        draft.update(self.todo, awaiting_validation=False)
-        if turn.sign_off:
-            self._ask_to_sign_off()
-        elif turn.unstartable:
-            self._ask(
-                f"The validator `{clip(turn.unstartable)}` cannot be started, with or without this turn's "
-                f"work. Fix it, then approve. `loopx turn log {turn.turn_id}` has its output.",
-                everything=turn.unstartable not in self.todo.validators,
-            )
-        elif self.kind == "user_action_required":
-            self._ask(answer.question or answer.summary, answer.options)
+        draft = self.draft
+        turn = self.turn
+        if self.kind != "validated_completion":  # which stays open only to wait for its children
+            draft.update(self.todo, awaiting_validation=False)
+        made_progress = turn.kind in VALIDATED and (turn.changed or turn.action != "deliver")
+        if self.kind == "user_action_required":
+            question = self.answer.question or self.answer.summary or self._plain_question()
+            self.gate_id = turn_results.ask_about(draft, self.goal, self.todo, question, self.answer.options)
         elif self.kind == "replan_required" and added:
             draft.update(self.todo, depends_on=(*self.todo.depends_on, *added))
-        elif turn.overtaken or self._excused():
+        elif turn.blameless or self._is_host_error():
             self.strikes = turn.strikes
-        elif not (turn.kind in VALIDATED and (turn.changed or turn.action != "deliver")):
+        elif not made_progress:
             self._strike()
         if not (turn.was_claimed or turn.work):  # kept work is in this clone, so its todo stays here
             ownership.assign(draft, self.todo, None)
 
-    def _excused(self) -> bool:
-        """An excuse is read from the host's words, and may be misread, so it does not hold for ever."""
-        if self.answer.excuse in (None, "interrupted"):
-            return bool(self.answer.excuse)
-        earlier = islice(turns_on(self.draft, self.todo), MOST_EXCUSES)
-        return sum(facts.get("reason") == self.reason for _, facts in earlier) < MOST_EXCUSES
+    def _is_host_error(self) -> bool:
+        if self.answer.excuse is None:
+            return False
+        if self.answer.excuse == "interrupted":
+            return True
+        earlier = islice(turns_on(self.draft, self.todo), MOST_HOST_ERRORS)
+        return sum(facts.get("reason") == self.reason for _, facts in earlier) < MOST_HOST_ERRORS
 
     def _strike(self) -> None:
-        turn = self.turn
-        self.strikes = turn.strikes + 1
+        self.strikes = self.turn.strikes + 1
         if self.strikes == STRIKES:
-            self._ask(
-                f'"{clip(turn.title)}" failed or stalled {STRIKES} turns in a row. Approve to try again, '
-                f"with advice in --answer, or reject to leave it. The last turn: {self.kind}. "
-                f"{self.reason or self.answer.summary}"
-            )
+            reason = self.reason or self.answer.summary
+            self.gate_id = turn_results.ask_after_strikes(self.draft, self.goal, self.todo, self.kind, reason)
 
-    def _ask_to_sign_off(self) -> None:
-        """The work is only in this clone. A lease belongs to one clone, so no other pays for it again."""
-        draft, turn = self.draft, self.turn
-        see = "No file changed."
-        if turn.work:
-            where = f"in the clone where {draft.actor.person} ran {turn.agent_id}"
-            see = f"See the work with `git show {turn.work[:12]}`, {where}."
-        if turn.work and self.lease:
-            until = times.stamp(draft.now + SIGN_OFF_WAIT)
-            draft.update(
-                self.lease, released=False, expires_at=until, turn_key=None, write_scopes=(), isolated=True
-            )
-        self._ask(
-            f'Is "{clip(turn.title)}" done? No validator can tell; approve to accept it. {see} '
-            f"{turn.agent_id} says: {turn.answer.summary}"
-        )
-
-    def _ask(self, question: str, options: list[str] | None = None, everything: bool = False) -> None:
-        draft, turn = self.draft, self.turn
-        if turn.todo_id and not turn.sign_off:
-            # The host may have asked already, through the command line.
-            hold = Eligibility(draft, self.goal).gate_hold(self.todo, turn.agent_id)
-            if hold:
-                self.gate_id = hold.ref
-                return
-        gate = gates.open_gate(
-            draft,
-            question=question or f'{turn.agent_id} needs a decision on "{clip(turn.title)}".',
-            options=tuple(options or ()),
-            blocks=(turn.todo_id,) if turn.todo_id and not everything else (),
-            decision_scopes=() if turn.todo_id else (PLAN_SCOPE,),
-        )
-        self.gate_id = gate.gate_id
+    def _facts(self) -> Turn:
+        """The turn's cost. One that the host did not report counts as the cap."""
+        turn = self.turn
+        cost = self.answer.cost_usd
+        if cost is None:
+            cost = turn.cap_usd
+        host = turn.options["host"] or "command"
+        facts = Turn(turn_id=turn.turn_id, host=host, cost_usd=round(turn.lost_usd + cost, 6))
+        if self.answer.cost_usd is None or turn.lost_usd:
+            facts["cost_known"] = False
+        if self.answer.tokens:
+            facts["tokens"] = self.answer.tokens
+        if turn.flagged:
+            facts["flagged"] = tuple(turn.flagged)
+        return facts
 
     def record(self) -> Run | None:
-        """A probe that saw nothing new leaves no run."""
-        draft, goal, turn, answer = self.draft, self.goal, self.turn, self.answer
-        if self.quiet:
+        """Append the run. Submitted work gets it later, and a probe that saw nothing new gets none."""
+        if not self.leaves_run:
             return None
-        slots = int(self.kind in VALIDATED)
-        if slots and ledger.free_slots(ledger.usage(draft.state, goal, draft.now)) < 1:
-            self.reason = (
-                f"The turn ended in {self.kind}, which stands, but the quota has no slot left for it."
-            )
-            slots, self.kind = 0, "quota_spend_failed"
-        cost = round(turn.lost_usd + (turn.cap_usd if answer.cost_usd is None else answer.cost_usd), 6)
-        optional: Any = {
-            "tokens": answer.tokens,
-            "reason": self.reason,
-            "strikes": self.strikes,
-            "commit": turn.commit,
-            "kept": None if turn.commit else turn.work,
-            "gate_id": self.gate_id,
-            "sign_off": turn.sign_off,
-            "flagged": turn.flagged,
-        }
-        facts = Turn(turn_id=turn.turn_id, host=turn.options["host"] or "command", cost_usd=cost)
-        facts.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
-        if answer.cost_usd is None or turn.lost_usd:
-            facts["cost_known"] = False
-        values = {"todo_id": turn.todo_id, "next_action": answer.next_action, "summary": answer.summary}
-        outcome = "outcome_progress" if slots and not self.strikes else None
-        run = runs.append(draft, goal, self.kind, turn=facts, delivery_outcome=outcome, **values)
-        if (answer.excuse or self.gate_id) and not turn.todo_id:  # three would pass for a stalled planner
-            run = draft.update(run, state_digest=None)
-        if slots or cost or answer.tokens:
-            spent = {"slots": slots, "tokens": answer.tokens, "cost_usd": cost}
-            spending.record(draft, goal, todo_id=turn.todo_id, run_id=run.run_id, **spent)
-        done = self.kind == "validated_completion"
-        what = f"{turn.todo_id}: {turn.title}" if turn.todo_id else "planning"
-        draft.say(f"Complete {what}" if done else f"Record {self.kind} on {what}", goal.goal_id)
+        turn = self.turn
+        facts = self._facts()
+        if self.reason:
+            facts["reason"] = self.reason
+        if self.strikes:
+            facts["strikes"] = self.strikes
+        if turn.work:
+            facts["kept"] = turn.work
+        if self.gate_id:
+            facts["gate_id"] = self.gate_id
+        run = turn_results.record_run(
+            self.draft,
+            self.goal,
+            self.kind,
+            facts,
+            agent_id=turn.agent_id,
+            todo_id=turn.todo_id,
+            summary=self.answer.summary,
+            next_action=self.answer.next_action,
+        )
+        if turn.todo_id is None and (self.answer.excuse or self.gate_id):
+            run = self.draft.update(run, state_digest=None)  # or three would pass for a stalled planner
+        about = "planning"
+        if turn.todo_id:
+            about = f"{turn.todo_id}: {turn.title}"
+        if run.classification == "validated_completion":
+            self.draft.say(f"Complete {about}", self.goal.goal_id)
+        else:
+            self.draft.say(f"Record {run.classification} on {about}", self.goal.goal_id)
         return run
-
-
-def _result(context: Context, turn: Journal, run: Run | None) -> TurnResult:
-    facts = run.turn if run and run.turn else Turn(turn_id=turn.turn_id, host="command", cost_usd=0.0)
-    todo = context.state.todo(turn.goal_id, turn.todo_id) if turn.todo_id else None
-    return {
-        "route": turn.route,
-        "result_kind": run.classification if run else "wait",
-        "replayed": False,
-        "state": "eligible",
-        "action": turn.action,
-        "reason": facts.get("reason") if run else "No change.",
-        "goal_id": turn.goal_id,
-        "agent_id": turn.agent_id,
-        "turn_id": turn.turn_id,
-        "todo": todo and todo_summary(todo),
-        "summary": clip(run.summary, 500) if run else None,
-        "commit": facts.get("commit"),
-        "gate_id": facts.get("gate_id"),
-        "flagged": list(facts.get("flagged", ())),
-        "slots": int(bool(run and run.classification in VALIDATED)),
-        "cost_usd": facts["cost_usd"],
-        "cost_known": facts.get("cost_known", True),
-        "tokens": facts.get("tokens", 0),
-        "excuse": turn.answer.excuse,
-        "child_receipts": turn.receipts,
-        "agent_context": turn.context,
-    }

@@ -23,7 +23,6 @@ class Candidate(NamedTuple):
     """A tree that the work branch could move to: its tip, with some changes on top."""
 
     keys: tuple[str, ...]  # of those changes, in order; empty for the tip itself
-    commit: str
     tree: str
     commands: tuple[str, ...]
 

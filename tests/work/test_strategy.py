@@ -24,14 +24,14 @@ class Simulation:
         self.tips, self.outcomes = [], {}
 
     def base(self, commands):
-        return Candidate((), "", " ".join(sorted(self.tip)), commands)
+        return Candidate((), " ".join(sorted(self.tip)), commands)
 
     def chain(self, changes):
         keys, built = (), []
         for change in changes:
             if not any({change.key, other} in self.conflicts for other in (*self.tip, *keys)):
                 keys += (change.key,)
-                built.append(Candidate(keys, "", " ".join(sorted((*self.tip, *keys))), SUITE))
+                built.append(Candidate(keys, " ".join(sorted((*self.tip, *keys))), SUITE))
         return built
 
     def leave(self, key, outcome):

@@ -18,8 +18,6 @@ from loopx.model.values import Line, Name, Names, Text, clip
 from loopx.session import Session
 from loopx.text import Result, paint, renders
 
-VALIDATOR_SECONDS = 30 * 60
-
 
 @request
 class Complete(TodoRef):
@@ -106,21 +104,25 @@ def _required_validators(session: Session, context: Context, todo_id: str) -> tu
 def _require_work_landed(session: Session, context: Context, todo: Todo, lease: Lease) -> None:
     """Refuse if a turn kept work that has not landed, since the todo's dependents would start without it."""
     # Loaded here, so that completing a todo that had no turn stays quick.
-    from loopx.kernel.decision import landing_step, left_unlanded
+    from loopx.kernel.decision import left_unlanded
+    from loopx.kernel.eligibility import has_waiting_work
     from loopx.work import branch as work
 
+    is_submitted = has_waiting_work(context, todo)
     turn = left_unlanded(context, todo)
     if work.unlanded(session.repo, todo.goal_id, todo.todo_id):
         what = "work"
         land_it = "Land it"
         discard = f"git update-ref -d {work.kept(todo.goal_id, todo.todo_id)}"
-    elif turn and lease.clone not in (None, context.actor.clone):
+    elif (turn or is_submitted) and lease.clone not in (None, context.actor.clone):
         what = "work in another clone"
         land_it = "Land it there"
         discard = f"loopx todo release {todo.todo_id}"
     else:
         return
-    land = f"loopx {landing_step(todo, turn)} --goal-id {todo.goal_id} --agent-id {lease.owner}"
+    land = f"loopx turn run-once --host HOST --goal-id {todo.goal_id} --agent-id {lease.owner}"
+    if is_submitted:
+        land = f"loopx turn run-once --goal-id {todo.goal_id} --agent-id {lease.owner}"
     raise Refused(
         "work_unlanded",
         f"{todo.todo_id} has {what} that a turn kept, and that has not landed.",
@@ -132,23 +134,16 @@ def validate(session: Session, commands: Sequence[str], folder: str) -> None:
     """Run trusted validators in order. The first that fails is a refusal, with the end of its output."""
     if not commands:
         return
-    from loopx import shell  # loaded only when there is something to run
+    from loopx.work import checkout_validation, feedback  # loaded only when there is something to run
 
-    for command in commands:
-        trust.require(session.repo, [command])
-        session.progress(f"Validating: {clip(command, 60)}")
-        finished = shell.run(command, folder, VALIDATOR_SECONDS)
-        if finished.exit_code == 0:
-            continue
-        if finished.exit_code is None:
-            message = f"The validator `{clip(command)}` ran out of time."
-        else:
-            message = f"The validator `{clip(command)}` exited {finished.exit_code}."
-        output = session.redactor.redact(finished.output)
-        if output:
-            message += f" Its output ended:\n{output}"
-        hint = "The todo is still open. Fix what it reports, then complete it again."
-        raise Refused("validation_failed", message, hint)
+    failure = checkout_validation.first_failure(session, commands, folder)
+    if failure is None:
+        return
+    message = feedback.describe(failure)
+    if failure.output:
+        message += f" Its output ended:\n{failure.output}"
+    hint = "The todo is still open. Fix what it reports, then complete it again."
+    raise Refused("validation_failed", message, hint)
 
 
 def _result(before: Todo, report: completion.Report, outcome: completion.Completion) -> Completed:

@@ -5,7 +5,7 @@ from loopx.turns.hosts.assignment import Assignment, HostChoice
 from loopx.turns.hosts.base import Host, missing
 from loopx.turns.hosts.claude import Claude
 from loopx.turns.hosts.codex import Codex
-from loopx.turns.hosts.command import SCRIPTS, Command
+from loopx.turns.hosts.command import Command
 from loopx.turns.hosts.events import spent_so_far
 from loopx.turns.hosts.failures import FAULTS
 from loopx.turns.hosts.opencode import OpenCode
@@ -14,7 +14,6 @@ from loopx.turns.hosts.prices import Price
 
 __all__ = [
     "FAULTS",
-    "SCRIPTS",
     "Assignment",
     "HostChoice",
     "Price",

@@ -6,16 +6,11 @@ import re
 import shlex
 
 from loopx.process import Process
+from loopx.shell import SCRIPTS
 from loopx.turns import answers
 from loopx.turns.answers import Answer
 from loopx.turns.hosts.base import Ending, Host
 from loopx.turns.hosts.events import Said, Spent
-
-# The files that a shell line runs: a program by its path, or the script given to an interpreter.
-SCRIPTS = (
-    re.compile(r"(?P<lead>\b(sh|bash|python[\d.]*|node|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"),
-    re.compile(r"(?P<lead>^|[;&|]\s*)(?P<path>[\w.-]+/[\w./-]+)"),
-)
 
 
 class Command(Host):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from datetime import timedelta
 from itertools import islice, takewhile
 from typing import NotRequired
@@ -13,7 +14,8 @@ from loopx.boundary import sources
 from loopx.boundary.objects import Objects
 from loopx.boundary.report import printable
 from loopx.errors import Refused, Unavailable
-from loopx.git import Repo
+from loopx.git import Repo, squashes
+from loopx.git.transport import tracking_ref
 from loopx.kernel.decision import SEARCHED_RUNS
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.model import times
@@ -21,9 +23,9 @@ from loopx.model.goal import Goal
 from loopx.model.values import Line, clip
 from loopx.session import Session
 from loopx.sharing import transport
-from loopx.turns import landing
-from loopx.turns.landing import WorkBranch
+from loopx.text import Result, ago, count, paint, renders, table
 from loopx.work import branch as work
+from loopx.work import publishing
 
 SEARCHED_COMMITS = 200
 SHOWN_FILES = 10
@@ -75,15 +77,15 @@ def show(session: Session, request: Show) -> Shown:
     """Show what has landed on the goal's work branch and is not yet in the main branch."""
     context, repo = session.context(), session.repo
     goal = context.goal()
-    tip, base = work.tip(repo, goal.goal_id), _base(repo, request)
+    tip, base = work.tip(repo, goal.goal_id), _base(repo, goal, request)
     landed = _landed(session, goal, tip, base) if tip else []
-    fetched = repo.ref(transport.tracking_ref(_remote(repo), work.ref(goal.goal_id)))
+    fetched = repo.ref(tracking_ref(_remote(repo), work.ref(goal.goal_id)))
     theirs = {each["commit"] for each in _landed(session, goal, fetched, base)} if fetched else set()
     prefix = work.kept(goal.goal_id, "")
     kept = {ref.removeprefix(prefix): ref for ref in repo.refs(prefix)}
     return {
         "revision": context.state.revision,
-        "branch": work.branch(goal.goal_id),
+        "branch": work.name(goal.goal_id),
         "tip": tip,
         "deleted": bool(tip and not repo.ref(work.ref(goal.goal_id))),
         "base": base,
@@ -129,69 +131,6 @@ def _uncommitted(repo: Repo, tip: str) -> list[str]:
 
 
 @request
-class Update(Based):
-    share_work: bool = option("Fetch and push the work branch through the declared remote.", default=False)
-    preview: bool = option("Say what would happen, and move no branch.", default=False, flag="--dry-run")
-
-
-class Updated(TypedDict):
-    branch: str
-    base: str
-    tip: str | None
-    merged: list[str]  # the branches that it gained commits of
-    changed: bool
-    dry_run: bool
-    would_change: bool
-
-
-@runs("work update")
-def update(session: Session, request: Update) -> Updated:
-    """Bring the main branch, and a fetched copy, into the work branch, also after a squash merge."""
-    repo, goal = session.repo, session.context().goal()
-    branch, base = WorkBranch(session, goal.goal_id, request.share_work), _base(repo, request)
-    if request.preview:
-        branch = landing.Rehearsal(session, goal.goal_id)
-    theirs, before, name = str(repo.resolve(base)), branch.tip, work.branch(goal.goal_id)
-    remote, had = _remote(repo), work.tip(repo, goal.goal_id)
-    fetched = repo.ref(tracking := transport.tracking_ref(remote, branch.ref))
-    if fetched and not repo.is_ancestor(fetched, base) and _merged_up_to(repo, fetched, base) != fetched:
-        branch.join(fetched, remote)
-
-    copies: dict[str, str | None] = {}
-
-    def build(tip: str | None) -> str:
-        joined = repo.ref(tracking)  # before a push moves it
-        copies.update(
-            {
-                f"{remote}/{name}": joined if joined and tip and repo.is_ancestor(joined, tip) else None,
-                base: theirs,
-            }
-        )
-        if tip is None or repo.is_ancestor(tip, theirs):
-            return theirs
-        if repo.is_ancestor(theirs, tip):
-            return tip
-        # After a squash, git would take the work that both sides have for two clashing edits.
-        merged = work.merge(repo, tip, theirs, base=_merged_up_to(repo, tip, base))
-        if merged.conflicts:
-            raise landing.conflict(merged, base, name)
-        return branch.commit(merged.tree, f"Merge {base} into {name}\n", tip, theirs)
-
-    tip = str(branch.advance(build))
-    return {
-        "branch": name,
-        "base": base,
-        "tip": tip,
-        "merged": [
-            each for each, commit in copies.items() if commit and not (had and repo.is_ancestor(commit, had))
-        ],
-        "changed": tip != before and not request.preview,
-        "dry_run": request.preview,
-        "would_change": tip != before,
-    }
-
-
-@request
 class Open(Based):
     remote: Line | None = option("Where to push; origin, or the only remote, unless given.", default=None)
     title: Line | None = option("The title; the goal's objective unless given.", default=None)
@@ -228,7 +167,7 @@ def pull_request(session: Session, request: Open) -> Opened:
 
     session.actor.require_operator("publish the work branch")
     repo, goal = session.repo, session.context().goal()
-    name, ref, base = work.branch(goal.goal_id), work.ref(goal.goal_id), _base(repo, request)
+    name, ref, base = work.name(goal.goal_id), work.ref(goal.goal_id), _base(repo, goal, request)
     if not (tip := work.tip(repo, goal.goal_id)) or not (landed := _landed(session, goal, tip, base)):
         raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
     if squashed := _squashed(repo, tip, base):
@@ -237,7 +176,7 @@ def pull_request(session: Session, request: Open) -> Opened:
     remotes = repo.git("remote").split()
     remote = request.remote or (remotes[0] if len(remotes) == 1 else "origin")
     place = github.repository(repo, remote)
-    landing.require_clean(session, tip, remote)
+    publishing.require_clean(repo, tip, remote)
     target = base.removeprefix(f"{remote}/")
     title = session.redactor.redact(request.title or clip(" ".join(goal.objective.split()), 100))
     body = _body(goal, landed)
@@ -285,8 +224,8 @@ def _remote(repo: Repo) -> str:
     return local.declared_remote(repo) or "origin"
 
 
-def _base(repo: Repo, request: Based) -> str:
-    if name := work.main(repo, request.base):
+def _base(repo: Repo, goal: Goal, request: Based) -> str:
+    if name := work.main(repo, request.base or goal.base):
         return name
     message = f"There is no branch {request.base} of code." if request.base else "There is no main branch."
     raise Refused("branch_not_found", message, "Name one with --base.")
@@ -294,22 +233,7 @@ def _base(repo: Repo, request: Based) -> str:
 
 def _squashed(repo: Repo, tip: str, base: str) -> str | None:
     """The same as `_merged_up_to`, until `work update` has told git of it."""
-    return None if repo.is_ancestor(base, tip) else _merged_up_to(repo, tip, base)
-
-
-def _merged_up_to(repo: Repo, tip: str, base: str) -> str | None:
-    """The newest commit of the work that `base` has as other commits, through a squash or a rebase."""
-    own = repo.git("rev-list", "--first-parent", "--no-merges", f"-{SEARCHED_COMMITS}", tip, f"^{base}", "--")
-    if not own:
-        return None
-    theirs = repo.git("rev-list", base, f"^{own.split()[-1]}", "--")
-    with Objects(repo) as objects:
-        mine, others = (
-            [c for batch in sources.commits(objects, ids.split()) for c in batch] for ids in (own, theirs)
-        )
-    touched = {change.path for commit in others for change in commit.changes}
-    likely = (str(commit.id) for commit in mine if any(change.path in touched for change in commit.changes))
-    return next((commit for commit in likely if work.holds(repo, base, commit)), None)
+    return None if repo.is_ancestor(base, tip) else squashes.merged_up_to(repo, tip, base)
 
 
 def _landed(session: Session, goal: Goal, tip: str, base: str) -> list[Landed]:
@@ -318,7 +242,7 @@ def _landed(session: Session, goal: Goal, tip: str, base: str) -> list[Landed]:
     trailers = "%x1f".join(
         f"%(trailers:key=Loopx-{key},valueonly,separator=%x20)" for key in ("Todo", "Agent")
     )
-    merged = [f"^{each}" for each in (base, _merged_up_to(repo, tip, base)) if each]
+    merged = [f"^{each}" for each in (base, squashes.merged_up_to(repo, tip, base)) if each]
     walk = ("rev-list", "--no-merges", "--no-commit-header", f"--format=%H%x1f%ct%x1f{trailers}%x1f%s")
     rows = [row.split("\x1f", 4) for row in repo.git(*walk, tip, *merged, "--").split("\n") if row]
     if session.call.at:  # a turn's commit counts from when the state recorded it
@@ -362,3 +286,70 @@ def _body(goal: Goal, landed: list[Landed]) -> str:
             fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
             body.append(f"### {heading}\n\n{fence}\n{text}\n{fence}\n")
     return "\n".join(body)
+
+
+@renders("work show")
+def render_shown(result: Result) -> Iterator[str]:
+    branch, fetched, elsewhere = result["branch"], result["fetched_count"], result["elsewhere_count"]
+    if result["tip"] is None:
+        if fetched or elsewhere:
+            yield f"This clone has no {branch}."
+        else:
+            yield (
+                f"Nothing has landed on {branch}." if result["unfinished"] else f"No work waits on {branch}."
+            )
+    else:
+        waiting = count(result["matched_count"], "commit") if result["matched_count"] else "nothing"
+        yield f"{paint(result['branch'], 'bold')} has {waiting} that {result['base']} lacks."
+        yield from table(
+            (
+                (
+                    paint(each["commit"][:10], "yellow"),
+                    each["agent_id"],
+                    paint(ago(each["time"]), "dim"),
+                    each["title"],
+                )
+                for each in result["commits"]
+            ),
+            "  ",
+        )
+        if flagged := [*dict.fromkeys(path for each in result["commits"] for path in each["flagged"])]:
+            yield f"{paint('Review:', 'yellow')} tests or build files were edited: {', '.join(flagged)}"
+        if result["behind_count"] and not result["update_first"]:
+            yield f"It lacks {count(result['behind_count'], 'commit')} of {result['base']}: loopx work update"
+        if result["deleted"]:
+            yield "The branch was deleted; `loopx work update` or the next turn brings it back."
+        elif result["uncommitted"]:
+            files = ", ".join(result["uncommitted"])
+            yield f"Your checkout has changes to its files, as after --in-place. Commit {files} first."
+            yield f"Then take any rest with `git merge {branch}`."
+        elif result["update_first"]:
+            yield f"{result['base']} has its earlier work as other commits, so run `loopx work update` first."
+            yield f"Then take it with `git merge {branch}`, or `loopx work pr`."
+        elif result["matched_count"]:
+            yield f"Take it with `git merge {branch}`, or `loopx work pr`."
+    if fetched:
+        yield f"The remote's copy, as last fetched, has {count(fetched, 'commit')} more: loopx work update"
+    if elsewhere:
+        yield f"{count(elsewhere, 'commit')} landed in another clone. Push {branch} there;"
+        yield "then here: git fetch && loopx work update"
+    for each in result["unfinished"]:
+        yield f"Unfinished work on {paint(each['todo_id'], 'cyan')}: git show {each['commit'][:10]}"
+        if each["status"] not in ("open", "blocked", "deferred"):
+            yield f"  The todo is {each['status'] or 'gone'}, so no turn will land it."
+            yield f"  To take it: git cherry-pick {each['commit'][:10]}"
+            yield f"  To discard it: git update-ref -d {each['ref']}"
+
+
+@renders("work pr")
+def render_opened(result: Result) -> Iterator[str]:
+    if not result.get("dry_run"):
+        yield f"{'Opened' if result['created'] else 'Updated'} {result['url']}"
+        return
+    yield f"Would push {count(len(result['commits']), 'commit')} to {result['remote']} as {result['branch']}:"
+    for each in result["commits"]:
+        yield f"  {paint(each['commit'][:10], 'cyan')}  {each['author']}"
+        yield from (f"    {line}" for line in each["message"].splitlines() if line)
+        yield from (paint(f"      {path}", "dim") for path in each["files"])
+    yield f"Would open this pull request into {result['base']} of {result['repository']}:"
+    yield from ("", paint(result["title"], "bold"), "", result["body"])

@@ -1,1 +1,0 @@
-"""The text of the commands that do not yet hold their own."""

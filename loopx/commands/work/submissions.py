@@ -1,0 +1,174 @@
+"""`work list` and `work approve`: each todo's submission."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from typing_extensions import TypedDict
+
+from loopx.errors import Refused
+from loopx.kernel import gates
+from loopx.kernel.context import Context
+from loopx.kernel.draft import Draft
+from loopx.kernel.operation import Counted, Listing, option, request, runs
+from loopx.kernel.requests import TodoRef
+from loopx.kernel.tree import walk
+from loopx.model import layout
+from loopx.model.submission import Submission
+from loopx.model.values import WORD, clip
+from loopx.session import Session
+from loopx.text import Result, count, paint, renders, table
+from loopx.work import queue_status
+
+Status = Annotated[Literal["queued", "validating", "held", "returned", "landed", "dropped"], WORD]
+SHOWN_FILES = 10
+COLOURS = {"landed": "green", "held": "yellow", "returned": "red", "dropped": "dim"}
+
+
+class SubmissionSummary(TypedDict):
+    todo_id: str
+    title: str | None
+    status: str
+    agent_id: str
+    commit: str | None
+    validated_with: str | None  # the later commit that passed, if this one was not validated by itself
+    files: list[str]
+    file_count: int
+    cost_usd: float
+    reason: str | None
+    in_this_clone: bool
+
+
+@request
+class List(Listing):
+    status: Status | None = option("Only those with this status.", default=None)
+
+
+class Listed(Counted):
+    revision: str | None
+    submissions: list[SubmissionSummary]
+
+
+@runs("work list", "read")
+def list_submissions(session: Session, request: List) -> Listed:
+    """List each todo's submitted work: what waits first, then the rest, newest first."""
+    context = session.context()
+    goal_id = context.goal().goal_id
+    archived = walk(context.state.tree, layout.archived_submissions_folder(goal_id), Submission)
+    every = [*context.state.submissions(goal_id).values(), *archived]
+    every.sort(key=lambda submission: (submission.waiting, submission.submitted_at), reverse=True)
+    validating = []
+    if not session.call.at:
+        validating = queue_status.validating(session.repo, goal_id)
+    matched = [found for found in every if request.status in (None, _status(context, found, validating))]
+    return {
+        "revision": context.state.revision,
+        "submissions": [_summary(context, found, validating) for found in request.cut(matched)],
+        **request.counted(len(matched)),
+    }
+
+
+def _status(context: Context, submission: Submission, validating: list[str]) -> str:
+    """The stored status, and what the queue has not yet written."""
+    if submission.closed:
+        return submission.status
+    if context.state.status_of(submission.goal_id, submission.todo_id) in ("done", "cancelled"):
+        return "dropped"
+    if submission.status == "queued" and submission.todo_id in validating:
+        return "validating"
+    return submission.status
+
+
+def _summary(context: Context, submission: Submission, validating: list[str]) -> SubmissionSummary:
+    todo = context.state.todo(submission.goal_id, submission.todo_id)
+    title = None
+    if todo:
+        title = clip(todo.title, 120)
+    return {
+        "todo_id": submission.todo_id,
+        "title": title,
+        "status": _status(context, submission, validating),
+        "agent_id": submission.agent_id,
+        "commit": submission.commit,
+        "validated_with": submission.validated_with,
+        "files": list(submission.files[:SHOWN_FILES]),
+        "file_count": submission.file_count,
+        "cost_usd": submission.cost_usd,
+        "reason": submission.reason,
+        "in_this_clone": submission.clone == context.actor.clone,
+    }
+
+
+@renders("work list")
+def render_list(result: Result) -> Iterator[str]:
+    if not result["submissions"]:
+        yield "No work has been submitted."
+    rows = table(_row(submission) for submission in result["submissions"])
+    for row, submission in zip(rows, result["submissions"], strict=True):
+        yield row
+        if submission["reason"]:
+            yield paint(f"  {clip(submission['reason'], 300)}", "dim")
+
+
+def _row(submission: Result) -> list[str]:
+    return [
+        paint(submission["todo_id"], "cyan"),
+        paint(submission["status"], COLOURS.get(submission["status"], "blue")),
+        (submission["commit"] or "")[:10],
+        count(submission["file_count"], "file"),
+        f"${submission['cost_usd']:,.2f}",
+        submission["title"] or "",
+    ]
+
+
+@runs("work approve", "write", one_winner=True)
+def approve(session: Session, request: TodoRef) -> dict[str, Any]:
+    """Let held work land. If it is in this clone, it lands now."""
+    session.actor.require_operator("approve work")
+
+    def decide(draft: Draft) -> dict[str, Any]:
+        submission = _held(draft, request.todo_id)
+        gate = draft.state.gate(submission.goal_id, submission.gate_id or "")
+        if submission.waiting and gate and gate.status == "open":
+            gates.decide(draft, gate, "approve")
+        return {"submission": _summary(draft, submission, [])}
+
+    approved = session.transact(decide)
+    context = session.context()
+    todo = context.todo(approved["submission"]["todo_id"])
+    if approved["submission"]["in_this_clone"] and not session.call.dry_run and not session.confined:
+        from loopx.work.goal_code import GoalCode
+        from loopx.work.queue import Queue
+
+        Queue(session, GoalCode(session.repo, todo.goal_id)).settle(todo.todo_id)
+        context = session.context()
+        approved["revision"] = context.state.revision
+    submission = context.state.submission(todo.goal_id, todo.todo_id)
+    assert submission
+    return {**approved, "submission": _summary(context, submission, [])}
+
+
+def _held(context: Context, todo_ref: str) -> Submission:
+    """The todo's submission, if an approval means anything to it."""
+    todo = context.todo(todo_ref)
+    submission = context.state.submission(todo.goal_id, todo.todo_id)
+    if submission is None:
+        raise Refused("no_submission", f"No work was submitted for {todo.todo_id}.", "See `loopx work list`.")
+    if submission.status in ("returned", "dropped"):
+        message = f"The work on {todo.todo_id} was {submission.status}. {submission.reason or ''}".strip()
+        raise Refused("not_held", message, "Only held work can be approved.")
+    if submission.status == "held" and not submission.gate_id:
+        message = (
+            f"The work on {todo.todo_id} does not wait for an approval. {submission.reason or ''}".strip()
+        )
+        raise Refused("not_held", message, "It goes on by itself once that is settled.")
+    return submission
+
+
+@renders("work approve")
+def render_approved(result: Result) -> Iterator[str]:
+    submission = result["submission"]
+    yield from table([_row(submission)])
+    if submission["status"] in ("held", "queued") and not submission["in_this_clone"]:
+        yield "Approved. It lands with the next run in the clone that has the work."
+    elif submission["reason"] and not result.get("dry_run"):
+        yield submission["reason"]

@@ -1,0 +1,55 @@
+"""Work that an agent says is done, on its way to the work branch."""
+
+from typing import Annotated, Literal
+
+from loopx.model import layout
+from loopx.model.policy import field
+from loopx.model.record import Record, record
+from loopx.model.run import Turn
+from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Switch, Text, Time
+
+SubmissionStatus = Annotated[Literal["queued", "held", "returned", "landed", "dropped"], WORD]
+MOST_LISTED_FILES = 50
+
+
+@record
+class Submission(Record):
+    """A todo's latest submission. The code is only in `clone` until it lands and is pushed."""
+
+    ID = "todo_id"
+
+    goal_id: Name
+    todo_id: Name
+    status: SubmissionStatus = field(default="queued", always_written=True)
+    reason: Text | None = field(default=None, with_status=True)
+    agent_id: Name
+    clone: Name | None = None
+    person: Line | None = None  # who ran the turn, to tell people which clone that is
+    commit: Name | None = field(default=None, with_status=True)  # unset if no file changed
+    validated_with: Name | None = None  # the later commit that passed, if this one was not run by itself
+    files: Lines = ()  # the first MOST_LISTED_FILES
+    file_count: Count = 0
+    cost_usd: Amount = 0.0  # of every turn on the todo so far
+    wording: Name  # of the todo, as the agent read it
+    gate_id: Name | None = None  # the question whose approval stands in for a validator
+    red_base: Name | None = None  # the failing tree that it is held for
+    in_place: Switch = False
+    keeps_claim: Switch = False  # the agent had the todo before the turn, so no peer may repair it
+    no_follow_up: Switch = False
+    turn: Turn  # its `strikes` are those before this turn
+    turn_recorded: Switch = False  # a run already holds the turn's cost
+    submitted_at: Time
+    expires_at: Time  # after this, other clones take the clone for gone
+    summary: Text | None = None
+    next_action: Text | None = None
+
+    def home(self) -> str:
+        return layout.submission_path(self.goal_id, self.todo_id, self.closed)
+
+    @property
+    def closed(self) -> bool:
+        return self.status in ("landed", "dropped")
+
+    @property
+    def waiting(self) -> bool:
+        return self.status in ("queued", "held")

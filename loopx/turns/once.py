@@ -1,0 +1,91 @@
+"""`turn run-once`: one turn, and then the landing queue until that turn's work is settled."""
+
+from typing import Any, cast
+
+from loopx.errors import LoopxError, Refused
+from loopx.kernel.context import Context
+from loopx.kernel.draft import Draft
+from loopx.model.submission import Submission
+from loopx.session import Session
+from loopx.turns import journal, result
+from loopx.turns.driver import Driver
+from loopx.turns.options import Once, Planning
+from loopx.turns.plan import Plan, plan
+from loopx.turns.result import TurnResult
+from loopx.work import feedback, waiting
+from loopx.work.goal_code import GoalCode
+from loopx.work.queue import Queue
+
+
+def unsettled(context: Context, code: GoalCode, agent: str) -> Submission | None:
+    """The agent's submission that the queue has to see to: one that was signed off, or left by a crash."""
+    for pending in waiting.pending(context, context.goal(code.goal_id), code):
+        if pending.submission.agent_id == agent and pending.obstacle is None:
+            return pending.submission
+    return None
+
+
+def next_turn(draft: Draft, code: GoalCode, options: Planning) -> Plan:
+    """What `take_turn` would do. Work that only has to land comes before a turn with a host."""
+    chosen = plan(draft, code, options)
+    submission = None
+    if draft.actor.agent_id:
+        submission = unsettled(draft, code, draft.actor.agent_id)
+    if submission is None:
+        return chosen
+    reason = f"the work on {submission.todo_id} is ready to land"
+    todo = draft.todo(submission.todo_id)
+    return Plan("ready_for_host", "eligible", _action(submission), reason, chosen.goal, chosen.decision, todo)
+
+
+def _action(submission: Submission) -> str:
+    if submission.gate_id:
+        return "sign_off"
+    return "validate"
+
+
+def take_turn(session: Session, code: GoalCode, agent: str, options: Once) -> dict[str, Any]:
+    queue = Queue(session, code)
+    key = session.call.idempotency_key
+    if not journal.pending(code.repo, code.goal_id, agent):
+        session.catch_up()
+        code.fetch(session.context().goal(code.goal_id))
+        queue.catch_up()
+        left = unsettled(session.context(), code, agent)
+        if left and key is None:
+            return _settle(session, queue, _as_result(session.context(), left))
+    taken = Driver(session, code, agent, options).take_turn()
+    if taken["result_kind"] == result.SUBMITTED:
+        return _settle(session, queue, taken)
+    return taken
+
+
+def _as_result(context: Context, submission: Submission) -> dict[str, Any]:
+    made = result.blank(submission.goal_id, submission.agent_id, "ready_for_host", _action(submission))
+    made["turn_id"] = submission.turn["turn_id"]
+    return {"changed": True, **result.with_todo(context, made, submission.todo_id)}
+
+
+def _settle(session: Session, queue: Queue, submitted: dict[str, Any]) -> dict[str, Any]:
+    """Serve the queue until the turn's work has left it, and return the turn's real result."""
+    turn_id = submitted["turn_id"]
+    session.progress("Validating")
+    try:
+        queue.settle(submitted["todo"]["todo_id"])
+    except LoopxError as error:
+        raise Refused(
+            error.code,
+            session.safe(error).message,
+            f"{error.hint} The work stays in the queue, and the next run lands it without calling the host.",
+            result_kind="writeback_failed",
+            unfinished=True,
+            route=submitted["route"],
+            turn_id=turn_id,
+            agent_id=submitted["agent_id"],
+            replayed=False,
+        ) from None
+    context = queue.session.context()
+    run = result.run_of(context, submitted["goal_id"], turn_id, since="")
+    assert run, "a submission leaves the queue with a run"
+    settled = result.with_run(context, cast(TurnResult, submitted), run)
+    return {**settled, "revision": context.state.revision, "detail": feedback.load(session.repo, turn_id)}

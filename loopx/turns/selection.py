@@ -1,0 +1,111 @@
+"""Which of the runnable todos an unattended turn takes."""
+
+from collections.abc import Collection
+
+from loopx.kernel import ownership, red_base
+from loopx.kernel.context import Context
+from loopx.kernel.decision import turns_on
+from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import Eligibility
+from loopx.model import scopes
+from loopx.model.goal import Goal
+from loopx.model.todo import Todo, waits_for
+
+
+class TurnEligibility(Eligibility):
+    """The same rules, with an order that finishes a whole backlog sooner.
+
+    Of the unclaimed todos with the best priority, it prefers those whose scope nobody is working in, and
+    then those that hold up the longest line of other work.
+    """
+
+    def select(self, agent: str | None) -> Todo | None:
+        first = super().select(agent)
+        if first is None or first.claimed_by or first.preempts or first.cadence:
+            return first
+        depths = _depths(self.unordered)
+        busy_scopes = self._busy_scopes()
+        if not depths and not busy_scopes:
+            return first
+
+        def rank(todo: Todo) -> tuple[bool, int]:
+            overlaps = bool(todo.write_scopes) and any(
+                scopes.overlap(todo.write_scopes, busy) for busy in busy_scopes
+            )
+            return overlaps, -depths.get(todo.todo_id, 0)
+
+        peers = [todo for todo in self.lane(agent) if not todo.claimed_by and todo.priority == first.priority]
+        for todo in sorted(peers, key=rank):
+            if todo is first or (not todo.optional and not self.work_hold(todo, agent)):
+                return todo
+        return first
+
+    def _busy_scopes(self) -> list[tuple[str, ...]]:
+        return [todo.write_scopes for todo in self.unordered if todo.claimed_by and todo.write_scopes]
+
+
+class RedBaseEligibility(Eligibility):
+    """On a red base, only a repair is worth paying for. A goal's only todo gets one turn unmarked."""
+
+    def __init__(self, context: Context, goal: Goal, capabilities: Collection[str] = ()) -> None:
+        super().__init__(context, goal, capabilities)
+        self._untried_only_todo = None
+        only = red_base.only_todo(context, goal)
+        if only and not any(turn.get("kept") or turn.get("reason") for _, turn in turns_on(context, only)):
+            self._untried_only_todo = only.todo_id
+
+    def may_repair(self, todo: Todo) -> bool:
+        return todo.repairs_base or bool(todo.merges) or todo.todo_id == self._untried_only_todo
+
+    def select(self, agent: str | None) -> Todo | None:
+        for todo in self.lane(agent):
+            is_free = bool(todo.probe)
+            if (is_free or self.may_repair(todo)) and not self.work_hold(todo, agent):
+                return todo
+        return None
+
+
+def _depths(todos: list[Todo]) -> dict[str, int]:
+    """For each todo that others wait for, the length of the longest line of them."""
+    waiters: dict[str, int] = {}
+    needs: dict[str, list[str]] = {}
+    for todo in todos:
+        needed = list(waits_for(todo))
+        if needed:
+            needs[todo.todo_id] = needed
+        for todo_id in needed:
+            waiters[todo_id] = waiters.get(todo_id, 0) + 1
+    depths: dict[str, int] = {}
+    ready = [todo_id for todo_id in needs if todo_id not in waiters]
+    while ready:
+        waiter = ready.pop()
+        for todo_id in needs.get(waiter, ()):
+            depths[todo_id] = max(depths.get(todo_id, 0), depths.get(waiter, 0) + 1)
+            waiters[todo_id] -= 1
+            if waiters[todo_id] == 0:
+                ready.append(todo_id)
+    return depths
+
+
+def take_over_repair(draft: Draft, goal: Goal, capabilities: Collection[str]) -> bool:
+    """Give an idle agent a returned todo whose own agent is busy with another. The work is in this clone."""
+    agent = draft.actor.agent_id
+    busy = {
+        reservation.agent_id
+        for reservation in draft.state.reservations(goal.goal_id)
+        if reservation.clone == draft.actor.clone
+    }
+    for submission in draft.state.submissions(goal.goal_id).values():
+        if submission.status != "returned" or submission.clone != draft.actor.clone:
+            continue
+        if agent is None or submission.keeps_claim or submission.in_place:
+            continue
+        todo = draft.todo(submission.todo_id, goal.goal_id)
+        lease = ownership.lease_on(draft, todo)
+        if todo.claimed_by not in busy or agent in todo.excluded_agents or (lease and not lease.released):
+            continue
+        facts = Eligibility(draft, goal, capabilities)
+        if not facts.work_hold(todo, todo.claimed_by) and not facts.lane_hold(agent):
+            ownership.assign(draft, todo, agent)
+            return True
+    return False

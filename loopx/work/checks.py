@@ -1,0 +1,64 @@
+"""Running the landing queue's checks, each in a thread of its own."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from loopx.git import Repo, commits
+from loopx.work.capacity import MOST_AT_ONCE
+from loopx.work.evidence import Check
+from loopx.work.setup import SetupError
+from loopx.work.validation import Outcome, Validation
+
+
+class _Job(NamedTuple):
+    future: Future[Outcome]
+    stop: threading.Event
+
+
+class Checks:
+    """`on_end` is called from a check's thread when it ends."""
+
+    def __init__(self, repo: Repo, on_end: Callable[[], None]) -> None:
+        self.repo = repo
+        self._on_end = on_end
+        # Checks that were stopped take a moment to end, and must not hold new ones up.
+        self._pool = ThreadPoolExecutor(2 * MOST_AT_ONCE, thread_name_prefix="check")
+        self._jobs: dict[Check, _Job] = {}
+
+    @property
+    def running(self) -> list[Check]:
+        return list(self._jobs)
+
+    def start(self, check: Check, tip: str, validation: Validation) -> None:
+        candidate = check.candidate
+        commit = tip
+        if candidate.keys:
+            commit = commits.trial(self.repo, candidate.tree, [tip], "Candidate for the work branch\n")
+        stop = threading.Event()
+        future = self._pool.submit(
+            validation.run, commit, candidate.commands, alone=check.exclusive, stop=stop
+        )
+        future.add_done_callback(lambda _: self._on_end())
+        self._jobs[check] = _Job(future, stop)
+
+    def stop(self, check: Check) -> None:
+        self._jobs.pop(check).stop.set()
+
+    def ended(self) -> Iterator[tuple[Check, Outcome | SetupError]]:
+        """The checks that have ended since the last call."""
+        for check, job in list(self._jobs.items()):
+            if job.future.done():
+                del self._jobs[check]
+                check.ended = time.monotonic()
+                try:
+                    yield check, job.future.result()
+                except SetupError as error:
+                    yield check, error
+
+    def close(self) -> None:
+        for check in self.running:
+            self.stop(check)
+        self._pool.shutdown()

@@ -1,0 +1,110 @@
+"""Moving a goal's work branch. It only moves forward, and no other branch is moved."""
+
+from loopx import local
+from loopx.errors import Refused, Unavailable
+from loopx.git import STATE_REF, Repo, history, refs
+from loopx.store.branch import checkouts
+from loopx.work import branch
+
+
+def no_base(repo: Repo, start: str | None) -> str | None:
+    """Why there is nothing for the work to start from, if so."""
+    if start is None:
+        return "the repository has no commit to build on; make one"
+    if start == repo.ref(STATE_REF):
+        return "the state branch is checked out; `git switch` to the branch that the work should start from"
+    return None
+
+
+def immovable(repo: Repo, goal_id: str) -> str | None:
+    """Why the work branch cannot be made or moved, if it cannot."""
+    ref = branch.ref(goal_id)
+    name = branch.name(goal_id)
+    if checkouts(repo, ref):
+        return f"{name} is checked out, and is never moved under a checkout; `git switch` away"
+    if repo.ref(ref):
+        return None
+    for other in repo.refs(ref.rpartition("/")[0]):
+        if ref.startswith(f"{other}/") or other.startswith(f"{ref}/"):
+            other_name = other.removeprefix("refs/heads/")
+            return f"git cannot have both {other_name} and {name}; rename it with `git branch -m {other_name} NEW`"
+    return None
+
+
+def code_remote(repo: Repo, share_work: bool) -> str | None:
+    """The remote that the work branch is shared through, if it is."""
+    if not share_work:
+        return None
+    remote = local.declared_remote(repo)
+    if remote is None:
+        hint = "Declare it: loopx remote set NAME"
+        raise Refused("no_remote", "--share-work needs a remote, and none is declared.", hint)
+    return remote
+
+
+class WorkBranch:
+    """With a `remote`, that copy decides: a push there is the compare-and-swap, and the local one follows."""
+
+    def __init__(self, repo: Repo, goal_id: str, remote: str | None = None) -> None:
+        self.repo = repo
+        self.goal_id = goal_id
+        self.remote = remote
+        self.ref = branch.ref(goal_id)
+        self.name = branch.name(goal_id)
+
+    @property
+    def tip(self) -> str | None:
+        return self.repo.ref(self.ref)
+
+    def restore(self) -> None:
+        """Bring back a branch that was deleted with unmerged work on it."""
+        if self.tip is None:
+            deleted = branch.tip(self.repo, self.goal_id)
+            if deleted:
+                self._move(None, deleted)
+
+    def fetch(self) -> None:
+        """Take in what other clones have landed. If this clone has landed other work, the queue merges them."""
+        self.restore()
+        if not self.remote:
+            return
+        from loopx.git import transport
+
+        theirs = transport.fetch(self.repo, self.remote, self.ref)
+        ours = self.tip
+        if theirs and (ours is None or history.is_ancestor(self.repo, ours, theirs)):
+            self._move(ours, theirs)
+
+    def advance(self, old: str | None, new: str) -> bool:
+        """Move the branch to a commit that has passed. False if it is no longer at `old`, here or there."""
+        if self.tip != old:
+            return False
+        if not self.publish(new):
+            self.fetch()
+            return False
+        return self._move(old, new)
+
+    def publish(self, commit: str) -> bool:
+        """Push a commit as the remote's copy. False if that has commits which this one lacks."""
+        self._require_movable()
+        if not self.remote:
+            return True
+        from loopx.work import publishing
+
+        return publishing.push(self.repo, self.remote, commit, self.ref)
+
+    def _move(self, old: str | None, new: str) -> bool:
+        if new == old:
+            return True
+        self._require_movable()
+        last = branch.last(self.goal_id)
+        changes: dict[str, tuple[str | None, str | None]] = {self.ref: (old, new), last: (refs.ANY, new)}
+        earlier = self.repo.ref(last)
+        if earlier not in (None, old, new):  # the tip of a branch that was merged and deleted
+            changes[f"{branch.trail(self.goal_id)}{earlier}"] = (refs.ANY, earlier)
+        return refs.update(self.repo, changes)
+
+    def _require_movable(self) -> None:
+        why = immovable(self.repo, self.goal_id)
+        if why:
+            raise Unavailable("branch_unavailable", f"{why}.", "Nothing was lost. Then run again.")

@@ -1,0 +1,104 @@
+"""Putting waiting changes on the work branch's tip: first as trees to validate, then as commits to land."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from loopx.git import Repo, commits, history, merges
+from loopx.git.commits import Identity
+from loopx.git.merges import Merged
+from loopx.work.evidence import Candidate, Change
+
+
+class Patch(NamedTuple):
+    """A change's files: the difference from `base` to `commit`. With no commit, nothing changes."""
+
+    commit: str | None
+    base: str | None
+    message: str
+    merges: str | None = None  # a commit that becomes the second parent
+
+
+def patch_of(repo: Repo, work: str | None) -> Patch:
+    """The patch in a turn's commit. One that resolves a merge has what it merges as its second parent."""
+    if work is None:
+        return Patch(None, None, "")
+    commit = history.commit(repo, work)
+    base, *merged = commit.parents
+    return Patch(work, base, commit.message, next(iter(merged), None))
+
+
+class Stack:
+    """Candidates on `tip`. The merges are remembered by tree, so most still hold after a landing."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.tip = ""
+        self.tip_tree = ""
+        self.patches: dict[str, Patch] = {}
+        self.rewrites: dict[str, str] = {}  # what validators, such as a formatter, made of a tree
+        self._merged: dict[tuple[str, Patch], Merged] = {}
+
+    def move_to(self, tip: str, patches: Mapping[str, Patch]) -> None:
+        if tip != self.tip:
+            self.tip = tip
+            self.tip_tree = history.tree_of(self.repo, tip)
+        self.patches = dict(patches)
+        in_use = set(patches.values())
+        self._merged = {key: merged for key, merged in self._merged.items() if key[1] in in_use}
+        if not patches:
+            self.rewrites.clear()
+
+    def base(self, commands: tuple[str, ...]) -> Candidate:
+        return Candidate((), self.tip_tree, commands)
+
+    def chain(self, changes: Sequence[Change]) -> list[Candidate]:
+        candidates = []
+        tree = self.tip_tree
+        keys: tuple[str, ...] = ()
+        commands: tuple[str, ...] = ()
+        for change in changes:
+            merged = self._apply(tree, change.key)
+            if merged.conflicts:
+                continue
+            tree = merged.tree
+            keys += (change.key,)
+            commands = tuple(dict.fromkeys(commands + change.commands))
+            candidates.append(Candidate(keys, self.rewrites.get(tree, tree), commands))
+        return candidates
+
+    def conflicts(self, key: str) -> list[str]:
+        """The files in which a change conflicts with the tip itself."""
+        return self._apply(self.tip_tree, key).conflicts
+
+    def commit_all(self, candidate: Candidate, who: Identity) -> dict[str, str | None]:
+        """A commit for each of the candidate's changes, in order. One that adds nothing gets None."""
+        made: dict[str, str | None] = {}
+        parent = self.tip
+        parent_tree = self.tip_tree
+        for key in candidate.keys:
+            tree = self._apply(parent_tree, key).tree
+            if key == candidate.keys[-1]:
+                tree = candidate.tree  # with what the validators rewrote
+            made[key] = self._commit(self.patches[key], tree, parent, parent_tree, who)
+            parent = made[key] or parent
+            parent_tree = tree
+        return made
+
+    def _commit(self, patch: Patch, tree: str, parent: str, parent_tree: str, who: Identity) -> str | None:
+        repo = self.repo
+        merging = patch.merges
+        if merging is None or history.is_ancestor(repo, merging, parent):
+            if tree == parent_tree:
+                return None
+            return commits.create(repo, tree, patch.message, [parent], who)
+        if history.is_ancestor(repo, parent, merging) and history.tree_of(repo, merging) == tree:
+            return merging
+        return commits.create(repo, tree, patch.message, [parent, merging], who)
+
+    def _apply(self, tree: str, key: str) -> Merged:
+        patch = self.patches[key]
+        if patch.commit is None:
+            return Merged(tree, [])
+        if (tree, patch) not in self._merged:
+            self._merged[tree, patch] = merges.merge(self.repo, tree, patch.commit, base=patch.base)
+        return self._merged[tree, patch]

@@ -1,0 +1,75 @@
+"""Which of this clone's submissions may be validated now, and which have to change status first."""
+
+from typing import NamedTuple
+
+from loopx import trust
+from loopx.git import history
+from loopx.kernel import ownership, submissions
+from loopx.kernel.context import Context
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.submissions import Obstacle
+from loopx.model.goal import Goal
+from loopx.model.submission import Submission
+from loopx.model.values import clip
+from loopx.work import branch
+from loopx.work.goal_code import GoalCode
+
+DISCARDED = "Its work was discarded."
+
+
+class Pending(NamedTuple):
+    """A submission that the queue has something to do about."""
+
+    submission: Submission
+    obstacle: Obstacle | None
+
+    @property
+    def is_ready(self) -> bool:
+        return self.obstacle is None and self.submission.status == "queued"
+
+
+def pending(context: Context, goal: Goal, code: GoalCode) -> list[Pending]:
+    """Oldest first. One that is held, and has to stay so, is left out."""
+    ours = [
+        submission
+        for submission in context.state.submissions(goal.goal_id).values()
+        if submission.waiting and submission.clone == context.actor.clone
+    ]
+    if not ours:
+        return []
+    # The work was built on its dependencies' code, so there is no need to look for that again.
+    facts = Eligibility(Context(context.state, context.actor, context.now, goal.goal_id, context.grace), goal)
+    found = []
+    for submission in sorted(ours, key=lambda submission: submission.submitted_at):
+        obstacle = submissions.obstacle(facts, submission) or _local_obstacle(context, goal, code, submission)
+        stays_held = obstacle is not None and obstacle.status == submission.status
+        if not stays_held:
+            found.append(Pending(submission, obstacle))
+    return found
+
+
+def _local_obstacle(context: Context, goal: Goal, code: GoalCode, submission: Submission) -> Obstacle | None:
+    repo = code.repo
+    if submission.commit and repo.ref(branch.kept(goal.goal_id, submission.todo_id)) != submission.commit:
+        return Obstacle("dropped", DISCARDED)
+    commands = [*validators(context, goal, code, submission), *code.stored_commands(goal)]
+    for command in trust.untrusted(repo, commands):
+        return Obstacle("held", f"`{clip(command, 80)}` is not trusted in this clone; see `loopx trust`.")
+    if submission.red_base:
+        tip = str(code.starting_point(goal))
+        same_base = history.tree_of(repo, tip) == submission.red_base
+        if same_base and not code.base.known_green(goal, tip, code.validation(goal)):
+            return Obstacle("held", "The base is red.")
+    return None
+
+
+def validators(context: Context, goal: Goal, code: GoalCode, submission: Submission) -> tuple[str, ...]:
+    """All that a submission has to pass, with the checks for the paths that it changes."""
+    paths = list(submission.files)
+    if goal.path_validators and submission.commit:
+        base = history.parents(code.repo, submission.commit)[0]
+        paths = history.changed_paths(code.repo, base, submission.commit)
+    todo = context.state.todo(goal.goal_id, submission.todo_id)
+    if todo is None:
+        return ()
+    return ownership.validators(goal, todo, paths)
