@@ -23,6 +23,10 @@ class Refused(LoopxError):
     """The rules say no, or a check found something."""
 
 
+class UnidentifiedActor(Refused):
+    """Only an operator may do it, and the caller named no agent, so it may be either."""
+
+
 class UsageError(LoopxError):
     """The request itself is malformed."""
 
@@ -39,6 +43,11 @@ class Unavailable(LoopxError):
     """The job could not be done: git failed, the disk is full, the remote is unreachable."""
 
     exit_code = 4
+
+
+def internal_error(bug: Exception, hint: str = "This is a bug in loopx. Please report it.") -> Unavailable:
+    """What a door reports for an exception that nothing expected. Its text is not yet redacted."""
+    return Unavailable("internal_error", f"{type(bug).__name__}: {bug}", hint)
 
 
 def explain(error: OSError) -> Unavailable:

@@ -10,7 +10,7 @@ from dataclasses import fields
 from typing import Any
 
 from loopx import catalog, wire
-from loopx.errors import LoopxError, Refused, Unavailable, UsageError
+from loopx.errors import LoopxError, Refused, UsageError, internal_error
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation, spelling
 from loopx.model.values import label
@@ -28,8 +28,7 @@ def answer(data: bytes, agent_id: str, goal_id: str | None = None) -> dict[str, 
     except LoopxError as error:
         failure = error
     except Exception as bug:
-        hint = "This is a bug in loopx. Please report it."
-        failure = Unavailable("internal_error", f"{type(bug).__name__}: {bug}", hint)
+        failure = internal_error(bug)
     return {"exit_code": failure.exit_code, "response": Session(Call()).safe(failure).payload()}
 
 

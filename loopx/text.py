@@ -1,4 +1,4 @@
-"""What renderers are made of: colour, tables, and times as people say them."""
+"""Showing results as text: the list of renderers, and their helpers for colour, tables and times."""
 
 import os
 import re
@@ -12,18 +12,32 @@ from loopx.model import times
 
 Result = Mapping[str, Any]
 Render = Callable[[Any], Iterable[str]]
-CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
+ANSI_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 # Controls, and the marks that reorder text: stored text must not be able to drive a terminal.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_PAINT = re.compile(r"\033\[\d+m")
+_COLOUR_CODE = re.compile(r"\033\[\d+m")
+# The keys that any result may have. `footer` and the printer report them, so `fields` does not.
+_COMMON_KEYS = (
+    "ok",
+    "changed",
+    "revision",
+    "warnings",
+    "matched_count",
+    "truncated",
+    "dry_run",
+    "would_change",
+)
 
 
 class Renderer(NamedTuple):
+    """A function that turns a result into lines. `renders` explains the flags."""
+
     render: Render
     on_failure: bool
     verbatim: bool
 
 
+# By command and format.
 RENDERERS: dict[tuple[str, str], Renderer] = {}
 
 
@@ -37,91 +51,113 @@ def renders(
     """
 
     def register(render: Render) -> Render:
-        RENDERERS.update({(command, format): Renderer(render, on_failure, verbatim) for command in commands})
+        for command in commands:
+            RENDERERS[command, format] = Renderer(render, on_failure, verbatim)
         return render
 
     return register
 
 
 def harmless(text: str) -> str:
+    """The text with its control characters written as escapes."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def paint(text: object, style: str, stream: TextIO | None = None) -> str:
+    """The text in a style of `ANSI_CODES`, if the stream (stdout by default) is a colour terminal."""
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not (stream or sys.stdout).isatty():
         return str(text)
-    return f"\033[{CODES[style]}m{text}\033[0m"
+    return f"\033[{ANSI_CODES[style]}m{text}\033[0m"
 
 
 def width(text: str) -> int:
-    plain = _PAINT.sub("", text)
-    return (
-        len(plain) if plain.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in plain)
-    )
+    """How many columns the text takes on a terminal."""
+    visible = _COLOUR_CODE.sub("", text)
+    if visible.isascii():
+        return len(visible)
+    wide = sum(unicodedata.east_asian_width(character) in ("W", "F") for character in visible)
+    return len(visible) + wide
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "") -> Iterator[str]:
-    """Aligned columns, a line to a row. A column that is empty throughout takes no room."""
-    cells = [[" ".join(str("" if cell is None else cell).split("\n")) for cell in row] for row in rows]
-    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (most - width(cell)) for cell, most in zip(row, widths, strict=True) if most)
+    """Aligned columns, one line for each row. A column that is empty throughout takes no room."""
+    lines = [[_cell(value) for value in row] for row in rows]
+    column_widths = [max(map(width, column)) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        padded = []
+        for cell, column_width in zip(cells, column_widths, strict=True):
+            if column_width:
+                padded.append(cell + " " * (column_width - width(cell)))
         yield (indent + "  ".join(padded)).rstrip()
 
 
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return str(value).replace("\n", " ")
+
+
 def block(text: str, indent: str = "  ") -> Iterator[str]:
-    yield from ((indent + line).rstrip() for line in text.strip("\n").split("\n"))
+    """The text's lines, indented."""
+    for line in text.strip("\n").split("\n"):
+        yield (indent + line).rstrip()
 
 
 def ago(time: str | None) -> str:
-    """`5m ago`, or `in 2h`."""
+    """A time relative to now, such as `5m ago` or `in 2h`."""
     if not time:
         return ""
     seconds = (datetime.now(UTC) - times.moment(time)).total_seconds()
-    unit = next((unit for unit in "dhm" if abs(seconds) >= times.UNITS[unit]), None)
-    if unit is None:
-        return "just now" if seconds >= 0 else "within a minute"
-    amount = f"{int(abs(seconds) // times.UNITS[unit])}{unit}"
-    return f"{amount} ago" if seconds > 0 else f"in {amount}"
+    for unit in ("d", "h", "m"):
+        amount = int(abs(seconds) // times.UNITS[unit])
+        if amount and seconds > 0:
+            return f"{amount}{unit} ago"
+        if amount:
+            return f"in {amount}{unit}"
+    if seconds >= 0:
+        return "just now"
+    return "within a minute"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """A number with its noun, such as `1 todo` or `1,200 todos`."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    return f"{number:,} {noun}s"
 
 
 def plain(value: Any) -> str:
+    """Any JSON value as a line of text."""
+    if value is True:
+        return "yes"
+    if value is False:
+        return "no"
     if isinstance(value, Mapping):
         return ", ".join(f"{key}: {plain(item)}" for key, item in value.items() if item not in (None, [], ()))
     if isinstance(value, list | tuple):
-        return ("; " if any(isinstance(item, Mapping) for item in value) else ", ").join(map(plain, value))
-    return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
+        separator = ", "
+        if any(isinstance(item, Mapping) for item in value):
+            separator = "; "
+        return separator.join(map(plain, value))
+    return str(value)
 
 
 def fields(values: Result, without: Sequence[str] = (), indent: str = "") -> Iterator[str]:
-    """Each field that is set, by name. It is also the rendering of a result that has no other."""
-    skipped = (
-        "ok",
-        "changed",
-        "revision",
-        "warnings",
-        "matched_count",
-        "truncated",
-        "dry_run",
-        "would_change",
-        *without,
-    )
-    shown = (
-        (key, value)
-        for key, value in values.items()
-        if key not in skipped and value not in (None, "", [], (), {})
-    )
-    return table(((paint(key.replace("_", " "), "dim"), plain(value)) for key, value in shown), indent)
+    """A table of the fields that are set. A result with no renderer of its own is shown this way."""
+    rows = []
+    for key, value in values.items():
+        if key in _COMMON_KEYS or key in without or value in (None, "", [], (), {}):
+            continue
+        rows.append((paint(key.replace("_", " "), "dim"), plain(value)))
+    return table(rows, indent)
 
 
 def footer(result: Result) -> Iterator[str]:
-    """What every result may have to say about itself."""
+    """The closing lines of any result: that it was cut, was a dry run, changed nothing, and so on."""
     if result.get("truncated") and "matched_count" in result:
-        how = "`loopx todo list --limit 0`" if "added_count" in result else "--limit 0"
+        how = "--limit 0"
+        if "added_count" in result:  # `todo add --from`, which has no --limit
+            how = "`loopx todo list --limit 0`"
         yield paint(f"Not all {result['matched_count']:,} are shown; {how} shows them all.", "dim")
     if result.get("dry_run"):
         yield paint("Dry run: nothing was written.", "yellow")
@@ -129,5 +165,6 @@ def footer(result: Result) -> Iterator[str]:
         yield paint("Already done under this idempotency key.", "dim")
     elif result.get("changed") is False:
         yield paint("Nothing changed.", "dim")
-    elif isinstance(name := result.get("proposal"), str):
+    elif isinstance(result.get("proposal"), str):
+        name = result["proposal"]
         yield paint(f"Proposed, and not in force yet. See `loopx proposal diff {name}`.", "yellow")

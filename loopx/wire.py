@@ -25,12 +25,16 @@ COMMAND_LINE_ONLY = ("as_operator", "exit_code")
 @cache
 def parameters(operation: Operation[Any, Any, Any]) -> dict[str, Field[Any]]:
     """The arguments that an operation takes, by name: its own, then the common ones."""
-    common = (Call.__dataclass_fields__[name] for name in common_options(operation))
-    return {
-        each.name: each
-        for each in (*fields(operation.request_type), *common)
-        if label(each.type) != "PATH" and each.name not in COMMAND_LINE_ONLY
-    }
+    common = [Call.__dataclass_fields__[name] for name in common_options(operation)]
+    offered = {}
+    for field in (*fields(operation.request_type), *common):
+        if label(field.type) != "PATH" and field.name not in COMMAND_LINE_ONLY:
+            offered[field.name] = field
+    return offered
+
+
+def _required(known: dict[str, Field[Any]]) -> list[str]:
+    return [name for name, field in known.items() if field.default is MISSING]
 
 
 def parse(
@@ -42,10 +46,12 @@ def parse(
     """
     known = parameters(operation)
     hint = f"{operation.name} takes: {', '.join(known)}."
-    if unknown := [name for name in arguments if name not in known]:
+    unknown = [name for name in arguments if name not in known]
+    if unknown:
         raise UsageError("invalid_usage", f"There is no argument {clip(unknown[0], 60)}.", hint)
     given = {name: value for name, value in arguments.items() if value is not None}
-    if missing := [name for name, each in known.items() if each.default is MISSING and name not in given]:
+    missing = [name for name in _required(known) if name not in given]
+    if missing:
         raise UsageError("invalid_usage", f"Missing {', '.join(missing)}.", hint)
     common = {name: given.pop(name) for name in common_options(operation) if name in given}
     try:
@@ -55,12 +61,12 @@ def parse(
 
 
 def input_schema(operation: Operation[Any, Any, Any]) -> Schema:
-    """The arguments, each with its description and default."""
+    """The JSON Schema of the arguments, each with its description and default."""
     known = parameters(operation)
     return {
         "type": "object",
-        "properties": {name: _property(each) for name, each in known.items()},
-        "required": [name for name, each in known.items() if each.default is MISSING],
+        "properties": {name: _property(field) for name, field in known.items()},
+        "required": _required(known),
         "additionalProperties": False,
     }
 
@@ -69,12 +75,15 @@ def _property(declared: Field[Any]) -> Schema:
     kind: Any = declared.type
     if get_origin(kind) in (Union, UnionType):
         kind = next(part for part in get_args(kind) if part is not NoneType)
-    default = {} if declared.default in (MISSING, None, (), False) else {"default": declared.default}
-    return {**TypeAdapter(kind).json_schema(), "description": declared.metadata["help"], **default}
+    schema = TypeAdapter(kind).json_schema()
+    schema["description"] = declared.metadata["help"]
+    if declared.default not in (MISSING, None, (), False):
+        schema["default"] = declared.default
+    return schema
 
 
 def output_schema(operation: Operation[Any, Any, Any], ref_template: str = "#/$defs/{model}") -> Schema:
-    """A successful response. Nested types are under `$defs`."""
+    """The JSON Schema of a successful response. Nested types are under `$defs`."""
     schema = TypeAdapter(operation.result_type).json_schema(ref_template=ref_template)
     envelope: Schema = {"ok": {"type": "boolean"}}
     if operation.access != "local":

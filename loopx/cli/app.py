@@ -1,4 +1,4 @@
-"""From arguments to an exit code."""
+"""The command line's entry point: find the operation, parse its options, run it and print the result."""
 
 import os
 from itertools import pairwise
@@ -6,16 +6,18 @@ from typing import Any
 
 from loopx import catalog
 from loopx.cli import options, output
-from loopx.errors import LoopxError, Unavailable, UsageError
+from loopx.errors import LoopxError, UsageError, internal_error
 from loopx.kernel.call import Call, common_options
 from loopx.kernel.operation import Operation
 from loopx.session import Session
 
-LEADING = ("--format", "--project", "--goal-id", "--agent-id")
+# The options that may also come before the command's name, or between its two words.
+MOVABLE_OPTIONS = ("--format", "--project", "--goal-id", "--agent-id")
 FROM_ENVIRONMENT = {"goal_id": "LOOPX_GOAL_ID", "agent_id": "LOOPX_AGENT_ID"}
 
 
 def main(argv: list[str]) -> int:
+    """Run one command, and return its exit code."""
     as_json = _wants_json(argv)
     try:
         return _dispatch(argv, as_json)
@@ -29,48 +31,68 @@ def main(argv: list[str]) -> int:
         if os.environ.get("LOOPX_DEBUG"):
             raise
         hint = "This is a bug in loopx. Please report it; LOOPX_DEBUG=1 shows where it is."
-        error_ = Unavailable("internal_error", f"{type(bug).__name__}: {bug}", hint)
-        return output.failure(Session(Call()).safe(error_), as_json)
+        return _fail(internal_error(bug, hint), as_json)
 
 
 def _wants_json(argv: list[str]) -> bool:
-    """Known before parsing, so that a usage error is JSON too."""
-    before = argv[: argv.index("--")] if "--" in argv else argv
-    return "--format=json" in before or ("--format", "json") in pairwise(before)
+    """Look for `--format json` before parsing, so that a usage error can be JSON too."""
+    if "--" in argv:
+        argv = argv[: argv.index("--")]
+    return "--format=json" in argv or ("--format", "json") in pairwise(argv)
 
 
 def _dispatch(argv: list[str], as_json: bool) -> int:
-    leading, words = _words(argv)
-    completing = "_LOOPX_COMPLETE" in os.environ
-    operation = catalog.find(words[0], " ".join(words[:2])) if words and not completing else None
-    mistake = None
-    if operation:
-        try:
-            values = options.Parser(operation).read([*leading, *words[operation.name.count(" ") + 1 :]])
-        except UsageError as error:
-            mistake = error
-        if not mistake and "help" not in values:
-            return _run(operation, values)
+    moved, words = _take_movable_options(argv)
+    operation = None
+    if words and "_LOOPX_COMPLETE" not in os.environ:
+        operation = catalog.find(words[0], " ".join(words[:2]))
+    if operation is None:
+        return _answer_without_operation(words, as_json)
+    after_name = words[len(operation.name.split()) :]
+    try:
+        values = options.Parser(operation).read([*moved, *after_name])
+    except UsageError as error:
+        return _fail(error, as_json, _help_of(operation))
+    if "help" in values:
+        print(_help_of(operation))
+        return 0
+    return _run(operation, values)
+
+
+def _take_movable_options(argv: list[str]) -> tuple[list[str], list[str]]:
+    """Split the arguments into the options that stand before or inside the command's name, and the rest."""
+    moved: list[str] = []
+    words = list(argv)
+    for position in (0, 1):
+        while position < len(words):
+            name, equals, _ = words[position].partition("=")
+            if name not in MOVABLE_OPTIONS:
+                break
+            moved.append(words.pop(position))
+            if not equals and position < len(words):
+                moved.append(words.pop(position))
+    return moved, words
+
+
+def _help_of(operation: Operation[Any, Any, Any]) -> str:
     from loopx.cli import help
 
-    mistake, text = (mistake, help.of(operation)) if operation else help.answer(words)
+    return help.of(operation)
+
+
+def _answer_without_operation(words: list[str], as_json: bool) -> int:
+    """Handle `--help`, `--version`, shell completion, a noun without its verb, or a mistyped name."""
+    from loopx.cli import help
+
+    mistake = help.answer(words)
     if mistake:
-        return output.failure(Session(Call()).safe(mistake), as_json, text)
-    if text:
-        print(text)
+        return _fail(mistake.error, as_json, mistake.usage)
     return 0
 
 
-def _words(argv: list[str]) -> tuple[list[str], list[str]]:
-    """Take the common options that come before the command's name, or between its two words."""
-    leading: list[str] = []
-    words = list(argv)
-    for at in (0, 1):
-        while words[at:] and words[at].partition("=")[0] in LEADING:
-            count = 1 if "=" in words[at] else 2
-            leading += words[at : at + count]
-            del words[at : at + count]
-    return leading, words
+def _fail(error: LoopxError, as_json: bool, usage: str | None = None) -> int:
+    """Report an error from outside `Session.run`, whose text is not yet redacted."""
+    return output.failure(Session(Call()).safe(error), as_json, usage)
 
 
 def _run(operation: Operation[Any, Any, Any], values: options.Values) -> int:
@@ -80,10 +102,13 @@ def _run(operation: Operation[Any, Any, Any], values: options.Values) -> int:
         if os.environ.get(variable):
             common.setdefault(name, os.environ[variable])
     session = Session(Call(**common))
-    session.progress, session.say = output.progress, printer.say
+    session.progress = output.progress
+    session.say = printer.say
     try:
         result = session.run(operation, operation.request_type(**values))
     except LoopxError as error:
         return printer.failure(error)
     printer.success(result)
-    return operation.exit_code(session.request, result) if operation.exit_code else 0
+    if operation.exit_code:
+        return operation.exit_code(session.request, result)
+    return 0

@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import MISSING, Field
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -23,42 +23,60 @@ Exit codes: 0 done, 1 refused or findings, 2 wrong usage, 3 conflict, 4 could no
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
+class Mistake(NamedTuple):
+    """A usage error, and the help to show with it."""
+
+    error: UsageError
+    usage: str | None
+
+
 def of(operation: Operation[Any, Any, Any]) -> str:
+    """An operation's `--help`."""
     command = _command(operation)
     context = command.make_context(f"loopx {operation.name}", [], resilient_parsing=True)
     return str(context.get_help())
 
 
-def answer(words: list[str]) -> tuple[UsageError | None, str | None]:
-    """Print what words that name no command ask for. If they are a mistake, return it and the help."""
+def answer(words: list[str]) -> Mistake | None:
+    """Let typer handle arguments that name no operation. It prints help, the version or completions."""
     app = typer.Typer(cls=Root, help=HELP, rich_markup_mode=None, context_settings=SETTINGS)
     app.callback()(_root_options)
     try:
         typer.main.get_command(app).main(words, "loopx", "_LOOPX_COMPLETE", standalone_mode=False)
     except typer.TyperException as error:
+        command = "loopx"
+        usage = None
         context = getattr(error, "ctx", None)
-        hint = f"See `{context.command_path if context else 'loopx'} --help`."
-        return UsageError("invalid_usage", error.format_message(), hint), context and context.get_help()
-    return None, None
+        if context:
+            command = context.command_path
+            usage = context.get_help()
+        return Mistake(UsageError("invalid_usage", error.format_message(), f"See `{command} --help`."), usage)
+    return None
 
 
 class Root(TyperGroup):
+    """The `loopx` command. It builds a subcommand only when asked, since that imports its module."""
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(catalog.NOUNS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        found = catalog.under(cmd_name)
-        if not found or found[0].name == cmd_name:
-            return _command(found[0]) if found else None
-        verbs, summary = [_command(each) for each in found], catalog.NOUNS[cmd_name].summary
+        operations = catalog.under(cmd_name)
+        if not operations:
+            return None
+        if operations[0].name == cmd_name:
+            return _command(operations[0])
+        verbs = [_command(operation) for operation in operations]
+        summary = catalog.NOUNS[cmd_name].summary
         return TyperGroup(name=cmd_name, commands=verbs, help=summary, rich_markup_mode=None)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] not in catalog.NOUNS and not ctx.resilient_parsing:
-            near = get_close_matches(args[0], catalog.NOUNS, 2)
-            ctx.fail(
-                f"No such command {args[0]!r}." + (f" Did you mean {' or '.join(near)}?" if near else "")
-            )
+            message = f"No such command {args[0]!r}."
+            similar = get_close_matches(args[0], catalog.NOUNS, 2)
+            if similar:
+                message += f" Did you mean {' or '.join(similar)}?"
+            ctx.fail(message)
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
@@ -83,57 +101,76 @@ def _root_options(
 
 
 class Command(TyperCommand):
+    """An operation as typer describes it. Typer never runs one."""
+
     def invoke(self, ctx: Any) -> Any:
         ctx.fail("Put the command's name first, and its options after it.")
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        arguments = (each for each in self.params if each.param_type_name == "argument")
-        return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
+        arguments = [str(param.metavar) for param in self.params if param.param_type_name == "argument"]
+        return ["[OPTIONS]", *arguments]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for param in self.get_params(ctx):
             title = getattr(param, "rich_help_panel", None) or "Common options"
-            names = " / ".join((*sorted(param.opts), *param.secondary_opts)) if title != "Arguments" else ""
-            sections.setdefault(title, []).append(
-                (f"{names} {param.metavar or ''}".strip(), getattr(param, "help", ""))
-            )
+            flags = ""
+            if title != "Arguments":
+                flags = " / ".join((*sorted(param.opts), *param.secondary_opts))
+            term = f"{flags} {param.metavar or ''}".strip()
+            sections.setdefault(title, []).append((term, getattr(param, "help", "")))
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=32)
 
 
 def _command(operation: Operation[Any, Any, Any]) -> Any:
-    def described(**values: Any) -> None:
-        """Typer reads a command's options from a function's signature."""
+    def stand_in(**values: Any) -> None:
+        """Typer reads a command's options from a function's signature, so this one is given theirs."""
 
-    own = sorted(options.own_fields(operation), key=lambda each: not each.metadata.get("positional"))
+    arguments_first = sorted(
+        options.own_fields(operation), key=lambda field: not options.is_positional(field)
+    )
+    parameters = [_parameter(field, "Options") for field in arguments_first]
+    parameters += [_parameter(field, None) for field in options.common_fields(operation)]
     format_option = typer.Option(
         None, "--format", metavar="text|json", help="Text for people, or one JSON object."
     )
-    parameters = [
-        *(_parameter(each, "Options") for each in own),
-        *(_parameter(each, None) for each in options.common_fields(operation)),
-        inspect.Parameter("format", inspect.Parameter.KEYWORD_ONLY, default=format_option, annotation=str),
-    ]
-    described.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    described.__annotations__ = {each.name: each.annotation for each in parameters}
+    parameters.append(_keyword("format", str, format_option))
+    stand_in.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    stand_in.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     name = operation.name.rpartition(" ")[2]
-    app.command(name, cls=Command, help=operation.help, context_settings=SETTINGS)(described)
+    app.command(name, cls=Command, help=operation.help, context_settings=SETTINGS)(stand_in)
     return typer.main.get_command(app)
 
 
-def _parameter(declared: Field[Any], section: str | None) -> inspect.Parameter:
-    many, text = options.is_many(declared), options.described(declared)
-    kind = bool if options.is_flag(declared) else list[str] if many else str
-    if declared.metadata.get("positional"):
-        name = spelling(declared).rstrip(".") + "..." * many
-        name = name if declared.default is MISSING else f"[{name}]"
-        info = typer.Argument(None, metavar=name, help=text, rich_help_panel="Arguments")
+def _parameter(field: Field[Any], section: str | None) -> inspect.Parameter:
+    """A request's field as a parameter that typer understands."""
+    text = options.described(field)
+    kind: Any = str
+    metavar: str | None = label(field.type) or "TEXT"
+    if options.is_flag(field):
+        kind = bool
+        metavar = None
+    elif options.is_many(field):
+        kind = list[str]
+    if options.is_positional(field):
+        info = typer.Argument(None, metavar=_argument_name(field), help=text, rich_help_panel="Arguments")
     else:
-        metavar = None if kind is bool else label(declared.type) or "TEXT"
-        info = typer.Option(
-            None, options.flags(declared), metavar=metavar, help=text, rich_help_panel=section
-        )
-    return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=info, annotation=kind)
+        info = typer.Option(None, options.flags(field), metavar=metavar, help=text, rich_help_panel=section)
+    return _keyword(field.name, kind, info)
+
+
+def _argument_name(field: Field[Any]) -> str:
+    """How the usage line shows an argument, such as `ID` or `[PATH...]`."""
+    name = spelling(field).rstrip(".")
+    if options.is_many(field):
+        name += "..."
+    if field.default is MISSING:
+        return name
+    return f"[{name}]"
+
+
+def _keyword(name: str, kind: Any, info: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=info, annotation=kind)

@@ -19,29 +19,42 @@ def common_fields(operation: Operation[Any, Any, Any]) -> list[Field[Any]]:
     return [Call.__dataclass_fields__[name] for name in common_options(operation)]
 
 
-def is_many(declared: Field[Any]) -> bool:
-    return get_origin(declared.type) is Annotated and get_origin(get_args(declared.type)[0]) is tuple
+def is_positional(field: Field[Any]) -> bool:
+    return bool(field.metadata.get("positional"))
 
 
-def is_flag(declared: Field[Any]) -> bool:
-    return declared.type in (bool, bool | None)
+def is_many(field: Field[Any]) -> bool:
+    """Whether the field holds a list, so that its option may be repeated."""
+    return get_origin(field.type) is Annotated and get_origin(get_args(field.type)[0]) is tuple
 
 
-def flags(declared: Field[Any]) -> str:
-    """A switch that may be left unset can be turned either way."""
-    flag = spelling(declared)
-    return f"{flag}/--no-{flag[2:]}" if declared.type == bool | None else flag
+def is_flag(field: Field[Any]) -> bool:
+    """Whether the field's option takes no value."""
+    return field.type in (bool, bool | None)
 
 
-def described(declared: Field[Any]) -> str:
-    if declared.default is MISSING:
-        return f"{declared.metadata['help']} [required]"
-    default = f" [default: {declared.default}]" if declared.default not in (None, (), False) else ""
-    return declared.metadata["help"] + default + (" [repeatable]" if is_many(declared) else "")  # type: ignore[no-any-return]
+def flags(field: Field[Any]) -> str:
+    """The option's spelling. A switch that may be left unset has two: `--name/--no-name`."""
+    flag = spelling(field)
+    if field.type == bool | None:
+        return f"{flag}/--no-{flag.removeprefix('--')}"
+    return flag
+
+
+def described(field: Field[Any]) -> str:
+    """The option's help, with its default and whether it is required or repeatable."""
+    text: str = field.metadata["help"]
+    if field.default is MISSING:
+        return f"{text} [required]"
+    if field.default not in (None, (), False):
+        text += f" [default: {field.default}]"
+    if is_many(field):
+        text += " [repeatable]"
+    return text
 
 
 class Parser(OptionParser):
-    """It converts nothing: an operation tidies its own request, whichever door that came through.
+    """Reads an operation's arguments as text. `Session.run` converts them, the same way for every door.
 
     Importing typer would take a third of a command's time, and argparse refuses values that start with `-`.
     """
@@ -49,53 +62,71 @@ class Parser(OptionParser):
     def __init__(self, operation: Operation[Any, Any, Any]) -> None:
         super().__init__(SUPPRESS_USAGE, add_help_option=False)
         self.operation = operation
+        self.positionals: list[Field[Any]] = []
+        # The spelling of each option that takes one value, by field name.
+        self.single_valued = {"format": "--format"}
         self.add_option("-h", "--help", action="store_true")
         self.add_option("--format", action="append")
-        self.places: list[Field[Any]] = []
-        self.single = {"format": "--format"}  # by field name, the options that take one value
-        for each in (*own_fields(operation), *common_fields(operation)):
-            if each.metadata.get("positional"):
-                self.places.append(each)
-                continue
-            if not is_many(each):
-                self.single[each.name] = flags(each)
-            if not is_flag(each):
-                self.add_option(flags(each), dest=each.name, action="append")
-                continue
-            for flag, meaning in zip(flags(each).split("/"), (True, False), strict=False):
-                self.add_option(flag, dest=each.name, action="append_const", const=meaning)
+        for field in (*own_fields(operation), *common_fields(operation)):
+            self._add_field(field)
+
+    def _add_field(self, field: Field[Any]) -> None:
+        """Every option collects all its values, so that a second one is noticed and not dropped."""
+        if is_positional(field):
+            self.positionals.append(field)
+            return
+        if not is_many(field):
+            self.single_valued[field.name] = flags(field)
+        if not is_flag(field):
+            self.add_option(flags(field), dest=field.name, action="append")
+            return
+        on, _, off = flags(field).partition("/")
+        self.add_option(on, dest=field.name, action="append_const", const=True)
+        if off:
+            self.add_option(off, dest=field.name, action="append_const", const=False)
 
     def read(self, args: list[str]) -> Values:
         """The values that were given, by field name, with `format` and `help` among them."""
         options, words = self.parse_args(args)
         values = {name: value for name, value in vars(options).items() if value is not None}
-        for each in self.places:
-            if words:
-                values[each.name], words = (words, []) if is_many(each) else (words[0], words[1:])
+        for field in self.positionals:
+            if not words:
+                break
+            if is_many(field):
+                values[field.name] = words
+                words = []
+            else:
+                values[field.name] = words.pop(0)
         if "help" in values:
             return values
-        for name in self.single.keys() & values.keys():
+
+        for name in self.single_valued.keys() & values.keys():
             if len(set(values[name])) > 1:
-                self.error(f"{self.single[name]} takes one value, and was given several that differ")
+                self.error(f"{self.single_valued[name]} takes one value, and was given several that differ")
             values[name] = values[name][0]
-        if "goal" in values and values.get("goal_id", values["goal"]) != values["goal"]:
+        if "goal" in values and "goal_id" in values and values["goal"] != values["goal_id"]:
             self.error("GOAL and --goal-id name different goals")
         if words:
             self.error(f"Got an unexpected extra argument ({words[0]}); quote text that has spaces")
-        required = (each for each in own_fields(self.operation) if each.default is MISSING)
-        if missing := [spelling(each) for each in required if each.name not in values]:
+        required = [field for field in own_fields(self.operation) if field.default is MISSING]
+        missing = [spelling(field) for field in required if field.name not in values]
+        if missing:
             self.error(f"Missing {', '.join(missing)}")
         return values
 
     def _match_long_opt(self, opt: str) -> str:
-        """No abbreviations: a later release's new option would change what one means."""
+        """Refuse abbreviations, since a later release's new option would change what one means."""
         if not self.has_option(opt):
             from difflib import get_close_matches
 
-            near = get_close_matches(opt, self._long_opt, 2)
-            self.error(f"No such option: {opt}" + (f" (perhaps {' or '.join(near)})" if near else ""))
+            message = f"No such option: {opt}"
+            similar = get_close_matches(opt, self._long_opt, 2)
+            if similar:
+                message += f" (perhaps {' or '.join(similar)})"
+            self.error(message)
         return opt
 
     def error(self, msg: str) -> NoReturn:
+        """Raise a usage error, where optparse would print and exit."""
         hint = f"See `loopx {self.operation.name} --help`."
         raise UsageError("invalid_usage", f"{msg[0].upper()}{msg[1:]}.", hint)

@@ -1,6 +1,6 @@
-"""A scripted host, and the work that it knows. It stands in for a model, faults included.
+"""The demo's stand-in for a coding agent: a script that writes ten functions, and makes set mistakes.
 
-It runs as a file, with a folder as its argument where its instances can meet.
+It runs as a file. Its argument is a folder through which its instances wait for each other.
 """
 
 import json
@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 
 class Task(NamedTuple):
+    """A function to write, and its test."""
+
     title: str
-    code: str
-    example: str  # a call, and
-    expected: str  # what it should return
-    needs: tuple[str, ...] = ()
+    code: str  # the expression that it returns
+    example: str  # a call of it
+    expected: str  # what that call returns
+    needs: tuple[str, ...] = ()  # the functions that it calls
 
 
 TASKS = {
@@ -50,17 +52,19 @@ QUESTION = "Which mark should end shortened text?"
 
 
 def secret() -> str:
-    """In the shape of a GitHub token. It is put together here, so that this file holds none."""
-    return (
-        "ghp" + "_" + "".join(f"{letter}{letter.lower()}{n % 10}" for n, letter in enumerate("QWRTZPSDFGHK"))
-    )
+    """A made-up GitHub token. It is put together here, so that scanning this file finds none."""
+    groups = [f"{letter}{letter.lower()}{index % 10}" for index, letter in enumerate("QWRTZPSDFGHK")]
+    return "ghp" + "_" + "".join(groups)
 
 
 def work(request: dict[str, Any], meeting: Path) -> dict[str, Any]:
-    envelope, first_try = request["turn_envelope"], request["resume"] is None
+    """Take one turn in the working folder, and return the host's answer."""
+    envelope = request["turn_envelope"]
+    first_try = request["resume"] is None
     name = next(name for name, task in TASKS.items() if task.title == envelope["task"]["title"])
-    task, answers = TASKS[name], envelope["gate_answers"]
-    lines = [f"from textkit.{each} import {each}" for each in task.needs]
+    task = TASKS[name]
+    answers = envelope["gate_answers"]
+    lines = [f"from textkit.{needed} import {needed}" for needed in task.needs]
     if name == "squeeze" and first_try:
         return {"result_kind": "validated_completion", "summary": "Done, and all the tests pass."}
     if name == "shorten":
@@ -77,6 +81,7 @@ def work(request: dict[str, Any], meeting: Path) -> dict[str, Any]:
 
 
 def _export(name: str, first_try: bool, meeting: Path) -> None:
+    """Add the function to the package's `__init__.py`, where it conflicts with its rival's."""
     package = Path("textkit/__init__.py")
     if not first_try:  # the conflict: keep both sides
         package.write_text(re.sub(r"(?m)^[<=>]{7}.*\n", "", package.read_text()))
@@ -85,9 +90,10 @@ def _export(name: str, first_try: bool, meeting: Path) -> None:
     # Neither finishes before both have begun, so they conflict however fast the machine is.
     (meeting / name).touch()
     deadline = time.monotonic() + 20
-    while not all((meeting / each).exists() for each in RIVALS) and time.monotonic() < deadline:
+    while not all((meeting / rival).exists() for rival in RIVALS) and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
 if __name__ == "__main__":
-    print(json.dumps({**work(json.load(sys.stdin), Path(sys.argv[1])), "cost_usd": 0.05, "tokens": 1200}))
+    answer = work(json.load(sys.stdin), Path(sys.argv[1]))
+    print(json.dumps({**answer, "cost_usd": 0.05, "tokens": 1200}))

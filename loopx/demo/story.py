@@ -28,14 +28,19 @@ class Test(unittest.TestCase):
 
 
 class Story:
-    """Everything is under `folder`: the repository, the per-user files and the programs on PATH."""
+    """One showing of the demo. Its repository, per-user files and programs are all under `folder`."""
 
     def __init__(self, folder: Path, say: Callable[[str], None], runner: str = "python -m unittest") -> None:
-        self.folder, self.say, self.runner = folder, say, runner
+        self.folder = folder
+        self.say = say
+        self.runner = runner
         self.repo = folder / GOAL
-        inherited = (n for n in os.environ if n not in HOST_MARKERS and not n.startswith(("GIT_", "LOOPX_")))
+        inherited = {}
+        for name, value in os.environ.items():
+            if name not in HOST_MARKERS and not name.startswith(("GIT_", "LOOPX_")):
+                inherited[name] = value
         self.env = {
-            **{name: os.environ[name] for name in inherited},
+            **inherited,
             "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             "LOOPX_HOME": str(folder / "home"),
             "GIT_CONFIG_GLOBAL": os.devnull,
@@ -43,7 +48,7 @@ class Story:
         }
 
     def play(self) -> list[dict[str, Any]]:
-        """Returns the goal's runs."""
+        """Play every scene, and return the goal's runs."""
         self._build()
         self._set_goal()
         self._stop_leaks()
@@ -69,12 +74,9 @@ class Story:
         for name, task in agent.TASKS.items():
             self._write(self.repo / f"tests/test_{name}.py", TEST.format(name=name, **task._asdict()))
         self.run("git", "init", "-q", "-b", "main")
-        for key, value in {
-            "user.name": "demo",
-            "user.email": "demo@example.com",
-            "commit.gpgsign": "false",
-        }.items():
-            self.run("git", "config", key, value)
+        self.run("git", "config", "user.name", "demo")
+        self.run("git", "config", "user.email", "demo@example.com")
+        self.run("git", "config", "commit.gpgsign", "false")
         self.run("git", "add", ".")
         self.run("git", "commit", "-qm", "Write the tests first")
 
@@ -82,13 +84,17 @@ class Story:
         self.scene(
             "1. A goal", "A small library has ten failing tests and no code. Three agents are to write it."
         )
-        agents = (part for name in AGENTS for part in ("--agent", name))
+        agents = []
+        for name in AGENTS:
+            agents += ["--agent", name]
         self.show("loopx", "bootstrap", "--goal-id", GOAL, "--objective", "Make the tests pass", *agents)
         self.run("loopx", "goal", "configure", "--write-scope", "textkit/**", "--quota-usd", "3")
         self.say("\nThey may write only textkit/** and spend $3. Each todo has its test as a validator.")
         ids: dict[str, str] = {}
         for name, task in agent.TASKS.items():
-            needs = (part for each in task.needs for part in ("--depends-on", ids[each]))
+            needs = []
+            for needed in task.needs:
+                needs += ["--depends-on", ids[needed]]
             added = self.ask(
                 "todo", "add", task.title, "--validate", f"{self.runner} tests/test_{name}.py", *needs
             )
@@ -131,13 +137,16 @@ class Story:
         self.say(f"\n{title}\n{'-' * len(title)}\n{text}")
 
     def show(self, *command: str, expect: int = 0) -> None:
+        """Run a command, and show it with its output."""
         self.say(f"\n$ {shlex.join(command)}")
         self.run(*command, expect=expect, each_line=lambda line: self.say(f"  {line}".rstrip()))
 
     def ask(self, *words: str) -> Any:
+        """Run loopx unseen, and return its JSON."""
         return json.loads(self.run("loopx", "--format", "json", *words))
 
     def run(self, *command: str, expect: int = 0, each_line: Callable[[str], None] = lambda _: None) -> str:
+        """Run a command in the repository, and return its output. It must exit with `expect`."""
         lines = []
         with subprocess.Popen(
             command,
@@ -153,9 +162,8 @@ class Story:
                 lines.append(line)
                 each_line(line.rstrip("\n"))
         if process.returncode != expect:
-            message = (
-                f"`{' '.join(command[:3])}` exited with {process.returncode}: {''.join(lines[-5:]).strip()}"
-            )
+            last_lines = "".join(lines[-5:]).strip()
+            message = f"`{' '.join(command[:3])}` exited with {process.returncode}: {last_lines}"
             raise Unavailable("demo_failed", message, "Run `loopx doctor` to check the installation.")
         return "".join(lines)
 

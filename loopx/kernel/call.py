@@ -7,9 +7,15 @@ from loopx.model.values import FilePath, Form, Line, Name, line
 
 Revision = Annotated[str, Form(line, "REV")]
 
+# The fields of `Call` that every operation takes, and those that depend on its access.
+ALWAYS = ("project", "goal_id", "agent_id", "as_operator")
+BY_ACCESS = {"read": ("at",), "write": ("dry_run", "idempotency_key", "if_revision"), "local": ()}
+
 
 @request
 class Call:
+    """Where an operation runs, who asks for it, and how a write is to be made."""
+
     project: FilePath | None = option("A folder in the repository, or @NAME from the registry.", default=None)
     goal_id: Name | None = option("The goal; also LOOPX_GOAL_ID. Not needed if there is one.", default=None)
     agent_id: Name | None = option(
@@ -25,7 +31,7 @@ class Call:
 
 def common_options(operation: Operation[Any, Any, Any]) -> tuple[str, ...]:
     """The fields of `Call` that an operation takes. A field of its own request replaces one of that name."""
-    by_access = {"read": ("at",), "write": ("dry_run", "idempotency_key", "if_revision"), "local": ()}
-    proposing = ("propose",) if operation.proposable else ()
-    names = ("project", "goal_id", "agent_id", "as_operator", *by_access[operation.access], *proposing)
+    names = [*ALWAYS, *BY_ACCESS[operation.access]]
+    if operation.proposable:
+        names.append("propose")
     return tuple(name for name in names if name not in operation.request_type.__dataclass_fields__)

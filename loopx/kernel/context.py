@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from loopx.errors import Refused, UsageError
+from loopx.errors import Refused, UnidentifiedActor, UsageError
 from loopx.kernel.state import State
 from loopx.kernel.tree import files_in, folders, record_at
 from loopx.model import layout, times
@@ -49,10 +49,12 @@ class Actor:
         """Refuse anyone but the operator. `act` completes the sentence "Only an operator may"."""
         if self.operator:
             return
-        hint = "Ask the user to do it, for example through `loopx gate open`."
+        message = f"Only an operator may {act}."
         if self.agent_id is None:
             hint = f"{self.host} shows an agent host. If you are the person in charge, add --as-operator."
-        raise Refused("operator_only", f"Only an operator may {act}.", hint)
+            raise UnidentifiedActor("operator_only", message, hint)
+        hint = "Ask the user to do it, for example through `loopx gate open`."
+        raise Refused("operator_only", message, hint)
 
 
 class Context:

@@ -18,9 +18,9 @@ from typing_extensions import TypedDict
 from loopx.errors import UsageError
 from loopx.model.values import Count, conform
 
-C = TypeVar("C")
-Q = TypeVar("Q")
-R = TypeVar("R")
+C = TypeVar("C")  # what a handler works on: a context, a draft or a session
+Q = TypeVar("Q")  # its request
+R = TypeVar("R")  # its result
 T = TypeVar("T")
 Access = Literal["read", "write", "local"]
 
@@ -37,6 +37,7 @@ def argument(help: str, *, default: Any = MISSING, label: str | None = None) -> 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(option, argument))
 def request(cls: type[T]) -> type[T]:
+    """Make a class into a request: a dataclass whose fields are an operation's options."""
     cls.__doc__ = cls.__doc__ or cls.__name__  # spares dataclass the cost of writing one
     return dataclass(kw_only=True, eq=False, repr=False)(cls)
 
@@ -48,12 +49,16 @@ class Nothing:
 
 @request
 class Listing:
+    """The request of an operation that returns rows."""
+
     limit: Count = option("How many rows to return; 0 for all.", default=20)
 
     def cut(self, rows: Sequence[T]) -> Sequence[T]:
+        """The rows that fit the limit."""
         return rows[: self.limit or None]
 
     def counted(self, matched: int) -> "Counted":
+        """The fields of a result that say how many rows there were before the cut."""
         return {"matched_count": matched, "truncated": 0 < self.limit < matched}
 
 
@@ -69,7 +74,7 @@ class Operation(Generic[C, Q, R]):
     name: str
     handler: Callable[[C, Q], R]
     access: Access  # which common options it takes; "local" is for what is not about one revision
-    pure: bool
+    pure: bool  # it takes a context or a draft, and does no I/O
     one_winner: bool = False  # with a remote, it is decided there
     proposable: bool = False  # it takes --propose
     exit_code: Callable[[Any, Any], int] | None = None  # of a success, from request and result
@@ -91,30 +96,37 @@ class Operation(Generic[C, Q, R]):
         return self.handler.__doc__ or ""
 
 
+# Every operation whose module has been imported, by name.
 DECLARED: dict[str, Operation[Any, Any, Any]] = {}
 
 
 class Declare(Protocol):
+    """A decorator that turns a handler into an operation."""
+
     def __call__(self, handler: Callable[[C, Q], R], /) -> Operation[C, Q, R]: ...
 
 
 def _declare(**traits: Any) -> Declare:
     def declare(handler: Callable[[C, Q], R]) -> Operation[C, Q, R]:
-        DECLARED[traits["name"]] = Operation(handler=handler, **traits)
-        return DECLARED[traits["name"]]
+        operation = Operation(handler=handler, **traits)
+        DECLARED[operation.name] = operation
+        return operation
 
     return declare
 
 
 def reads(name: str, **traits: Any) -> Declare:
+    """Declare an operation that reads a `Context`. `traits` are other fields of `Operation`."""
     return _declare(name=name, access="read", pure=True, **traits)
 
 
 def writes(name: str, **traits: Any) -> Declare:
+    """Declare an operation that changes a `Draft`."""
     return _declare(name=name, access="write", pure=True, **traits)
 
 
 def runs(name: str, access: Access = "local", **traits: Any) -> Declare:
+    """Declare an operation that takes a `Session`."""
     return _declare(name=name, access=access, pure=False, **traits)
 
 
@@ -126,21 +138,29 @@ def spelling(declared: Any) -> str:
 
 
 def tidy(raw: Q) -> Q:
-    """The request with each value in its tidy form. A malformed one is a usage error."""
-    given: Any = raw
+    """The request with each value checked and in its standard form. A malformed one is a usage error."""
+    source: Any = raw
     values = {}
-    for each in fields(given):
-        if (value := getattr(raw, each.name)) is not each.default:
-            try:
-                values[each.name] = conform(each.type, value)
-            except ValueError as error:
-                message = f"{spelling(each).partition('/')[0]}: {error}."
-                raise UsageError("invalid_value", message, "Correct the value and try again.") from None
-    tidied: Q = replace(given, **values)
+    for declared in fields(source):
+        value = getattr(source, declared.name)
+        if value is declared.default:
+            continue
+        try:
+            values[declared.name] = conform(declared.type, value)
+        except ValueError as error:
+            name = spelling(declared).partition("/")[0]
+            raise UsageError(
+                "invalid_value", f"{name}: {error}.", "Correct the value and try again."
+            ) from None
+    tidied: Q = replace(source, **values)
     return tidied
 
 
 def given(source: Any, *, without: Sequence[str] = ()) -> dict[str, Any]:
-    """The fields of a request that were set."""
-    values = ((each.name, getattr(source, each.name)) for each in fields(source))
-    return {name: value for name, value in values if value not in (None, ()) and name not in without}
+    """The fields of a request that were set, by name."""
+    values = {}
+    for declared in fields(source):
+        value = getattr(source, declared.name)
+        if value not in (None, ()) and declared.name not in without:
+            values[declared.name] = value
+    return values

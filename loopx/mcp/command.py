@@ -1,4 +1,4 @@
-"""`mcp`."""
+"""`mcp`: start the MCP server, if its SDK is installed."""
 
 import os
 from collections.abc import Iterator

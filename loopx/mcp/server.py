@@ -1,4 +1,4 @@
-"""The tools, on the official SDK."""
+"""The MCP server: the tools and their schemas, served on stdio with the official SDK."""
 
 import asyncio
 import gc
@@ -20,6 +20,7 @@ SCHEMAS = "loopx://schema/"
 
 
 def build(door: tools.Door) -> Server[Any]:
+    """A server whose tool calls go through `door`."""
     # A thread, since a write may wait for a lock or a remote; only one, so that calls keep their order.
     worker = ThreadPoolExecutor(1)
 
@@ -36,8 +37,8 @@ def build(door: tools.Door) -> Server[Any]:
         )
 
     async def list_resources(context: Any, params: Any) -> types.ListResourcesResult:
-        found = [types.Resource(name=tool, uri=SCHEMAS + tool) for tool in tools.COMMANDS]
-        return types.ListResourcesResult(resources=found)
+        resources = [types.Resource(name=tool, uri=SCHEMAS + tool) for tool in tools.COMMANDS]
+        return types.ListResourcesResult(resources=resources)
 
     async def read_resource(
         context: Any, params: types.ReadResourceRequestParams
@@ -46,8 +47,8 @@ def build(door: tools.Door) -> Server[Any]:
         if tool not in tools.COMMANDS:
             raise MCPError(types.INVALID_PARAMS, f"There is no such resource; read {SCHEMAS}TOOL.")
         text = compact(tools.schemas(tool))
-        found = types.TextResourceContents(uri=params.uri, mime_type="application/json", text=text)
-        return types.ReadResourceResult(contents=[found])
+        contents = types.TextResourceContents(uri=params.uri, mime_type="application/json", text=text)
+        return types.ReadResourceResult(contents=[contents])
 
     return Server(
         "loopx",
@@ -61,7 +62,7 @@ def build(door: tools.Door) -> Server[Any]:
 
 
 def serve(door: tools.Door) -> None:
-    """Until stdin closes, and what came before that is answered."""
+    """Serve until stdin has closed and every request is answered."""
     server = build(door)
     gc.freeze()
     gc.set_threshold(20_000)  # a command all but turns the collector off, and this one lives for days
@@ -69,33 +70,40 @@ def serve(door: tools.Door) -> None:
 
 
 async def _run(server: Server[Any]) -> None:
-    """The SDK abandons running calls at the end of input, though their writes go on. So the end waits."""
-    owed: set[object] = set()
-    ended = False
-    asking, asked = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    telling, told = anyio.create_memory_object_stream[SessionMessage]()
+    """Pass messages between stdio and the server, and hold back the end of input until all are answered.
 
-    async def settle(request_id: object) -> None:
-        owed.discard(request_id)
-        if ended and not owed:
-            asking.close()
+    At the end of input the SDK abandons running calls, although their writes go on.
+    """
+    unanswered: set[object] = set()
+    input_ended = False
+    to_server, server_input = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    server_output, from_server = anyio.create_memory_object_stream[SessionMessage]()
 
-    async def relay_requests() -> None:
-        nonlocal ended
-        async for item in reading:
+    def close_if_done() -> None:
+        if input_ended and not unanswered:
+            to_server.close()
+
+    async def mark_answered(request_id: object) -> None:
+        unanswered.discard(request_id)
+        close_if_done()
+
+    async def pass_requests() -> None:
+        nonlocal input_ended
+        async for item in stdin:
             if isinstance(item, SessionMessage) and isinstance(item.message, types.JSONRPCRequest):
-                owed.add(item.message.id)
-                item.metadata = ServerMessageMetadata(on_request_unanswered=partial(settle, item.message.id))
-            await asking.send(item)
-        ended = True
-        await settle(None)
+                unanswered.add(item.message.id)
+                on_cancel = partial(mark_answered, item.message.id)
+                item.metadata = ServerMessageMetadata(on_request_unanswered=on_cancel)
+            await to_server.send(item)
+        input_ended = True
+        close_if_done()
 
-    async def relay_replies() -> None:
-        async with writing:
-            async for item in told:
-                await writing.send(item)
-                await settle(getattr(item.message, "id", None))
+    async def pass_replies() -> None:
+        async with stdout:
+            async for item in from_server:
+                await stdout.send(item)
+                await mark_answered(getattr(item.message, "id", None))
 
-    async with stdio_server() as (reading, writing):
-        serving = server.run(asked, telling, server.create_initialization_options())
-        await asyncio.gather(serving, relay_requests(), relay_replies())
+    async with stdio_server() as (stdin, stdout):
+        serving = server.run(server_input, server_output, server.create_initialization_options())
+        await asyncio.gather(serving, pass_requests(), pass_replies())

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from loopx import catalog, wire
-from loopx.errors import LoopxError, Unavailable, UsageError
+from loopx.errors import LoopxError, UnidentifiedActor, UsageError, internal_error
 from loopx.git import Repo
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation
@@ -41,6 +41,7 @@ LISTED = {
     "global-todos": "",
     "global-risks": "",
 }
+# The command behind each tool, by the tool's name.
 COMMANDS = {command.replace(" ", "_").replace("-", "_"): command for command in LISTED}
 # Where the command's own help would mislead.
 DESCRIPTIONS = {
@@ -58,38 +59,51 @@ NEEDS_AGENT = "Give agent_id, a registered agent. If it is a person's to do, ask
 
 
 def operation(tool: str) -> Operation[Any, Any, Any]:
-    if found := tool in COMMANDS and catalog.find(COMMANDS[tool]):
-        return found
+    """The operation behind a tool."""
+    if tool in COMMANDS:
+        declared = catalog.find(COMMANDS[tool])
+        if declared:
+            return declared
     raise UsageError("unknown_tool", "There is no such tool.", f"The tools are: {', '.join(COMMANDS)}.")
 
 
 def listing(tool: str) -> dict[str, Any]:
     """A tool's entry in `tools/list`."""
-    found = operation(tool)
-    schema = wire.input_schema(found)
-    properties = {
-        name: {key: value for key, value in schema["properties"][name].items() if key != "description"}
-        for name in LISTED[found.name].split()
-    }
-    required = {"required": schema["required"]} if schema["required"] else {}
-    # A write may push to the declared remote, which leaves it open-world. History keeps what it replaces.
-    hints = {"destructiveHint": False} if found.access == "write" else {"openWorldHint": False}
+    declared = operation(tool)
+    annotations = {"readOnlyHint": True, "openWorldHint": False}
+    if declared.access == "write":
+        # A write may push to the remote, so it is open-world. History keeps what it replaces.
+        annotations = {"readOnlyHint": False, "destructiveHint": False}
     return {
         "name": tool,
-        "description": DESCRIPTIONS.get(found.name) or found.help.partition("\n")[0],
-        "inputSchema": {"type": "object", "properties": properties, **required},
+        "description": DESCRIPTIONS.get(declared.name) or declared.help.partition("\n")[0],
+        "inputSchema": _short_input_schema(declared),
         "outputSchema": {"type": "object"},
-        "annotations": {"readOnlyHint": found.access != "write", **hints},
+        "annotations": annotations,
     }
+
+
+def _short_input_schema(declared: Operation[Any, Any, Any]) -> wire.Schema:
+    """The listed arguments only, without their descriptions."""
+    full = wire.input_schema(declared)
+    properties = {}
+    for name in LISTED[declared.name].split():
+        properties[name] = full["properties"][name]
+        del properties[name]["description"]
+    schema = {"type": "object", "properties": properties}
+    if full["required"]:
+        schema["required"] = full["required"]
+    return schema
 
 
 def schemas(tool: str) -> dict[str, Any]:
-    found = operation(tool)
-    return {"inputSchema": wire.input_schema(found), "outputSchema": wire.output_schema(found)}
+    """A tool's schema resource: all its arguments, and its result."""
+    declared = operation(tool)
+    return {"inputSchema": wire.input_schema(declared), "outputSchema": wire.output_schema(declared)}
 
 
 class Door:
-    """Runs tools one at a time on one warm store."""
+    """Runs tools one at a time, on one store. `defaults` are the common options of each call."""
 
     def __init__(self, **defaults: str | None) -> None:
         self.defaults = defaults
@@ -104,19 +118,21 @@ class Door:
             except LoopxError as error:
                 failure = error
             except Exception as bug:  # the SDK would pass its text on unredacted
-                hint = "This is a bug in loopx. Please report it."
-                failure = Unavailable("internal_error", f"{type(bug).__name__}: {bug}", hint)
-            if failure.code == "agent_required" or "--as-operator" in failure.hint:
+                failure = internal_error(bug)
+            if failure.code == "agent_required" or isinstance(failure, UnidentifiedActor):
+                # Their own hints name options that only the command line has.
                 failure.hint = NEEDS_AGENT
             return Session(Call(), self._store).safe(failure).payload()
 
-    def _run(self, found: Operation[Any, Any, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    def _run(self, declared: Operation[Any, Any, Any], arguments: dict[str, Any]) -> dict[str, Any]:
         # The inboxes need no repository, and one may be made after the server starts.
-        if self._store is None and (repo := Repo.find(self.defaults.get("project"))):
-            self._store = Store(repo)
-        call, request = wire.parse(found, arguments, **self.defaults)
-        if found.name.startswith("global-"):  # the server's own project must not narrow an inbox
+        if self._store is None:
+            repo = Repo.find(self.defaults.get("project"))
+            if repo:
+                self._store = Store(repo)
+        call, request = wire.parse(declared, arguments, **self.defaults)
+        if declared.name.startswith("global-"):  # the server's own project must not narrow an inbox
             call = replace(call, project=None)
         session = Session(call, self._store, confined=True)
         session.host = session.host or "MCP"  # some hosts strip their markers from a server's environment
-        return session.run(found, request)
+        return session.run(declared, request)
