@@ -67,7 +67,7 @@ def in_window(state: State, goal: Goal, now: datetime) -> list[Entry]:
 
 
 def usage(state: State, goal: Goal, now: datetime) -> Usage:
-    """Sum the current window. Running turns reserve slots and money, and work that waits to land keeps its slot."""
+    """Sum the current window. Running turns reserve slots and money, and a submission keeps its slot."""
     entries = in_window(state, goal, now)
     time = times.stamp(now)
     reservations = [reservation for reservation in state.reservations(goal.goal_id) if reservation.live(time)]

@@ -1,4 +1,4 @@
-"""When the goal's validators fail with no agent's work in the tree: one question, and a todo that repairs it."""
+"""A base that fails with no agent's work in it gets one question, and a todo that repairs it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What the end of a turn writes, whether its work was submitted or not: a run, a spend, perhaps a question."""
+"""What the end of any turn writes: a run, a spend, and perhaps a question."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def record_run(
     next_action: str | None,
     cost_is_spent: bool = False,
 ) -> Run:
-    """Append a turn's run, and spend its slot if it was validated. With `cost_is_spent`, no money is added."""
+    """Append a turn's run. Spend its slot if it was validated, and its money unless `cost_is_spent`."""
     slots = int(kind in VALIDATED)
     if slots and ledger.free_slots(ledger.usage(draft.state, goal, draft.now)) < 1:
         turn = {
@@ -63,7 +63,7 @@ def record_run(
 
 
 def ask_about(draft: Draft, goal: Goal, todo: Todo, question: str, options: Sequence[str] = ()) -> str:
-    """Open a gate on a todo, unless one holds it already, as when its host has asked. Returns the gate's id."""
+    """Open a gate on a todo, unless its host or a person has opened one. Returns the gate's id."""
     hold = Eligibility(draft, goal).gate_hold(todo, todo.claimed_by)
     if hold and hold.ref:
         return hold.ref

@@ -1,4 +1,4 @@
-"""The local record of a turn in flight. Each step is saved before the next, so that a repeat can go on from it."""
+"""The local record of a turn in flight. Each step is saved before the next, so a repeat can go on from it."""
 
 import json
 import os

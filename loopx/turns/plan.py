@@ -57,7 +57,7 @@ class Plan(NamedTuple):
 
     @property
     def strikes(self) -> int:
-        """The todo's failed or stalled turns in a row. The count starts again once the user has been asked."""
+        """The todo's failed or stalled turns in a row. The count starts again after a question."""
         if self.previous is None or self.previous.turn is None:
             return 0
         return self.previous.turn.get("strikes", 0) % STRIKES

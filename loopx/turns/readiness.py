@@ -102,7 +102,8 @@ def check_base(session: Session, code: GoalCode) -> str:
         return f"{tip[:10]} is red, so the plan's first todo has to repair it. {red.reason}"
     raise Refused(
         "base_red",
-        f"The base is red: {tip[:10]} fails with no agent's work in it. {red.reason} Its output ended:\n{red.output}",
+        f"The base is red: {tip[:10]} fails with no agent's work in it. {red.reason} "
+        f"Its output ended:\n{red.output}",
         "Fix it, or give the job to a todo with `loopx todo update ID --repairs-base`. Validators run in a "
         "clean folder: list the ignored files that they need in .worktreeinclude, and install packages with "
         "`loopx goal configure --setup CMD`.",

@@ -20,7 +20,7 @@ RED_LASTS_SECONDS = 600
 def validate_twice(
     validation: Validation, commit: str, commands: Sequence[str], stop: threading.Event, alone: bool = False
 ) -> Outcome:
-    """Validate a commit, and once more if it fails, by itself if another validator may have been the cause."""
+    """Validate a commit, and once more if it fails, by itself if it had company the first time."""
     outcome = validation.run(commit, commands, alone=alone, stop=stop)
     if outcome.failure:
         return validation.run(commit, commands, alone=alone or outcome.overlapped, stop=stop)

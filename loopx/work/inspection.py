@@ -1,4 +1,4 @@
-"""What is wrong with a change whatever its tests say: scope, private text, and packages that git should ignore."""
+"""What is wrong with a change whatever its tests say: scope, private text and installed packages."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -64,8 +64,8 @@ def _to_be_ignored(added: list[str], todo_scopes: Sequence[str]) -> dict[str, st
         is_flood = len(files) > MOST_NEW_FILES or INSTALLED_PACKAGES.match(f"{folder}/")
         if is_flood and not any(scope.startswith(folder) for scope in todo_scopes):
             reason = (
-                f"{printable(folder)} has {len(files):,} new files that look installed or generated. Add them "
-                "to .gitignore, or if they are to land, name the folder in the todo's --write-scope."
+                f"{printable(folder)} has {len(files):,} new files that look installed or generated. "
+                "Add them to .gitignore, or if they are to land, name the folder in the todo's --write-scope."
             )
             violations.update(dict.fromkeys(files, reason))
     return violations

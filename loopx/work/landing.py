@@ -27,7 +27,8 @@ def immovable(repo: Repo, goal_id: str) -> str | None:
     for other in repo.refs(ref.rpartition("/")[0]):
         if ref.startswith(f"{other}/") or other.startswith(f"{ref}/"):
             other_name = other.removeprefix("refs/heads/")
-            return f"git cannot have both {other_name} and {name}; rename it with `git branch -m {other_name} NEW`"
+            cure = f"rename it with `git branch -m {other_name} NEW`"
+            return f"git cannot have both {other_name} and {name}; {cure}"
     return None
 
 
@@ -64,7 +65,7 @@ class WorkBranch:
                 self._move(None, deleted)
 
     def fetch(self) -> None:
-        """Take in what other clones have landed. If this clone has landed other work, the queue merges them."""
+        """Take in what other clones have landed. If the two copies have diverged, the queue merges them."""
         self.restore()
         if not self.remote:
             return

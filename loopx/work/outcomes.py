@@ -69,7 +69,8 @@ class Outcomes:
         if self._cannot_start(goal, tip, check):
             question = (
                 f"The validator `{clip(str(check.failed_command))}` cannot be started, with or without this "
-                f"turn's work. Fix it, then approve. `loopx turn log {submission.turn['turn_id']}` has its output."
+                f"turn's work. Fix it, then approve. "
+                f"`loopx turn log {submission.turn['turn_id']}` has its output."
             )
         strike = not (overtaken or question)
         self._send_back(submission, "validation_failed", check.reason, strike=strike, question=question)

@@ -1,4 +1,4 @@
-"""Which process serves a goal's landing queue, and what it is validating. It changes too often for the state."""
+"""Which process serves a goal's landing queue, and what it is validating. This stays out of the state."""
 
 import json
 from collections.abc import Iterator

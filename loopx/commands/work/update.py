@@ -28,7 +28,7 @@ class Updated(TypedDict):
 
 @runs("work update")
 def update(session: Session, request: Update) -> Updated:
-    """Bring the base branch, and a fetched copy, into the work branch, if the result passes the validators."""
+    """Bring the base branch, and a fetched copy, into the work branch, if the validators pass."""
     from loopx.git import history
     from loopx.work import following
     from loopx.work.goal_code import GoalCode
