@@ -8,6 +8,7 @@ from loopx.turns.hosts.codex import Codex
 from loopx.turns.hosts.command import Command
 from loopx.turns.hosts.events import spent_so_far
 from loopx.turns.hosts.failures import FAULTS
+from loopx.turns.hosts.messages import Message, Messages
 from loopx.turns.hosts.opencode import OpenCode
 from loopx.turns.hosts.pi import Pi
 from loopx.turns.hosts.prices import Price
@@ -16,6 +17,8 @@ __all__ = [
     "FAULTS",
     "Assignment",
     "HostChoice",
+    "Message",
+    "Messages",
     "Price",
     "ask",
     "missing",

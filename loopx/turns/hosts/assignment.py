@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopx.turns.hosts.events import Event
+from loopx.turns.hosts.messages import Messages
 from loopx.turns.hosts.prices import Price
 
 
@@ -38,6 +39,7 @@ class Assignment:
     stop: threading.Event = field(default_factory=threading.Event)  # setting it interrupts the turn
     env: Mapping[str, str] = field(default_factory=dict)  # extra variables
     on_event: Callable[[Event], object] | None = None  # may be called from another thread, one at a time
+    messages: Messages = field(default_factory=Messages)  # what a person says during the turn
     session_id: str | None = None  # an earlier turn's session, to go on with
     child_model: str | None = None
     prices: Mapping[str, Price] = field(default_factory=dict)  # the user's, by model; `*` for any model
