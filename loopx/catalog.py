@@ -103,17 +103,26 @@ GROUPS: dict[str, dict[str, Noun]] = {
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}
 
 
-def _load(word: str) -> None:
-    """Import the module of a noun, which declares its operations."""
+def _load(name: str) -> None:
+    """Import the modules that declare an operation, or all the operations under a word.
+
+    A noun that is a package may name each verb's module in its `VERBS`, so that only that one is imported.
+    """
+    word, _, verb = name.partition(" ")
     if word not in NOUNS:
         return
-    module = NOUNS[word].module or f"commands.{word.replace('-', '_')}"
-    import_module(f"loopx.{module}")
+    path = NOUNS[word].module or f"commands.{word.replace('-', '_')}"
+    verbs = getattr(import_module(f"loopx.{path}"), "VERBS", {})
+    modules = verbs.values()
+    if verb in verbs:
+        modules = [verbs[verb]]
+    for module in modules:
+        import_module(f"loopx.{path}.{module}")
 
 
 def find(*names: str) -> Operation[Any, Any, Any] | None:
-    """The first operation with one of these full names, such as "todo add". They share a first word."""
-    _load(names[0].partition(" ")[0])
+    """The first operation with one of these full names, such as "todo add". The longest name comes last."""
+    _load(names[-1])
     for name in names:
         if name in DECLARED:
             return DECLARED[name]

@@ -5,16 +5,18 @@ import sys
 import grimp
 import pytest
 
-# Each noun is loaded in a process of its own, as a command would load it.
-EACH_NOUN_ALONE = """
-import os
-from loopx import catalog, session, text
+from loopx import catalog
 
-for word in catalog.NOUNS:
+# Each operation is loaded in a process of its own, as the command line would load it.
+EACH_OPERATION_ALONE = """
+import os, sys
+from loopx import catalog, session, text
+from loopx.kernel import draft  # most commands need it, so it is imported once
+
+for name in sys.argv[1:]:
     if os.fork() == 0:
-        operations = catalog.under(word)
-        if not operations or any((each.name, "text") not in text.RENDERERS for each in operations):
-            print(word, flush=True)
+        if not catalog.find(name) or (name, "text") not in text.RENDERERS:
+            print(name, flush=True)
         os._exit(0)
     os.wait()
 """
@@ -31,6 +33,10 @@ def test_no_module_is_part_of_an_import_cycle():
         pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
-def test_a_nouns_module_brings_its_operations_and_their_text():
-    done = subprocess.run([sys.executable, "-c", EACH_NOUN_ALONE], capture_output=True, text=True)
+def test_finding_an_operation_imports_its_text():
+    assert all(catalog.under(word) for word in catalog.NOUNS)
+    names = [operation.name for operation in catalog.operations()]
+    done = subprocess.run(
+        [sys.executable, "-c", EACH_OPERATION_ALONE, *names], capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -1,9 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from loopx import catalog, local
+from loopx.git import commits
 from loopx.kernel.call import Call
 from loopx.session import Session
-from loopx.store import commits
 
 
 def add(session, title):

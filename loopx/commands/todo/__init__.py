@@ -1,5 +1,18 @@
-"""`loopx todo`. Importing a module declares its commands."""
+"""`loopx todo`."""
 
-from loopx.commands.todo import claim, complete, edit, lifecycle, listing, show
-
-__all__ = ["claim", "complete", "edit", "lifecycle", "listing", "show"]
+# The module of each verb. The catalog imports only the one that is called, which keeps reads quick.
+VERBS = {
+    "add": "edit",
+    "block": "lifecycle",
+    "cancel": "lifecycle",
+    "claim": "claim",
+    "complete": "complete",
+    "defer": "lifecycle",
+    "list": "listing",
+    "poll": "lifecycle",
+    "release": "claim",
+    "reopen": "lifecycle",
+    "show": "show",
+    "supersede": "lifecycle",
+    "update": "edit",
+}
