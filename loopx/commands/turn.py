@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from glob import escape
 from typing import Annotated, Any, Literal
@@ -10,9 +9,10 @@ from typing import Annotated, Any, Literal
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
-from loopx.git import read_text
+from loopx.git import Repo, read_text
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import argument, option, request, runs
+from loopx.model.goal import Goal
 from loopx.model.run import FAILURES
 from loopx.model.values import WORD, FilePath, Line, Ref
 from loopx.session import Session
@@ -22,10 +22,8 @@ from loopx.turns.options import Once, Planning
 from loopx.turns.starting import Interrupted, interruptible, runnable_goal
 from loopx.work import feedback
 
-LARGEST_FILE = 1 << 20
+SHOWN_LOG_CHARACTERS = 8_000
 Part = Annotated[Literal["goal", "task", "boundary", "gate_answers", "recent_runs", "agent_context"], WORD]
-
-
 COLOURS = {
     **dict.fromkeys(("ready_for_host", "validated_completion", "validated_progress"), "green"),
     **dict.fromkeys((*FAILURES, "contract_error"), "red"),
@@ -33,8 +31,15 @@ COLOURS = {
 
 
 def _coloured(word: str) -> str:
-    """A route or a result kind."""
+    """A route or a result kind, in the colour that says how things stand."""
     return paint(word, COLOURS.get(word, "yellow"))
+
+
+def _with_default_agent(session: Session, goal: Goal) -> Session:
+    """A goal's only agent does not have to be named."""
+    if session.call.agent_id is None and len(goal.agents) == 1:
+        return session.child(agent_id=goal.agents[0])
+    return session
 
 
 class Planned(TypedDict):
@@ -52,17 +57,16 @@ def plan_turn(session: Session, request: Planning) -> Planned:
     from loopx.work.goal_code import GoalCode
 
     goal = session.context().goal()
-    if session.call.agent_id is None and len(goal.agents) == 1:
-        session = session.child(agent_id=goal.agents[0])
+    session = _with_default_agent(session, goal)
     context = session.as_driver().context()
     draft = Draft(context, "preview")
-    found = once.next_turn(draft, GoalCode(session.repo, goal.goal_id), request)
+    chosen = once.next_turn(draft, GoalCode(session.repo, goal.goal_id), request)
     return {
         "revision": context.state.revision,
-        "route": found.route,
-        "state": found.state,
-        "reason": found.reason,
-        "turn_envelope": briefing.sealed(draft, found, context.state.revision)[0],
+        "route": chosen.route,
+        "state": chosen.state,
+        "reason": chosen.reason,
+        "turn_envelope": briefing.sealed(draft, chosen, context.state.revision).envelope,
     }
 
 
@@ -95,13 +99,16 @@ class Resolved(TypedDict):
 def detail(session: Session, request: Detail) -> Resolved:
     """Resolve a `detail_ref` of an envelope."""
     context = session.context()
-    todo = context.todo(request.todo_id) if request.todo_id else None
-    content = briefing.parts(context, context.goal(todo.goal_id if todo else None), todo)[request.part]
-    hashed = envelope.content_hash(content)
+    todo = None
+    goal_id = None
+    if request.todo_id:
+        todo = context.todo(request.todo_id)
+        goal_id = todo.goal_id
+    content = briefing.parts(context, context.goal(goal_id), todo)[request.part]
     return {
         "revision": context.state.revision,
         "part": request.part,
-        "content_hash": hashed,
+        "content_hash": envelope.content_hash(content),
         "content": content,
     }
 
@@ -124,43 +131,14 @@ class Verified(TypedDict):
 @runs("turn verify")
 def verify(session: Session, request: Verify) -> Verified:
     """Check that an envelope was signed on this machine and has not been altered."""
-    from loopx.importers.files import place
-    from loopx.store.yamltext import BadText
+    from loopx.turns import saved_envelope
 
-    if request.file != "-" and (os.path.isdir(request.file) or not os.path.exists(request.file)):
-        raise Refused("no_such_file", f"{request.file} is not a file.", "Check the path and try again.")
-    with sys.stdin.buffer if request.file == "-" else open(request.file, "rb") as file:
-        data = file.read(LARGEST_FILE + 1)
-    try:
-        given = _object(data)
-        sealed = given.get("turn_envelope", given)
-        if not isinstance(sealed, dict):
-            raise BadText("turn_envelope is not an object")
-    except BadText as error:
-        hint = "Save one with `loopx turn plan --format json > FILE`."
-        raise Refused("envelope_unreadable", f"{place(request.file, error.line)}: {error}.", hint) from None
+    saved = saved_envelope.read(request.file)
+    sealed = saved.get("turn_envelope", saved)
     envelope.verify(sealed)
-    if given.get("route", sealed["route"]) != sealed["route"]:
+    if saved.get("route", sealed["route"]) != sealed["route"]:
         raise Refused("envelope_altered", "The route differs from the envelope's.", "Go by the envelope.")
     return {"valid": True, "route": sealed["route"]}
-
-
-def _object(data: bytes) -> dict[str, Any]:
-    """With a key given twice, another reader might go by the value that the signature does not cover."""
-    from loopx.importers.files import json_objects
-    from loopx.store.yamltext import BadText
-
-    if len(data) > LARGEST_FILE or not data.strip():
-        raise BadText("larger than the limit of 1 MB" if data.strip() else "it is empty")
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    try:
-        given = json.loads(text)  # `json_objects` keeps fractions as text, which would alter them
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", "too long a number, or nested too deep").removesuffix(" at")
-        raise BadText(f"invalid JSON: {cause}", getattr(error, "lineno", None)) from None
-    if not (isinstance(given, dict) and [*json_objects(text)]):
-        raise BadText("expected a JSON object")
-    return given
 
 
 @renders("turn verify")
@@ -176,8 +154,7 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
     from loopx.work.goal_code import GoalCode
 
     goal = runnable_goal(session)
-    if session.call.agent_id is None and len(goal.agents) == 1:
-        session = session.child(agent_id=goal.agents[0])
+    session = _with_default_agent(session, goal)
     agent = session.context().agent()
     code = GoalCode(session.repo, goal.goal_id, request.setup, request.share_work)
     warnings: list[str] = []
@@ -197,6 +174,7 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
 
 
 def _raise_failure(result: dict[str, Any]) -> None:
+    """Turn a result that should not exit 0 into an error that carries it."""
     if result["excuse"] == "interrupted" and not result["replayed"]:
         raise Interrupted("interrupted", result["reason"], "Its work is kept for the next turn.", **result)
     if result["result_kind"] in FAILURES:
@@ -259,22 +237,39 @@ class Logged(TypedDict):
 @runs("turn log")
 def log(session: Session, request: Shown) -> Logged:
     """Show what a turn's host printed. It stays on this machine, and is not redacted."""
-    repo, named = session.repo, request.turn or ""
-    found = journal.files(repo, journal.turn_id(named), "log") if named else []
-    prefix = escape(named.removeprefix("turn-").replace("/", "?"))
-    found = found or journal.files(repo, f"turn-{prefix}*", "log")
-    if not found or (named and len(found) > 1):
-        message = f"{'Several turns match' if found else 'This clone has no log of a turn'} {named}".strip()
-        raise Refused("turn_not_found", f"{message}.", f"The last {journal.KEPT_TURNS} turns' logs are kept.")
-    turn = os.path.basename(found[0]).removesuffix(".log")
-    output = os.fsencode(read_text(found[0]) or "").decode(errors="replace")
-    shown = output if request.full else output[-8_000:]
-    return {"turn_id": turn, "output": shown, "cut": shown != output, "detail": feedback.load(repo, turn)}
+    log_file = _find_log(session.repo, request.turn or "")
+    turn_id = os.path.basename(log_file).removesuffix(".log")
+    output = os.fsencode(read_text(log_file) or "").decode(errors="replace")
+    shown = output
+    if not request.full:
+        shown = output[-SHOWN_LOG_CHARACTERS:]
+    detail = feedback.load(session.repo, turn_id)
+    return {"turn_id": turn_id, "output": shown, "cut": shown != output, "detail": detail}
+
+
+def _find_log(repo: Repo, name: str) -> str:
+    """The log of the turn with this key, id or prefix of an id. With no name, the latest log."""
+    matches = []
+    if name:
+        matches = journal.files(repo, journal.turn_id(name), "log")
+    if not matches:
+        prefix = escape(name.removeprefix("turn-").replace("/", "?"))
+        matches = journal.files(repo, f"turn-{prefix}*", "log")
+    hint = f"The last {journal.KEPT_TURNS} turns' logs are kept."
+    if not matches:
+        message = f"This clone has no log of a turn {name}".strip()
+        raise Refused("turn_not_found", f"{message}.", hint)
+    if name and len(matches) > 1:
+        raise Refused("turn_not_found", f"Several turns match {name}.", hint)
+    return matches[0]
 
 
 @renders("turn log")
 def render_log(result: Result) -> Iterator[str]:
-    yield paint(result["turn_id"] + (", the end; --full shows more" if result["cut"] else ""), "dim")
+    heading = result["turn_id"]
+    if result["cut"]:
+        heading += ", the end; --full shows more"
+    yield paint(heading, "dim")
     yield result["output"]
     if result["detail"]:
         yield paint("What the next turn is told:", "dim")

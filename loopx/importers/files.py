@@ -120,7 +120,7 @@ def json_objects(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
         parse_float=str,
         parse_int=_integer,
         parse_constant=_no_constant,
-        object_pairs_hook=_unique_keys,
+        object_pairs_hook=unique_keys,
     )
     line = 1
     start = end = 0  # of the last object
@@ -188,7 +188,8 @@ def _no_constant(word: str) -> None:
     raise ValueError(f"{word} is not a value")
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that raises `ValueError` for a key that is given twice."""
     found = dict(pairs)
     if len(found) < len(pairs):
         twice = Counter(key for key, _ in pairs).most_common(1)[0][0]

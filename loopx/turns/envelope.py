@@ -19,9 +19,13 @@ Envelope = dict[str, Any]
 
 
 def serialized(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode(
-        errors="backslashreplace"
-    )
+    """Canonical JSON: compact, with sorted keys, in UTF-8."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    return text.encode(errors="backslashreplace")
+
+
+def size(value: object) -> int:
+    return len(serialized(value))
 
 
 def content_hash(value: object) -> str:
@@ -29,40 +33,48 @@ def content_hash(value: object) -> str:
 
 
 def seal(core: Mapping[str, Any], parts: Mapping[str, Any], detail_ref: Callable[[str], str]) -> Envelope:
-    """The signed envelope, within the budget as it will be sent.
+    """Sign an envelope, replacing parts by references until it fits the budget.
 
-    The core is bounded, and fits beside a reference to every part. Guidance gives way first, so that it
-    never crowds out the task; then the largest parts do.
+    The core is bounded, and fits beside a reference to every part. The agent context is replaced first, so
+    that it never crowds out the task. The other parts follow, largest first.
     """
-    key, body = _key(), {"schema_version": SCHEMA, **core, **parts}
-    waiting = sorted(parts, key=lambda name: (name == "agent_context", len(serialized(parts[name]))))
+    key = _key()
+    body = {"schema_version": SCHEMA, **core, **parts}
+    shrinkable = sorted(parts, key=lambda name: (name == "agent_context", size(parts[name])))
     while True:
-        envelope = {**body, "signature": {"version": SIGNATURE, "value": _signature(key, body)}}
-        if len(serialized(envelope)) <= BUDGET:
+        envelope = {**body, "signature": _signature(key, body)}
+        if size(envelope) <= BUDGET:
             return envelope
-        name = waiting.pop()
+        name = shrinkable.pop()
         reference = {"content_hash": content_hash(parts[name]), "detail_ref": detail_ref(name)}
-        body[name] = min(parts[name], reference, key=lambda form: len(serialized(form)))
+        if size(reference) < size(parts[name]):
+            body[name] = reference
 
 
 def verify(envelope: Envelope) -> None:
+    """Refuse an envelope unless it is exactly as this user's key signed it."""
     body = dict(envelope)
     signature = body.pop("signature", None)
-    again = "Get a new one: loopx turn plan --format json"
+    hint = "Get a new one: loopx turn plan --format json"
     if not isinstance(signature, dict):
-        raise Refused("envelope_unsigned", "This is not a signed turn envelope.", again)
-    if (body.get("schema_version"), signature.get("version")) != (SCHEMA, SIGNATURE):
+        raise Refused("envelope_unsigned", "This is not a signed turn envelope.", hint)
+    if body.get("schema_version") != SCHEMA or signature.get("version") != SIGNATURE:
         message = "The envelope or its signature is of a version that this loopx does not know."
-        raise Refused("envelope_version", message, again)
-    expected = {"version": SIGNATURE, "value": _signature(_key(), body)}
-    if not hmac.compare_digest(serialized(signature), serialized(expected)):
-        raise Refused("envelope_altered", "The envelope was altered, or signed with another key.", again)
+        raise Refused("envelope_version", message, hint)
+    if not hmac.compare_digest(serialized(signature), serialized(_signature(_key(), body))):
+        raise Refused("envelope_altered", "The envelope was altered, or signed with another key.", hint)
 
 
-def _signature(key: bytes, body: Mapping[str, Any]) -> str:
-    return hmac.new(key, serialized([SIGNATURE, body]), "sha256").hexdigest()
+def _signature(key: bytes, body: Mapping[str, Any]) -> dict[str, str]:
+    value = hmac.new(key, serialized([SIGNATURE, body]), "sha256").hexdigest()
+    return {"version": SIGNATURE, "value": value}
 
 
 def _key() -> bytes:
+    """The user's signing key, which is made on first use."""
     path = local.user_path("turn-key")
-    return (read_text(path) or local.update(path, lambda found: found or os.urandom(32).hex())).encode()
+    key = read_text(path)
+    if not key:
+        # Another process may have made one in the meantime.
+        key = local.update(path, lambda existing: existing or os.urandom(32).hex())
+    return key.encode()
