@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from tests.support import Project
 GOOD = "echo ok > x.txt"
 OWN_FILE = "echo ok > $LOOPX_TURN.txt"
 WORK = "loopx-work/g"
+LOOPX = f"{shlex.quote(sys.executable)} -m loopx"
+# In a host's script, this stands for a person who acts in the project while the turn runs.
+OPERATOR = f"env -u LOOPX_AGENT_ID -u LOOPX_RELAY {LOOPX}"
 
 
 class Hosts:

@@ -6,9 +6,10 @@ from loopx.commands.todo.complete import Complete, complete
 from loopx.errors import Refused
 from loopx.kernel.call import Call
 from loopx.session import Session
-from loopx.turns.write_back import MOST_EXCUSES
+from loopx.turns.write_back import MOST_HOST_ERRORS
 from tests.turns.support import (
     GOOD,
+    OPERATOR,
     OWN_FILE,
     WORK,
     alive,
@@ -20,7 +21,6 @@ from tests.turns.support import (
     two_clones,
     wait_for,
 )
-from tests.turns.test_turn import OPERATOR
 
 
 def approved(goal, hosts, **fields):
@@ -130,7 +130,9 @@ def test_a_failing_test_about_rate_limits_is_no_rate_limit(goal, todo):
 
 
 def test_an_excuse_does_not_hold_for_ever(goal, todo):
-    asked = [turn(goal, "echo rate limit >&2; exit 1", code=1)["gate_id"] for _ in range(MOST_EXCUSES + 3)]
+    asked = [
+        turn(goal, "echo rate limit >&2; exit 1", code=1)["gate_id"] for _ in range(MOST_HOST_ERRORS + 3)
+    ]
     assert asked[-1] and not any(asked[:-1])
 
 

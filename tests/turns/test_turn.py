@@ -9,10 +9,19 @@ from loopx.demo.agent import secret
 from loopx.kernel.call import Call
 from loopx.session import Session
 from tests.support import Project
-from tests.turns.support import GOOD, OWN_FILE, WORK, commit, landed, quota, records, route, turn
-
-LOOPX = f"{shlex.quote(sys.executable)} -m loopx"
-OPERATOR = f"env -u LOOPX_AGENT_ID {LOOPX}"
+from tests.turns.support import (
+    GOOD,
+    LOOPX,
+    OPERATOR,
+    OWN_FILE,
+    WORK,
+    commit,
+    landed,
+    quota,
+    records,
+    route,
+    turn,
+)
 
 
 def gates(project):
@@ -123,7 +132,7 @@ def test_a_quota_lowered_meanwhile_is_quota_spend_failed_and_the_work_stands(goa
 
 
 def test_a_host_can_neither_complete_its_own_todo_nor_act_as_the_operator(goal, todo, hosts):
-    tries = f"{LOOPX} todo complete {todo}; {OPERATOR} goal configure --quota-slots 9"
+    tries = f"{LOOPX} todo complete {todo}; env -u LOOPX_AGENT_ID {LOOPX} goal configure --quota-slots 9"
     result = turn(goal, hosts(f"{GOOD}; {tries}", "wait"))
     assert (goal.show(todo)["status"], quota(goal)["allowed_slots"]) == ("open", 1440)
     assert "The turn driver validates" in goal.ok("turn", "log", result["turn_id"])["output"]
