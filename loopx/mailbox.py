@@ -4,8 +4,10 @@ A request is the file `ID.request` in the mailbox, and its answer is `ID.respons
 whole, by a rename. `turns/relay.py` is the other side.
 """
 
+import base64
 import json
 import os
+import sys
 import time
 from contextlib import suppress
 from dataclasses import fields
@@ -17,12 +19,14 @@ from loopx.git import Repo
 from loopx.git.agent_clone import project_of
 from loopx.kernel.call import Call, common_options
 from loopx.kernel.operation import Operation
+from loopx.model.values import label
 
 VARIABLE = "LOOPX_RELAY"
 FOLDER = ".loopx-relay"
 REQUEST = ".request"
 RESPONSE = ".response"
-MOST_BYTES = 1_000_000
+MOST_FILE_BYTES = 16 << 20
+MOST_BYTES = 2 * MOST_FILE_BYTES  # a file grows by a third in base64
 # Longer than a write waits for its lock.
 PATIENCE_SECONDS = 300
 POLL_SECONDS = 0.01
@@ -47,9 +51,13 @@ def ask(operation: Operation[Any, Any, Any], call: Call, request: Any) -> dict[s
     arguments = {name: common[name] for name in common_options(operation) if name in common}
     arguments.pop("project", None)
     arguments.update(_given(request))
-    data = json.dumps({"operation": operation.name, "arguments": arguments}, default=str).encode()
+    paths = [arguments[name] for name in path_arguments(operation) if name in arguments]
+    files = {path: base64.b64encode(_read(path)).decode() for path in paths}
+    asked = {"operation": operation.name, "arguments": arguments, "files": files}
+    data = json.dumps(asked, default=str).encode()
     if len(data) > MOST_BYTES:
-        raise UsageError("invalid_value", "The request is larger than 1 MB.", "Shorten it and try again.")
+        message = f"The request is larger than {MOST_BYTES >> 20} MB."
+        raise UsageError("invalid_value", message, "Shorten it and try again.")
     answer = json.loads(_exchange(Path(os.environ[VARIABLE]), data))
     response: dict[str, Any] = answer["response"]
     if response["ok"]:
@@ -59,6 +67,29 @@ def ask(operation: Operation[Any, Any, Any], call: Call, request: Any) -> dict[s
     failure = ERRORS[answer["exit_code"]](error["code"], error["message"], error["hint"])
     failure.details = response
     raise failure
+
+
+def path_arguments(operation: Operation[Any, Any, Any]) -> list[str]:
+    """The arguments that name a file. The driver opens none, so a request carries each file's content."""
+    return [field.name for field in fields(operation.request_type) if label(field.type) == "PATH"]
+
+
+def _read(path: str) -> bytes:
+    name = os.path.basename(path)
+    if path == "-":
+        name = "stdin"
+        content = sys.stdin.buffer.read(MOST_FILE_BYTES + 1)
+    else:
+        try:
+            with open(path, "rb") as file:
+                content = file.read(MOST_FILE_BYTES + 1)
+        except OSError as error:
+            message = f"{name}: cannot be read ({error.strerror})."
+            raise Refused("invalid_input", message, "Check the path and try again.") from None
+    if len(content) > MOST_FILE_BYTES:
+        message = f"{name}: larger than the limit of {MOST_FILE_BYTES >> 20} MB during a turn."
+        raise Refused("invalid_input", message, "Split it and try again.")
+    return content
 
 
 def _given(values: Any) -> dict[str, Any]:

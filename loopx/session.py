@@ -63,6 +63,8 @@ class Session:
         self.say: Callable[[str], None] = lambda _: None
         # Digests of the files that the request names. An idempotency key covers them too.
         self.inputs: list[str] = []
+        # The content of those files by path, where the caller has sent it. A confined door opens no file.
+        self.sent_files: dict[str, bytes] = {}
         # New ids derive from it, so a write that is decided again after a lost race makes the same ones.
         self.seed = os.urandom(16).hex()
         self._store = store

@@ -37,7 +37,7 @@ class Reader:
     """Reads for one request. `seal` makes the request's idempotency key cover all that was read."""
 
     def __init__(self, session: Session) -> None:
-        if session.confined:
+        if session.confined and not session.sent_files:
             message = "Files are read only from the command line, inside the agent's own sandbox."
             raise Refused("confined", message, "Run this command in a shell.")
         self._session = session
@@ -46,18 +46,22 @@ class Reader:
 
     def text(self, path: str, most: int = MAX_BYTES) -> str:
         """A file, or stdin for `-`. It raises `BadText`, so call it within `located`."""
-        try:
-            if path == "-":
-                content = sys.stdin.buffer.read(most + 1)
-            else:
-                with open(path, "rb") as file:
-                    content = file.read(most + 1)
-        except OSError as error:
-            raise BadText(f"cannot be read ({error.strerror})") from None
+        content = self._read(path, most + 1)
         self.include(content)
         if len(content) > most:
             raise BadText(f"larger than the limit of {most >> 20} MB")
         return self._decode(path, content).replace("\r\n", "\n").replace("\r", "\n")
+
+    def _read(self, path: str, most: int) -> bytes:
+        if self._session.confined:
+            return self._session.sent_files[path]
+        try:
+            if path == "-":
+                return sys.stdin.buffer.read(most)
+            with open(path, "rb") as file:
+                return file.read(most)
+        except OSError as error:
+            raise BadText(f"cannot be read ({error.strerror})") from None
 
     def _decode(self, path: str, content: bytes) -> str:
         import chardet

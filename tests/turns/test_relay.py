@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from loopx import mailbox
 from loopx.kernel.call import Call
 from loopx.session import Session
 from loopx.turns.relay import serving
@@ -111,6 +112,30 @@ def test_mcp_writes_from_the_sandbox(goal, clone, turn, sandbox):
     assert [todo["title"] for todo in goal.ok("todo", "list")["todos"]] == ["By MCP"]
 
 
+def test_a_host_adds_todos_from_a_file_or_stdin(goal, clone, turn):
+    (clone.path / "list.csv").write_text("title,priority\nAñadir,P0\nSecond,P2\n", encoding="utf-16")
+    add = ("todo", "add", "--from", "list.csv", "--idempotency-key", "k")
+    assert [host(clone, turn, *add)[1]["changed"] for _ in range(2)] == [True, False]
+    (clone.path / "list.csv").write_text("title\nAnother\n")
+    assert host(clone, turn, *add)[1]["error"]["code"] == "idempotency_key_reuse"
+    long_list = "\n" * 1_100_000 + "- [ ] Piped\n"
+    piped = [*LOOPX, "todo", "add", "--from", "-", "--from-format", "markdown"]
+    subprocess.run(piped, input=long_list.encode(), cwd=clone.path, env={**os.environ, **turn}, check=True)
+    assert [todo["title"] for todo in goal.ok("todo", "list")["todos"]] == ["Añadir", "Piped", "Second"]
+
+
+@pytest.mark.parametrize("name", ["missing.md", "broken.json"])
+def test_a_bad_file_gets_the_error_that_it_gets_outside_a_turn(goal, clone, turn, name):
+    (clone.path / "broken.json").write_text('[{"title": "One"},\n{"title": }]')
+    direct = clone.fails("todo", "add", "--from", name)
+    code, relayed = host(clone, turn, "todo", "add", "--from", name)
+    assert (code, relayed["error"]["code"], relayed["error"]["message"]) == (
+        1,
+        direct["code"],
+        direct["message"],
+    )
+
+
 def test_a_refusal_keeps_its_exit_code(goal, clone, turn):
     todo = goal.add("Taken")
     goal.ok("todo", "claim", todo, "--agent-id", "b")
@@ -139,7 +164,7 @@ def test_a_request_has_only_the_agents_rights(goal, turn, tmp_path):
         ask(turn, "status", html=str(tmp_path / "page.html")),
         ask(turn, "no such"),
         post(turn, "text", "not json"),
-        post(turn, "large", " " * 1_000_001),
+        post(turn, "large", " " * (mailbox.MOST_BYTES + 1)),
     ]
     codes = [each["error"]["code"] for each in refused]
     assert codes[:4] == ["operator_only", "operator_only", "confined", "confined"]
