@@ -28,6 +28,9 @@ INSTRUCTIONS = {
 }
 MOST_TODOS = 50
 MOST_TEXT = 4_000
+# How much of the end of a reply is searched for the result.
+MOST_REPLY = 1_000_000
+MOST_OBJECTS = 2_000
 
 
 def _object(**properties: Any) -> dict[str, Any]:
@@ -44,46 +47,103 @@ def _list(items: dict[str, Any], about: str) -> dict[str, Any]:
     return {"type": "array", "items": items, "description": about}
 
 
-_TEXT, _OPTIONAL = {"type": "string"}, {"type": ["string", "null"]}
-_EARLIER = _list({"type": "integer"}, "Positions of earlier todos in this list, from 0.")
+def _optional(about: str) -> dict[str, Any]:
+    return {"type": ["string", "null"], "description": about}
+
+
+_TEXT = {"type": "string"}
+_TODO = _object(
+    title=_TEXT,
+    description=_optional("What to do."),
+    priority=_optional("P0 to P4."),
+    depends_on=_list({"type": "integer"}, "Positions of earlier todos in this list, from 0."),
+)
 SCHEMA = _object(
     result_kind={"type": "string", "enum": [*KINDS]},
     summary=_TEXT,
-    next_action=_OPTIONAL,
-    question=_OPTIONAL,
-    options=_list(_TEXT, "Choices for the question."),
+    commit_message=_optional("For your change, in the style of the project's history."),
+    next_action=_optional("What the next turn should do."),
+    question=_optional("For a person to decide."),
+    options=_list(_TEXT, "A list of choices for the question."),
     todos=_list(
-        _object(title=_TEXT, description=_OPTIONAL, priority=_OPTIONAL, depends_on=_EARLIER), "To add."
+        _TODO,
+        "A list of todos to add, each with title, description, priority (P0 to P4) and depends_on "
+        "(positions in this list, from 0).",
     ),
-    result_hash=_OPTIONAL,
-    child_receipts=_list(_object(child_id=_TEXT, status=_TEXT, summary=_TEXT), "One for each child."),
+    result_hash=_optional("What a look saw."),
+    child_receipts=_list(
+        _object(child_id=_TEXT, status=_TEXT, summary=_TEXT),
+        "A list with the child_id, status and summary of each child.",
+    ),
 )
+
+
+def lenient(schema: Any) -> Any:
+    """The schema, with whatever may be null or empty left optional. A refused result costs a model call."""
+    if "items" in schema:
+        return {**schema, "items": lenient(schema["items"])}
+    if "properties" not in schema:
+        return schema
+    properties = {name: lenient(each) for name, each in schema["properties"].items()}
+    required = [name for name, each in properties.items() if each["type"] == "string"]
+    return {"type": "object", "properties": properties, "required": required}
+
+
+AS_LAST_LINE = (
+    "End your reply with your result, as one line of JSON such as "
+    '{"result_kind": "validated_completion", "summary": "..."}.'
+)
+GIT_IN_A_CLONE = "The working folder is your own clone. Use git as you like: only its files count."
+GIT_IN_PLACE = "The working folder is the user's checkout. Do not commit, stash or switch branches."
+TASK = """\
+{instruction}
+
+If `resume` is set, the folder holds the work of an earlier turn: fix what `failure` reports, and remove \
+the markers from `conflicts`.
+
+The request:
+{request}"""
 PROMPT = """\
 You are taking one unattended turn for LoopX. Nobody can answer you during it.
 
-{instruction}
+{task}
 
-Do not commit, switch branches, or record this turn with loopx commands. When you stop, the driver runs \
-the validators and commits what passes; your word alone completes nothing. If `resume` is set, the folder \
-holds the work of an earlier turn: fix what `failure` reports, and remove the markers from `conflicts`.
+{surroundings}
 
-The request:
-{request}
+{git} If you need a new dependency, declare it in the project's manifest: the set-up command installs it \
+before your work is validated. `loopx` commands read the goal's state and add notes or todos, but do not \
+record this turn with them. When you stop, the driver runs the validators and commits what passes; your word \
+alone completes nothing.
 
-End your reply with one line of JSON, such as {{"result_kind": "validated_completion", "summary": "..."}}. \
-`summary` is one or two sentences, with no secret, private path or log in them. `result_kind` is one of:
+{result_form} `summary` is one or two sentences, with no secret, private path or log in them. \
+`result_kind` is one of:
 {kinds}
-It may also hold `next_action`, `question`, `options`, `result_hash`, `child_receipts`, and `todos`: a list \
-of {{"title", "description", "priority" (P0 to P4), "depends_on" (positions in that list, from 0)}}.
+Fill in these only where they apply:
+{fields}
 """
 
 
-def prompt(request: Mapping[str, Any]) -> str:
-    shown = {key: value for key, value in request.items() if key not in ("instruction", "result_contract")}
+def prompt(
+    request: Mapping[str, Any],
+    surroundings: str = "Write only in the working folder.",
+    result_form: str = AS_LAST_LINE,
+    in_place: bool = False,
+) -> str:
+    """What a coding agent is sent. `surroundings` says what its host lets it do."""
+    task = request.get("brief")
+    if not task:
+        shown = {
+            key: value for key, value in request.items() if key not in ("instruction", "result_contract")
+        }
+        task = TASK.format(instruction=request["instruction"], request=json.dumps(shown, ensure_ascii=False))
+    optional = {name: each for name, each in SCHEMA["properties"].items() if "description" in each}
     return PROMPT.format(
-        instruction=request["instruction"],
-        request=json.dumps(shown, ensure_ascii=False),
+        task=task,
+        surroundings=surroundings,
+        git=GIT_IN_PLACE if in_place else GIT_IN_A_CLONE,
+        result_form=result_form,
         kinds="\n".join(f"- {kind}: {when}" for kind, when in KINDS.items()),
+        fields="\n".join(f"- {name}: {each['description']}" for name, each in optional.items()),
     )
 
 
@@ -123,14 +183,18 @@ class Answer:
 
 def find(text: str) -> dict[str, Any] | None:
     """The last result in a reply. A model may fence it, or spread it over lines."""
-    decoder, text = json.JSONDecoder(), text[-1_000_000:]
-    result, past = None, 0
-    for start in [match.start() for match in re.finditer(r'\{\s*"', text)][-2_000:]:
-        if start >= past:  # what a result holds, such as a child's own result, is not one
-            with suppress(ValueError, RecursionError):
-                found, end = decoder.raw_decode(text, start)
-                if "result_kind" in found:
-                    result, past = found, end
+    text = text[-MOST_REPLY:]
+    starts = [match.start() for match in re.finditer(r'\{\s*"', text)]
+    decoder = json.JSONDecoder()
+    result = None
+    end_of_result = 0
+    for start in starts[-MOST_OBJECTS:]:
+        if start < end_of_result:  # what a result holds, such as a child's own result, is not one
+            continue
+        with suppress(ValueError, RecursionError):
+            found, end = decoder.raw_decode(text, start)
+            if "result_kind" in found:
+                result, end_of_result = found, end
     return result
 
 
@@ -157,15 +221,17 @@ def read(said: Mapping[str, Any], redact: Callable[[str], str]) -> Answer:
     def words(value: object) -> str | None:
         if not isinstance(value, str):
             return None
-        return (
-            clip(redact(value.replace("\0", "").encode(errors="replace").decode()).strip(), MOST_TEXT) or None
-        )
+        storable = value.replace("\0", "").encode(errors="replace").decode()
+        return clip(redact(storable).strip(), MOST_TEXT) or None
 
     kind = str(said["result_kind"]).strip().lower()
-    known = kind in (*KINDS, "host_failure", "validation_failed")  # its word against itself is believed
+    fault = None
+    if kind not in (*KINDS, "host_failure", "validation_failed"):  # its word against itself is believed
+        kind = "host_failure"
+        fault = f"The host's result_kind is not one of {', '.join(KINDS)}."
     return Answer(
-        kind=kind if known else "host_failure",
-        fault=None if known else f"The host's result_kind is not one of {', '.join(KINDS)}.",
+        kind=kind,
+        fault=fault,
         summary=words(said.get("summary")) or "",
         next_action=words(said.get("next_action")),
         question=words(said.get("question")),
@@ -188,14 +254,20 @@ def _todos(offered: list[Any], words: Callable[[object], str | None]) -> list[Pr
     kept: dict[int, Proposed] = {}
     for position, each in enumerate(offered):
         given = each if isinstance(each, dict) else {"title": each}
-        if title := words(given.get("title")):
-            try:
-                priority = conform(Priority, given.get("priority"))
-            except ValueError:
-                priority = "P1"
-            needed = [at for at, was in enumerate(kept) if was in _items(given.get("depends_on"))]
-            description = words(given.get("description"))
-            kept[position] = Proposed(
-                title=clip(title, 300), description=description, priority=priority, depends_on=needed
-            )
+        title = words(given.get("title"))
+        if not title:
+            continue
+        try:
+            priority = conform(Priority, given.get("priority"))
+        except ValueError:
+            priority = "P1"
+        # Positions shift when a todo without a title is left out.
+        wanted = _items(given.get("depends_on"))
+        depends_on = [new for new, old in enumerate(kept) if old in wanted]
+        kept[position] = Proposed(
+            title=clip(title, 300),
+            description=words(given.get("description")),
+            priority=priority,
+            depends_on=depends_on,
+        )
     return [*kept.values()]

@@ -113,3 +113,9 @@ def two_clones(project):
     other.ok("remote", "set", "origin")
     other.ok("trust", "--yes")
     return other
+
+
+def host_request(*validators):
+    """The least request that a host can be asked with."""
+    envelope = {"agent_id": "a", "goal_id": "g", "boundary": {"validators": validators}}
+    return {"turn_id": "turn-1", "instruction": "Do it.", "turn_envelope": envelope, "details": {}}

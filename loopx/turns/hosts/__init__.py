@@ -1,5 +1,7 @@
 """Asking a host for a turn. Each host has a file here, and `base.py` holds what they share."""
 
+from dataclasses import replace
+
 from loopx.turns.answers import Answer
 from loopx.turns.hosts.assignment import Assignment, HostChoice
 from loopx.turns.hosts.base import Host, missing
@@ -37,7 +39,11 @@ HOSTS: dict[str | None, type[Host]] = {
 
 def ask(choice: HostChoice, assignment: Assignment) -> Answer:
     """Run a host through one turn. Whatever goes wrong with the host is an answer too."""
-    return HOSTS[choice.name](choice, assignment).ask()
+    host = HOSTS[choice.name](choice, assignment)
+    answer = host.ask()
+    if assignment.session_id and host.could_not_resume(answer):
+        return ask(choice, replace(assignment, session_id=None))
+    return answer
 
 
 def require(choice: HostChoice, checkout: str) -> list[str]:

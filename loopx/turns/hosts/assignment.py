@@ -1,5 +1,6 @@
 """Which host to ask, and what it is given."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -45,3 +46,8 @@ class Assignment:
     prices: Mapping[str, Price] = field(default_factory=dict)  # the user's, by model; `*` for any model
     # Longer than the ten minutes for which Claude Code lets one command run.
     silence_seconds: float = 900
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the agent works in the user's own checkout."""
+        return os.path.realpath(self.folder) == os.path.realpath(self.checkout)

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -25,7 +25,8 @@ from loopx.turns.hosts.prices import Tokens
 
 ERROR_BYTES = 2_000
 MOST_DENIED = 20
-WATCH_SECONDS = 0.05
+WATCH_SECONDS = 0.1
+QUERY_SECONDS = 30
 # The shell's exit codes for a program that cannot be run, and for one that is not there.
 UNSTARTABLE = (126, 127)
 
@@ -61,6 +62,9 @@ class Host:
         self.session_id: str | None = None
         self.reset_at: str | None = None
         self.finished_at: float | None = None
+        self.settled = False  # it has reported all that it used so far
+        self.result_stands = False  # however it then exits
+        self.stopped_itself_at_cap = False
         self.denied: list[str] = []
         self._events = EventLog(assignment.log_path, assignment.redact)
         self._running_a_tool = False
@@ -116,7 +120,7 @@ class Host:
             event = self._events.add(event)
             if not isinstance(event, Spent):
                 self._running_a_tool = isinstance(event, Ran)
-            if isinstance(event, Denied) and len(self.denied) < MOST_DENIED:
+            if isinstance(event, Denied) and event.text and len(self.denied) < MOST_DENIED:
                 self.denied.append(clip(event.text))
             if self.assignment.on_event:
                 self.assignment.on_event(event)
@@ -124,12 +128,17 @@ class Host:
     def count(self, model: str, tokens: Tokens, cost_usd: float | None = None, key: Hashable = None) -> None:
         """Count one request to a model; see `Meter.add`."""
         self.meter.add(model, tokens, cost_usd, key)
+        self.settled = False
         self.emit(self.meter.total(running=True))
 
     def finish(self) -> None:
         """The host has given its result, and has only to exit."""
+        self.settled = True
         if self.finished_at is None:
             self.finished_at = time.monotonic()
+
+    def has_replied(self) -> bool:
+        return answers.find(self.reply) is not None
 
     # The turn.
 
@@ -150,6 +159,11 @@ class Host:
         answer = self.with_cost(self._outcome(ending), ending)
         return replace(answer, session_id=self.session_id, denied=list(dict.fromkeys(self.denied)))
 
+    def could_not_resume(self, answer: Answer) -> bool:
+        """Whether it gave up before it opened the session that it was given, which may be gone."""
+        gave_up = answer.kind == "host_failure" and not answer.excuse and self._reason is None
+        return gave_up and self.session_id is None and not answer.tokens
+
     def _follow(self, process: Process, log: HostLog) -> Ending:
         """Read the host's output until it is gone."""
         errors = Tail(ERROR_BYTES)
@@ -158,8 +172,9 @@ class Host:
         def on_stdout(data: bytes) -> None:
             log.add(data)
             with self._lock:
-                self._heard_at = time.monotonic()
                 lines.add(data)
+                if not self.failure:  # retrying for ever is a stall too
+                    self._heard_at = time.monotonic()
                 self._end_if_due(process)
 
         def on_stderr(data: bytes) -> None:
@@ -186,7 +201,9 @@ class Host:
         reason = self._reason
         if reason is None and ended.how == "timed_out":
             reason = "timed_out"
-        if reason and self.finished_at is not None:
+        if self.stopped_itself_at_cap:
+            reason = "over_cap"
+        elif reason not in (None, "interrupted") and self.finished_at is not None and self.has_replied():
             reason = "lingered"
         return Ending(reason, ended.exit_code, stderr)
 
@@ -203,7 +220,7 @@ class Host:
             self._end(process, "interrupted")
         elif self.finished_at is not None and now - self.finished_at > self.linger_seconds:
             self._end(process, "lingered")
-        elif self.is_over_cap() and answers.find(self.reply) is None:
+        elif self.is_over_cap() and not self.has_replied():
             self._end(process, "over_cap")
         elif self.streams and now - self._heard_at > assignment.silence_seconds:
             self._end(process, "silent")
@@ -223,7 +240,9 @@ class Host:
         answer = Answer()
         if said:
             answer = answers.read(said, self.assignment.redact)
-        exit_code = 0 if ending.reason else ending.exit_code
+        exit_code = ending.exit_code
+        if ending.reason or self.result_stands:
+            exit_code = 0
         excuse = None
         if ending.reason == "interrupted":
             return self._failed(answer, FAULTS["interrupted"], "interrupted", ending)
@@ -274,7 +293,8 @@ class Host:
     def with_cost(self, answer: Answer, ending: Ending) -> Answer:
         """The cost is by the host's meter, and never the model's word. None means that it is unknown."""
         turned_away = answer.excuse not in (None, "interrupted") and ending.reason != "silent"
-        reported_all = turned_away or self.finished_at is not None
+        ended_in_order = ending.reason in (None, "lingered") or self.stopped_itself_at_cap
+        reported_all = turned_away or (self.settled and ended_in_order)
         spent = self.meter.total(running=not reported_all).cut_off()
         # A provider may report no usage at all, and a host may be ended before its first report.
         if not (spent.tokens or spent.cost_usd or self.meter.free or turned_away):
@@ -288,6 +308,22 @@ def _duration(seconds: float) -> str:
         if seconds % size == 0:
             return f"{seconds / size:g}{unit}"
     return f"{seconds:g}s"
+
+
+class Reply(NamedTuple):
+    exit_code: int | None  # None if the program could not be started
+    output: str
+
+
+def query(argv: list[str], cwd: str, env: Mapping[str, str] | None = None) -> Reply:
+    """Run a short command, such as a host's check of its login, and read its stdout."""
+    output = bytearray()
+    try:
+        with Process(argv, cwd, env or neutral_env()) as process:
+            ended = process.wait(QUERY_SECONDS, output.extend)
+    except OSError:
+        return Reply(None, "")
+    return Reply(ended.exit_code, output.decode(errors="replace"))
 
 
 def missing(command: str, checkout: str) -> str | None:

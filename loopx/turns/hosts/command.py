@@ -53,6 +53,9 @@ class Command(Host):
         if b'"result_kind"' in line and answers.is_result(self.reply):
             self.finish()
 
+    def could_not_resume(self, answer: Answer) -> bool:
+        return False
+
     def complaint(self, answer: Answer, ending: Ending) -> str:
         if answers.find(self.reply):
             return super().complaint(answer, ending)

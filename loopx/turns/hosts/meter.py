@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from loopx.turns.hosts.events import Spent
-from loopx.turns.hosts.prices import Price, Tokens, estimate, given_price
+from loopx.turns.hosts.prices import UNKNOWN_MODEL, Price, Tokens, given_price, listed_cost
 
 
 class Charge(NamedTuple):
@@ -19,6 +19,7 @@ class Meter:
         self.free = free
         self.charges: dict[Hashable, Charge] = {}
         self.dearest_usd = 0.0
+        self.guessed = False  # some model had no known price
 
     def add(
         self, model: str, tokens: Tokens, reported_usd: float | None = None, key: Hashable = None
@@ -26,13 +27,13 @@ class Meter:
         """Count one request to a model. A later report with the same `key` replaces the earlier one."""
         if key is None:
             key = object()
-        charge = self._charge(model, tokens, reported_usd)
+        charge = self.charge(model, tokens, reported_usd)
         self.charges[key] = charge
         self.dearest_usd = max(self.dearest_usd, charge.cost_usd)
 
-    def replace_all(self, totals: list[tuple[str, Tokens, float | None]]) -> None:
-        """Take a host's own running totals, one for each model, in place of all that was counted."""
-        self.charges = {object(): self._charge(*total) for total in totals}
+    def replace_all(self, totals: list[Charge]) -> None:
+        """Take a host's own totals in place of all that was counted."""
+        self.charges = {object(): charge for charge in totals}
 
     def total(self, running: bool = False) -> Spent:
         """A host that is `running` may have sent one more request, which is taken to be like its dearest."""
@@ -44,7 +45,8 @@ class Meter:
             unreported_usd=round(self.dearest_usd, 6) if running else 0.0,
         )
 
-    def _charge(self, model: str, tokens: Tokens, reported_usd: float | None) -> Charge:
+    def charge(self, model: str, tokens: Tokens, reported_usd: float | None) -> Charge:
+        """The user's price comes first, then the host's figure, then the list price."""
         count = sum(tokens)
         if self.free:
             return Charge(0.0, count, estimated=False)
@@ -54,4 +56,8 @@ class Meter:
         # Hosts report 0 for a model that they have no price for, so 0 is believed only of no tokens.
         if reported_usd or not count:
             return Charge(reported_usd or 0.0, count, estimated=False)
-        return Charge(estimate(model, tokens), count, estimated=True)
+        cost_usd = listed_cost(model, tokens)
+        if cost_usd is None:
+            self.guessed = True
+            cost_usd = UNKNOWN_MODEL.of(tokens)
+        return Charge(cost_usd, count, estimated=True)

@@ -47,8 +47,8 @@ def given_price(prices: Mapping[str, Price], model: str) -> Price | None:
     return None
 
 
-def estimate(model: str, tokens: Tokens) -> float:
-    """The cost of one request at the model's list price. It is never 0 for tokens that were used."""
+def listed_cost(model: str, tokens: Tokens) -> float | None:
+    """The cost of one request at the model's list price, if it has one above 0."""
     from genai_prices import Usage, calc_price
 
     usage = Usage(
@@ -67,4 +67,4 @@ def estimate(model: str, tokens: Tokens) -> float:
             continue
         if listed:
             return listed
-    return UNKNOWN_MODEL.of(tokens)
+    return None
