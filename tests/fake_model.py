@@ -46,6 +46,14 @@ needs_claude = _needs("claude", "bwrap", "socat")
 needs_codex = _needs("codex", "bwrap", "node")
 needs_pi = _needs("pi", "node")
 needs_opencode = _needs("opencode", "rg")  # without it, OpenCode tries to download one
+HOSTS = {
+    "claude": pytest.param("claude", marks=needs_claude),
+    "codex": pytest.param("codex", marks=needs_codex),
+    "pi": pytest.param("pi", marks=needs_pi),
+    "opencode": pytest.param("opencode", marks=needs_opencode),
+}
+# For a million input and output tokens of each host's model. Pi's and OpenCode's has no list price.
+PRICES = {"claude": (3, 15), "codex": (1.25, 10), "pi": (15, 75), "opencode": (15, 75)}
 
 
 class Tool(NamedTuple):

@@ -67,7 +67,7 @@ class Host:
         self.stopped_itself_at_cap = False
         self.denied: list[str] = []
         self._events = EventLog(assignment.log_path, assignment.redact)
-        self._running_a_tool = False
+        self.running_a_tool = False  # `emit` sets it, and a subclass clears it when the tool ends
         self._heard_at = time.monotonic()
         self._reason: Reason | None = None
         self._lock = threading.RLock()
@@ -119,7 +119,7 @@ class Host:
         with self._lock:
             event = self._events.add(event)
             if not isinstance(event, Spent):
-                self._running_a_tool = isinstance(event, Ran)
+                self.running_a_tool = isinstance(event, Ran)
             if isinstance(event, Denied) and event.text and len(self.denied) < MOST_DENIED:
                 self.denied.append(clip(event.text))
             if self.assignment.on_event:
@@ -254,7 +254,7 @@ class Host:
             fault = f"The host was stopped after {_duration(self.assignment.timeout_seconds)}."
         elif ending.reason == "silent":
             fault = f"The host was stopped after {_duration(self.assignment.silence_seconds)} of silence."
-            if not excuse and not self._running_a_tool:
+            if not excuse and not self.running_a_tool:
                 return self._failed(answer, fault, "outage", ending)
         elif exit_code or self.failure or answer.kind == "host_failure":
             if exit_code in UNSTARTABLE and not self.reply:

@@ -176,6 +176,7 @@ class Claude(Preset):
                 self.reply = json.dumps(part["input"])
 
     def _read_tool_results(self, parts: Any) -> None:
+        self.running_a_tool = False
         for part in parts:
             if part.get("is_error") and sandbox.REFUSAL.search(str(part["content"])):
                 self.emit(Denied(self.calls[part["tool_use_id"]]))

@@ -150,6 +150,7 @@ class Codex(Preset):
         if item["type"] == "error":
             return
         self.failure = None
+        self.running_a_tool = False
         if item["type"] == "agent_message" and not started:
             self.reply = item["text"]
             result = answers.find(self.reply) or {}

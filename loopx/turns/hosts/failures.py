@@ -22,6 +22,7 @@ WORDING = {
     r"|(hour|weekly|daily|session) limit|overloaded|at capacity|high demand"
     r"|insufficient_quota|(?<!disk )quota exceeded|exceeded your .{0,20}quota|credit balance",
     "login": r"unauthori[sz]ed|authentication[ _](error|failed)|not logged in|(log|sign) ?in again|/login\b"
+    r"|API Error:? 403"
     r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key"
     r"|(token|login|session|credentials?) (has |is )?expired",
     "outage": r"API Error:? 5\d\d|service unavailable|bad gateway|gateway time-?out",
@@ -51,7 +52,7 @@ def excuse_for(failure: Failure) -> str | None:
     quoted = STATUS.search(failure.text)
     if status is None and quoted:
         status = int(quoted[1])
-    if status in STATUSES and (failure.from_provider or status != 403):
+    if status in STATUSES and (failure.from_provider or status != 403):  # or it may be any server's
         return STATUSES[status]
     for excuse, words in WORDING.items():
         if re.search(words, failure.text, re.I):

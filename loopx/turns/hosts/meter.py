@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
+from loopx.turns.answers import amount
 from loopx.turns.hosts.events import Spent
 from loopx.turns.hosts.prices import UNKNOWN_MODEL, Price, Tokens, given_price, listed_cost
 
@@ -48,6 +49,7 @@ class Meter:
     def charge(self, model: str, tokens: Tokens, reported_usd: float | None) -> Charge:
         """The user's price comes first, then the host's figure, then the list price."""
         count = sum(tokens)
+        reported_usd = amount(reported_usd)
         if self.free:
             return Charge(0.0, count, estimated=False)
         price = given_price(self.prices, model)

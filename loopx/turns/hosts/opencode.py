@@ -53,12 +53,14 @@ class OpenCode(Preset):
             self.session_id = event["sessionID"]
             self.reply = ""
             self.finished_at = None
+            self.running_a_tool = True  # it may be: a tool call is printed only once it has ended
         elif event["type"] == "text":
             self.reply = event["part"]["text"]
             self.emit(Said(self.reply))
         elif event["type"] == "tool_use":
             self._read_call(event["part"]["tool"], event["part"]["state"])
         elif event["type"] == "step_finish":
+            self.running_a_tool = False
             step = event["part"]
             self.count(self.choice.model or "", _tokens(step["tokens"]), step["cost"])
             if step["reason"] == "stop":

@@ -28,6 +28,8 @@ class Pi(Preset):
         elif event["type"] == "tool_execution_start":
             self.reply = ""
             self.emit(activity(event["toolName"], event["args"]))
+        elif event["type"] == "tool_execution_end":
+            self.running_a_tool = False
         elif event["type"] == "message_end" and event["message"]["role"] == "assistant":
             self._read_message(event["message"])
         elif event["type"] == "compaction_end":
