@@ -26,6 +26,10 @@ INSTRUCTIONS = {
     "look": "Take the one read-only look that `task` describes. Change no file. Give `result_hash`: a short "
     "text that is the same for as long as what you watch is the same.",
 }
+PLANNING_ON_A_RED_BASE = (
+    "The goal's validators fail on the code as it is; see `red_base`. Make the first todo one that gets them "
+    "to pass, and set its `repairs_base` to true. No other todo can run until it is done."
+)
 MOST_TODOS = 50
 MOST_TEXT = 4_000
 # How much of the end of a reply is searched for the result.
@@ -57,6 +61,7 @@ _TODO = _object(
     description=_optional("What to do."),
     priority=_optional("P0 to P4."),
     depends_on=_list({"type": "integer"}, "Positions of earlier todos in this list, from 0."),
+    repairs_base={"type": "boolean", "description": "True only if it gets failing validators to pass."},
 )
 SCHEMA = _object(
     result_kind={"type": "string", "enum": [*KINDS]},
@@ -152,6 +157,7 @@ class Proposed(TypedDict):
     description: str | None
     priority: str
     depends_on: list[int]
+    repairs_base: bool
 
 
 @dataclass(kw_only=True)
@@ -269,5 +275,6 @@ def _todos(offered: list[Any], words: Callable[[object], str | None]) -> list[Pr
             description=words(given.get("description")),
             priority=priority,
             depends_on=depends_on,
+            repairs_base=given.get("repairs_base") is True,
         )
     return [*kept.values()]

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from loopx import local
+from loopx import local, trust
 from loopx.errors import LoopxError, Refused
 from loopx.kernel import ownership, red_base
 from loopx.kernel.draft import Draft
@@ -18,7 +18,7 @@ from loopx.model.record import digest
 from loopx.model.values import relative
 from loopx.session import Session
 from loopx.turns import briefing, capture, hosts, journal, judge, relay, result
-from loopx.turns.answers import Answer
+from loopx.turns.answers import PLANNING_ON_A_RED_BASE, Answer
 from loopx.turns.journal import Journal
 from loopx.turns.options import Once
 from loopx.turns.plan import ACTIONS_ON_THE_BASE, ACTIONS_WITH_A_HOST, Plan, plan, reserve
@@ -113,7 +113,8 @@ class Driver:
         goal = chosen.goal
         if chosen.state not in ("eligible", "waiting", "operator_gate"):
             return False
-        if chosen.action not in ACTIONS_ON_THE_BASE and not red_base.is_suspected(draft, goal):
+        plans = chosen.action == "plan" and not trust.untrusted(self.repo, goal.validators)
+        if not (plans or chosen.action in ACTIONS_ON_THE_BASE or red_base.is_suspected(draft, goal)):
             return False
         tip = self._tip(goal)
         base = self.code.base
@@ -204,8 +205,13 @@ class Driver:
             validators=[],
             probe=None,
             resumed=None,
-            request={"turn_id": turn_id, "resume": None, **request},
+            request={"turn_id": turn_id, "resume": None, "red_base": None, **request},
         )
+        red = self.code.base.known_red(goal, self._tip(goal))
+        if red:
+            turn.request["red_base"] = {"reason": red.reason, "output": red.output}
+        if red and chosen.action == "plan":
+            turn.request["instruction"] += f" {PLANNING_ON_A_RED_BASE}"
         todo = chosen.todo
         if todo is None:
             return turn

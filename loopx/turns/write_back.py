@@ -140,6 +140,8 @@ class _WriteBack:
         for proposed in self.answer.todos:
             values: dict[str, Any] = {**proposed}
             values["depends_on"] = tuple(ids[position] for position in proposed["depends_on"])
+            if not self.turn.request.get("red_base"):  # the mark would hide a later red base
+                values["repairs_base"] = False
             if self.turn.todo_id:  # or splitting a todo would be a way out of its scope
                 values["write_scopes"] = self.todo.write_scopes
             ids.append(todos.create(self.draft, self.goal, **values).todo_id)
