@@ -14,6 +14,8 @@ from loopx.session import Session
 # The options that may also come before the command's name, or between its two words.
 MOVABLE_OPTIONS = ("--format", "--project", "--goal-id", "--agent-id")
 FROM_ENVIRONMENT = {"goal_id": "LOOPX_GOAL_ID", "agent_id": "LOOPX_AGENT_ID"}
+# The options whose commands run at the root of the work tree.
+STORED_COMMANDS = ("validators", "kind_validators", "path_validators", "setup", "probe", "next_probe")
 
 
 def main(argv: list[str]) -> int:
@@ -101,6 +103,11 @@ def _run(operation: Operation[Any, Any, Any], values: options.Values) -> int:
     for name, variable in FROM_ENVIRONMENT.items():
         if os.environ.get(variable):
             common.setdefault(name, os.environ[variable])
+    commands = {name: values[name] for name in STORED_COMMANDS if values.get(name)}
+    if commands:
+        from loopx.cli.subfolder import with_cd
+
+        values.update(with_cd(commands, common.get("project")))
     session = Session(Call(**common))
     session.progress = output.progress
     session.say = printer.say
