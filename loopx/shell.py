@@ -10,6 +10,9 @@ from loopx.process import Lines, Process, Tail
 
 TAIL_BYTES = 2_000
 LONGEST_SECRET = 20_000
+# Reading a flood line by line would take longer than the command, so only its start and its end are read.
+MOST_FIRST_LINES = 500_000
+LAST_LINES_BYTES = 200_000
 # The files that a shell line runs: a program by its path, or the script given to an interpreter.
 SCRIPTS = (
     re.compile(r"(?P<lead>\b(sh|bash|python[\d.]*|node|uv run) +(-[A-Zeux]+ +)*)(?P<path>[\w./-]+)"),
@@ -38,20 +41,32 @@ def run(
     """Run a command that the caller has checked is trusted. Nothing that it starts outlives it.
 
     `env` holds extra variables. `on_line` gets each line of stdout and stderr as it comes, unredacted.
+    Of a flood, it gets the first lines and the last.
     """
     kept = Tail(tail + LONGEST_SECRET)
     lines = None
     if on_line:
         lines = Lines(lambda line: on_line(line.decode(errors="replace")))
 
+    line_count = 0
+    unread = Tail(LAST_LINES_BYTES)
+
     def on_output(data: bytes) -> None:
+        nonlocal line_count
         kept.add(data)
-        if lines:
+        if line_count > MOST_FIRST_LINES:
+            unread.add(data)
+        elif lines:
+            line_count += data.count(b"\n")
             lines.add(data)
 
     with Process(["sh", "-c", command], cwd, {**neutral_env(), **(env or {})}, merge_stderr=True) as process:
         ended = process.wait(seconds, on_output, stop=stop)
     if lines:
+        rest = bytes(unread.data)
+        if len(rest) >= LAST_LINES_BYTES:  # it starts in mid-line, which may be in the middle of a secret
+            rest = b"\n" + rest.partition(b"\n")[2]
+        lines.add(rest)
         lines.finish()
     output = kept.data.decode(errors="replace")
     if len(output) > tail:
