@@ -9,6 +9,7 @@ from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.todo import Todo
+from loopx.model.values import clip
 
 # No todo has this decision scope, so the question holds no work in a session. Runs go by the base itself.
 DECISION_SCOPE = "direction:action:repair-base"
@@ -50,7 +51,8 @@ def ask(draft: Draft, goal: Goal, red: Red) -> Gate | None:
             offer = f"let {only.todo_id} go on and repair it"
         question = (
             f"The base is red: commit {red.commit[:10]} fails with no agent's work in it, so no turn is "
-            f"being paid for. {red.reason} Approve to {offer}, or fix it yourself and run again."
+            f"being paid for. {_cause(red)} Approve to {offer}, or fix it yourself and run again. "
+            "Validators see only committed files, those that .worktreeinclude lists, and what set-up makes."
         )
         return gates.open_gate(draft, question, decision_scopes=(DECISION_SCOPE,), gate_id=gate_id(goal, red))
     if gate.status == "withdrawn":  # the same files failed before, passed, and now fail again
@@ -59,6 +61,13 @@ def ask(draft: Draft, goal: Goal, red: Red) -> Gate | None:
     if gate.status == "approved":
         _add_repair(draft, goal, red, gate)
     return gate
+
+
+def _cause(red: Red) -> str:
+    lines = red.output.strip().splitlines()
+    if not lines:
+        return red.reason
+    return f"{red.reason} Its output ends: `{clip(lines[-1], 200)}`."
 
 
 def _add_repair(draft: Draft, goal: Goal, red: Red, gate: Gate) -> None:
