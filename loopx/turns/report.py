@@ -139,6 +139,8 @@ class Report:
     def _is_of_our_submission(self, context: Context, run: Run) -> bool:
         if run.turn is None or run.todo_id is None:
             return False
+        if self.options.agents and run.agent_id not in self.options.agents:
+            return False  # another run in this clone may have that agent
         submission = context.state.submission(self.goal_id, run.todo_id)
         if submission is None or submission.clone != context.actor.clone:
             return False
