@@ -56,6 +56,7 @@ class Queue:
         self._checks = Checks(self.repo, self.wake.set)
         self._refused_merges: set[str] = set()
         self._recovered: set[str] = set()  # the changes that are known not to have landed before a crash
+        self._for_new_paths: list[str] = []  # path validators that the base has no file for
         self._most_at_once = capacity.MOST_AT_ONCE
         self._flake_was_told = False
         self._shown: list[str] | None = None
@@ -168,6 +169,7 @@ class Queue:
         return [other for other in others if other.commit not in self._refused_merges]
 
     def _line_up(self, context: Context, tip: str, incoming: list[Incoming], ready: list[Submission]) -> None:
+        self._for_new_paths = waiting.validators_for_new_paths(self.repo, self.goal, tip)
         entries = [self._merge_entry(tip, other) for other in incoming]
         entries += [self._submission_entry(context, submission) for submission in ready]
         lined_up = {entry.change.key: entry for entry in entries if entry}
@@ -194,7 +196,8 @@ class Queue:
     def _submission_entry(self, context: Context, submission: Submission) -> _Entry:
         todo = context.todo(submission.todo_id, submission.goal_id)
         commands = waiting.validators(context, self.goal, self.code, submission)
-        own = tuple(command for command in todo.validators if command not in self.goal.validators)
+        may_fail = (*todo.validators, *self._for_new_paths)
+        own = tuple(command for command in may_fail if command not in self.goal.validators)
         if todo.repairs_base:
             own = commands
         change = Change(_key(submission), commands, own)
@@ -326,16 +329,26 @@ class Queue:
                 self._setup_failed(check, result)
             else:
                 self._validated(check, result)
-        if len(self.evidence.flakes) >= FLAKES_BEFORE_NOTICE and not self._flake_was_told:
-            self._flake_was_told = True
-            self.code.notify(self._flake_notice())
+        if any_ended and not self._flake_was_told:
+            notice = self._flake_notice()
+            if notice:
+                self._flake_was_told = True
+                self.code.notify(notice)
         return any_ended
 
-    def _flake_notice(self) -> str:
-        reason = self.evidence.flakes[-1].reason
+    def _flake_notice(self) -> str | None:
+        flakes = self.evidence.flakes
+        take_turns = "The validators fail when they run side by side, so they take turns."
         if self.evidence.must_not_overlap:
-            return f"The validators fail when they run side by side, so they now take turns. {reason}"
-        return f"A validator is flaky: it has failed and then passed on the same files. {reason}"
+            return f"{take_turns} {flakes[-1].reason}"
+        if len(flakes) >= FLAKES_BEFORE_NOTICE:
+            return (
+                f"A validator is flaky: it has failed and then passed on the same files. {flakes[-1].reason}"
+            )
+        profile = capacity.load_profile(self.repo, self.goal.validators)
+        if profile and not profile.can_overlap:
+            return take_turns
+        return None
 
     def _setup_failed(self, check: Check, error: SetupError) -> None:
         if error.network:

@@ -1,13 +1,15 @@
 """Which of this clone's submissions may be validated now, and which have to change status first."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from loopx import trust
-from loopx.git import history
+from loopx.git import Repo, history
 from loopx.kernel import ownership, submissions
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.submissions import Obstacle
+from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.model.values import clip
@@ -73,3 +75,17 @@ def validators(context: Context, goal: Goal, code: GoalCode, submission: Submiss
     if todo is None:
         return ()
     return ownership.validators(goal, todo, paths)
+
+
+def validators_for_new_paths(repo: Repo, goal: Goal, tip: str) -> list[str]:
+    """The path validators whose paths the tip does not have. That they fail there does not make it red."""
+    return [
+        validator["command"]
+        for validator in goal.path_validators
+        if not _has_paths(repo, tip, validator["glob"])
+    ]
+
+
+@lru_cache
+def _has_paths(repo: Repo, commit: str, glob: str) -> bool:
+    return any(scopes.contains([glob], path) for path in history.changed_paths(repo, None, commit))
