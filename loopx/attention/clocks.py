@@ -42,7 +42,7 @@ def _field_problem(todo: Todo, field: str, effect: str) -> Problem:
 
 def _spends(facts: Eligibility, limit: str) -> Iterator[Problem]:
     goal_id = facts.goal.goal_id
-    for time, spend_id, slots, tokens, usd, _ in ledger.since(facts.state, goal_id, limit):
+    for time, spend_id, slots, tokens, usd, *_ in ledger.since(facts.state, goal_id, limit):
         if slots or tokens or usd:
             path = layout.spend_path(goal_id, spend_id, time)
             command = f"loopx quota void-slot {spend_id}"

@@ -221,9 +221,11 @@ def summary(portfolio: Portfolio) -> Summary:
         "todos": portfolio.first(runnable, rows.todo_order),
         "risks": shown_risks,
         "spend": {
+            "cost_usd": round(portfolio.totals.get("cost_usd", 0.0), 6),
+            "estimated_usd": round(portfolio.totals.get("estimated_usd", 0.0), 6),
+            "reserved_usd": round(portfolio.totals.get("reserved_usd", 0.0), 6),
             "slots": portfolio.count("slots"),
             "tokens": portfolio.count("tokens"),
-            "cost_usd": round(portfolio.totals.get("cost_usd", 0.0), 6),
         },
         "omissions": [PRIVATE],
     }

@@ -13,7 +13,7 @@ from loopx.model.values import clip
 
 
 def progress_brief(context: Context, focus: Focus) -> tuple[Brief, str]:
-    """Return the brief of the context's goal, and the time at which its oldest entry leaves the range."""
+    """Return the brief of the context's goal, and the first time at which the clock alone changes it."""
     state = context.state
     goal_id = str(context.goal_id)
     span = times.span(focus.time_range)
@@ -52,16 +52,20 @@ def progress_brief(context: Context, focus: Focus) -> tuple[Brief, str]:
 
     brief = rows.empty()
     brief["progress"] = sorted(events, key=lambda row: row["at"], reverse=True)[:limit]
-    spends = ledger.since(state, goal_id, start)
+    spends = ledger.since(state, goal_id, start, context.time)
+    running = [held for held in state.reservations(goal_id) if held.live(context.time)]
     brief["counts"].update(
         runs=len(runs),
         done=len(done),
         advanced_goals=int(bool(runs or done)),
-        slots=sum(slots for _, _, slots, _, _, _ in spends),
-        tokens=sum(tokens for _, _, _, tokens, _, _ in spends),
-        cost_usd=sum(usd for _, _, _, _, usd, _ in spends),
+        slots=sum(spend.slots for spend in spends),
+        tokens=sum(spend.tokens for spend in spends),
+        cost_usd=sum(spend.cost_usd for spend in spends),
+        estimated_usd=sum(spend.cost_usd for spend in spends if spend.estimated),
+        reserved_usd=sum(held.usd for held in running),
     )
     entry_times += [spent_at for spent_at, *_ in spends[:1]]
-    if not entry_times:
-        return brief, NEVER
-    return brief, later(min(entry_times), span)
+    changes = [held.expires_at for held in running]
+    if entry_times:
+        changes.append(later(min(entry_times), span))
+    return brief, min(changes, default=NEVER)

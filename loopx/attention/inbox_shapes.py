@@ -48,9 +48,11 @@ class Omission(TypedDict):
 
 
 class Spend(TypedDict):
+    cost_usd: float
+    estimated_usd: float  # the part of `cost_usd` that no host reported
+    reserved_usd: float
     slots: int
     tokens: int
-    cost_usd: float
 
 
 class Common(TypedDict):

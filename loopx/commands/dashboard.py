@@ -178,11 +178,11 @@ def trends(context: Context, request: Nothing) -> Trends:
 def _spend_chart(context: Context, goal: Goal) -> list[Spent]:
     window = times.span(goal.quota_window)
     earliest = context.now - window * CHART_WINDOWS
-    entries = ledger.since(context.state, goal.goal_id, times.stamp(earliest - window))
+    entries = ledger.since(context.state, goal.goal_id, times.stamp(earliest - window), context.time)
     spent_at = [time for time, *_ in entries]
     # With running totals, the spend in any window is one subtraction.
-    slots_so_far = [0, *accumulate(slots for _, _, slots, _, _, _ in entries)]
-    usd_so_far = [0.0, *accumulate(usd for _, _, _, _, usd, _ in entries)]
+    slots_so_far = [0, *accumulate(entry.slots for entry in entries)]
+    usd_so_far = [0.0, *accumulate(entry.cost_usd for entry in entries)]
     first_activity = min([goal.created_at or context.time, *spent_at[:1]])
     points = []
     for moment in _chart_moments(max(first_activity, times.stamp(earliest)), context.now):

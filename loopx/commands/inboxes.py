@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from loopx.attention import inbox, inbox_shapes, portfolio
 from loopx.errors import LoopxError, Refused
+from loopx.kernel.ledger import describe_money
 from loopx.kernel.operation import Listing, option, request, runs
 from loopx.model import times
 from loopx.model.values import Duration, Names
@@ -313,7 +314,8 @@ def render_summary(result: Result) -> Iterator[str]:
     states = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in totals["lane_states"].items())
     if states:
         yield from ("", paint(f"Lanes: {states}", "bold"), *table(_lanes(result["lanes"]), "  "))
-    spent = f"{count(spend['slots'], 'slot')}, {count(spend['tokens'], 'token')}, ${spend['cost_usd']:,.2f}"
+    money = describe_money(spend["cost_usd"], spend["estimated_usd"], spend["reserved_usd"])
+    spent = f"{money}, {count(spend['slots'], 'slot')}, {count(spend['tokens'], 'token')}"
     yield from ("", f"{paint('Spent', 'bold')} in {result['request']['time_range']}: {spent}")
     yield from _gaps(result, risky)
 

@@ -86,6 +86,7 @@ class SpendSummary(TypedDict):
     slots: int
     tokens: int
     cost_usd: float
+    estimated: bool
     voids: str | None
 
 
@@ -100,12 +101,15 @@ class SpendSlot:
     slots: Count = option("How many slots.", default=1)
     tokens: Count = option("Model tokens used.", default=0)
     cost_usd: Amount = option("Money used, in US dollars.", default=0.0)
+    estimated: bool = option("The cost is an estimate, and no host reported it.", default=False)
 
 
 @writes("quota spend-slot", one_winner=True)
 def spend_slot(draft: Draft, request: SpendSlot) -> Spent:
     """Record a turn's cost. Slots past the allowance are refused; money is always recorded."""
-    spend = spending.spend(draft, request.slots, request.tokens, request.cost_usd, request.todo_id)
+    spend = spending.spend(
+        draft, request.slots, request.tokens, request.cost_usd, request.todo_id, request.estimated
+    )
     return _spent(draft, spend)
 
 
@@ -128,6 +132,7 @@ def _spent(draft: Draft, spend: Spend) -> Spent:
         slots=spend.slots,
         tokens=spend.tokens,
         cost_usd=spend.cost_usd,
+        estimated=spend.estimated,
         voids=spend.voids,
     )
     return {"spend": summary, "quota": ledger.usage(draft.state, draft.goal(spend.goal_id), draft.now)}

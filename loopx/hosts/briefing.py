@@ -8,6 +8,7 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from loopx.errors import LoopxError
+from loopx.kernel import ledger
 from loopx.kernel.context import Context
 from loopx.kernel.decision import Decision
 from loopx.kernel.decision import decision as decide
@@ -131,7 +132,7 @@ def _lines(decision: Decision, facts: dict[str, str], limit: int) -> Iterator[st
     answer = "no"
     if decision["should_run"]:
         answer = "yes"
-    spent = f"{quota['spent_slots']} of {quota['allowed_slots']} slots spent"
+    spent = f"{ledger.describe(quota)} spent"
     yield f"Should run: {answer} ({decision['state']}, {spent}): {quoted(clip(decision['reason'], limit))}"
     yield f"Next: {contract['agent_channel']['primary_action']}"
     if limit > TEXT_LIMITS[-2]:  # when room is shortest, the advice goes too

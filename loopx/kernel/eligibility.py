@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from loopx.errors import ConflictError, LoopxError, Refused
-from loopx.kernel import ledger
+from loopx.kernel import costs, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.family import Family, goal_outline, last_landed
 from loopx.model import layout, scopes, times
@@ -60,7 +60,8 @@ class Eligibility:
         self.context = context
         self.state = context.state
         self.goal = goal
-        self.capabilities = {*capabilities, *ASSUMED_CAPABILITIES}
+        stored_capabilities = goal.settings_of(context.actor.agent_id).get("capabilities", ())
+        self.capabilities = {*capabilities, *stored_capabilities, *ASSUMED_CAPABILITIES}
         self.folder_stats = self.state.folder_stats(goal.goal_id)
         self.gates = self.state.gates(goal.goal_id)
         self.leases = self.state.leases(goal.goal_id)
@@ -186,11 +187,25 @@ class Eligibility:
     @cached_property
     def quota_hold(self) -> Hold | None:
         usage = self.usage
-        if ledger.free_slots(usage) <= 0:
-            return Hold("throttled", f"all {usage['allowed_slots']} slots of this {usage['window']} are used")
-        free_usd = ledger.free_usd(usage)
-        if free_usd is not None and free_usd <= 0:
-            return Hold("throttled", f"the ${usage['allowed_usd']:,.2f} of this {usage['window']} is used")
+        shortfall = costs.shortfall(usage, 0)
+        if shortfall:
+            return Hold("throttled", shortfall)
+        if ledger.free_slots(usage) > 0:
+            return None
+        how = "used"
+        if usage["spent_slots"] < usage["allowed_slots"]:
+            how = "used or reserved"
+        return Hold("throttled", f"all {usage['allowed_slots']} slots of this {usage['window']} are {how}")
+
+    def money_hold(self, agent: str | None) -> Hold | None:
+        """The hold on starting a paid turn when some money is left, but less than turns have been costing."""
+        if self.goal.quota_usd is None or self.goal.settings_of(agent).get("turn_usd") == 0:
+            return None
+        cap = self.goal.settings_of(agent).get("turn_usd")
+        likely = costs.likely_turn_usd(self.state, self.goal, agent, only_over_cap=cap is not None)
+        shortfall = costs.shortfall(self.usage, max(cap or 0, likely))
+        if shortfall:
+            return Hold("throttled", shortfall)
         return None
 
     # Gates.

@@ -86,6 +86,14 @@ def merge_field(name: str, policy: Policy, base: Any, ours: Any, theirs: Any) ->
     if not isinstance(theirs, tuple):
         return theirs, Clash(name, ours, theirs)
 
+    if policy.merge == "item_fields":
+        key = str(policy.item_key)
+        our_items = _merge_items(key, base or (), preferred=ours, other=theirs)
+        their_items = _merge_items(key, base or (), preferred=theirs, other=ours)
+        if our_items != their_items:
+            return their_items, Clash(name, our_items, their_items)
+        return their_items, None
+
     items = merge_lists(base or (), ours, theirs)
     # A scope that includes nothing means every file, which neither side asked for.
     if policy.merge == "union_of_scopes" and included(ours) and included(theirs) and not included(items):
@@ -108,6 +116,26 @@ def merge_lists(base: tuple[Any, ...], ours: tuple[Any, ...], theirs: tuple[Any,
     added = in_ours - in_base - set(map(repr, theirs))
     kept = [item for item in theirs if repr(item) not in removed]
     return (*kept, *(item for item in ours if repr(item) in added))
+
+
+def _merge_items(
+    key: str, base: tuple[Values, ...], preferred: tuple[Values, ...], other: tuple[Values, ...]
+) -> tuple[Values, ...]:
+    """Merge lists of mappings, in order of their key. Where both changed a field, `preferred` wins."""
+    old, first, second = ({item[key]: item for item in items} for items in (base, preferred, other))
+    merged = []
+    for item_id in sorted({*first, *second}):
+        before, chosen, fallback = (items.get(item_id, {}) for items in (old, first, second))
+        fields = {}
+        for name in sorted({*chosen, *fallback} - {key}):
+            value = chosen.get(name)
+            if value == before.get(name):
+                value = fallback.get(name)
+            if value is not None:
+                fields[name] = value
+        if fields:
+            merged.append({key: item_id, **fields})
+    return tuple(merged)
 
 
 def _one_for_each_key(items: tuple[Any, ...], key: str, preferred: tuple[Any, ...]) -> tuple[Any, ...]:

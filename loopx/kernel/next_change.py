@@ -43,11 +43,13 @@ def _first(facts: Eligibility, *moments: str) -> str:
 
 
 def _lease_ends(facts: Eligibility) -> Iterator[str]:
-    """A lease's reservation ends when it expires, and its lock ends after the grace period."""
+    """When leases and reservations expire. A lease's lock ends after the grace period."""
     for lease in facts.leases.values():
         if not lease.released:
             yield lease.expires_at
             yield later(lease.expires_at, facts.context.grace)
+    for reservation in facts.state.reservations(facts.goal.goal_id):
+        yield reservation.expires_at
 
 
 def _oldest_spend_expiry(facts: Eligibility) -> Iterator[str]:

@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 
-from loopx.kernel import ownership
+from loopx.kernel import ledger, ownership
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.reservation import Reservation
+from loopx.model.run import Spend
 
 
 def reserve(
@@ -40,7 +41,7 @@ def release(draft: Draft, reservation: Reservation) -> bool:
 
 
 def release_dead(draft: Draft, goal: Goal) -> None:
-    """Clear up after turns that will never be written back.
+    """Clear up after turns that may never be written back. An expired reservation is charged.
 
     An agent takes one turn at a time in a clone, so its own reservation is that of a turn that crashed.
     """
@@ -48,12 +49,20 @@ def release_dead(draft: Draft, goal: Goal) -> None:
         ours = ownership.is_own_turn(draft, reservation)
         if reservation.live(draft.lease_time) and not ours:
             continue
+        if reservation.usd and not reservation.live(draft.time):
+            _charge(draft, reservation)
         had_lease = release(draft, reservation)
         if had_lease and not ours:
             todo = draft.state.todo(goal.goal_id, str(reservation.todo_id))
             if todo and todo.claimed_by == reservation.agent_id:
                 ownership.assign(draft, todo, None)
         draft.say(f"End {reservation.agent_id}'s unfinished turn", goal.goal_id)
+
+
+def _charge(draft: Draft, reservation: Reservation) -> None:
+    charge = ledger.charge_for(reservation)
+    if draft.state.get(charge.path, Spend) is None:  # a merge may bring back a reservation that was charged
+        draft.add(charge)
 
 
 def planner(context: Context, goal: Goal) -> str | None:

@@ -15,14 +15,17 @@ def record(draft: Draft, goal: Goal, **values: Any) -> Spend:
     """Append a spend to the ledger without checking the allowance."""
     spend_id = draft.new_id("spend")
     values.setdefault("created_at", draft.tick())
-    actor = draft.actor
-    return draft.add(
-        Spend(goal_id=goal.goal_id, spend_id=spend_id, actor=actor.name, agent_id=actor.agent_id, **values)
-    )
+    values.setdefault("agent_id", draft.actor.agent_id)
+    return draft.add(Spend(goal_id=goal.goal_id, spend_id=spend_id, actor=draft.actor.name, **values))
 
 
 def spend(
-    draft: Draft, slots: int, tokens: int = 0, cost_usd: float = 0.0, todo_id: str | None = None
+    draft: Draft,
+    slots: int,
+    tokens: int = 0,
+    cost_usd: float = 0.0,
+    todo_id: str | None = None,
+    estimated: bool = False,
 ) -> Spend:
     """Record a turn's cost. Slots beyond the allowance are refused.
 
@@ -37,7 +40,9 @@ def spend(
             raise draft.refusal
         slots = 0
     draft.say(_subject(slots, cost_usd), goal.goal_id)
-    return record(draft, goal, todo_id=todo_id, slots=slots, tokens=tokens, cost_usd=cost_usd)
+    return record(
+        draft, goal, todo_id=todo_id, slots=slots, tokens=tokens, cost_usd=cost_usd, estimated=estimated
+    )
 
 
 def _subject(slots: int, cost_usd: float) -> str:

@@ -54,6 +54,10 @@ def verdict(eligibility: Eligibility, agent: str | None) -> Verdict:
         return Verdict("focus_wait", "wait", f"{stall}; the plan needs a person's look")
     if eligibility.quota_hold:
         return _held_by(eligibility.quota_hold)
+    is_free = work.action in ("validate", "resume_deferred") or bool(work.todo and work.todo.probe)
+    money_hold = eligibility.money_hold(agent)
+    if money_hold and not is_free:
+        return _held_by(money_hold)
     return work
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from loopx.model import layout
+from loopx.model.agent import AgentSettings, needing_trust
 from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.values import (
@@ -74,6 +75,9 @@ class Goal(Record):
     status: GoalStatus = field(default="active", holds_work=True, topic="status", always_written=True)
     reason: Text | None = field(default=None, with_status=True, topic="status")
     agents: Names = field(default=(), topic="agents", always_written=True)
+    agent_settings: Annotated[tuple[AgentSettings, ...], MANY] = field(
+        default=(), merge="item_fields", item_key="agent_id", command=True
+    )
     guards: Lines = field(default=(), guard=True)
     write_scopes: Globs = field(default=(), merge="union_of_scopes", holds_work=True, guard=True)
     validators: Commands = field(default=(), topic="validators", command=True, guard=True)
@@ -119,7 +123,16 @@ class Goal(Record):
         commands += [validator["command"] for validator in self.kind_validators]
         commands += [validator["command"] for validator in self.path_validators]
         commands += [command for command in (self.setup, self.next_probe) if command]
+        for settings in self.agent_settings:
+            commands += needing_trust(settings).values()
         return tuple(commands)
+
+    def settings_of(self, agent: str | None) -> AgentSettings:
+        """What `agent configure` has stored for an agent, which may be nothing."""
+        for settings in self.agent_settings:
+            if settings["agent_id"] == agent:
+                return settings
+        return {"agent_id": agent or ""}
 
     @property
     def delegates(self) -> bool:

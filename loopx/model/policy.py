@@ -5,7 +5,7 @@ from typing import Any, Literal, Unpack
 
 from typing_extensions import TypedDict
 
-MergeRule = Literal["union_or_clash", "union_of_scopes", "greatest", "theirs", "false_wins"]
+MergeRule = Literal["union_or_clash", "union_of_scopes", "item_fields", "greatest", "theirs", "false_wins"]
 
 
 class Policy:
@@ -14,6 +14,7 @@ class Policy:
     # What happens when two clones changed the field to different values:
     #   union_or_clash   lists merge as sets, and any other value is a conflict for a person to resolve
     #   union_of_scopes  as sets, but a conflict if the result would allow every file
+    #   item_fields      the mappings of a list are matched by `item_key`, and merge one field at a time
     #   greatest         the greater value is kept, such as the later time
     #   theirs           the value that is already shared is kept
     #   false_wins       False is kept if either side has it

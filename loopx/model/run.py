@@ -64,7 +64,7 @@ class Turn(TypedDict):
     turn_id: Name
     host: Line
     cost_usd: Amount
-    cost_known: NotRequired[Switch]  # if false, `cost_usd` is the turn's spending cap
+    cost_known: NotRequired[Switch]  # if false, some of `cost_usd` is estimated
     tokens: NotRequired[Count]
     reason: NotRequired[Text]  # why the result is not the one that the host claimed
     strikes: NotRequired[Count]  # failed or stalled turns in a row on this todo, this one included
@@ -73,6 +73,10 @@ class Turn(TypedDict):
     gate_id: NotRequired[Name]  # the question that it raised
     sign_off: NotRequired[Switch]  # approving that gate stands in for a validator
     flagged: NotRequired[Lines]  # the tests and build files that it edited
+    escalated_to: NotRequired[Name]  # the agent that was given the todo after this failure
+    error_signature: NotRequired[Line]  # the same for failures that are alike, on the same host
+    host_error: NotRequired[Switch]  # the host or its provider failed, and no todo is to blame
+    pardoned: NotRequired[dict[Name, Count]]  # for todos that this host error had hit, the strikes that stand
 
 
 @record
@@ -118,6 +122,11 @@ class Spend(Record):
     slots: Count = field(default=0, always_written=True)
     tokens: Count = 0
     cost_usd: Amount = 0.0
+    estimated: Switch = False  # no host reported this cost
+    turn_id: Name | None = None  # with `clone`, the driver's turn that cost this
+    clone: Name | None = None
+    provisional: Switch = False  # an expired reservation; it counts until the turn's own spend is written
+    over_cap: Switch = False  # the host did not keep to the turn's cap
     voids: Name | None = None
     counts_from: Time | None = None  # replaces the time of a voided line that was dated ahead
     reason: Text | None = None

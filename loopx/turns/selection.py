@@ -6,13 +6,19 @@ from loopx.kernel import ownership, red_base
 from loopx.kernel.context import Context
 from loopx.kernel.decision import turns_on
 from loopx.kernel.draft import Draft
-from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.eligibility import Eligibility, Hold
 from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo, waits_for
 
 
-class TurnEligibility(Eligibility):
+class DriverEligibility(Eligibility):
+    def money_hold(self, agent: str | None) -> Hold | None:
+        """The driver knows the turn's cap, so `budget.py` decides this."""
+        return None
+
+
+class TurnEligibility(DriverEligibility):
     """The same rules, with an order that finishes a whole backlog sooner.
 
     Of the unclaimed todos with the best priority, it prefers those whose scope nobody is working in, and
@@ -44,7 +50,7 @@ class TurnEligibility(Eligibility):
         return [todo.write_scopes for todo in self.unordered if todo.claimed_by and todo.write_scopes]
 
 
-class RedBaseEligibility(Eligibility):
+class RedBaseEligibility(DriverEligibility):
     """On a red base, only a repair is worth paying for. A goal's only todo gets one turn unmarked."""
 
     def __init__(self, context: Context, goal: Goal, capabilities: Collection[str] = ()) -> None:

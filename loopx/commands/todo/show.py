@@ -6,7 +6,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from loopx.commands.todo_text import describe_lease, todo_row
-from loopx.kernel import ownership
+from loopx.kernel import costs, ownership
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import option, reads, request
@@ -46,6 +46,7 @@ class Detail(TypedDict):
     stale_claim: bool
     lease: LeaseSummary | None
     required_validators: list[str]
+    cost: costs.Cost
     truncated: bool
 
 
@@ -71,6 +72,7 @@ def show(context: Context, request: Show) -> Detail:
         "stale_claim": eligibility.stale_claim(todo),
         "lease": None,
         "required_validators": list(ownership.validators(goal, todo)),
+        "cost": costs.of_todo(context.state, goal.goal_id, todo.todo_id, context.now),
         "truncated": shown != values,
     }
     if hold:
@@ -128,6 +130,8 @@ def _table_fields(result: Result) -> dict[str, Any]:
             values[name] = ago(value)
         elif value:
             values[name] = value
+    if result["cost"]["spent_usd"] or result["cost"]["reserved_usd"]:
+        values["spent"] = costs.describe(result["cost"])
     values["validators"] = result["required_validators"]
     if result["lease"]:
         values["lease"] = describe_lease(result["lease"])
