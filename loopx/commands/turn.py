@@ -19,7 +19,7 @@ from loopx.session import Session
 from loopx.text import Result, block, count, paint, renders
 from loopx.turns import briefing, envelope, journal
 from loopx.turns.options import Once, Planning
-from loopx.turns.starting import Interrupted, interruptible, runnable_goal
+from loopx.turns.starting import interruptible, runnable_goal
 from loopx.work import feedback
 
 SHOWN_LOG_CHARACTERS = 8_000
@@ -175,8 +175,6 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
 
 def _raise_failure(result: dict[str, Any]) -> None:
     """Turn a result that should not exit 0 into an error that carries it."""
-    if result["excuse"] == "interrupted" and not result["replayed"]:
-        raise Interrupted("interrupted", result["reason"], "Its work is kept for the next turn.", **result)
     if result["result_kind"] in FAILURES:
         hint = f"See what the host printed: loopx turn log {result['turn_id']}"
         raise Refused(result["result_kind"], result["reason"], hint, **result)

@@ -14,7 +14,7 @@ from loopx.kernel.backoff import SchedulerHint, scheduler_hint
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.summaries import TodoSummary, todo_summary
-from loopx.kernel.verdict import RECENT_RUNS, Verdict
+from loopx.kernel.verdict import RECENT_RUNS, Verdict, answered_sign_off
 from loopx.kernel.verdict import verdict as verdict_for
 from loopx.model.run import Run, Turn
 from loopx.model.todo import Todo
@@ -248,6 +248,9 @@ def _interaction(facts: Eligibility, agent: str | None, verdict: Verdict) -> Int
             instruction = "An earlier turn's work is kept, and only a turn lands it."
             commands = ["turn run-once --host HOST"]
             spend_after_validation = False
+            sign_off = answered_sign_off(facts, verdict.selected)
+            if sign_off and sign_off.status == "approved":
+                commands = ["turn run-once"]
 
     options = f"--agent-id {agent or 'AGENT'}"
     if len(facts.state.goal_ids()) > 1:

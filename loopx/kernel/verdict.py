@@ -4,6 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from loopx.kernel.eligibility import Eligibility, Hold
+from loopx.model.gate import Gate
 from loopx.model.todo import Todo
 
 STALLS_BEFORE_WAITING = 3
@@ -111,6 +112,10 @@ def _with_nothing_runnable(eligibility: Eligibility, agent: str | None) -> Verdi
                 held_todos.append(_HeldTodo(todo, hold))
 
     for held in held_todos:
+        if held.hold.code == "submitted" and answered_sign_off(eligibility, held.todo):
+            return Verdict(
+                "eligible", "normal_run", f"the sign-off on {held.todo.todo_id} is answered", held.todo
+            )
         if held.hold.code == "deferred_ready" and not eligibility.gate_hold(held.todo, agent):
             return Verdict("eligible", "resume_deferred", held.reason, held.todo)
     for held in held_todos:
@@ -131,6 +136,19 @@ def _with_nothing_runnable(eligibility: Eligibility, agent: str | None) -> Verdi
         if gate.status == "open":
             return _held_by(Hold("gate", f"no work is left, and gate {gate.gate_id} is open", gate.gate_id))
     return Verdict("eligible", "replan_required", "no todo is open; plan the next ones")
+
+
+def answered_sign_off(eligibility: Eligibility, todo: Todo) -> Gate | None:
+    """The sign-off on the todo's held work in this clone, if it is answered and no turn has acted on that."""
+    submission = eligibility.submissions.get(todo.todo_id)
+    if submission is None or submission.status != "held" or submission.gate_id is None:
+        return None
+    if submission.clone != eligibility.context.actor.clone:
+        return None
+    gate = eligibility.state.gate(todo.goal_id, submission.gate_id)
+    if gate is None or gate.status == "open":
+        return None
+    return gate
 
 
 def _is_stalled(eligibility: Eligibility, agent: str, planning: bool) -> bool:

@@ -64,6 +64,7 @@ class Driver:
         self.lock = local.Lock(
             journal.lane_path(self.repo, code.goal_id, agent, "lock"), LOCK_PATIENCE_SECONDS
         )
+        self.was_interrupted = False  # in this process, as opposed to a turn that it finished after a crash
         self.on_start: Callable[[Journal], None] = lambda _: None
 
     def take_turn(self) -> dict[str, Any]:
@@ -269,6 +270,7 @@ class Driver:
         turn.save(self.repo, "started")
         self.session.progress(f"{self.agent} is working on: {turn.title}")
         turn.answer = self._ask(turn, workspace)
+        self.was_interrupted = turn.answer.excuse == "interrupted"
         turn.save(self.repo, "answered")
 
     def _give_back(self, turn: Journal) -> None:

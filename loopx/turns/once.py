@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 from loopx.errors import LoopxError, Refused
+from loopx.kernel import submissions
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.model.submission import Submission
@@ -12,6 +13,7 @@ from loopx.turns.driver import Driver
 from loopx.turns.options import Once, Planning
 from loopx.turns.plan import Plan, plan
 from loopx.turns.result import TurnResult
+from loopx.turns.starting import Interrupted
 from loopx.work import feedback, waiting
 from loopx.work.goal_code import GoalCode
 from loopx.work.queue import Queue
@@ -27,6 +29,9 @@ def unsettled(context: Context, code: GoalCode, agent: str) -> Submission | None
 
 def next_turn(draft: Draft, code: GoalCode, options: Planning) -> Plan:
     """What `take_turn` would do. Work that only has to land comes before a turn with a host."""
+    for rejected, obstacle in waiting.pending(draft, draft.goal(code.goal_id), code):
+        if obstacle and obstacle.status == "returned":
+            submissions.apply(draft, rejected, obstacle)
     chosen = plan(draft, code, options)
     submission = None
     if draft.actor.agent_id:
@@ -46,18 +51,33 @@ def _action(submission: Submission) -> str:
 
 def take_turn(session: Session, code: GoalCode, agent: str, options: Once) -> dict[str, Any]:
     queue = Queue(session, code)
-    key = session.call.idempotency_key
     if not journal.pending(code.repo, code.goal_id, agent):
         session.catch_up()
         code.fetch(session.context().goal(code.goal_id))
         queue.catch_up()
+        _clear_obstructed(session, queue, code)
         left = unsettled(session.context(), code, agent)
-        if left and key is None:
-            return _settle(session, queue, _as_result(session.context(), left))
-    taken = Driver(session, code, agent, options).take_turn()
+        if left and not session.replay():
+            settled = _settle(session, queue, _as_result(session.context(), left))
+            # A new key names a new turn. Landing signed-off work is one, and finishing a crashed turn is not.
+            if left.gate_id or session.call.idempotency_key is None:
+                return session.remember(settled)
+    driver = Driver(session, code, agent, options)
+    taken = driver.take_turn()
+    taken.pop("ok", None)
+    if driver.was_interrupted:
+        raise Interrupted("interrupted", taken["reason"], "Its work is kept for the next turn.", **taken)
     if taken["result_kind"] == result.SUBMITTED:
         return _settle(session, queue, taken)
     return taken
+
+
+def _clear_obstructed(session: Session, queue: Queue, code: GoalCode) -> None:
+    """Return, hold or drop the waiting work that cannot land, such as work that a person has rejected."""
+    context = session.context()
+    for submission, obstacle in waiting.pending(context, context.goal(code.goal_id), code):
+        if obstacle:
+            queue.settle(submission.todo_id)
 
 
 def _as_result(context: Context, submission: Submission) -> dict[str, Any]:

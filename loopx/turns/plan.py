@@ -10,7 +10,7 @@ from loopx.kernel import leases, ledger, lifecycle, ownership, parents, red_base
 from loopx.kernel.context import Context
 from loopx.kernel.decision import Decision, decision, turns_on
 from loopx.kernel.draft import Draft
-from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.eligibility import Eligibility, has_waiting_work
 from loopx.kernel.red_base import Red
 from loopx.kernel.turn_results import STRIKES
 from loopx.kernel.verdict import RECENT_RUNS, verdict
@@ -116,6 +116,8 @@ def _choose(draft: Draft, goal: Goal, options: Planning, rules: type[Eligibility
     if decided["selected_todo"] is None:
         return idle._replace(route="replan_required", action=action)
     todo = draft.todo(decided["selected_todo"]["todo_id"], goal.goal_id)
+    if has_waiting_work(draft, todo):  # its sign-off is answered, and the queue acts on that
+        return idle._replace(state="waiting")
     previous = next((run for run, _ in turns_on(draft, todo)), None)
     ready = idle._replace(route="ready_for_host", action=action, todo=todo, previous=previous)
     if action == "look" and todo.probe:

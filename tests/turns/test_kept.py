@@ -50,6 +50,18 @@ def test_once_the_kept_work_is_discarded_or_taken_the_todo_can_be_completed(goal
     assert goal.ok("work", "show")["unfinished"] == []
 
 
+def test_a_key_names_the_turn_that_lands_signed_off_work(goal, hosts):
+    approved(goal, hosts)
+    goal.add("Next")
+    first, again = (turn(goal, hosts(), "--idempotency-key", "k") for _ in range(2))
+    assert (first["result_kind"], first["replayed"], again["replayed"]) == (
+        "validated_completion",
+        False,
+        True,
+    )
+    assert (again["commit"], len(hosts.requests)) == (first["commit"], 1)
+
+
 def test_another_clone_cannot_strand_it_either(goal, hosts):
     other = two_clones(goal)
     todo = approved(goal, hosts)
@@ -93,6 +105,7 @@ def test_the_turn_after_a_rejected_sign_off_is_told_why(goal, hosts):
     todo = goal.add("Write x")
     goal.ok("gate", "reject", turn(goal, hosts(GOOD))["gate_id"], "--reason", "Too short.")
     goal.ok("todo", "reopen", todo)
+    assert (goal.should_run("a")["should_run"], route(goal)) == (True, "repair_required")
     turn(goal, hosts())
     assert hosts.requests[1]["resume"]["failure"] == "The user rejected this work. Too short."
 
