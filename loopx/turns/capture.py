@@ -6,7 +6,7 @@ from loopx.kernel.eligibility import Eligibility
 from loopx.session import Session
 from loopx.turns.journal import Journal
 from loopx.turns.workspace import Workspace, merge_to_resolve
-from loopx.work import branch, inspection
+from loopx.work import branch, inspection, messages
 from loopx.work.clone import Captured, WorkspaceError
 
 TURNED_AWAY = ("rate_limit", "login", "host_missing")
@@ -53,8 +53,7 @@ def _keep_work(session: Session, turn: Journal, captured: Captured) -> None:
     turn.flagged = [redact(path) for path in inspection.flagged(turn.paths, turn.validators)]
     turn.work = None
     if turn.paths or turn.merges:
-        trailers = "\n".join(f"{key}: {value}" for key, value in turn.trailers.items())
-        turn.work = commit_work(session, turn, tree, f"{' '.join(turn.title.split())}\n\n{trailers}\n")
+        turn.work = commit_work(session, turn, tree, messages.plain_message(turn.title, turn.trailers))
     keep(repo, turn)
 
 

@@ -13,6 +13,7 @@ from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.model.record import digest
 from loopx.turns.answers import Answer
+from loopx.work import messages
 
 KEPT_TURNS = 200
 Step = Literal["started", "answered", "captured", "judged"]
@@ -76,12 +77,7 @@ class Journal:
     @property
     def trailers(self) -> dict[str, str]:
         """For the commit of its work."""
-        return {
-            "Loopx-Goal": self.goal_id,
-            "Loopx-Todo": str(self.todo_id),
-            "Loopx-Agent": self.agent_id,
-            "Loopx-Turn": self.turn_id,
-        }
+        return messages.trailers(self.goal_id, str(self.todo_id), self.agent_id, self.turn_id)
 
     @property
     def in_place(self) -> bool:

@@ -132,3 +132,14 @@ def _append_trailers(text: str, lines: list[str]) -> str:
     if not (before and TRAILER_BLOCK.fullmatch(last)):
         text += "\n"
     return "\n".join([text, *lines]).strip()
+
+
+def trailers(goal_id: str, todo_id: str, agent_id: str, turn_id: str) -> dict[str, str]:
+    """The trailers on the commit of a turn's work."""
+    return {"Loopx-Goal": goal_id, "Loopx-Todo": todo_id, "Loopx-Agent": agent_id, "Loopx-Turn": turn_id}
+
+
+def plain_message(title: str, trailer_values: Mapping[str, str]) -> str:
+    """A todo's title and the trailers, with no regard to the project's convention."""
+    lines = "\n".join(f"{key}: {value}" for key, value in trailer_values.items())
+    return f"{' '.join(title.split())}\n\n{lines}\n"

@@ -17,7 +17,7 @@ from loopx.kernel.red_base import Red
 from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.session import Session
-from loopx.work import capacity, feedback, following, inspection, queue_status, strategy, waiting
+from loopx.work import capacity, feedback, following, inspection, messages, queue_status, strategy, waiting
 from loopx.work.checks import Checks
 from loopx.work.evidence import Candidate, Change, Check, Evidence
 from loopx.work.following import Incoming
@@ -204,7 +204,11 @@ class Queue:
         known = self.entries.get(change.key)
         if known:
             return _Entry(change, known.patch, submission)
-        return _Entry(change, patch_of(self.repo, submission.commit), submission)
+        patch = patch_of(self.repo, submission.commit)
+        if submission.commit is None:  # a validator, such as a formatter, may still change files
+            trailers = messages.trailers(todo.goal_id, todo.todo_id, submission.agent_id, change.key)
+            patch = patch._replace(message=messages.plain_message(todo.title, trailers))
+        return _Entry(change, patch, submission)
 
     def _able_to_land(self) -> list[_Entry]:
         """While the remote's copy has commits that ours lacks, only what merges them can be pushed."""
