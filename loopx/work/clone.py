@@ -88,7 +88,7 @@ class Clone:
                 message = "The agent's clone was removed during the turn."
                 raise WorkspaceError("workspace_removed", message, "The next turn gets a new one.")
             base = self._base(own, given)
-            left_out = self._setup().record.paths + _set_up_in_linked_worktree(own)
+            left_out = self._setup().unlanded() + _set_up_in_linked_worktree(own)
             with self._files.scratch() as files:
                 if base != given or not os.path.exists(files.index):
                     files.git("read-tree", "--reset", base)

@@ -128,6 +128,8 @@ class SetupRecord:
     made: list[str] = field(default_factory=list)  # by the command
     folders: list[str] = field(default_factory=list)  # those that it made and left empty
     stamps: dict[str, str] = field(default_factory=dict)  # of the made files that git does not ignore
+    hashes: dict[str, str] = field(default_factory=dict)  # of the same files
+    tracked: list[str] = field(default_factory=list)  # files of the command's that the commit had too
     included: dict[str, list[str]] = field(default_factory=dict)  # the stamps of each original and its copy
     before: list[str] | None = None  # while the command runs, the untracked paths that were there already
 
@@ -141,7 +143,7 @@ class SetupRecord:
 
     @property
     def paths(self) -> list[str]:
-        """The files and folders that are neither cleaned away nor landed."""
+        """The files and folders that are not cleaned away."""
         return [*self.made, *self.included]
 
 
@@ -196,6 +198,19 @@ class Setup:
             self.record.included = current
             self._save()
 
+    def unlanded(self) -> list[str]:
+        """The paths that are nobody's work. A made file that a host has edited is work, unless it is ignored."""
+        edited = set()
+        for path, made_hash in self.record.hashes.items():
+            full = self._full(path)
+            if (
+                self._is_inside(path)
+                and _stamp(full) != self.record.stamps[path]
+                and _hash(full) != made_hash
+            ):
+                edited.add(path)
+        return [path for path in self.record.paths if path not in edited]
+
     def is_current(self, wanted: str) -> bool:
         """Whether set-up has run for this fingerprint, and what it made is still there."""
         record = self.record
@@ -203,7 +218,7 @@ class Setup:
             return False
         if any(_stamp(self._full(path)) != stamp for path, stamp in record.stamps.items()):
             return False
-        return all(os.path.lexists(self._full(path)) for path in record.made)
+        return all(os.path.lexists(self._full(path)) for path in (*record.made, *record.tracked))
 
     def undo(self) -> None:
         """Remove what the command made, so that no package of an earlier manifest stays installed."""
@@ -211,7 +226,9 @@ class Setup:
         if self.record.before is not None:  # it failed, or was killed
             made = self._new_paths(self.record.before)
         self._remove(made)
-        self.record = SetupRecord(included=self.record.included)
+        # A commit that lacks one of these needs the command to make it again.
+        tracked = sorted(self.files.tracked([*made, *self.record.tracked]))
+        self.record = SetupRecord(included=self.record.included, tracked=tracked)
         self._save()
 
     def run(self, command: str, wanted: str, env: Mapping[str, str], stop: threading.Event | None) -> None:
@@ -223,8 +240,12 @@ class Setup:
         _run_with_retries(command, self.files.folder, {**env, "LOOPX_CHECKOUT": self.files.repo.root}, stop)
         record.made = self._new_paths(before)
         record.folders = self._empty_folders()
-        visible = set(self.files.status().untracked)
+        status = self.files.status()
+        visible = set(status.untracked)
+        rewritten = [path for path in status.changed if os.path.lexists(self._full(path))]
+        record.tracked = sorted({*record.tracked, *rewritten})
         record.stamps = {path: _stamp(self._full(path)) for path in record.made if path in visible}
+        record.hashes = {path: _hash(self._full(path)) for path in record.stamps}
         for path, stamps in record.included.items():
             stamps[1] = _stamp(self._full(path))  # the command may have added to the copy
         record.fingerprint, record.before = wanted, None
@@ -291,6 +312,16 @@ def is_package_folder(path: str) -> bool:
     if PACKAGE_FOLDER.fullmatch(os.path.basename(path)):
         return True
     return any(os.path.exists(os.path.join(path, mark)) for mark in PACKAGE_FOLDER_MARKS)
+
+
+def _hash(path: str) -> str:
+    """Of a file's content or a link's target. Empty for anything else."""
+    if os.path.islink(path):
+        return digest(os.readlink(path))
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return ""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _stamp(path: str) -> str:

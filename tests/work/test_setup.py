@@ -33,17 +33,17 @@ def test_included_files_follow_the_users_and_never_land(repo):
     assert not has(clone, ".env")
 
 
-def test_what_set_up_makes_stays_and_never_lands(repo):
+def test_what_set_up_makes_stays_and_lands_only_if_it_is_edited(repo):
     commit(repo, "echo secret >.gitignore")
     command = """mkdir -p node_modules/p gen logs; touch node_modules/p/i.js secret
-        echo "$LOOPX_CHECKOUT" >gen/root; echo x >>README.md"""
+        echo "$LOOPX_CHECKOUT" >gen/root; echo 1 >gen/same; echo x >>README.md"""
     clone = opened(repo, setup=command)
     assert sh(clone.folder, "git status --porcelain") == ""
     sh(
         clone.folder,
-        "touch node_modules/more gen/mine logs/mine; echo x >gen/root; git add -f .; : >.gitignore",
+        "touch node_modules/more gen/mine logs/mine; echo x >gen/root; echo 1 >gen/same; git add -f .; : >.gitignore",
     )
-    assert captured(repo, clone) == {"A gen/mine", "A logs/mine", "M .gitignore"}
+    assert captured(repo, clone) == {"A gen/mine", "A gen/root", "A logs/mine", "M .gitignore"}
     clone.open(head(repo))
     assert read(clone, "gen/root") == str(repo.path)
     assert [has(clone, path) for path in ("logs", "logs/mine", "gen/mine")] == [True, False, False]
