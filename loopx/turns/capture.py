@@ -3,10 +3,11 @@
 from loopx.git import Repo, commits, history, refs
 from loopx.git.checkouts import restore_paths
 from loopx.kernel.eligibility import Eligibility
+from loopx.model import times
 from loopx.session import Session
 from loopx.turns.journal import Journal
 from loopx.turns.workspace import Workspace, merge_to_resolve
-from loopx.work import branch, inspection, messages
+from loopx.work import branch, ignored, inspection, messages
 from loopx.work.clone import Captured, WorkspaceError
 
 TURNED_AWAY = ("rate_limit", "login", "host_missing")
@@ -21,6 +22,7 @@ def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
         turn.changed = captured.tree != turn.opened
         if turn.action == "deliver":
             _keep_work(session, turn, captured)
+            _note_ignored_files(session, turn, workspace)
         elif turn.changed and turn.action != "plan":
             turn.offence = "A look must change no file, and this one changed the tree."
     if turn.answer.excuse in TURNED_AWAY and not turn.changed and turn.answer.cost_usd is None:
@@ -55,6 +57,15 @@ def _keep_work(session: Session, turn: Journal, captured: Captured) -> None:
     if turn.paths or turn.merges:
         turn.work = commit_work(session, turn, tree, messages.plain_message(turn.title, turn.trailers))
     keep(repo, turn)
+
+
+def _note_ignored_files(session: Session, turn: Journal, workspace: Workspace) -> None:
+    since = times.moment(turn.started_at).timestamp()
+    if turn.resumed and not turn.in_place:  # the kept work may need what an earlier turn wrote
+        since = 0.0
+    paths = workspace.ignored_files(since)
+    if paths:
+        turn.ignored = session.redactor.redact(ignored.describe(paths))
 
 
 def commit_work(session: Session, turn: Journal, tree: str, message: str) -> str:

@@ -385,6 +385,7 @@ def _withhold(turn: Journal) -> None:
     )
     if turn.reason:
         turn.reason = WITHHELD
+    turn.ignored = None
     turn.flagged = []
     turn.paths = []
     turn.receipts = None

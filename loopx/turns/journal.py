@@ -62,6 +62,7 @@ class Journal:
     paths: list[str] = field(default_factory=list)  # the files that differ
     changed: bool = False  # in this turn
     offence: str | None = None  # the rule that the host broke, such as the write scope
+    ignored: str | None = None  # a sentence that names the files it wrote which git ignores
     flagged: list[str] = field(default_factory=list)
     receipts: Any = None  # of its children
     context: Any = None  # the agent context after them

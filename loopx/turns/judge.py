@@ -29,6 +29,8 @@ def judge(session: Session, turn: Journal, code: GoalCode) -> None:
         _judge_checkout(session, turn)
     elif turn.action == "deliver" and answer.kind in ("validated_progress", "validated_completion"):
         _judge_work(session, turn, code)
+        if turn.ignored:
+            turn.reason = f"{turn.reason or ''} {turn.ignored}".strip()
 
 
 def _fail(turn: Journal, reason: str, detail: str | None = None) -> None:

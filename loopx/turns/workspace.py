@@ -37,6 +37,10 @@ class Workspace(Protocol):
 
     def capture(self, turn: Journal) -> Captured: ...
 
+    def ignored_files(self, since: float) -> list[str]:
+        """The files that git ignores, and that a host may have written since then."""
+        ...
+
     def close(self) -> None:
         """The turn is written back."""
         ...
@@ -77,6 +81,9 @@ class OwnClone:
 
     def capture(self, turn: Journal) -> Captured:
         return self.clone.capture(turn.tip)
+
+    def ignored_files(self, since: float) -> list[str]:
+        return self.clone.ignored_files(since)
 
     def close(self) -> None:
         pass
@@ -125,6 +132,9 @@ class InPlace:
         return Captured(
             turn.base, tree, self.checkout.problems(history.changed_paths(self.repo, turn.base, tree))
         )
+
+    def ignored_files(self, since: float) -> list[str]:
+        return self.checkout.ignored_files(since)
 
     def close(self) -> None:
         refs.force(self.repo, self._before_ref, None)

@@ -195,6 +195,8 @@ class _WriteBack:
         facts = self._facts()
         if turn.strikes:
             facts["strikes"] = turn.strikes
+        if turn.ignored:
+            facts["reason"] = turn.ignored
         earlier_cost = sum(earlier["cost_usd"] for _, earlier in turns_on(draft, todo))
         submission = Submission(
             goal_id=turn.goal_id,

@@ -17,7 +17,7 @@ from loopx.git.agent_clone import PROJECT_FILE
 from loopx.git.borrowing import delete
 from loopx.git.checkouts import Checkout, flush_lfs_content, is_bytecode, is_within, repository_at
 from loopx.model.record import digest
-from loopx.work import environment, submodules
+from loopx.work import environment, ignored, submodules
 from loopx.work.problems import package_problems, submodule_problems
 from loopx.work.setup import SETUP_SECONDS, Setup, SetupError, SetupRecord, fingerprint
 
@@ -103,6 +103,11 @@ class Clone:
                     problems |= submodule_problems(declared, history.changed_paths(self.repo, base, tree))
             flush_lfs_content(self.repo, base, tree)
             return Captured(base, tree, problems)
+
+    def ignored_files(self, since: float) -> list[str]:
+        """Those that a host may have written since then."""
+        with self._lock():
+            return ignored.written_files(self._files, self._setup().record.paths, since)
 
     def rewritten(self) -> str | None:
         """The opened tree with its files as they are now, and no new ones. None if none changed."""

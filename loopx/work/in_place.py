@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from loopx.git import Repo
 from loopx.git.checkouts import own_checkout
+from loopx.work import ignored
 from loopx.work.problems import package_problems, submodule_problems
 
 
@@ -18,6 +19,10 @@ class UserCheckout:
         """The tree of every file that git does not ignore and can store."""
         with self._files.scratch() as files:
             return files.snapshot(files.status())
+
+    def ignored_files(self, since: float) -> list[str]:
+        """Those that a host may have written since then."""
+        return ignored.written_files(self._files, (), since)
 
     def problems(self, paths: Iterable[str]) -> dict[str, str]:
         """Why any of these changed paths cannot land."""

@@ -73,7 +73,9 @@ class Outcomes:
                 f"`loopx turn log {submission.turn['turn_id']}` has its output."
             )
         strike = not (overtaken or question)
-        self._send_back(submission, "validation_failed", check.reason, strike=strike, question=question)
+        # The turn's own note names the ignored files that the work may have needed.
+        reason = f"{check.reason} {submission.turn.get('reason', '')}".strip()
+        self._send_back(submission, "validation_failed", reason, strike=strike, question=question)
 
     def _cannot_start(self, goal: Goal, tip: str, check: Check) -> bool:
         """Whether the shell makes the same complaint without the work, so that no further turn would help."""
