@@ -78,7 +78,7 @@ class Journal:
     @property
     def trailers(self) -> dict[str, str]:
         """For the commit of its work."""
-        return messages.trailers(self.goal_id, str(self.todo_id), self.agent_id, self.turn_id)
+        return messages.turn_trailers(self.goal_id, str(self.todo_id), self.agent_id, self.turn_id)
 
     @property
     def in_place(self) -> bool:

@@ -134,12 +134,12 @@ def _append_trailers(text: str, lines: list[str]) -> str:
     return "\n".join([text, *lines]).strip()
 
 
-def trailers(goal_id: str, todo_id: str, agent_id: str, turn_id: str) -> dict[str, str]:
+def turn_trailers(goal_id: str, todo_id: str, agent_id: str, turn_id: str) -> dict[str, str]:
     """The trailers on the commit of a turn's work."""
     return {"Loopx-Goal": goal_id, "Loopx-Todo": todo_id, "Loopx-Agent": agent_id, "Loopx-Turn": turn_id}
 
 
-def plain_message(title: str, trailer_values: Mapping[str, str]) -> str:
+def plain_message(title: str, trailers: Mapping[str, str]) -> str:
     """A todo's title and the trailers, with no regard to the project's convention."""
-    lines = "\n".join(f"{key}: {value}" for key, value in trailer_values.items())
+    lines = "\n".join(f"{key}: {value}" for key, value in trailers.items())
     return f"{' '.join(title.split())}\n\n{lines}\n"

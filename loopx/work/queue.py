@@ -206,7 +206,7 @@ class Queue:
             return _Entry(change, known.patch, submission)
         patch = patch_of(self.repo, submission.commit)
         if submission.commit is None:  # a validator, such as a formatter, may still change files
-            trailers = messages.trailers(todo.goal_id, todo.todo_id, submission.agent_id, change.key)
+            trailers = messages.turn_trailers(todo.goal_id, todo.todo_id, submission.agent_id, change.key)
             patch = patch._replace(message=messages.plain_message(todo.title, trailers))
         return _Entry(change, patch, submission)
 

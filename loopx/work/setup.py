@@ -199,7 +199,7 @@ class Setup:
             self._save()
 
     def unlanded(self) -> list[str]:
-        """The paths that are nobody's work. A made file that a host has edited is work, unless it is ignored."""
+        """The paths that are nobody's work. A made file is work once it is edited, unless git ignores it."""
         edited = set()
         for path, made_hash in self.record.hashes.items():
             full = self._full(path)
