@@ -50,7 +50,8 @@ def test_a_kill_at_any_step_then_a_repeat_writes_back_and_spends_once(goal, todo
     command, flags = hosts(GOOD, cost_usd=0.25), (*flags, "--turn-usd", "1")
     kill_at(goal, point, command, *flags)
     assert turn(goal, command, *flags)["result_kind"] == "validated_completion"
-    assert (len(records(goal, "runs")), len(records(goal, "spend")), landed(goal)) == (1, 1, ["Write x"])
+    assert (len(records(goal, "runs")), landed(goal)) == (1, ["Write x"])
+    assert len(records(goal, "spend")) == 2  # the money when it submits, and the slot when it lands
     assert goal.show(todo)["commit"] == goal.git("rev-parse", "loopx-work/g")
     assert len(hosts.requests) == (2 if point == "before answered" else 1)
     lost = point in ("after started", "before answered")  # an attempt whose cost nobody knows
@@ -113,7 +114,7 @@ def test_two_drivers_racing_for_the_last_slot_start_one_host(goal, hosts):
 
 
 def test_an_agent_takes_one_turn_at_a_time_and_one_agent_plans(goal, hosts, monkeypatch):
-    monkeypatch.setattr("loopx.turns.driver.LANE_PATIENCE", 0)
+    monkeypatch.setattr("loopx.turns.driver.LOCK_PATIENCE_SECONDS", 0)
     planner = start(goal, hosts(hosts.hang(), todos=["One"]))
     hosts.hanging()
     assert turn(goal, hosts(), code=3)["error"]["code"] == "agent_busy"
@@ -126,9 +127,10 @@ def test_a_peer_takes_over_once_a_dead_turns_lease_has_run_out(goal, todo, hosts
     kill_at(goal, "after answered", hosts(GOOD, cost_usd=0.1))
     assert route(goal, "b") == "wait"
     with goal.by_hand() as files:
-        lease = files / f"goals/g/leases/{todo}.yaml"
-        kept = [line for line in lease.read_text().splitlines() if not line.startswith("expires_at")]
-        lease.write_text("\n".join([*kept, "expires_at: 2020-01-01T00:00:00Z", ""]))
+        [reservation] = records(goal, "reservations")
+        for file in (files / f"goals/g/leases/{todo}.yaml", files / reservation):
+            kept = [line for line in file.read_text().splitlines() if not line.startswith("expires_at")]
+            file.write_text("\n".join([*kept, "expires_at: 2020-01-01T00:00:00Z", ""]))
     assert turn(goal, hosts(GOOD, cost_usd=0.1), agent="b")["commit"]
     assert turn(goal, hosts(), code=1)["result_kind"] == "writeback_failed"
     assert (landed(goal), quota(goal)["spent_slots"], quota(goal)["spent_usd"]) == (["Write x"], 1, 0.2)

@@ -125,15 +125,27 @@ def test_in_place_on_the_users_uncommitted_change_asks_at_once_and_the_cure_work
     goal.ok("work", "update")
     goal.ok("gate", "approve", gate["gate_id"])
     assert goal.ok(*run)["completed_count"] == 1
-    assert goal.git("show", f"{WORK}:{name}").endswith("mine\nagent")
+    assert goal.git("show", f"main:{name}").endswith("mine\nagent")
+    assert goal.ok("work", "show")["unfinished"] == landed(goal) == []
 
 
-def test_a_write_back_that_keeps_failing_strikes_out(goal, todo, hosts):
+def test_work_whose_todo_gains_a_dependency_meanwhile_waits_and_lands_with_no_host(goal, todo, hosts):
     needed = goal.add("Needed", "--role", "user")
     change = f"todo update {todo} --depends-on {needed} --as-operator"
+    assert needed in turn(goal, hosts(f"{GOOD}; {OPERATOR} {change}"))["reason"]
+    assert (turn(goal, hosts())["result_kind"], landed(goal)) == (None, [])
+    goal.ok("todo", "update", todo, "--unset", f"depends_on={needed}")
+    assert turn(goal, hosts())["result_kind"] == "validated_completion"
+    assert (landed(goal), len(hosts.requests)) == (["Write x"], 1)
+
+
+def test_a_write_back_that_keeps_failing_strikes_out(goal, todo, hosts, monkeypatch):
+    def refuse(*_):
+        raise Refused("refused", "It cannot be submitted.", "")
+
+    monkeypatch.setattr("loopx.kernel.submissions.submit", refuse)
     for _ in range(3):
-        result = turn(goal, hosts(f"{GOOD}; {OPERATOR} {change}"), code=1)
-        goal.ok("todo", "update", todo, "--unset", f"depends_on={needed}")
+        result = turn(goal, hosts(GOOD), code=1)
     assert (result["result_kind"], route(goal)) == ("writeback_failed", "user_action_required")
 
 
@@ -163,11 +175,22 @@ def test_a_killed_run_takes_its_hosts_with_it_and_keeps_their_work(goal, todo, h
 def test_after_a_squash_show_says_to_update_before_merging(goal, hosts):
     goal.ok("goal", "configure", "--validate", "true")
     goal.add("One"), goal.add("Two")
-    turn(goal, hosts(GOOD))
-    goal.git("merge", "-q", "--squash", WORK)
-    commit(goal, "mine.txt", "mine\n")
+    first = turn(goal, hosts(GOOD))["commit"]
     turn(goal, hosts(f"echo more >> x.txt; {OWN_FILE}"))
+    goal.git("merge", "-q", "--squash", first)
+    commit(goal, "mine.txt", "mine\n")
     assert "`loopx work update` first" in goal.run("work", "show").out
     goal.ok("work", "update")
     assert "first" not in goal.run("work", "show").out
     goal.git("merge", "-q", WORK)
+
+
+def test_the_turn_after_a_squash_takes_it_in_so_the_next_merge_is_clean(goal, hosts):
+    goal.ok("goal", "configure", "--validate", "true")
+    goal.add("One"), goal.add("Two")
+    turn(goal, hosts(GOOD))
+    goal.git("merge", "-q", "--squash", WORK)
+    commit(goal, "mine.txt", "mine\n")
+    turn(goal, hosts("echo more >> x.txt"))
+    goal.git("merge", "-q", WORK)
+    assert (goal.path / "x.txt").read_text() == "ok\nmore\n"

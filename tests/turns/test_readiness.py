@@ -29,7 +29,7 @@ def test_a_validators_script_has_to_be_committed_or_left_to_the_work(goal, hosts
     assert "check.sh" in warning
     (goal.path / "check.sh").write_text("true\n")
     assert "not committed" in goal.fails(*check(hosts))["message"]
-    assert goal.ok(*check(hosts, "--in-place", "--agent", "a"))["warnings"] == []
+    assert "not committed" in goal.fails(*check(hosts, "--in-place", "--agent", "a"))["message"]
     commit(goal, "check.sh", "true\n")
     assert goal.ok(*check(hosts))["warnings"] == []
     goal.add("y", "--validate", "./check.sh")
@@ -49,13 +49,13 @@ def test_a_branch_in_the_way_of_the_work_branch_is_named(goal, todo, hosts, name
 
 
 @pytest.mark.parametrize("whose", ["goal", "todo"])
-def test_a_validator_that_cannot_start_asks_after_one_turn(goal, hosts, whose):
+def test_a_validator_that_cannot_start_asks_after_at_most_one_turn(goal, hosts, whose):
     broken = ("--validate", "date +%N && pytets -q")
     if whose == "goal":
         goal.ok("goal", "configure", *broken)
     goal.add("First", *broken if whose == "todo" else ()), goal.add("Second", "--validate", "true")
     result = goal.ok("run", "--agent", "a", "--until-idle", "--host-command", hosts(OWN_FILE))
-    assert (result["turn_count"], result["completed_count"]) == ((1, 0) if whose == "goal" else (2, 1))
+    assert (result["turn_count"], result["completed_count"]) == {"goal": (0, 0), "todo": (2, 1)}[whose]
     [gate] = result["gates"]
     assert "pytets" in gate["question"]
 

@@ -22,14 +22,14 @@ def run(project, command, *flags):
 
 
 def test_a_run_checks_everything_before_it_spends(goal, todo, hosts):
-    def refusal(*flags, code=1):
-        return goal.fails("run", "--host-command", hosts(), *flags, code=code)["code"]
+    def refusal(*flags, code=1, command=None):
+        return goal.fails("run", "--host-command", command or hosts(), *flags, code=code)["code"]
 
     assert refusal(code=2) == "limit_required"
     assert refusal("--until-idle", "--agent", "c") == "agent_not_registered"
     assert refusal("--until-idle", "--in-place", code=2) == "invalid_usage"
     assert refusal("--until-idle", "--share-work") == "no_remote"
-    assert refusal("--until-idle", "--host-command", "no-such-agent --go") == "host_missing"
+    assert refusal("--until-idle", command="no-such-agent --go") == "host_missing"
     assert run(goal, hosts(), "--check")["ready"]
     goal.add("Sly", "--validate", "touch pwned", "--agent-id", "b")
     assert refusal("--check") == refusal("--max-turns", "1") == "untrusted_command"
@@ -175,7 +175,7 @@ def test_a_run_interrupted_in_validation_says_so_and_the_next_records_the_turn(g
     running = goal.spawn("run", "--agent", "a", *flags)
     hosts.hanging()
     running.terminate()
-    assert "a's turn is unfinished" in running.communicate(timeout=30)[1]
+    assert "Work is left in the landing queue" in running.communicate(timeout=30)[1]
     hosts.release()
     assert goal.ok("run", *flags)["completed_count"] == 1
     assert (len(hosts.requests), quota(goal)["spent_usd"]) == (1, 0.3)

@@ -28,7 +28,7 @@ def gates(project):
     return project.ok("gate", "list")["gates"]
 
 
-def test_a_turn_lands_its_work_and_writes_back_and_spends_in_one_commit(goal, todo, hosts):
+def test_a_turn_lands_its_work_and_completes_and_spends_its_slot_in_one_commit(goal, todo, hosts):
     (goal.path / "README.md").write_text("edited\n")
     before = goal.git("status", "--porcelain"), goal.git("rev-parse", "HEAD")
     result = turn(
@@ -38,7 +38,12 @@ def test_a_turn_lands_its_work_and_writes_back_and_spends_in_one_commit(goal, to
     assert goal.git("show", f"{WORK}:x.txt") == "ok\na g"
     assert goal.show(todo)["commit"] == result["commit"] == goal.git("rev-parse", WORK)
     written = goal.git("show", "--no-renames", "--diff-filter=A", "--name-only", "--format=", "loopx/state")
-    assert sorted(path.split("/")[2] for path in written.splitlines()) == ["archive", "runs", "spend"]
+    assert sorted(path.split("/")[2] for path in written.splitlines()) == [
+        "archive",
+        "archive",
+        "runs",
+        "spend",
+    ]
     used = quota(goal)
     assert (used["spent_slots"], used["spent_usd"], used["spent_tokens"], used["reserved_usd"]) == (
         1,
@@ -58,7 +63,8 @@ def test_a_key_names_one_turn_even_with_no_journal(goal, todo, hosts):
     assert (first["replayed"], again["replayed"], again["changed"]) == (False, True, False)
     assert again["commit"] == first["commit"]
     turn(goal, hosts(GOOD), "--idempotency-key", "k", agent="b", code=3)
-    assert len(hosts.requests) == len(records(goal, "spend")) == 1
+    assert len(hosts.requests) == quota(goal)["spent_slots"] == 1
+    assert quota(goal)["spent_usd"] == first["cost_usd"]
 
 
 def test_a_failed_turn_replays_as_the_same_failure(goal, todo, hosts):
@@ -278,19 +284,20 @@ def test_the_default_cap_shrinks_to_what_is_left_while_that_covers_a_turn(goal, 
     assert (results[2]["route"], results[2]["state"], quota(goal)["spent_usd"]) == ("wait", "throttled", 0.8)
 
 
-def test_set_up_runs_once_and_what_it_makes_is_not_work(goal, hosts):
+def test_set_up_runs_once_in_each_folder_and_what_it_makes_is_not_work(goal, hosts):
     goal.ok("goal", "configure", "--validate", "test -f deps/lib")
     goal.add("One"), goal.add("Two")
     assert turn(goal, hosts(), "--setup", "false", code=1)["error"]["code"] == "setup_failed"
-    setup = f"mkdir deps; touch deps/lib; echo ran >> {hosts.folder}/setup"
+    setup = f"mkdir deps; touch deps/lib; pwd >> {hosts.folder}/setup"
     for _ in range(2):
         turn(goal, hosts(f"{OWN_FILE}; mkdir __pycache__; touch __pycache__/a.pyc"), "--setup", setup)
-    assert (hosts.folder / "setup").read_text() == "ran\n"
+    folders = (hosts.folder / "setup").read_text().splitlines()
+    assert folders and len(folders) == len(set(folders))
     assert [path[:5] for path in goal.git("diff", "--name-only", "main", WORK).split()] == ["turn-", "turn-"]
 
 
 def test_in_place_lands_only_the_agents_changes_and_leaves_head_and_index(goal, todo, hosts):
-    goal.add("Write y", "--validate", "test -f y.txt && test -f mine.txt", "--depends-on", todo)
+    goal.add("Write y", "--validate", "test -f y.txt && test ! -e mine.txt", "--depends-on", todo)
     (goal.path / "mine.txt").write_text("mine\n")
     (goal.path / "README.md").write_text("staged\n")
     goal.git("add", "README.md")
@@ -312,7 +319,7 @@ def test_in_place_refuses_a_checkout_that_lacks_landed_work(goal, todo, hosts):
     assert turn(goal, hosts(OWN_FILE), "--in-place")["commit"]
 
 
-def test_a_deleted_worktree_is_made_again(goal, todo, hosts):
+def test_a_deleted_clone_is_made_again(goal, todo, hosts):
     result = turn(goal, hosts('rm -rf "$PWD"'), code=1)
     assert "removed" in result["reason"]
     assert turn(goal, hosts(GOOD))["result_kind"] == "validated_completion"

@@ -71,6 +71,7 @@ def test_work_inside_a_submodule_fails_the_turn_and_can_be_read(goal, hosts, mod
 
 def test_a_submodule_may_move_to_a_commit_that_its_remote_has(goal, hosts, module):
     commit(module, "later", "later\n")
+    goal.git("-C", "sub", "fetch", "-q")
     setup = f"{SUBMODULES} update --init; touch sub/built"
     turn(goal, hosts("git -C sub checkout -q origin/main; test -f sub/built || exit"), "--setup", setup)
     assert goal.git("rev-parse", f"{WORK}:sub") == module.git("rev-parse", "HEAD")
@@ -91,7 +92,11 @@ BUILD = "cmp -s .tsbuildinfo a.src || { mkdir -p lib; cp *.src lib; cp a.src .ts
 
 @pytest.mark.parametrize(
     ("validator", "flags"),
-    [(f"{BUILD}; test -f lib/b.src", ()), ("test -f lib/b.src", ("--setup", BUILD)), ("./app", ())],
+    [
+        (f"{BUILD}; test -f lib/b.src", ()),
+        ("test -f lib/b.src", ("--setup", BUILD)),
+        ("cp /bin/sh app && ./app", ()),
+    ],
 )
 def test_what_the_host_built_does_not_fail_its_work(goal, hosts, validator, flags):
     commit(goal, ".gitignore", "lib/\n*.tsbuildinfo\napp\n")
@@ -101,16 +106,25 @@ def test_what_the_host_built_does_not_fail_its_work(goal, hosts, validator, flag
     assert files(goal) == ["a.src", "b.src"]
 
 
-def test_what_tools_set_up_and_validators_make_stays_in_sight(goal, hosts):
-    commit(goal, ".gitignore", "node_modules/\nenv/\n.cache/\nbuild/\ndata/\nmemo\nnotes.txt\n")
-    made = "node_modules/m/i.js env/pyvenv.cfg env/lib/x.py .cache/c build/app"
-    goal.ok("goal", "configure", "--validate", f"ls {made} data/d && echo ran >> memo")
-    goal.add("One"), goal.add("Two", "--validate", "test $(wc -l < memo) = 2")
+def test_validators_see_what_set_up_made_and_none_of_the_hosts_ignored_files(goal, hosts):
+    commit(goal, ".gitignore", "node_modules/\nenv/\n.cache/\nbuild/\ndata/\nnotes.txt\n")
+    made = "node_modules/m/i.js env/pyvenv.cfg env/lib/x.py .cache/c build/app notes.txt"
+    goal.ok("goal", "configure", "--validate", f"ls data/d && for f in {made}; do test ! -e $f || exit; done")
+    goal.add("One"), goal.add("Two")
     setup = ("--setup", "mkdir data; touch data/d")
-    script = f"for f in {made} notes.txt; do mkdir -p $(dirname $f); touch $f; done; {OWN_FILE}"
+    script = f"for f in {made}; do mkdir -p $(dirname $f); touch $f; done; {OWN_FILE}"
     assert turn(goal, hosts(script), *setup)["reason"] == "Git ignores notes.txt, so that does not land."
-    assert turn(goal, hosts(f"test -f notes.txt || exit; {OWN_FILE}"), *setup)["reason"] is None
+    assert turn(goal, hosts(f"ls {made} || exit; {OWN_FILE}"), *setup)["reason"] is None
     assert landed(goal) == ["One", "Two"]
+
+
+def test_work_in_place_that_needs_an_ignored_file_fails_and_names_it(goal, hosts):
+    commit(goal, ".gitignore", "lib/\n")
+    (goal.path / "lib").mkdir()
+    (goal.path / "lib/mine.py").touch()
+    goal.add("App", "--validate", "test -f lib/u.py")
+    reason = turn(goal, hosts(f"{GOOD}; touch lib/u.py"), "--in-place", code=1)["reason"]
+    assert reason.endswith("Git ignores lib/u.py, so that does not land.")
 
 
 @pytest.mark.parametrize("flags", [(), ("--in-place",)])
@@ -128,9 +142,9 @@ def test_a_validators_rewrite_is_checked_like_the_hosts(goal, hosts, validator):
     assert (turn(goal, hosts(GOOD), code=1)["result_kind"], landed(goal)) == ("validation_failed", [])
 
 
-def test_a_secret_that_a_validator_writes_does_not_land(goal, hosts):
+def test_a_secret_that_a_validator_writes_does_not_land(goal, hosts, monkeypatch):
     (hosts.folder / "key").write_text(secret())
-    goal.add("x", "--validate", 'cat "$(git config test.key)" > x.txt')
-    goal.git("config", "test.key", str(hosts.folder / "key"))
+    goal.add("x", "--validate", 'cat "$KEY_FILE" > x.txt')
+    monkeypatch.setenv("KEY_FILE", str(hosts.folder / "key"))
     assert "credential" in turn(goal, hosts(GOOD), code=1)["reason"]
     assert secret() not in goal.git("log", "--all", "-p")

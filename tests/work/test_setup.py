@@ -39,10 +39,8 @@ def test_what_set_up_makes_stays_and_lands_only_if_it_is_edited(repo):
         echo "$LOOPX_CHECKOUT" >gen/root; echo 1 >gen/same; echo x >>README.md"""
     clone = opened(repo, setup=command)
     assert sh(clone.folder, "git status --porcelain") == ""
-    sh(
-        clone.folder,
-        "touch node_modules/more gen/mine logs/mine; echo x >gen/root; echo 1 >gen/same; git add -f .; : >.gitignore",
-    )
+    sh(clone.folder, "touch node_modules/more gen/mine logs/mine; echo x >gen/root; echo 1 >gen/same")
+    sh(clone.folder, "git add -f .; : >.gitignore")
     assert captured(repo, clone) == {"A gen/mine", "A gen/root", "A logs/mine", "M .gitignore"}
     clone.open(head(repo))
     assert read(clone, "gen/root") == str(repo.path)
