@@ -8,7 +8,7 @@ from loopx import local
 from loopx.git import Repo, read_text
 from loopx.model.record import digest
 
-MOST_AT_ONCE = 32
+MOST_AT_ONCE = 64
 # A run this many times slower than usual is short of something that its CPU time does not show, as
 # when the tests run in a container.
 SLOWDOWN_LIMIT = 2.5

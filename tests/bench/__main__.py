@@ -15,7 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from loopx.host_markers import HOST_MARKERS
-from tests.bench import fixtures, remote_claims, turn_cost
+from tests.bench import delivery, fixtures, remote_claims, turn_cost
 from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
 
@@ -282,8 +282,34 @@ def grow_history(sources):
     return project
 
 
+def backlogs():
+    delivery.against_peers()
+
+
+def shapes():
+    delivery.shapes(SCRATCH)
+
+
+def real_projects():
+    delivery.real_projects(SCRATCH)
+
+
 SECTIONS = {
-    each.__name__: each for each in (todos, fleet, doors, scanning, growth, projects, store, turns, sharing)
+    each.__name__: each
+    for each in (
+        backlogs,
+        shapes,
+        real_projects,
+        todos,
+        fleet,
+        doors,
+        scanning,
+        growth,
+        projects,
+        store,
+        turns,
+        sharing,
+    )
 }
 
 if __name__ == "__main__":
