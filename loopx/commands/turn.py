@@ -207,6 +207,8 @@ def render_turn(result: Result) -> Iterator[str]:
         yield from block(result["detail"])
     if result["commit"]:
         yield f"Landed {paint(result['commit'][:10], 'yellow')} on loopx-work/{result['goal_id']}."
+    for command in result["denied"]:
+        yield from block(f"Denied: {command}")
     if result["flagged"]:
         yield f"{paint('Review:', 'yellow')} it edited tests or build files: {', '.join(result['flagged'])}"
     if result["gate_id"]:

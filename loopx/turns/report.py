@@ -113,6 +113,8 @@ class Report:
         self._tokens += turn["tokens"]
         self._unknown_cost_count += not turn["cost_known"]
         self._told.clear()
+        for command in turn["denied"]:
+            self.emit("denied", f"was denied: {command}", turn["agent_id"])
         if turn["result_kind"] == result.SUBMITTED:
             self.emit("submitted", f"submits: {_title(turn)}", turn["agent_id"])
         else:

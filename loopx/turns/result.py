@@ -33,6 +33,7 @@ class TurnResult(TypedDict):
     cost_known: bool
     tokens: int
     excuse: str | None
+    denied: list[str]  # what the host or its sandbox refused to run
     child_receipts: Any
     agent_context: Any
 
@@ -58,6 +59,7 @@ def blank(goal_id: str, agent_id: str, route: str, action: str) -> TurnResult:
         "cost_known": True,
         "tokens": 0,
         "excuse": None,
+        "denied": [],
         "child_receipts": None,
         "agent_context": None,
     }

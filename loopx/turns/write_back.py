@@ -67,6 +67,7 @@ def _result(draft: Draft, turn: Journal) -> TurnResult:
     made = result.blank(turn.goal_id, turn.agent_id, turn.route, turn.action)
     made["turn_id"] = turn.turn_id
     made["excuse"] = turn.answer.excuse
+    made["denied"] = turn.answer.denied
     made["child_receipts"] = turn.receipts
     made["agent_context"] = turn.context
     made = result.with_todo(draft, made, turn.todo_id)

@@ -22,6 +22,12 @@ sandboxed_hosts = pytest.mark.parametrize("name", [CLAUDE, CODEX])
 
 DONE = Result({"result_kind": "validated_completion", "summary": "Did it."})
 OTHER_MODEL = {"claude": "claude-haiku-4-5", "codex": "gpt-5.5", "pi": "fake/other", "opencode": "fake/other"}
+LOOK = {"description": "Look", "prompt": "Look"}
+DELEGATE = {
+    "claude": Tool("Agent", {**LOOK, "subagent_type": "general-purpose"}),
+    "codex": Tool("multi_agent_v1.spawn_agent", {"message": "Look"}),
+    "opencode": Tool("task", {**LOOK, "subagent_type": "general"}),
+}
 RESET = 1_900_000_000
 
 
@@ -108,14 +114,7 @@ def test_a_lost_session_starts_afresh_with_the_chosen_model_at_the_users_price(b
 @pytest.mark.parametrize("name", [CLAUDE, CODEX, OPENCODE])
 def test_a_subagent_gets_the_childrens_model_and_is_counted_once(bench, name):
     child = OTHER_MODEL[name]
-    delegate = {
-        "claude": [
-            Tool("Agent", {"description": "Look", "prompt": "Look", "subagent_type": "general-purpose"})
-        ],
-        "codex": [Tool("multi_agent_v1.spawn_agent", {"message": "Look"}), Shell("sleep 1")],
-        "opencode": [Tool("task", {"description": "Look", "prompt": "Look", "subagent_type": "general"})],
-    }
-    parent = script(*delegate[name], DONE)
+    parent = script(DELEGATE[name], Shell("sleep 1"), DONE)  # Codex does not wait for its subagent
     bench.model.answer = lambda asked: "Seen." if child.endswith(asked.model) else parent(asked)
     answer = bench.ask(child_model=child)
     assert answer.kind == "validated_completion", answer
@@ -123,21 +122,24 @@ def test_a_subagent_gets_the_childrens_model_and_is_counted_once(bench, name):
     assert answer.tokens == 120 * len(bench.model.metered)
 
 
-@fake_model.needs_claude
-@pytest.mark.parametrize("name", ["claude"])
-def test_claude_cut_off_in_a_subagent_books_its_output_and_leaves_no_files(bench):
+@pytest.mark.parametrize("name", [CLAUDE, OPENCODE])
+def test_a_turn_cut_off_in_a_subagent_books_the_subagent_and_leaves_no_files(bench, name):
     stop = threading.Event()
     bench.model.usage = Usage(100, 10_000)
-    delegate = Tool("Agent", {"description": "Look", "prompt": "Look", "subagent_type": "general-purpose"})
+    steps = script(DELEGATE[name], Shell("true"), Shell("echo 1"), Shell("echo 2"), Shell("sleep 30"))
 
-    def on_event(event):
-        if event == Ran("sleep 30"):
+    def answer(asked):
+        step = steps(asked)
+        if step == Shell("sleep 30"):
             threading.Timer(1, stop.set).start()
+        return step
 
-    steps = (delegate, Shell("true"), Shell("true"), Shell("true"), Shell("sleep 30"))
-    answer = bench.ask(*steps, stop=stop, on_event=on_event)
-    assert answer.excuse == "interrupted"
-    assert answer.cost_usd >= bench.metered_usd
+    bench.model.answer = answer
+    # The long instruction makes the session larger than a pipe's buffer.
+    request = {**host_request(), "instruction": "Do it. " * 20_000}
+    ended = bench.ask(stop=stop, request=request, cap_usd=50)
+    assert ended.excuse == "interrupted"
+    assert ended.cost_usd >= bench.metered_usd
     assert bench.folder.git("ls-files", "--others") == ""
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.fake_model import ENVIRONMENTS, HOSTS, PRICES, Failure, FakeModel, Result, Shell, Usage, script
 from tests.turns.support import WORK, quota, response, wait_for
 
-pytestmark = pytest.mark.parametrize("name", HOSTS.values())
+every_host = pytest.mark.parametrize("name", HOSTS.values())
 
 DONE = Result({"result_kind": "validated_completion", "summary": "Wrote x."})
 TEST = """\
@@ -40,6 +40,7 @@ def metered_usd(model, name):
     return round(model.cost_usd(*PRICES[name]), 6)
 
 
+@every_host
 def test_a_turn_runs_a_test_edits_and_lands(goal, todo, name, model, start):
     goal.path.joinpath("test_x.py").write_text(TEST)
     goal.git("add", "test_x.py")
@@ -62,6 +63,7 @@ def test_a_turn_runs_a_test_edits_and_lands(goal, todo, name, model, start):
     assert (result["tokens"], quota(goal)["spent_usd"]) == (44_000, metered_usd(model, name))
 
 
+@every_host
 def test_a_turn_is_stopped_at_its_cap(goal, name, model, start):
     model.answer = script(Shell("sleep 0.3"))
     one_request = (10_000 * PRICES[name][0] + 1_000 * PRICES[name][1]) / 1e6
@@ -72,6 +74,7 @@ def test_a_turn_is_stopped_at_its_cap(goal, name, model, start):
     )
 
 
+@every_host
 def test_an_outage_blames_no_todo_and_books_only_what_was_used(goal, todo, name, model, start):
     model.answer = script(Shell("echo half > x.txt"), Failure(500, headers={"retry-after-ms": 1}))
     result = response(start())
@@ -80,6 +83,7 @@ def test_an_outage_blames_no_todo_and_books_only_what_was_used(goal, todo, name,
     assert goal.show(todo)["status"] == "open"
 
 
+@every_host
 def test_a_cancelled_turn_keeps_its_work_and_its_cost(goal, todo, name, model, start):
     model.answer = script(Shell("echo half > x.txt"), Shell("sleep 60"))
     driver = start()
@@ -89,3 +93,13 @@ def test_a_cancelled_turn_keeps_its_work_and_its_cost(goal, todo, name, model, s
     assert metered_usd(model, name) <= quota(goal)["spent_usd"] <= 2 * metered_usd(model, name)
     (kept,) = goal.git("for-each-ref", "--format=%(refname)", f"refs/loopx/**/{todo}").split()
     assert goal.git("diff", "--name-only", "main", kept) == "x.txt"
+
+
+@pytest.mark.parametrize("name", [HOSTS["claude"], HOSTS["codex"]])
+def test_a_denied_command_shows_in_the_run(goal, todo, name, model):
+    denied = "touch ../outside"
+    model.answer = script(Shell(denied), Shell("echo ok > x.txt"), DONE)
+    env = ENVIRONMENTS[name](model, os.environ["HOME"])
+    run = goal.spawn("run", "--agent", "a", "--host", name, "--until-idle", env=env)
+    assert f"was denied: {denied}" in "".join(run.communicate(timeout=90))
+    assert goal.show(todo)["status"] == "done"

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -70,6 +71,7 @@ class Host:
         self.running_a_tool = False  # `emit` sets it, and a subclass clears it when the tool ends
         self._heard_at = time.monotonic()
         self._reason: Reason | None = None
+        self._interrupted = False
         self._lock = threading.RLock()
 
     # What a subclass gives.
@@ -153,7 +155,7 @@ class Host:
                 Process(self.argv(), assignment.folder, self.variables(), talk=True, locks=locks) as process,
             ):
                 self.begin(process)
-                ending = self._follow(process, log)
+                ending = self._follow_in_a_thread(process, log)
         except (FileNotFoundError, PermissionError):
             return Answer(fault=FAULTS["host_missing"], excuse="host_missing", cost_usd=0.0)
         answer = self.with_cost(self._outcome(ending), ending)
@@ -163,6 +165,16 @@ class Host:
         """Whether it gave up before it opened the session that it was given, which may be gone."""
         gave_up = answer.kind == "host_failure" and not answer.excuse and self._reason is None
         return gave_up and self.session_id is None and not answer.tokens
+
+    def _follow_in_a_thread(self, process: Process, log: HostLog) -> Ending:
+        """Ctrl-C is raised in the main thread, where it could lose a line that reports a cost."""
+        with ThreadPoolExecutor(1) as pool:
+            following = pool.submit(self._follow, process, log)
+            while True:
+                try:
+                    return following.result()
+                except KeyboardInterrupt:
+                    self._interrupted = True
 
     def _follow(self, process: Process, log: HostLog) -> Ending:
         """Read the host's output until it is gone."""
@@ -187,9 +199,6 @@ class Host:
         seconds = self.assignment.timeout_seconds
         try:
             ended = process.wait(seconds, on_stdout, on_stderr)
-        except KeyboardInterrupt:
-            self._end(process, "interrupted")
-            ended = process.wait(seconds, on_stdout, on_stderr)
         finally:
             gone.set()
             watcher.join()
@@ -199,6 +208,8 @@ class Host:
         if errors.dropped:  # the scanner would not know half of a secret
             stderr = stderr.partition("\n")[2]
         reason = self._reason
+        if reason is None and self._interrupted:
+            reason = "interrupted"
         if reason is None and ended.how == "timed_out":
             reason = "timed_out"
         if self.stopped_itself_at_cap:
@@ -216,7 +227,7 @@ class Host:
     def _end_if_due(self, process: Process) -> None:
         assignment = self.assignment
         now = time.monotonic()
-        if assignment.stop.is_set():
+        if self._interrupted or assignment.stop.is_set():
             self._end(process, "interrupted")
         elif self.finished_at is not None and now - self.finished_at > self.linger_seconds:
             self._end(process, "lingered")

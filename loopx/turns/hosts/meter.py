@@ -32,6 +32,10 @@ class Meter:
         self.charges[key] = charge
         self.dearest_usd = max(self.dearest_usd, charge.cost_usd)
 
+    def add_unreported(self) -> None:
+        """Count a request that is known to have been made, as if it were like the dearest."""
+        self.charges[object()] = Charge(self.dearest_usd, 0, estimated=bool(self.dearest_usd))
+
     def replace_all(self, totals: list[Charge]) -> None:
         """Take a host's own totals in place of all that was counted."""
         self.charges = {object(): charge for charge in totals}

@@ -1,13 +1,15 @@
 """OpenCode."""
 
 import json
+import tempfile
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from loopx.model import times
+from loopx.turns.answers import Answer
 from loopx.turns.hosts.assignment import Assignment, HostChoice
-from loopx.turns.hosts.base import query
+from loopx.turns.hosts.base import Ending, query
 from loopx.turns.hosts.events import Denied, Said
 from loopx.turns.hosts.failures import Failure
 from loopx.turns.hosts.preset import UNKNOWN_SHAPE, Preset, activity, describe_call, without_sandbox
@@ -23,6 +25,7 @@ class OpenCode(Preset):
     def __init__(self, choice: HostChoice, assignment: Assignment) -> None:
         super().__init__(choice, assignment)
         self.began_ms = datetime.now(UTC).timestamp() * 1000
+        self.unfinished_steps = 0
 
     @classmethod
     def require(cls, choice: HostChoice, checkout: str) -> list[str]:
@@ -62,7 +65,7 @@ class OpenCode(Preset):
         elif event["type"] == "step_finish":
             self.running_a_tool = False
             step = event["part"]
-            self.count(self.choice.model or "", _tokens(step["tokens"]), step["cost"])
+            self.count(self.choice.model or "", _tokens(step["tokens"]), step["cost"], key=step["messageID"])
             if step["reason"] == "stop":
                 self.settled = True
                 if self.has_replied():
@@ -75,17 +78,41 @@ class OpenCode(Preset):
             self.emit(Denied(describe_call(tool, state["input"])))
             return
         self.emit(activity(tool, state["input"]))
-        if tool == "task":
-            self._count_subagent(state["metadata"]["sessionId"])
+        if tool == "task":  # a subagent's steps are not printed
+            self._count_session(state["metadata"]["sessionId"])
 
-    def _count_subagent(self, session_id: str) -> None:
-        """Its steps are not printed, so its session is exported."""
-        exported = query(["opencode", "export", session_id], self.assignment.folder, self.variables())
-        for message in json.loads(exported.output)["messages"]:
+    def with_cost(self, answer: Answer, ending: Ending) -> Answer:
+        # A step is printed only once its tool has ended, and that tool may have been a subagent.
+        if self.session_id and ending.reason and self.running_a_tool:
+            with suppress(*UNKNOWN_SHAPE):
+                self._count_session(self.session_id)
+            for _ in range(self.unfinished_steps):
+                self.meter.add_unreported()
+        return super().with_cost(answer, ending)
+
+    def _count_session(self, session_id: str) -> None:
+        """Count this turn's messages in a session, and in those of its subagents."""
+        for message in self._export(session_id)["messages"]:
             info = message["info"]
-            if info["role"] == "assistant" and info["time"]["created"] >= self.began_ms:
+            if info["role"] != "assistant" or info["time"]["created"] < self.began_ms:
+                continue
+            if info["id"] not in self.meter.charges:
                 model = f"{info['providerID']}/{info['modelID']}"
-                self.count(model, _tokens(info["tokens"]), info["cost"], key=info["id"])
+                tokens = _tokens(info["tokens"])
+                self.count(model, tokens, info["cost"], key=info["id"])
+                if not any(tokens):
+                    self.unfinished_steps += 1
+                for part in message["parts"]:
+                    if part.get("tool") == "task":
+                        with suppress(*UNKNOWN_SHAPE):
+                            self._count_session(part["state"]["metadata"]["sessionId"])
+
+    def _export(self, session_id: str) -> Any:
+        # Into a pipe it may write only the start of a long session.
+        with tempfile.NamedTemporaryFile(prefix="loopx-") as file:
+            argv = ["sh", "-c", 'opencode export "$1" > "$2"', "sh", session_id, file.name]
+            query(argv, self.assignment.folder, self.variables())
+            return json.load(file)
 
     def _read_error(self, error: Any) -> None:
         data = error.get("data", {})
