@@ -102,6 +102,9 @@ def _follow_base(draft: Draft, goal: Goal, code: GoalCode) -> Red | None:
     if tip is None:
         return None
     red = code.base.known_red(goal, tip)
+    if red:
+        gate = draft.state.gate(goal.goal_id, red_base.gate_id(goal, red))
+        code.base.note_question(approved=gate is not None and gate.status == "approved")
     if red_base.is_suspected(draft, goal) and code.base.known_green(goal, tip, code.validation(goal)):
         red_base.withdraw(draft, goal)
     return red

@@ -36,6 +36,7 @@ class Base:
         self._red: Red | None = None
         self._red_commands: tuple[str, ...] = ()
         self._red_until = 0.0
+        self._awaits_approval = False
 
     def known_red(self, goal: Goal, tip: str) -> Red | None:
         red = self._red
@@ -57,9 +58,11 @@ class Base:
         self._red_until = time.monotonic() + RED_LASTS_SECONDS
         self._red = red
 
-    def doubt(self) -> None:
-        """A person has acted, and may have mended what made the base fail."""
-        self._red_until = 0.0
+    def note_question(self, approved: bool) -> None:
+        """Whoever approves may have mended the cause, so try the base before paying for a repair."""
+        if approved and self._awaits_approval:
+            self._red_until = 0.0
+        self._awaits_approval = not approved
 
     def check(self, goal: Goal, tip: str, validation: Validation, stop: threading.Event) -> Red | None:
         """None if the base passes. Raises `SetupError`, and `KeyboardInterrupt` once `stop` is set."""
