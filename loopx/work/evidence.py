@@ -38,6 +38,7 @@ class Check:
     ended: float = 0.0
     passed: tuple[str, ...] = ()
     failed_command: str | None = None
+    setup_failed: bool = False
     overlapped: bool = False
     looks_like_clash: bool = False
     reason: str = ""  # the failure in one sentence

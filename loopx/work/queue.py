@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from loopx import local, trust
-from loopx.errors import Unavailable
+from loopx.errors import Refused, Unavailable
 from loopx.git import STATE_REF, history
 from loopx.kernel.context import Context
 from loopx.kernel.red_base import Red
@@ -228,10 +228,13 @@ class Queue:
         base = history.parents(self.repo, submission.commit)[0]
         if base == tip:
             return False
+        change = Change(_key(submission), waiting.validators(context, self.goal, self.code, submission))
         for commit in history.walk(self.repo, tip, f"^{base}"):
             if commit.trailer("Loopx-Turn") == submission.turn["turn_id"]:
-                passed = waiting.validators(context, self.goal, self.code, submission)
-                self.outcomes.landed(submission, commit.id, None, passed)
+                validated_with = None
+                if commit.id != tip and not self._passed_by_itself(commit.id, change):
+                    validated_with = tip  # nothing else lands until this is recorded
+                self.outcomes.landed(submission, commit.id, validated_with, change.commands)
                 return True
         return False
 
@@ -273,12 +276,29 @@ class Queue:
             self.outcomes.conflicted(entry.source, paths, overtaken=False)
 
     def _blame(self, entry: _Entry, failure: Check) -> None:
+        if failure.setup_failed and not self._repairs_base(entry):
+            self._require_working_setup()
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_failed(self.goal, entry.source, failure)
             self._refused_merges.add(entry.source.commit)
         else:
             overtaken = self.evidence.passed_solo(entry.change.key)
             self.outcomes.failed(entry.source, self.goal, self.stack.tip, failure, overtaken)
+
+    def _repairs_base(self, entry: _Entry) -> bool:
+        if isinstance(entry.source, Incoming):
+            return False
+        return self.session.context().todo(entry.source.todo_id).repairs_base
+
+    def _require_working_setup(self) -> None:
+        """A pass of the base in a folder that was set up earlier does not show that set-up still works."""
+        try:
+            self.code.validation(self.goal).set_up_anew(self.stack.tip, self.code.interrupt)
+        except SetupError as error:
+            for key in self.entries:
+                self.evidence.forget(key, landed=False)
+            hint = "It fails without the waiting work too, so no todo is blamed. Fix it, then run again."
+            raise Refused("setup_failed", error.message, hint) from None
 
     def _meet_red_base(self, entry: _Entry, move: RedBase) -> None:
         red = Red(self.stack.tip, self.stack.tip_tree, move.base_failure.reason, move.base_failure.output)
@@ -359,6 +379,7 @@ class Queue:
             hint = "No todo is blamed, and its work stays in the queue. Run again once the network is back."
             raise Unavailable("setup_failed", error.message, hint)
         check.failed_command = check.candidate.commands[0]  # which could not be run
+        check.setup_failed = True
         check.reason = feedback.describe_setup(error)
         check.output = error.output
         self.evidence.add(check)

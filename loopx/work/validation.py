@@ -83,6 +83,14 @@ class Validation:
                 ran = shell.run(with_venvs(self.repo, clone.folder, command), clone.folder, seconds, env)
             return ran._replace(output=self._presentable(clone, ran.output)), clone.is_changed()
 
+    def set_up_anew(self, commit: str, stop: threading.Event) -> None:
+        """Run set-up on the commit, even if a folder is ready for it. Raises `SetupError`."""
+        try:
+            with self._showing(commit, stop, anew=True):
+                pass
+        except Stopped:
+            raise KeyboardInterrupt from None
+
     def remembered(self, tree: str, command: str) -> bool:
         """Whether the command passed on this tree, with today's set-up command and included files."""
         return os.path.exists(self._pass_file(tree, command))
@@ -144,8 +152,8 @@ class Validation:
         return self.redact(text.replace(clone.folder, "."))
 
     @contextmanager
-    def _showing(self, commit: str, stop: threading.Event) -> Iterator[Clone]:
-        clone, lock = self._take_clone(commit)
+    def _showing(self, commit: str, stop: threading.Event, anew: bool = False) -> Iterator[Clone]:
+        clone, lock = self._take_clone(commit, anew)
         try:
             try:
                 clone.open(commit, stop=stop)
@@ -159,13 +167,18 @@ class Validation:
         finally:
             lock.close()
 
-    def _take_clone(self, commit: str) -> tuple[Clone, FileLock]:
-        """A free clone that is set up for the commit, or else the lowest free one, which may be new."""
+    def _take_clone(self, commit: str, anew: bool) -> tuple[Clone, FileLock]:
+        """A free clone that is set up for the commit, or else the lowest free one, which may be new.
+
+        With `anew`, it is one that is not set up for the commit.
+        """
         numbers: Iterator[int] = itertools.count()
         if self.setup:
             existing = itertools.takewhile(lambda number: os.path.exists(self._lock_file(number)), numbers)
             ready = [number for number in existing if self._clone(number).is_set_up_for(commit)]
             numbers = itertools.chain(ready, itertools.count())
+            if anew:
+                numbers = (number for number in itertools.count() if number not in ready)
         while True:
             number = next(numbers)
             clone = self._clone(number)

@@ -3,6 +3,9 @@
 import socket
 import sys
 
+import pytest
+
+from tests.turns.support import response, wait_for
 from tests.work.rig import answers
 
 ALONE = ("--agent", "a")
@@ -63,6 +66,40 @@ def test_repairing_a_red_base_by_hand_takes_the_question_back(rig):
     rig.commit({"base.txt": "ok\n"})
     assert rig.run()["completed_count"] == 2
     assert (rig.gates(), sorted(rig.turns)) == ([], ["one", "two"])
+
+
+@pytest.mark.parametrize("cure", ["approve", "commit", "service"])
+def test_a_run_that_waits_on_a_red_base_goes_on_once_a_person_acts(rig, cure):
+    rig.validator_also('test -e base.txt || test -e "$RIG/service" || exit 1')
+    rig.add_all("one", "two")
+    rig.script("Make", REPAIR)
+    run = rig.start("run", "--max-turns", "9")
+    wait_for(rig.gates)
+    if cure == "commit":
+        rig.commit({"base.txt": "ok\n"})
+    else:
+        if cure == "service":
+            rig.touch("service")
+        rig.project.ok("gate", "approve", rig.gates()[0]["gate_id"])
+    rig.script("plan", answers(result_kind="wait"))
+    wait_for(lambda: {"one.txt", "two.txt"} <= set(rig.files()))
+    rig.project.ok("run", "--stop")
+    response(run)
+    assert rig.turns.count("Make") == (cure == "approve")
+    assert rig.gates() == []
+
+
+def test_a_set_up_that_breaks_for_everyone_in_mid_run_blames_no_todo(rig):
+    rig.commit({"package.json": "1\n"})
+    rig.configure("--setup", f"! test -e {rig.folder}/broken")
+    rig.add("bump", does='echo 2 > package.json; touch "$RIG/broken"')
+    rig.add("two", "--depends-on", rig.ids["bump"])
+    told = rig.project.run("run", "--host-command", rig.host, "--until-idle")
+    assert "set-up" in told.out + told.err
+    assert rig.work()["bump"]["status"] in ("queued", "held")  # held if the base was tried in a new folder
+    (rig.folder / "broken").unlink()
+    assert rig.run()["completed_count"] == 2
+    assert rig.turns == ["bump", "two"]
 
 
 def test_a_todo_marked_as_the_repair_goes_first_and_nobody_is_asked(rig):

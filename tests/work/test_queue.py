@@ -97,6 +97,24 @@ def test_a_batch_lands_on_one_run_and_its_commits_name_the_one_that_passed(rig):
     assert rig.landed() == ["one", "two", "three"]
 
 
+def test_a_batch_that_landed_just_before_a_crash_is_recorded_and_not_landed_again(rig, monkeypatch):
+    def crash(*_):
+        raise KeyboardInterrupt
+
+    take_turns(rig)
+    rig.add_all("one", "two", "three")
+    leave_queued(rig, 3)
+    with monkeypatch.context() as patched:
+        patched.setattr("loopx.work.outcomes.Outcomes.landed", crash)
+        rig.project.run("turn", "run-once", "--agent-id", "a", "--host-command", rig.host)
+    tip = rig.project.git("rev-parse", WORK)
+    assert (rig.landed(), rig.todo("one")["status"]) == (["one", "two", "three"], "open")
+    summary = rig.run()
+    assert (summary["turn_count"], summary["completed_count"]) == (0, 3)
+    assert rig.project.git("rev-parse", WORK) == tip
+    assert [rig.work()[title]["validated_with"] for title in rig.ids] == [tip, tip, None]
+
+
 def test_a_goal_can_have_every_commit_validated(rig):
     take_turns(rig)
     rig.configure("--validate-every-commit")
@@ -130,6 +148,16 @@ def test_what_a_formatter_rewrites_in_a_batch_lands_and_has_passed(rig):
     assert rig.project.git("grep", "-l", "ok  $", WORK, "--", "*.txt", check=False) == ""
     assert rig.tree(WORK) in rig.lines("passed")
     assert rig.turns == rig.landed() == ["one", "two", "three"]
+
+
+def test_a_todo_cannot_pass_on_the_work_of_one_that_is_then_cancelled(rig):
+    rig.add("unwanted")
+    rig.add("leans", "--validate", "test -e unwanted.txt")
+    run = rig.start_paused("--max-turns", "2", *ALONE, waiting=2)
+    rig.project.ok("todo", "cancel", rig.ids["unwanted"], "--reason", "Not wanted")
+    rig.resume()
+    response(run)
+    assert (rig.files(), rig.work()["leans"]["status"]) == ([], "returned")
 
 
 def test_a_path_validator_runs_only_for_work_that_changes_its_paths(rig):
