@@ -53,10 +53,11 @@ def _run(data: bytes, agent_id: str, goal_id: str | None) -> dict[str, Any]:
 def _parse(data: bytes) -> tuple[Operation[Any, Any, Any], dict[str, Any], dict[str, bytes]]:
     """The operation, its arguments, and the content of the files that they name."""
     with suppress(ValueError, TypeError, RecursionError):
-        match json.loads(data):
-            case {"operation": str(name), "arguments": dict(arguments), **rest}:
+        asked = json.loads(data)
+        encoded_files = dict(dict(asked).get("files", {}))
+        match asked:
+            case {"operation": str(name), "arguments": dict(arguments)}:
                 operation = catalog.find(name)
-                encoded_files = dict(rest.get("files", {}))
                 if operation:
                     files = {path: base64.b64decode(content) for path, content in encoded_files.items()}
                     return operation, arguments, files
