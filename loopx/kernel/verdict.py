@@ -48,6 +48,12 @@ def verdict(eligibility: Eligibility, agent: str | None) -> Verdict:
         work = _run(todo)
     else:
         work = _with_nothing_runnable(eligibility, agent)
+    if not work.should_run or eligibility.quota_hold:
+        signed_off = _signed_off_todo(eligibility, agent)
+        if signed_off:  # its submission has the slot already, and landing costs no money
+            return Verdict(
+                "eligible", "normal_run", f"the sign-off on {signed_off.todo_id} is answered", signed_off
+            )
     if not work.should_run:
         return work
     if agent and _is_stalled(eligibility, agent, planning=work.todo is None):
@@ -112,10 +118,6 @@ def _with_nothing_runnable(eligibility: Eligibility, agent: str | None) -> Verdi
                 held_todos.append(_HeldTodo(todo, hold))
 
     for held in held_todos:
-        if held.hold.code == "submitted" and answered_sign_off(eligibility, held.todo):
-            return Verdict(
-                "eligible", "normal_run", f"the sign-off on {held.todo.todo_id} is answered", held.todo
-            )
         if held.hold.code == "deferred_ready" and not eligibility.gate_hold(held.todo, agent):
             return Verdict("eligible", "resume_deferred", held.reason, held.todo)
     for held in held_todos:
@@ -138,12 +140,26 @@ def _with_nothing_runnable(eligibility: Eligibility, agent: str | None) -> Verdi
     return Verdict("eligible", "replan_required", "no todo is open; plan the next ones")
 
 
+def _signed_off_todo(eligibility: Eligibility, agent: str | None) -> Todo | None:
+    """A todo of the agent's that only waits for a turn to act on its answered sign-off."""
+    for todo_id, submission in eligibility.submissions.items():
+        if submission.agent_id != agent or submission.gate_id is None:
+            continue
+        todo = eligibility.state.todo(submission.goal_id, todo_id)
+        if todo is None or todo.closed or not answered_sign_off(eligibility, todo):
+            continue
+        hold = eligibility.gate_hold(todo, agent) or eligibility.work_hold(todo, agent)
+        if hold and hold.code == "submitted":
+            return todo
+    return None
+
+
 def answered_sign_off(eligibility: Eligibility, todo: Todo) -> Gate | None:
     """The sign-off on the todo's held work in this clone, if it is answered and no turn has acted on that."""
     submission = eligibility.submissions.get(todo.todo_id)
     if submission is None or submission.status != "held" or submission.gate_id is None:
         return None
-    if submission.clone != eligibility.context.actor.clone:
+    if submission.red_base or submission.clone != eligibility.context.actor.clone:
         return None
     gate = eligibility.state.gate(todo.goal_id, submission.gate_id)
     if gate is None or gate.status == "open":

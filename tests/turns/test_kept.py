@@ -50,6 +50,16 @@ def test_once_the_kept_work_is_discarded_or_taken_the_todo_can_be_completed(goal
     assert goal.ok("work", "show")["unfinished"] == []
 
 
+def test_should_run_offers_signed_off_work_that_holds_the_last_slot(goal, hosts):
+    goal.ok("goal", "configure", "--quota-slots", "1")
+    todo = approved(goal, hosts)
+    goal.add("Next")
+    assert goal.should_run("a")["selected_todo"]["todo_id"] == todo
+    assert not goal.should_run("b")["should_run"]
+    assert turn(goal, hosts())["result_kind"] == "validated_completion"
+    assert goal.should_run("a")["state"] == "throttled"
+
+
 def test_a_key_names_the_turn_that_lands_signed_off_work(goal, hosts):
     approved(goal, hosts)
     goal.add("Next")
