@@ -8,14 +8,16 @@ from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from loopx import local, trust
-from loopx.errors import Refused
+from loopx.errors import ConflictError, Refused
 from loopx.git.commits import Identity
+from loopx.git.objects import blob_id
 from loopx.kernel import parents, review
 from loopx.kernel.draft import Draft
 from loopx.kernel.state import State
+from loopx.kernel.tree import object_at
 from loopx.model.record import digest
 from loopx.model.values import label, relative
-from loopx.store import commits, receipts, transact
+from loopx.store import commits, receipts, transact, upgrade
 from loopx.store.transact import Outcome
 
 if TYPE_CHECKING:
@@ -136,13 +138,27 @@ class Write:
         return self.session.identity
 
     def _attempt(self, base: Snapshot) -> Outcome:
-        """Decide the write on one snapshot, and store its commit. No ref moves."""
+        """Decide the write on one snapshot, and store its commit. No ref moves.
+
+        A state of an earlier format is upgraded first, by a commit that stands only if the write does.
+        A proposal leaves that to the write that accepts it.
+        """
+        if self.call.propose or not upgrade.is_due(base):
+            return self._decide_on(base)
+        upgraded = upgrade.upgraded(base, self.session.identity)
+        outcome = self._decide_on(upgraded)
+        if outcome.revision == upgraded.revision:
+            return outcome._replace(revision=base.revision)
+        return outcome
+
+    def _decide_on(self, base: Snapshot) -> Outcome:
         call = self.call
         key = call.idempotency_key
         if self.founding:
             state = State(base)
         else:
             state = self.store.state(base)
+            state.view = base  # a proposal changes the files as they are stored
         if key:
             first = receipts.replay(self.store, state, key, self.session.request_digest, call.goal_id)
             if first:
@@ -155,7 +171,7 @@ class Write:
         if not (self.one_winner or call.propose or call.dry_run) and review.takes_claim(draft):
             raise _TakesClaim
         if call.if_revision:
-            transact.require_unchanged(base, draft, call.if_revision)
+            _require_unchanged(base, draft, call.if_revision)
         if key and draft.changes:
             receipts.keep(draft, key, self.session.request_digest, result)
 
@@ -233,6 +249,20 @@ def digest_request(session: Writer) -> str:
     if session.call.propose:
         given["propose"] = session.call.propose
     return digest(session.operation.name, session.call.agent_id, given, session.inputs, size=32)
+
+
+def _require_unchanged(base: Snapshot, draft: Draft, since: str) -> None:
+    """For `--if-revision`: raise if a record that the draft changes has changed since that revision."""
+    then = base.store.snapshot(base.store.revision(since), keep=False)
+    upgraded = upgrade.files(then)  # an upgrade is no change
+    for path in draft.changes:
+        unchanged = [object_at(then, path)]
+        file = upgraded.get(path)
+        if file:
+            unchanged.append(blob_id(file.content))
+        if object_at(base, path) not in unchanged:
+            message = f"{path} has changed since {since[:12]}."
+            raise ConflictError("stale_revision", message, "Read it again, and decide on what it says now.")
 
 
 def _response(outcome: Outcome) -> dict[str, Any]:

@@ -73,6 +73,8 @@ def _work_column(facts: Eligibility, awaiting_person: set[str], todo: Todo) -> s
         # A conflict is a need as well. It enters the stream as a health error, which the board skips.
         if hold.code == "conflict":
             return "needs_you"
+        if hold.code == "submitted" and not facts.submissions[todo.todo_id].red_base:
+            return "in_progress"
         return "waiting"
     if todo.claimed_by:
         return "in_progress"

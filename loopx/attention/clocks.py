@@ -15,10 +15,11 @@ TOLERANCE = timedelta(minutes=15)
 
 
 def dated_ahead(facts: Eligibility) -> Iterator[Problem]:
-    """Yield a problem for each of the goal's spends, leases, todos and runs that is dated in the future."""
+    """Yield a problem for each of the goal's records that is dated in the future."""
     limit = times.stamp(facts.context.now + TOLERANCE)
     yield from _spends(facts, limit)
     yield from _leases(facts, limit)
+    yield from _work_in_flight(facts, limit)
     for todo in facts.unordered:
         if todo.claimed_by or todo.next_due_at or todo.waiting_since:
             yield from _claim_and_waits(facts, todo, limit)
@@ -57,9 +58,24 @@ def _leases(facts: Eligibility, limit: str) -> Iterator[Problem]:
             continue
         what = f"The end of {lease.owner}'s lease on {lease.todo_id}"
         command = f"loopx task-lease release {lease.todo_id}"
-        if facts.state.status_of(lease.goal_id, lease.todo_id) is None:  # a planning turn's lease has no todo
+        if facts.state.status_of(lease.goal_id, lease.todo_id) is None:  # its todo was deleted by hand
             command = f"loopx edit {quote(lease.path)}"
         yield _problem(what, lease.expires_at, "nobody else can take the work", lease.path, command)
+
+
+def _work_in_flight(facts: Eligibility, limit: str) -> Iterator[Problem]:
+    for reservation in facts.state.reservations(facts.goal.goal_id):
+        if reservation.created_at and reservation.created_at > limit:
+            what = f"The end of {reservation.agent_id}'s reservation"
+            command = f"loopx edit {quote(reservation.path)}"
+            if reservation.expires_at > limit:
+                effect = "it counts against the quota"
+                yield _problem(what, reservation.expires_at, effect, reservation.path, command)
+    for submission in facts.submissions.values():
+        if submission.waiting and min(submission.submitted_at, submission.expires_at) > limit:
+            what = f"The work submitted on {submission.todo_id}"
+            command = f"loopx edit {quote(submission.path)}"
+            yield _problem(what, submission.submitted_at, "it cannot expire", submission.path, command)
 
 
 def _claim_and_waits(facts: Eligibility, todo: Todo, limit: str) -> Iterator[Problem]:

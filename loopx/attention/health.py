@@ -7,7 +7,7 @@ from shlex import quote
 from loopx.attention.clocks import dated_ahead
 from loopx.attention.problem import Diagnostic, Problem
 from loopx.kernel.context import Context
-from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.eligibility import Eligibility, has_waiting_work
 from loopx.kernel.folder_stats import FolderStats, folder_stats
 from loopx.kernel.graph import cycles, describe
 from loopx.kernel.state import State
@@ -148,6 +148,7 @@ def _work_problems(facts: Eligibility) -> Iterator[Problem]:
     for cycle in _cycles(parents, created):
         yield _cycle_problem(facts, "parent", cycle, "parent")
     yield from _dangling_gates(facts)
+    yield from _orphaned_submissions(facts)
     suspects = [todo for todo in todos if todo.claimed_by or todo.todo_id in waits_for_closed]
     for todo in sorted(suspects, key=lambda todo: todo.order):
         if todo.todo_id in waits_for_closed:
@@ -182,6 +183,27 @@ def _dangling_gates(facts: Eligibility) -> Iterator[Problem]:
                 f"{gate.gate_id} blocks {todo_id}, which is no todo's full id, so it holds nothing there."
             )
             yield Problem("dangling_gate", message, gate.path, _edit(gate.path))
+
+
+def _orphaned_submissions(facts: Eligibility) -> Iterator[Problem]:
+    """Waiting work whose todo is gone, or whose clone has not been heard of in time."""
+    for todo_id, submission in facts.submissions.items():
+        if not submission.waiting:
+            continue
+        if facts.is_missing(todo_id):
+            message = f"Work was submitted for {todo_id}, which does not exist, so it cannot land."
+            advice = "Restore the todo with `git revert`, or remove this file with git."
+            yield Problem("dangling_submission", message, submission.path, advice=advice, severity="warning")
+            continue
+        todo = next((todo for todo in facts.unordered if todo.todo_id == todo_id), None)
+        if todo is None or todo.claimed_by != submission.agent_id:
+            continue
+        if not has_waiting_work(facts.context, todo):
+            message = (
+                f"The clone that has the work on {todo_id} has not landed it. The next turn starts anew."
+            )
+            command = f"loopx todo release {todo_id}"
+            yield Problem("expired_submission", message, submission.path, command, severity="warning")
 
 
 def _dead_dependency(facts: Eligibility, todo: Todo) -> Iterator[Problem]:

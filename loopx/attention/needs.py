@@ -16,7 +16,7 @@ from shlex import quote
 from typing import NamedTuple
 from zlib import crc32
 
-from loopx.attention import clone_facts
+from loopx.attention import clone_facts, submitted_work
 from loopx.attention.problem import Problem
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
@@ -38,6 +38,7 @@ QUOTA = "quota"
 # The kinds that some reader shows in a way of its own.
 GATE = "operator_gate"
 USER_TODO = "user_action"
+HELD_WORK = "held_work"
 PAUSED = "paused"
 PROPOSAL = "proposal"
 SUGGESTION = "suggestion"
@@ -240,6 +241,15 @@ def _user_todos(goal: GoalInput) -> Iterator[Need]:
             yield Need(USER_TODO, todo.title, f"loopx todo complete {todo.todo_id}", about=todo.todo_id)
 
 
+def _held_work(goal: GoalInput) -> Iterator[Need]:
+    """Submitted work that is held for a reason which no gate shows."""
+    facts = goal.facts
+    for todo, submission in submitted_work.waiting(facts):
+        if submission.status == "held" and submitted_work.is_held_without_gate(facts, todo, submission):
+            why = f"The work on {todo.title} is held. {clip(submission.reason or '')}".strip()
+            yield Need(HELD_WORK, why, f"loopx work list {goal.goal_option}", about=todo.todo_id)
+
+
 def _stuck_lanes(goal: GoalInput) -> Iterator[Need]:
     """Lanes that have work, and either make no progress or have no agent."""
     for agent, lane in goal.lanes.items():
@@ -301,7 +311,10 @@ def _held_todos(goal: GoalInput) -> Iterator[Need]:
             continue
         why = f"{todo.title}: {hold.reason}"
         show = f"loopx todo show {todo.todo_id}"
-        if hold.code == "monitor":
+        if hold.code == "submitted":  # `_held_work` and `_unattended_queues` tell a person, if need be
+            why = f"{todo.title}: its work waits to land"
+            yield Need(hold.code, why, about=todo.todo_id, who=AGENT, severity="watch")
+        elif hold.code == "monitor":
             yield Need("waiting", why, about=todo.todo_id, who=MONITOR, severity="watch")
         elif todo.resume_when and hold.code in ("resume_when", "deferred"):
             yield Need("waiting", why, about=todo.todo_id, who=EXTERNAL_EVIDENCE, severity="watch")
@@ -361,6 +374,12 @@ def _untrusted_commands(clone: CloneInput) -> Iterator[Need]:
         yield Need("untrusted_commands", why, f"loopx trust --goal-id {goal_id}", goal_ids=(goal_id,))
 
 
+def _unattended_queues(clone: CloneInput) -> Iterator[Need]:
+    for goal_id, number in submitted_work.unattended_counts(clone.store, clone.context).items():
+        why = f"Work on {count(number, 'todo')} is ready to land, and no run is alive in this clone."
+        yield Need("queued_work", why, f"loopx run --until-idle --goal-id {goal_id}", goal_ids=(goal_id,))
+
+
 # Most pressing first.
 GOAL_SOURCES: list[Callable[[GoalInput], Iterable[Need]]] = [
     _handover,
@@ -368,10 +387,15 @@ GOAL_SOURCES: list[Callable[[GoalInput], Iterable[Need]]] = [
     _map_opt_in,
     _health_warnings,
     _user_todos,
+    _held_work,
     _stuck_lanes,
     _runnable_lanes,
     _waits,
     _rejected_gates,
 ]
 PROJECT_SOURCES: list[Callable[[Context], Iterable[Need]]] = [_planned_rollbacks]
-CLONE_SOURCES: list[Callable[[CloneInput], Iterable[Need]]] = [_open_proposals, _untrusted_commands]
+CLONE_SOURCES: list[Callable[[CloneInput], Iterable[Need]]] = [
+    _open_proposals,
+    _untrusted_commands,
+    _unattended_queues,
+]

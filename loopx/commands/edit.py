@@ -26,7 +26,7 @@ from loopx.model.todo import Lease, Todo
 from loopx.model.values import Line, relative
 from loopx.session import Session
 from loopx.sharing import audit
-from loopx.store import codec
+from loopx.store import codec, upgrade
 from loopx.store.snapshot import Snapshot
 from loopx.text import Result, renders
 
@@ -54,6 +54,8 @@ def edit(session: Session, request: Edit) -> dict[str, Any]:
     if replayed:
         return replayed
     opened = session.base()
+    if not session.call.propose:  # the write will be decided on the upgraded files
+        opened = upgrade.upgraded(opened, session.identity)
     path = _path_to_edit(session, opened, request.record)
     # For a goal and the project, the review policy says what an agent may change.
     if layout.kind_of(path) not in (Document, Goal, Project) and not session.call.propose:
@@ -173,7 +175,7 @@ def _keep_legal(draft: Draft, opened: Snapshot, before: Record, content: bytes, 
     if violation is None:
         return
     stamps: dict[str, Any] = {}
-    if violation.rule == "illegal_transition":
+    if violation.rule == "illegal_transition" and hasattr(new, "reopened_at"):
         stamps["reopened_at"] = draft.time
     elif isinstance(before, Lease):
         stamps["version"] = before.version + 1

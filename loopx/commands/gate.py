@@ -15,12 +15,14 @@ from loopx.model.run import ResumeContract
 from loopx.model.values import WORD, Line, Lines, Name, Names, Ref, Text
 from loopx.text import Result, ago, block, paint, renders
 
-STATUS_COLOURS = {"open": "yellow", "approved": "green", "rejected": "red"}
+STATUS_COLOURS = {"open": "yellow", "approved": "green", "rejected": "red", "withdrawn": "dim"}
 
 
 @request
 class GateFilter(Listing):
-    status: Annotated[Literal["open", "approved", "rejected", "all"], WORD] = option("Which.", default="open")
+    status: Annotated[Literal["open", "approved", "rejected", "withdrawn", "all"], WORD] = option(
+        "Which.", default="open"
+    )
 
 
 class Gates(Counted):

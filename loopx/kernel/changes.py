@@ -50,11 +50,14 @@ def record_key(path: str) -> str:
 
 
 def homes(record: Record) -> list[str]:
-    """Where loopx keeps a record. A todo or gate has one place while it is open, and one in the archive."""
+    """Where loopx keeps a record. A todo, gate or submission has a second place in the archive."""
     if isinstance(record, Todo):
         return [todo_path(record.goal_id, record.todo_id, closed) for closed in (False, True)]
     if isinstance(record, Gate):
         return [gate_path(record.goal_id, record.gate_id, closed) for closed in (False, True)]
+    if type(record).__name__ == "Submission":  # by name, since every write imports this module
+        goal_id = str(layout.goal_of(record.path))
+        return [layout.submission_path(goal_id, layout.stem(record.path), closed) for closed in (False, True)]
     return [record.home()]
 
 

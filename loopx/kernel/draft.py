@@ -30,7 +30,7 @@ class Draft(Context):
         self, context: Context, seed: str, roots: tuple[str, ...] = (), proposing: bool = False
     ) -> None:
         self.base = context.state
-        self._overlay = Overlay(self.base.tree)
+        self._overlay = Overlay(self.base.view)
         state = State(self._overlay, stored=self.base.tree, fault=self.base.fault)
         super().__init__(state, context.actor, context.now, context.goal_id, context.grace, context.has_work)
         self.roots = roots

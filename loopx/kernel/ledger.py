@@ -12,6 +12,7 @@ from loopx.model import layout, times
 from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.run import Spend
+from loopx.model.todo import CLOSED
 
 if TYPE_CHECKING:
     from loopx.model.reservation import Reservation
@@ -144,7 +145,11 @@ def usage(state: State, goal: Goal, now: datetime) -> Usage:
     reservations = [reservation for reservation in state.reservations(goal.goal_id) if reservation.live(time)]
     submissions = state.submissions(goal.goal_id).values()
     waiting = [
-        submission for submission in submissions if submission.waiting and time < submission.expires_at
+        submission
+        for submission in submissions
+        if submission.waiting
+        and time < submission.expires_at
+        and state.status_of(goal.goal_id, submission.todo_id) not in CLOSED
     ]
     return {
         "allowed_usd": goal.quota_usd,

@@ -14,6 +14,7 @@ from loopx.model.goal import Goal
 from loopx.model.project import Project, Receipt
 from loopx.model.record import Record, Unreadable
 from loopx.model.run import Run, Spend
+from loopx.model.submission import Submission
 from loopx.model.todo import Lease, Todo, todo_path
 
 APPEND_ONLY = "runs and spends are append-only"
@@ -53,6 +54,11 @@ def find_violation(new: State, change: Change, now: str) -> Violation | None:
             return Violation("history_changed", path, f"{path} is rewritten, and {APPEND_ONLY}.")
     if after is None and isinstance(before, Project | Goal | Todo | Gate | Receipt):
         return Violation("record_dropped", path, f"{path} is {gone}, where loopx would close or keep it.")
+    if isinstance(before, Project) and isinstance(after, Project) and after.format < before.format:
+        message = f"{path} goes back to format {after.format}, whose releases would misread this state."
+        return Violation("illegal_transition", path, message)
+    if _unlands(change):
+        return Violation("illegal_transition", path, f"{path} denies a landing, and the code stays.")
     stolen = _stolen_lease(new, change, now)
     if stolen:
         return Violation("lease_stolen", path, f"{stolen.owner}'s live lease on {stolen.todo_id} is taken.")
@@ -93,6 +99,15 @@ def _reverses(change: Change) -> bool:
     if isinstance(before, Gate):
         return before.status != "open" and "decided_at" not in stamped
     return isinstance(before, Todo) and before.closed
+
+
+def _unlands(change: Change) -> bool:
+    """Whether landed work goes back to waiting. Only a later turn's submission may wait in its place."""
+    _, before, after = change
+    if not (isinstance(before, Submission) and isinstance(after, Submission)):
+        return False
+    same_turn = before.turn["turn_id"] == after.turn["turn_id"]
+    return same_turn and before.status == "landed" and after.waiting
 
 
 def _stolen_lease(new: State, change: Change, now: str) -> Lease | None:

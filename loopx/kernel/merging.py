@@ -8,11 +8,15 @@ from loopx.model.observation import Observation
 from loopx.model.policy import Policy
 from loopx.model.project import Receipt
 from loopx.model.record import Record
+from loopx.model.reservation import Reservation
 from loopx.model.scopes import included
+from loopx.model.submission import Submission
 from loopx.model.todo import CLOSED, Lease, Note, Todo
 
 Side = Literal["ours", "theirs"]
 Values = Mapping[str, Any]  # a record's fields, by name
+# Of two fates of the same work, the greater stands.
+SUBMISSION_PROGRESS = {"queued": 0, "held": 0, "returned": 1, "dropped": 2, "landed": 3}
 
 
 class Clash(NamedTuple):
@@ -36,9 +40,11 @@ def merge_records(
     With no `base`, both sides created the record, and only an unset field gives way. If they closed a
     todo in different ways, the `prevailing` status stands until a person chooses.
     """
-    if isinstance(theirs, Lease | Receipt):
-        # The remote granted that lease, or gave that answer, so ours never took effect.
+    if isinstance(theirs, Lease | Reservation | Receipt):
+        # The remote granted that lease or quota, or gave that answer, so ours never took effect.
         return theirs, []
+    if isinstance(ours, Submission) and isinstance(theirs, Submission):
+        return _merge_submissions(base, ours, theirs), []
     if isinstance(ours, Observation) and isinstance(theirs, Observation):
         return max(theirs, ours, key=lambda observation: observation.observed_at or ""), []
 
@@ -61,6 +67,26 @@ def merge_records(
     if theirs.found_at:
         merged = replace(merged, found_at=theirs.path)
     return merged, clashes
+
+
+def _merge_submissions(base: Record | None, ours: Submission, theirs: Submission) -> Submission:
+    """Choose one whole, since a submission's fields describe one commit. It needs no person's choice.
+
+    A landing stands, as its code is on the branch. Otherwise a later turn's work replaces what both
+    sides had. Of two turns' work the shared one stands, like its claim; the other stays kept in its clone.
+    """
+    our_turn = ours.turn["turn_id"]
+    their_turn = theirs.turn["turn_id"]
+    if our_turn == their_turn:
+        return max(theirs, ours, key=lambda submission: SUBMISSION_PROGRESS[submission.status])
+    if isinstance(base, Submission) and base.turn["turn_id"] == our_turn and ours.status == base.status:
+        return theirs
+    if ours.status == "landed" and theirs.status != "landed":
+        return ours
+    replaces_theirs = isinstance(base, Submission) and base.turn["turn_id"] == their_turn
+    if replaces_theirs and theirs.status != "landed":
+        return ours
+    return theirs
 
 
 def reopening_time(closed: Values) -> str:

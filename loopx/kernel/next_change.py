@@ -20,7 +20,7 @@ def next_change(facts: Eligibility) -> str:
     """The first time at which any hold, verdict or stale claim of the goal could change, or `NEVER`."""
     return _first(
         facts,
-        *_lease_ends(facts),
+        *_expiries(facts),
         *_oldest_spend_expiry(facts),
         *_due_times(facts.todos),
         *_stale_claim_times(facts),
@@ -34,22 +34,22 @@ def end_of_wait(facts: Eligibility, agent: str | None, throttled: bool) -> str:
     that an old spend left the window.
     """
     if throttled:
-        return _first(facts, *_lease_ends(facts), *_oldest_spend_expiry(facts))
-    return _first(facts, *_lease_ends(facts), *_due_times(facts.lane(agent)))
+        return _first(facts, *_expiries(facts), *_oldest_spend_expiry(facts))
+    return _first(facts, *_expiries(facts), *_due_times(facts.lane(agent)))
 
 
 def _first(facts: Eligibility, *moments: str) -> str:
     return min((moment for moment in moments if moment >= facts.context.time), default=NEVER)
 
 
-def _lease_ends(facts: Eligibility) -> Iterator[str]:
-    """When leases and reservations expire. A lease's lock ends after the grace period."""
-    for lease in facts.leases.values():
-        if not lease.released:
-            yield lease.expires_at
-            yield later(lease.expires_at, facts.context.grace)
-    for reservation in facts.state.reservations(facts.goal.goal_id):
-        yield reservation.expires_at
+def _expiries(facts: Eligibility) -> Iterator[str]:
+    """When leases, reservations and submissions end. Quota is free at once, and work after the grace."""
+    ends = [lease.expires_at for lease in facts.leases.values() if not lease.released]
+    ends += [reservation.expires_at for reservation in facts.state.reservations(facts.goal.goal_id)]
+    ends += [submission.expires_at for submission in facts.submissions.values() if submission.waiting]
+    for end in ends:
+        yield end
+        yield later(end, facts.context.grace)
 
 
 def _oldest_spend_expiry(facts: Eligibility) -> Iterator[str]:

@@ -94,7 +94,7 @@ def _add_repair(draft: Draft, goal: Goal, red: Red, gate: Gate) -> None:
 
 def is_suspected(context: Context, goal: Goal) -> bool:
     """Whether the state says that the base was red when it was last looked at."""
-    if _open_questions(context, goal):
+    if open_questions(context, goal):
         return True
     return any(submission.red_base for submission in context.state.submissions(goal.goal_id).values())
 
@@ -109,10 +109,10 @@ def withdraw(draft: Draft, goal: Goal) -> None:
 
 
 def _withdraw_questions(draft: Draft, goal: Goal) -> None:
-    for gate in _open_questions(draft, goal):
+    for gate in open_questions(draft, goal):
         gates.withdraw(draft, goal.goal_id, gate.gate_id)
 
 
-def _open_questions(context: Context, goal: Goal) -> list[Gate]:
+def open_questions(context: Context, goal: Goal) -> list[Gate]:
     holding = context.state.gates(goal.goal_id)
     return [gate for gate in holding if gate.status == "open" and DECISION_SCOPE in gate.decision_scopes]

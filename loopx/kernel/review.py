@@ -9,7 +9,7 @@ from loopx.kernel.state import State
 from loopx.kernel.tree import record_at
 from loopx.model import layout
 from loopx.model.goal import Goal
-from loopx.model.project import Project
+from loopx.model.project import FORMAT, Project
 from loopx.model.todo import Lease, Todo
 
 OPERATOR_TOPICS = ("status", "project")  # the operator's, whatever the policy says
@@ -34,7 +34,9 @@ def topics(change: Change) -> set[str]:
             return {"status"}
         return {"project"}
     touched = set()
-    for name, (old, _) in change.fields().items():
+    for name, (old, new) in change.fields().items():
+        if name == "format" and old < new <= FORMAT:  # anyone's write may upgrade the state
+            continue
         if old is not None or not change.after.policy(name).filled_in:
             touched.add(change.after.review_topic(name))
     return touched

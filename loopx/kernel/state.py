@@ -42,6 +42,8 @@ class State:
 
     def __init__(self, tree: Tree, *, stored: Tree | None = None, fault: str | None = None) -> None:
         self.tree = tree
+        # Where records are read from. It differs from `tree` only until an old format is upgraded.
+        self.view = tree
         self.fault = fault
         # A draft never makes a stray, so strays are looked up in the stored tree, whose stats are cached.
         self._stored = stored or tree
@@ -52,7 +54,7 @@ class State:
 
     def get(self, path: str, kind: type[T]) -> T | None:
         """The record at a path, if it is of this kind."""
-        record = record_at(self.tree, path)
+        record = record_at(self.view, path)
         if isinstance(record, Unreadable):
             raise unreadable(record)
         if isinstance(record, kind):
@@ -61,7 +63,7 @@ class State:
 
     def _readable(self, path: str, kind: type[T]) -> T | None:
         """Like `get`, but an unreadable file counts as missing."""
-        record = record_at(self.tree, path)
+        record = record_at(self.view, path)
         if isinstance(record, kind):
             return record
         return None
@@ -80,7 +82,7 @@ class State:
 
     def goal_ids(self) -> list[str]:
         """Every goal's id, readable or not."""
-        return sorted(subfolders_of(self.tree, layout.GOALS))
+        return sorted(subfolders_of(self.view, layout.GOALS))
 
     def goal(self, goal_id: str) -> Goal | None:
         return self.get(layout.goal_path(goal_id), Goal)
@@ -95,7 +97,7 @@ class State:
         return self._readable(layout.state_document_path(goal_id), Document)
 
     def folder_stats(self, goal_id: str) -> FolderStats:
-        return self.tree.memo(layout.goal_folder(goal_id), folder_stats)
+        return self.view.memo(layout.goal_folder(goal_id), folder_stats)
 
     def digest(self, goal: Goal) -> str:
         """A hash of what the goal and its todos ask for. Claims, leases, spends and runs do not change it."""
@@ -114,13 +116,13 @@ class State:
 
     def todos(self, goal_id: str) -> list[Todo]:
         """The todos that are not closed, in no order."""
-        in_place = walk(self.tree, layout.todos_folder(goal_id), Todo)
+        in_place = walk(self.view, layout.todos_folder(goal_id), Todo)
         strays = self._strays_in(Todo, goal_id, layout.archive_folder(goal_id))
         return [todo for todo in (*in_place, *strays) if todo.status not in CLOSED]
 
     def closed_todos(self, goal_id: str) -> Iterator[Todo]:
         """The done and cancelled todos, in no order. This loads the whole archive."""
-        for todo in walk(self.tree, layout.archive_folder(goal_id), Todo):
+        for todo in walk(self.view, layout.archive_folder(goal_id), Todo):
             if todo.closed:
                 yield todo
         for todo in self._strays_in(Todo, goal_id, layout.todos_folder(goal_id)):
@@ -129,13 +131,13 @@ class State:
 
     def status_of(self, goal_id: str, todo_id: str) -> str | None:
         """A todo's status, without loading closed todos. None if it is missing or unreadable."""
-        open_shard = self.tree.records(layout.todo_folder(goal_id, todo_id, closed=False))
+        open_shard = self.view.records(layout.todo_folder(goal_id, todo_id, closed=False))
         record = open_shard.get(layout.record_file(todo_id))
         if isinstance(record, Todo):
             return record.status
         if record is not None:
             return None
-        archived = self.tree.memo(layout.todo_folder(goal_id, todo_id, closed=True), statuses)
+        archived = self.view.memo(layout.todo_folder(goal_id, todo_id, closed=True), statuses)
         if todo_id in archived:
             return archived[todo_id]
         for todo in self._strays_in(Todo, goal_id, layout.goal_folder(goal_id)):
@@ -157,7 +159,7 @@ class State:
 
     def commit_of(self, goal_id: str, todo_id: str) -> str | None:
         """The commit that holds a closed todo's work, if a turn landed it."""
-        return self.tree.memo(layout.todo_folder(goal_id, todo_id, closed=True), commits).get(todo_id)
+        return self.view.memo(layout.todo_folder(goal_id, todo_id, closed=True), commits).get(todo_id)
 
     # Gates
 
@@ -172,7 +174,7 @@ class State:
         afterwards is open again, for that todo alone. Neither is stored, so both also apply after a merge
         or an edit made with plain git.
         """
-        in_place = walk(self.tree, layout.gates_folder(goal_id), Gate)
+        in_place = walk(self.view, layout.gates_folder(goal_id), Gate)
         strays = self._strays_in(Gate, goal_id, layout.archive_folder(goal_id))
         holding = {gate.gate_id: self._on_replacements(gate) for gate in (*in_place, *strays) if gate.holding}
         for gate_id, todo_id in self.folder_stats(goal_id)["reworded"]:
@@ -207,8 +209,8 @@ class State:
 
     def all_gates(self, goal_id: str) -> list[Gate]:
         """Every gate. Those that hold work are as `gates` gives them."""
-        archived = walk(self.tree, layout.archived_gates_folder(goal_id), Gate)
-        current = walk(self.tree, layout.gates_folder(goal_id), Gate)
+        archived = walk(self.view, layout.archived_gates_folder(goal_id), Gate)
+        current = walk(self.view, layout.gates_folder(goal_id), Gate)
         by_id = {gate.gate_id: gate for gate in (*archived, *current, *self.gates(goal_id))}
         return list(by_id.values())
 
@@ -216,38 +218,40 @@ class State:
 
     def leases(self, goal_id: str) -> dict[str, Lease]:
         """The goal's leases by todo id, expired and released ones included."""
-        return {lease.todo_id: lease for lease in walk(self.tree, layout.leases_folder(goal_id), Lease)}
+        return {lease.todo_id: lease for lease in walk(self.view, layout.leases_folder(goal_id), Lease)}
 
     def reservations(self, goal_id: str) -> list["Reservation"]:
         """Those of the goal's running turns, expired ones included."""
         folder = layout.reservations_folder(goal_id)
-        if not self.tree.records(folder):
+        if not self.view.records(folder):
             return []
         from loopx.model.reservation import Reservation  # most reads meet none
 
-        return list(walk(self.tree, folder, Reservation))
+        return list(walk(self.view, folder, Reservation))
 
     def submissions(self, goal_id: str) -> dict[str, "Submission"]:
         """The submissions that wait or were returned, by todo id."""
         folder = layout.submissions_folder(goal_id)
-        if not self.tree.records(folder):
+        if not self.view.records(folder):
             return {}
         from loopx.model.submission import Submission  # most reads meet none
 
-        return {found.todo_id: found for found in walk(self.tree, folder, Submission) if not found.closed}
+        return {found.todo_id: found for found in walk(self.view, folder, Submission) if not found.closed}
 
     def submission(self, goal_id: str, todo_id: str) -> "Submission | None":
         """A todo's latest submission, whatever its status."""
-        from loopx.model.submission import Submission
-
         path = layout.submission_path(goal_id, todo_id, closed=False)
         archived_path = layout.submission_path(goal_id, todo_id, closed=True)
+        if not (record_at(self.view, path) or record_at(self.view, archived_path)):
+            return None
+        from loopx.model.submission import Submission  # most todos have none
+
         return self.get(path, Submission) or self.get(archived_path, Submission)
 
     def runs(self, goal_id: str) -> Iterator[Run]:
         """The goal's runs, newest first. Each day is loaded only when the caller reaches it."""
-        for folder in folders(self.tree, layout.runs_folder(goal_id)):
-            runs = records_in(self.tree, folder, Run)
+        for folder in folders(self.view, layout.runs_folder(goal_id)):
+            runs = records_in(self.view, folder, Run)
             yield from sorted(runs, key=lambda run: (run.created_at, run.run_id), reverse=True)
 
     def latest_run(self, goal_id: str) -> Run | None:
@@ -256,16 +260,16 @@ class State:
 
     def observed(self, goal_id: str, subject: str) -> bool:
         """Whether the goal has an observation of this subject."""
-        records = self.tree.records(layout.observations_folder(goal_id)).values()
+        records = self.view.records(layout.observations_folder(goal_id)).values()
         return any(getattr(record, "subject", None) == subject for record in records)
 
     def conflicts(self) -> list["Conflict"]:
         """The project's unresolved merge conflicts."""
-        if not self.tree.records(layout.CONFLICTS):
+        if not self.view.records(layout.CONFLICTS):
             return []
         from loopx.model.conflict import Conflict  # seldom needed, and slow to import
 
-        return list(walk(self.tree, layout.CONFLICTS, Conflict))
+        return list(walk(self.view, layout.CONFLICTS, Conflict))
 
     # Strays
 

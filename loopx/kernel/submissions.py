@@ -68,6 +68,8 @@ def obstacle(facts: Eligibility, submission: Submission) -> Obstacle | None:
     if sign_off and sign_off.status == "rejected":
         told = ["The user rejected this work.", sign_off.reason, sign_off.answer]
         return Obstacle("returned", " ".join(part for part in told if part))
+    if submission.gate_id and (sign_off is None or sign_off.status == "withdrawn"):
+        return Obstacle("returned", "The question about this work was removed, so nobody has accepted it.")
     if todo.claimed_by != submission.agent_id:
         return Obstacle("returned", f"{submission.agent_id} no longer has the claim on {todo.todo_id}.")
     if todo.wording != submission.wording:

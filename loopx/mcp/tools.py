@@ -31,6 +31,7 @@ LISTED = {
     "todo poll": "todo_id agent_id result_hash",
     "gate open": "question goal_id agent_id blocks options",
     "gate list": "goal_id",
+    "work list": "goal_id",
     "task-lease acquire": "todo_id agent_id ttl write_scopes",
     "task-lease renew": "todo_id agent_id",
     "task-lease release": "todo_id agent_id",

@@ -9,7 +9,7 @@ from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.values import MANY, WORD, Count, Line, Name, Time
 
-FORMAT = 1
+FORMAT = 2
 Topic = Literal["objective", "quota", "guards", "validators", "agents", "policy"]
 
 

@@ -26,6 +26,8 @@ COMMANDS = (
     "capability disable",
     "turn plan",
     "turn detail",
+    "work list",
+    "work approve",
 )
 DASHBOARD = (dashboard.home, dashboard.agents, dashboard.trends, dashboard.revisions, dashboard.sharing)
 SCHEMAS = "#/components/schemas/"

@@ -12,7 +12,9 @@ from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.project import Project, Receipt
 from loopx.model.record import Document, Record, Unreadable
+from loopx.model.reservation import Reservation
 from loopx.model.run import Run, Spend
+from loopx.model.submission import Submission
 from loopx.model.todo import Lease, Todo
 from loopx.model.values import clip
 
@@ -29,10 +31,21 @@ VERBS = {
     "open": "reopens",
     "approved": "approves",
     "rejected": "rejects",
+    "withdrawn": "withdraws",
+    "applied": "applies",
+    "discarded": "discards",
+    "planned": "plans",
     "active": "resumes",
     "paused": "pauses",
     "completed": "completes",
     "archived": "archives",
+}
+SUBMISSION_VERBS = {
+    "queued": "queues",
+    "held": "holds",
+    "returned": "returns",
+    "landed": "lands",
+    "dropped": "drops",
 }
 NAMES = {"quota_slots": "quota", "quota_usd": "budget", "review": "review policy", "claimed_by": "claim"}
 UNITS = {"quota_slots": " slots", "quota_usd": " US dollars"}
@@ -123,6 +136,14 @@ def _action(change: Change) -> Action:
 
 def _phrase(change: Change, subject: str, fields: Fields) -> str:
     _, before, after = change
+    if isinstance(before, Reservation) and after is None:
+        return f"ends {_reserved(before)}"
+    if isinstance(after, Reservation) and before is None:
+        return f"makes {_reserved(after)}"
+    if isinstance(after, Submission) and ("status" in fields or "submitted_at" in fields):
+        return _submission_phrase(after, is_new="submitted_at" in fields)
+    if isinstance(after, Project) and before and fields.keys() == {"format"}:
+        return f"moves the state from format {fields['format'][0]} to {after.format}"
     if after is None:
         return f"removes {subject}{_label(before)}"
     if isinstance(after, Unreadable):
@@ -144,6 +165,23 @@ def _phrase(change: Change, subject: str, fields: Fields) -> str:
     if isinstance(after, Goal):
         return phrase
     return phrase + _label(before)
+
+
+def _reserved(reservation: Reservation) -> str:
+    amount = f"{reservation.slots:,} slot(s) and ${reservation.usd:,.2f}"
+    return f"{reservation.agent_id}'s reservation of {amount} for {reservation.todo_id or 'planning'}"
+
+
+def _submission_phrase(submission: Submission, is_new: bool) -> str:
+    verb = SUBMISSION_VERBS[submission.status]
+    if is_new and submission.status == "queued":
+        verb = "submits"
+    phrase = f"{verb} {submission.agent_id}'s work on {submission.todo_id}"
+    if submission.commit:
+        phrase += f" ({submission.commit[:10]})"
+    if submission.reason:
+        phrase += f": {_quoted(submission.reason)}"
+    return phrase
 
 
 def _lease_verb(lease: Lease, fields: Fields) -> str:

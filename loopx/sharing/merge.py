@@ -20,11 +20,13 @@ from loopx.model.conflict import WHOLE_FILE, Conflict
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.record import Document, Record, Unreadable, digest
+from loopx.model.reservation import Reservation
+from loopx.model.submission import Submission
 from loopx.model.todo import Lease, Todo
 from loopx.model.values import map_text
 from loopx.sharing.history import history
 from loopx.sharing.merge_text import Version, as_value, merge_lines_both_ways, merge_remarks, restate
-from loopx.store import codec, commits
+from loopx.store import codec, commits, upgrade
 from loopx.store.commits import File
 from loopx.store.snapshot import Reader, Snapshot
 
@@ -67,8 +69,14 @@ def commit(
     store: Reader, ours: str, theirs: str, who: Identity, subject: str, acknowledged: Snapshot | None = None
 ) -> str:
     """Store the merge of two revisions, with `theirs` as first parent. No ref moves."""
-    shared = store.snapshot(theirs)
-    merged = merge(common_base(store, ours, theirs, who), store.snapshot(ours), shared, acknowledged)
+    sides = [common_base(store, ours, theirs, who), store.snapshot(ours), store.snapshot(theirs)]
+    # Once either side is upgraded, all are compared in the new format. So a turn that an older release
+    # began or ended meanwhile gains or loses its reservation, like any other.
+    if not all(upgrade.is_due(side) for side in sides[1:]):
+        sides = [upgrade.upgraded(side, who) for side in sides]
+    base, our_side, shared = sides
+    ours = str(our_side.revision)
+    merged = merge(base, our_side, shared, acknowledged)
     trailers = {"Operation": "sync", "Actor": shared.redactor.redact(who.name)}
     return commits.write(shared, merged.files, commits.message(subject, trailers), who, merged=[ours])
 
@@ -179,10 +187,10 @@ class _Merge:
             self._merge_fields(base, ours, theirs)
 
     def _merge_removal(self, ours: Version | None, theirs: Version | None) -> None:
-        """One side removed what the other edited. The edit stands, except in a lease or a conflict."""
+        """One side removed what the other edited. The edit stands, if a person could have made it."""
         edited = ours or theirs
         assert edited
-        if isinstance(edited.record, Lease | Conflict):
+        if isinstance(edited.record, Lease | Reservation | Submission | Conflict):
             return
         if ours:
             self._put(edited.path, edited.content, None)
@@ -198,6 +206,10 @@ class _Merge:
         if self._cancelled_by_person(ours.record, theirs.record):
             prevailing = "cancelled"
         record, clashes = merge_records(base.record if base else None, ours.record, theirs.record, prevailing)
+        if isinstance(record, Submission):  # one side's is taken whole
+            if record is ours.record:
+                self._put(ours.path, ours.content, theirs)
+            return
         our_file, their_file = merge_remarks(base, ours, theirs, record)
         conflicts = [self._conflict(record.path, clash) for clash in clashes]
         problem = _why_unreadable(record.path, their_file, conflicts)

@@ -15,6 +15,7 @@ from loopx.model.todo import Todo
 from loopx.model.values import clip
 from loopx.sharing.caller import Caller
 from loopx.sharing.undo import HealthCheck, Undo
+from loopx.store import upgrade
 
 MAX_LISTED = 20  # todos, steps or conflicts in one packet
 
@@ -155,7 +156,11 @@ def _undo(session: Caller, draft: Draft, revision: str, health_check: HealthChec
     old = store.snapshot(parents[0], keep=False)
     if not object_at(old, layout.PROJECT_FILE):
         raise Refused("first_revision", "The state before it has no loopx.yaml.", "See `loopx log`.")
-    return Undo(draft, old, store.snapshot(revision, keep=False), store.snapshot(tip), health_check)
+    new = store.snapshot(revision, keep=False)
+    if upgrade.is_due(old) and not upgrade.is_due(new):
+        message = f"{revision[:12]} upgraded the state's format, which cannot be undone."
+        raise Refused("format_upgrade", message, "It changed no work. Give another commit from `loopx log`.")
+    return Undo(draft, old, new, store.snapshot(tip), health_check)
 
 
 def _state_steps(session: Caller, undo: Undo) -> list[Step]:

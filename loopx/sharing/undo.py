@@ -20,8 +20,10 @@ from loopx.model.gate import Gate
 from loopx.model.policy import DEFAULT_POLICY
 from loopx.model.project import Receipt
 from loopx.model.record import Document, Record, Unreadable
+from loopx.model.reservation import Reservation
 from loopx.model.rollback import Rollback
 from loopx.model.run import Run, Spend
+from loopx.model.submission import Submission
 from loopx.model.todo import Lease, Todo, waits_for
 from loopx.sharing.merge_text import merge_lines_both_ways
 from loopx.store.snapshot import Snapshot
@@ -34,6 +36,8 @@ KEPT: dict[object, str | None] = {
     Spend: "Spend is never refunded; `loopx quota void-slot` takes back a slot that was booked by mistake.",
     Run: "Runs stay in the history.",
     Lease: "A lease is not restored, and ends with its claim.",
+    Submission: "Submitted work keeps its status, since the code is not moved; see `loopx work list`.",
+    Reservation: "A turn's reservation ends with the turn.",
     Receipt: None,
     Rollback: None,
 }
@@ -179,6 +183,9 @@ class Undo:
         for referrer, todo_id in _references(state, goal_id):
             if todo_id in removed_ids:
                 self.conflicts.append(f"{referrer} refers to {todo_id}.")
+        for submission in state.submissions(goal_id).values():
+            if submission.waiting and submission.todo_id in removed_ids:
+                self.conflicts.append(f"{submission.todo_id} has submitted work now; cancel it instead.")
         if self.conflicts:
             return
         problems = self._problems(state, goal_id)

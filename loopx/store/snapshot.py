@@ -67,6 +67,10 @@ class Reader:
                 f"The state is in format {stored_format}, and this loopx knows formats up to {FORMAT}.",
                 "Upgrade loopx-git the way you installed it, then try again.",
             )
+        if stored_format < FORMAT:
+            from loopx.kernel import upgrade
+
+            state.view = upgrade.view(snapshot)
         return state
 
     def revision(self, name: str) -> str:

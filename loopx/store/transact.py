@@ -5,7 +5,7 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any, NamedTuple
 
-from loopx.errors import ConflictError, LoopxError, Refused, Unavailable
+from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git.objects import blob_id
 from loopx.kernel.draft import Draft
 from loopx.kernel.tree import object_at, record_at
@@ -83,12 +83,3 @@ def _encoded(base: Snapshot, path: str, origin: Record | None, record: Record) -
         message = f"Cannot change {origin.path} without disturbing the way it was written."
         raise Refused("cannot_rewrite", message, f"Make the change with `loopx edit {quote(origin.path)}`.")
     return File(content, reread)
-
-
-def require_unchanged(base: Snapshot, draft: Draft, since: str) -> None:
-    """For `--if-revision`: raise if a record that the draft changes has changed since that revision."""
-    then = base.store.snapshot(base.store.revision(since), keep=False)
-    for path in draft.changes:
-        if object_at(then, path) != object_at(base, path):
-            message = f"{path} has changed since {since[:12]}."
-            raise ConflictError("stale_revision", message, "Read it again, and decide on what it says now.")

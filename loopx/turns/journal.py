@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from glob import escape, glob
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from loopx import local
 from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.model.record import digest
+from loopx.turns import format_1
 from loopx.turns.answers import Answer
 from loopx.work import messages
 
@@ -136,9 +137,15 @@ def files(repo: Repo, pattern: str, suffix: str) -> list[str]:
 
 def pending(repo: Repo, goal_id: str, agent: str) -> Journal | None:
     """The agent's unfinished turn. One that came along when the clone was copied is the original's."""
-    turn = load(lane_path(repo, goal_id, agent, "json"))
+    file = lane_path(repo, goal_id, agent, "json")
+    turn = load(file)
     if turn and turn.clone not in (None, local.known_clone_id(repo)):
         return None
+    if turn and turn.clone is None:  # only a release of format 1 left that out
+        if turn.action == "sign_off":  # its work is a held submission now
+            return None
+        saved = {**asdict(turn), **json.loads(read_text(file) or "{}")}
+        return replace(turn, **format_1.updated_fields(repo, saved))
     return turn
 
 

@@ -1,5 +1,6 @@
 """Raw output for a todo's next turn, such as a failing validator's. It stays on this machine."""
 
+import json
 from typing import TYPE_CHECKING
 
 from loopx import local
@@ -21,7 +22,17 @@ def save(repo: Repo, turn_id: str, text: str | None) -> None:
 
 
 def load(repo: Repo, turn_id: str) -> str | None:
-    return read_text(path(repo, turn_id))
+    return read_text(path(repo, turn_id)) or _from_journal(repo, turn_id)
+
+
+def _from_journal(repo: Repo, turn_id: str) -> str | None:
+    """Releases of state format 1 kept the text only in the turn's journal."""
+    try:
+        saved = json.loads(read_text(local.clone_path(repo, "turns", f"{turn_id}.json")) or "{}")
+    except ValueError:
+        return None
+    detail: str | None = saved.get("detail")
+    return detail
 
 
 def describe(failure: Failure) -> str:

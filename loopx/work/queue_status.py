@@ -27,12 +27,16 @@ def show(repo: Repo, goal_id: str, todo_ids: list[str]) -> None:
 def validating(repo: Repo, goal_id: str) -> list[str]:
     """The todos whose work is being validated at this moment."""
     todo_ids: list[str] = json.loads(read_text(_path(repo, goal_id, "json")) or "[]")
-    if not todo_ids:
-        return []
+    if todo_ids and is_served(repo, goal_id):
+        return todo_ids
+    return []
+
+
+def is_served(repo: Repo, goal_id: str) -> bool:
+    """Whether some process serves the queue at this moment."""
     with suppress(OSError), serving(repo, goal_id) as nobody_serves:  # .git may be read-only
-        if nobody_serves:
-            return []
-    return todo_ids
+        return not nobody_serves
+    return True
 
 
 def _path(repo: Repo, goal_id: str, suffix: str) -> str:

@@ -81,7 +81,7 @@ def portfolio(path):
     for n in range(49):
         copy = Project(shutil.copytree(first.path, path / f"project-{n}"))
         with copy.by_hand() as files:
-            (files / "loopx.yaml").write_text(f"format: 1\nproject_id: project-{n}\n")
+            (files / "loopx.yaml").write_text(f"format: 2\nproject_id: project-{n}\n")
         copy.ok("init", "--no-hooks")
         copy.ok("refresh-state", "--goal-id", "goal-0")
     return first

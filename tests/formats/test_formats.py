@@ -34,6 +34,7 @@ def test_every_record_reads_as_it_did(repo, released):
         assert {name: found[path][name] for name in fields} == fields
 
 
+@pytest.mark.parametrize("released", [1], indirect=True)
 def test_work_goes_on(repo, released):
     flags = "--description", "Two lines,\n第二行。", "--label", "core", "--idempotency-key", "first"
     assert repo.ok("todo", "add", "Write the parser", *flags)["replayed"]
@@ -42,3 +43,19 @@ def test_work_goes_on(repo, released):
     (conflict,) = repo.ok("conflict", "list")["conflicts"]
     repo.ok("conflict", "resolve", conflict["conflict_id"], "--take", "ours")
     assert repo.ok("check")["error_count"] == 0
+
+
+@pytest.mark.parametrize("released", [2], indirect=True)
+def test_work_in_flight_is_there(repo, released):
+    flight = "--goal-id", "flight"
+    listed = {row["title"]: row for row in repo.ok("work", "list", *flight)["submissions"]}
+    assert {title: row["status"] for title, row in listed.items()} == {
+        "Landed": "landed",
+        "Returned": "returned",
+        "Held for a sign-off": "held",
+        "Dropped": "dropped",
+        "Queued": "queued",
+    }
+    assert "withdrawn" in repo.run("gate", "list", *flight, "--status", "withdrawn").out
+    assert repo.ok("work", "approve", listed["Held for a sign-off"]["todo_id"], *flight)["changed"]
+    assert repo.ok("gate", "list", *flight)["gates"] == []

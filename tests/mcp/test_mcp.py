@@ -104,7 +104,7 @@ def test_every_tool_gives_what_its_command_gives(goal, tmp_path, monkeypatch):
         ("todo_show", {"todo_id": one}),
         ("todo_list", {"ready": True, "limit": 1}),
         ("agent_context", {"phase": "before_plan"}),
-        *((tool, {}) for tool in ("status", "agent_onboard", "quota_should_run", "gate_list")),
+        *((tool, {}) for tool in ("status", "agent_onboard", "quota_should_run", "gate_list", "work_list")),
         *((f"global_{inbox}", {}) for inbox in ("summary", "gates", "todos", "risks")),
     ]
     assert {tool for tool, _ in script} == set(tools.COMMANDS)

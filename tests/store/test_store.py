@@ -253,7 +253,7 @@ def test_a_lock_left_by_our_own_killed_git_is_cleared_unaided(goal):
 
 def test_a_newer_format_is_refused_with_the_upgrade_step(goal):
     with goal.by_hand() as files:
-        (files / "loopx.yaml").write_text("format: 2\nproject_id: {a: new shape}\n")
+        (files / "loopx.yaml").write_text("format: 99\nproject_id: {a: new shape}\n")
     for command in (("status",), ("todo", "add", "x"), ("init",)):
         assert "Upgrade" in goal.fails(*command)["hint"]
 

@@ -13,6 +13,7 @@ from loopx.kernel.operation import option, reads, request
 from loopx.kernel.requests import Capable, TodoRef
 from loopx.kernel.summaries import LeaseSummary, Why, lease_summary
 from loopx.model.record import ABOUT_THE_FILE
+from loopx.model.todo import Todo
 from loopx.model.values import clip
 from loopx.text import Result, ago, block, fields, paint, renders, table
 
@@ -39,12 +40,23 @@ class Show(TodoRef, Capable):
     full: bool = option("Do not shorten a long description or drop old notes.", default=False)
 
 
+class Submitted(TypedDict):
+    """The todo's latest submission. `work list` has more."""
+
+    status: str
+    agent_id: str
+    commit: str | None
+    cost_usd: float
+    reason: str | None
+
+
 class Detail(TypedDict):
     todo: dict[str, Any]
     runnable: bool
     hold: Why | None
     stale_claim: bool
     lease: LeaseSummary | None
+    submission: Submitted | None
     required_validators: list[str]
     cost: costs.Cost
     truncated: bool
@@ -71,6 +83,7 @@ def show(context: Context, request: Show) -> Detail:
         "hold": None,
         "stale_claim": eligibility.stale_claim(todo),
         "lease": None,
+        "submission": _submitted(context, todo),
         "required_validators": list(ownership.validators(goal, todo)),
         "cost": costs.of_todo(context.state, goal.goal_id, todo.todo_id, context.now),
         "truncated": shown != values,
@@ -81,6 +94,22 @@ def show(context: Context, request: Show) -> Detail:
     if lease:
         detail["lease"] = lease_summary(lease, context.lease_time)
     return detail
+
+
+def _submitted(context: Context, todo: Todo) -> Submitted | None:
+    submission = context.state.submission(todo.goal_id, todo.todo_id)
+    if submission is None:
+        return None
+    status: str = submission.status
+    if todo.closed and not submission.closed:  # which the queue has yet to write
+        status = "dropped"
+    return {
+        "status": status,
+        "agent_id": submission.agent_id,
+        "commit": submission.commit,
+        "cost_usd": submission.cost_usd,
+        "reason": submission.reason and clip(submission.reason, MAX_NOTE_LENGTH),
+    }
 
 
 def _shorten(values: dict[str, Any]) -> dict[str, Any]:
@@ -135,5 +164,9 @@ def _table_fields(result: Result) -> dict[str, Any]:
     values["validators"] = result["required_validators"]
     if result["lease"]:
         values["lease"] = describe_lease(result["lease"])
+    submission = result["submission"]
+    if submission:
+        parts = [submission["status"], (submission["commit"] or "")[:10], submission["reason"]]
+        values["work"] = "  ".join(part for part in parts if part)
     values["answers"] = [ruling["answer"] for ruling in todo["rulings"] if "answer" in ruling]
     return values
