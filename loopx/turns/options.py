@@ -15,7 +15,7 @@ from loopx.turns.hosts import HostChoice
 
 DEFAULT_CAP_USD = 5.0
 LONGEST_TURN = timedelta(hours=20)  # its lease has to outlast it
-HostName = Annotated[Literal["claude", "codex", "pi", "opencode"], WORD]
+HostName = Annotated[Literal["claude", "codex", "pi", "opencode", "gemini", "acp"], WORD]
 
 
 @request
@@ -30,7 +30,9 @@ class Planning(Capable):
 class Hosting(Planning):
     host: HostName | None = option("The coding agent to run.", default=None)
     host_command: Command | None = option(
-        "Or any command that reads the request on stdin and prints a JSON result last.", default=None
+        "Or any command that reads the request on stdin and prints a JSON result last. "
+        "With --host acp, the command that starts the agent.",
+        default=None,
     )
     host_args: Lines = option("An extra argument for --host.", default=(), flag="--host-arg")
     timeout: Duration = option("How long the host may take in one turn.", default="30m")
@@ -52,7 +54,10 @@ class Hosting(Planning):
         if not (self.has_host or hostless):
             hint = "Add one, such as --host claude, or your own with --host-command CMD."
             raise UsageError("invalid_usage", "A turn needs a host.", hint)
-        if self.host and self.host_command:
+        if self.host == "acp" and (self.host_args or not self.host_command):
+            hint = "Give its whole command, such as --host-command 'opencode acp', and no --host-arg."
+            raise UsageError("invalid_usage", "--host acp needs the command that starts the agent.", hint)
+        if self.host not in (None, "acp") and self.host_command:
             raise UsageError("invalid_usage", "Give --host or --host-command, and not both.", "Drop one.")
         if self.host_args and not self.host:
             raise UsageError("invalid_usage", "--host-arg goes with --host.", "Put it in the command.")

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from loopx.turns.answers import Answer
+from loopx.turns.hosts.acp import Acp
+from loopx.turns.hosts.acp_gemini import Gemini
 from loopx.turns.hosts.assignment import Assignment, HostChoice
 from loopx.turns.hosts.base import Host, missing
 from loopx.turns.hosts.claude import Claude
@@ -34,6 +36,8 @@ HOSTS: dict[str | None, type[Host]] = {
     "codex": Codex,
     "pi": Pi,
     "opencode": OpenCode,
+    "gemini": Gemini,
+    "acp": Acp,
 }
 
 

@@ -9,8 +9,25 @@ from loopx.process import Process
 from loopx.shell import SCRIPTS
 from loopx.turns import answers
 from loopx.turns.answers import Answer
+from loopx.turns.hosts.assignment import Assignment
 from loopx.turns.hosts.base import Ending, Host
 from loopx.turns.hosts.events import Said, Spent
+
+
+def shell_argv(command: str, assignment: Assignment) -> list[str]:
+    """An uncommitted script, which the agent's folder lacks, is taken from the user's."""
+
+    def anchored(found: re.Match[str]) -> str:
+        if not os.path.exists(os.path.join(assignment.folder, found["path"])):
+            for folder in (os.getcwd(), assignment.checkout):
+                path = os.path.join(folder, found["path"])
+                if os.path.isfile(path):
+                    return found["lead"] + shlex.quote(path)
+        return found[0]
+
+    for script in SCRIPTS:
+        command = script.sub(anchored, command)
+    return ["sh", "-c", command]
 
 
 class Command(Host):
@@ -19,19 +36,7 @@ class Command(Host):
     streams = False
 
     def argv(self) -> list[str]:
-        command = str(self.choice.command)
-        for script in SCRIPTS:
-            command = script.sub(self._anchored, command)
-        return ["sh", "-c", command]
-
-    def _anchored(self, found: re.Match[str]) -> str:
-        """An uncommitted script, which the agent's folder lacks, is taken from the user's."""
-        if not os.path.exists(os.path.join(self.assignment.folder, found["path"])):
-            for folder in (os.getcwd(), self.assignment.checkout):
-                path = os.path.join(folder, found["path"])
-                if os.path.isfile(path):
-                    return found["lead"] + shlex.quote(path)
-        return found[0]
+        return shell_argv(str(self.choice.command), self.assignment)
 
     def variables(self) -> dict[str, str]:
         wishes = {

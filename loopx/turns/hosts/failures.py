@@ -23,7 +23,7 @@ WORDING = {
     r"|insufficient_quota|(?<!disk )quota exceeded|exceeded your .{0,20}quota|credit balance",
     "login": r"unauthori[sz]ed|authentication[ _](error|failed)|not logged in|(log|sign) ?in again|/login\b"
     r"|API Error:? 403"
-    r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key"
+    r"|(invalid|incorrect|no|missing)[ _](x-)?api[ _-]key|api key not valid"
     r"|(token|login|session|credentials?) (has |is )?expired",
     "outage": r"API Error:? 5\d\d|service unavailable|bad gateway|gateway time-?out",
 }
