@@ -3,6 +3,7 @@ import os
 import pytest
 
 from loopx.host_markers import HOST_MARKERS
+from loopx.work.landing import CI_VARIABLES
 from tests.support import Project
 
 
@@ -10,7 +11,7 @@ from tests.support import Project
 def isolated(tmp_path, monkeypatch):
     """A scratch home with a fixed git identity, and no trace of the shell that runs the tests."""
     for name in list(os.environ):
-        if name.startswith(("GIT_", "LOOPX_", "XDG_")) or name in (*HOST_MARKERS, "EMAIL"):
+        if name.startswith(("GIT_", "LOOPX_", "XDG_")) or name in (*HOST_MARKERS, "EMAIL", *CI_VARIABLES):
             monkeypatch.delenv(name)
     home = tmp_path / "home"
     home.mkdir()

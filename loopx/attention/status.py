@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-from loopx.attention import needs
+from loopx.attention import needs, unshared_code
 from loopx.attention.health import find_problems
 from loopx.attention.lanes import lane_verdicts
 from loopx.attention.needs import Need
@@ -109,6 +109,7 @@ class Overview:
             problems = [problem for problem in self.problems if problem.goal_id == goal_id]
             self.needs_by_goal[goal_id] = list(needs.of_goal(facts, problems, lane_verdicts(facts)))
         self.for_a_person = sorted(needs.for_a_person(self._all_needs()), key=needs.urgency)
+        self.problems += unshared_code.problems(session, context)  # a warning, which asks nobody to act
 
     def _all_needs(self) -> list[Need]:
         stream = list(needs.of_project(self.context))

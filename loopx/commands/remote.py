@@ -1,4 +1,4 @@
-"""`remote show`, `set` and `unset`: the one git remote that may receive the state."""
+"""`remote show`, `set` and `unset`: the git remotes that may receive the state and the code."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,10 @@ from loopx.commands import init
 from loopx.commands.sync import render_findings
 from loopx.errors import Refused, Unavailable
 from loopx.githooks.install import upkeep
-from loopx.kernel.operation import Nothing, argument, request, runs
+from loopx.kernel.operation import Nothing, argument, option, request, runs
 from loopx.model.values import Line
 from loopx.session import Session
-from loopx.sharing import remote
+from loopx.sharing import code_remote, remote
 from loopx.sharing.link import Link
 from loopx.store.redactor import Redactor
 from loopx.text import Result, paint, renders
@@ -25,6 +25,7 @@ class Shown(TypedDict):
     ahead_count: int | None
     last_synced_at: str | None
     revision: str | None
+    code_remote: str | None
 
 
 class Chosen(Shown):
@@ -39,6 +40,12 @@ class Declared(Chosen):
 @request
 class RemoteName(init.Hooked):
     name: Line = argument("A git remote, as `git remote` lists it.", label="NAME")
+    code: bool = option("Send the work branches there, and leave the state's remote as it is.", default=False)
+
+
+@request
+class Withdraw:
+    code: bool = option("Stop sharing the work branches, and not the state.", default=False)
 
 
 @runs("remote show")
@@ -46,6 +53,10 @@ def show(session: Session, request: Nothing) -> Shown:
     """Show where the state goes, and how much has not gone yet."""
     shared = remote.sharing(session.store)
     revision = session.store.tip().revision
+    code = code_remote.declared(session.repo)
+    code_name = None
+    if code:
+        code_name = code.name
     if shared is None:
         return {
             "remote": None,
@@ -54,6 +65,7 @@ def show(session: Session, request: Nothing) -> Shown:
             "last_synced_at": None,
             "readers": "The state stays on this machine.",
             "revision": revision,
+            "code_remote": code_name,
         }
     url = None
     addresses = local.declared_addresses(session.repo)
@@ -63,7 +75,7 @@ def show(session: Session, request: Nothing) -> Shown:
         f"Everyone who can read {shared['remote']} can read every goal, todo, question and run, with their "
         "history. If that repository is public, so is the state."
     )
-    return {**shared, "url": url, "readers": readers, "revision": revision}
+    return {**shared, "url": url, "readers": readers, "revision": revision, "code_remote": code_name}
 
 
 @runs("remote set")
@@ -76,6 +88,9 @@ def declare(session: Session, request: RemoteName) -> Declared:
     store = session.store
     repo = session.repo
     warnings = remote.require_usable(repo, request.name)
+    if request.code:
+        changed = code_remote.declare(repo, request.name)
+        return {**show(session, Nothing()), "changed": changed, "warnings": warnings, "installed_hooks": []}
     changed = remote.declare(repo, request.name)
     with Link(store, lambda: session.identity) as link:
         try:
@@ -103,15 +118,19 @@ def declare(session: Session, request: RemoteName) -> Declared:
 
 
 @runs("remote unset")
-def withdraw(session: Session, request: Nothing) -> Chosen:
+def withdraw(session: Session, request: Withdraw) -> Chosen:
     """Stop sharing. What was pushed stays on the remote."""
     session.actor.require_operator("choose where the state goes")
+    if request.code:
+        was_declared = code_remote.declared(session.repo) is not None
+        code_remote.withdraw(session.repo)
+        return {**show(session, Nothing()), "changed": was_declared, "warnings": []}
     name = local.declared_remote(session.repo)
     warnings = []
     if name:
         remote.withdraw(session.repo)
         warnings.append(f"Claims made here no longer count on {name}, and what it has stays there.")
-    return {**show(session, request), "changed": bool(name), "warnings": warnings}
+    return {**show(session, Nothing()), "changed": bool(name), "warnings": warnings}
 
 
 @renders("remote show", "remote set", "remote unset", on_failure=True)
@@ -126,4 +145,6 @@ def render_remote(result: Result) -> Iterator[str]:
     elif "readers" in result:
         yield f"No remote is declared. {result['readers']}"
         yield paint("To share it: loopx remote set NAME", "dim")
+    if result.get("code_remote"):
+        yield f"Work branches go to {paint(result['code_remote'], 'bold')}, as each todo lands."
     yield from render_findings(result)

@@ -90,6 +90,10 @@ class Checkout:
                 shutil.copy2(self.index, index)
             yield Checkout(self.repo, self.folder, index, self.objects)
 
+    def reset_index(self, tree: str) -> None:
+        """Make the index that of `tree`, and leave the files alone."""
+        self.git("read-tree", "--reset", tree)
+
     def check_out(self, tree: str) -> None:
         """Make the tracked files those of `tree`. Only files that differ are written."""
         self.git("read-tree", "--reset", "-u", tree)
@@ -336,3 +340,10 @@ def is_bytecode(path: str) -> bool:
 def has_changes(repo: Repo) -> bool:
     """Whether the user's checkout has uncommitted changes or untracked files."""
     return bool(repo.run("--no-optional-locks", "status", "--porcelain", check=False).stdout)
+
+
+def uncommitted_paths(repo: Repo) -> list[str]:
+    """The files of the user's checkout that differ from HEAD, untracked ones included."""
+    status = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty")
+    output = repo.run("--no-optional-locks", *status, check=False).stdout
+    return [row[3:] for row in os.fsdecode(output).split("\0")[:-1]]

@@ -103,6 +103,19 @@ def graph(repo: Repo, *selection: str, limit: int | None = None) -> dict[str, li
     return parents_by_id
 
 
+def authors(repo: Repo, *selection: str) -> dict[str, str]:
+    """Like `ids`, with each commit's author as `Name <email>`."""
+    output = _rev_list(repo, ["--no-commit-header", "--format=%H %an <%ae>", *selection], (), None)
+    return dict(row.split(" ", 1) for row in output.decode(errors="replace").split("\n") if row)
+
+
+def missing(repo: Repo, commits: Sequence[str]) -> list[str]:
+    """Those of the commits that this clone lacks, in order."""
+    listed = "".join(f"{oid}\n" for oid in commits).encode()
+    rows = repo.git("cat-file", "--batch-check", stdin=listed).splitlines()
+    return [row.removesuffix(" missing") for row in rows if row.endswith(" missing")]
+
+
 def count(repo: Repo, *selection: str, paths: Sequence[str] = ()) -> int:
     """How many commits `walk` would list."""
     return int(_rev_list(repo, ["--count", *selection], paths, None))

@@ -82,3 +82,10 @@ def symbolic_target(repo: Repo, name: str) -> str | None:
     """The short name of the branch that a symbolic ref such as HEAD points to."""
     output = repo.run("symbolic-ref", "-q", "--short", name, check=False).stdout
     return os.fsdecode(output).strip() or None
+
+
+def branches_containing(repo: Repo, commit: str) -> list[str]:
+    """The short names of the local branches that have a commit."""
+    return repo.git(
+        "for-each-ref", "--format=%(refname:lstrip=2)", "--contains", commit, "refs/heads"
+    ).split()

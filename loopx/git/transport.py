@@ -140,6 +140,28 @@ def push(repo: Repo, remote: str, revision: str, ref: str) -> Pushed:
     return Pushed("cut", message)
 
 
+def push_lfs(repo: Repo, remote: str, commit: str) -> str | None:
+    """Upload the Git LFS content that a commit needs, as the pre-push hook would. Returns any trouble."""
+    return _transfer_lfs(repo, "push", remote, commit)
+
+
+def fetch_lfs(repo: Repo, remote: str, commit: str) -> str | None:
+    """Download the Git LFS content of a commit's files. Returns any trouble."""
+    return _transfer_lfs(repo, "fetch", remote, commit)
+
+
+def _transfer_lfs(repo: Repo, direction: str, remote: str, commit: str) -> str | None:
+    uses_lfs = repo.run(
+        "grep", "-qF", "filter=lfs", commit, "--", ":(top,glob)**/.gitattributes", check=False
+    )
+    if uses_lfs.returncode or repo.run("config", "--get-regexp", r"^filter\.lfs\.", check=False).returncode:
+        return None
+    result = _run(repo, "-c", "lfs.forceprogress=true", "lfs", direction, remote, commit)
+    if result.exit_code == 0:
+        return None
+    return result.message or "git lfs failed."
+
+
 def _push_status(porcelain: str) -> tuple[str | None, str]:
     """The flag and the summary that `git push --porcelain` printed for the ref, if it got that far."""
     for line in porcelain.splitlines():

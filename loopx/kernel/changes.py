@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from loopx.kernel.tree import Tree, changed_paths, record_at
 from loopx.model import layout
-from loopx.model.gate import Gate, gate_path
+from loopx.model.gate import Gate
+from loopx.model.layout import gate_path, todo_path
 from loopx.model.record import Record
-from loopx.model.todo import Todo, todo_path
+from loopx.model.todo import Todo
 
 BOOKKEEPING = ("updated_at",)
 

@@ -9,7 +9,7 @@ from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import HINTS, Eligibility, Hold
 from loopx.model.goal import Goal
-from loopx.model.todo import Todo
+from loopx.model.todo import CheckoutWork, Todo
 
 
 class Successor(NamedTuple):
@@ -102,6 +102,7 @@ def complete(
     commit: str | None = None,
     *,
     after_turn: bool = False,
+    checkout: CheckoutWork | None = None,
 ) -> Completion:
     """Mark a todo done. Repeating a completion changes nothing.
 
@@ -141,6 +142,7 @@ def complete(
         reason=None,
         evidence=report.evidence or todo.evidence,
         commit=commit,
+        checkout=checkout,
         no_follow_up=report.no_follow_up,
         successors=successor_ids,
     )

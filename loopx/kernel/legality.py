@@ -15,7 +15,8 @@ from loopx.model.project import Project, Receipt
 from loopx.model.record import Record, Unreadable
 from loopx.model.run import Run, Spend
 from loopx.model.submission import Submission
-from loopx.model.todo import Lease, Todo, todo_path
+from loopx.model.layout import todo_path
+from loopx.model.todo import Lease, Todo
 
 APPEND_ONLY = "runs and spends are append-only"
 

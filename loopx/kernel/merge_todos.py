@@ -3,18 +3,23 @@
 from collections.abc import Callable
 
 from loopx.kernel import ownership, todos
+from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.todo import Todo
 
 
+def open_one(context: Context, goal: Goal) -> Todo | None:
+    return next((todo for todo in context.state.todos(goal.goal_id) if todo.merges), None)
+
+
 def add(draft: Draft, goal: Goal, name: str, commit: str, trouble: str) -> Todo | None:
     """None if one is open already, or if a person has cancelled the one for this commit."""
-    todo_id = f"todo-{digest(goal.goal_id, commit, size=12)}"
+    todo_id = f"todo-{digest(goal.goal_id, commit, draft.actor.clone, size=12)}"
     if goal.status in ("completed", "archived") or draft.state.status_of(goal.goal_id, todo_id):
         return None
-    if any(todo.merges for todo in draft.state.todos(goal.goal_id)):
+    if open_one(draft, goal):
         return None
     return todos.create(
         draft,

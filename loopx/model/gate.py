@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from loopx.model.layout import gate_path as gate_path
+from loopx.model import layout
 from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.todo import Todo
@@ -48,7 +48,7 @@ class Gate(Record):
     reopened_at: Time | None = field(default=None, merge="greatest")
 
     def home(self) -> str:
-        return gate_path(self.goal_id, self.gate_id, not self.holding)
+        return layout.gate_path(self.goal_id, self.gate_id, not self.holding)
 
     @property
     def goal_wide(self) -> bool:

@@ -7,7 +7,6 @@ from zlib import crc32
 from typing_extensions import TypedDict
 
 from loopx.model import layout
-from loopx.model.layout import todo_path as todo_path
 from loopx.model.policy import field
 from loopx.model.record import Record, digest, record
 from loopx.model.values import (
@@ -50,6 +49,14 @@ class Ruling(TypedDict):
     decision: Annotated[Literal["approved", "rejected"], WORD]
     wording: Name
     answer: NotRequired[Text]
+
+
+class CheckoutWork(TypedDict):
+    """The checkout in which a todo with dependents was completed."""
+
+    head: Name
+    clone: Name
+    uncommitted: NotRequired[Names]  # digests of the files' names
 
 
 @record
@@ -97,6 +104,7 @@ class Todo(Record):
     reason: Text | None = field(default=None, with_status=True)
     evidence: Text | None = None
     commit: Name | None = None
+    checkout: CheckoutWork | None = field(default=None, with_status=True)
     repairs_base: Switch = False  # it may run although the goal's validators fail without it
     merges: Name | None = None  # a commit that its work has to merge into the work branch
     successors: Names = ()
@@ -113,7 +121,7 @@ class Todo(Record):
     notes: Annotated[tuple[Note, ...], MANY] = ()
 
     def home(self) -> str:
-        return todo_path(self.goal_id, self.todo_id, self.closed)
+        return layout.todo_path(self.goal_id, self.todo_id, self.closed)
 
     def commands(self) -> tuple[str, ...]:
         if self.probe:

@@ -2,10 +2,8 @@
 
 from loopx import local
 from loopx.git import Repo, transport
-from loopx.git.transport import Pushed, fetch, tracking_ref
+from loopx.git.transport import Pushed
 from loopx.sharing.remote import require_same_address
-
-__all__ = ["fetch", "push", "tracking_ref"]
 
 
 def push(repo: Repo, remote: str, revision: str, ref: str) -> Pushed:

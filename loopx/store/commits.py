@@ -6,7 +6,6 @@ from typing import NamedTuple
 from loopx.git import fast_import
 from loopx.git.commits import Identity
 from loopx.git.objects import blob_id
-from loopx.git.repo import DURABLE as DURABLE
 from loopx.git.repo import write_failure
 from loopx.model import layout
 from loopx.model.record import Record

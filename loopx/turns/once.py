@@ -14,7 +14,7 @@ from loopx.turns.options import Once, Planning
 from loopx.turns.plan import Plan, plan
 from loopx.turns.result import TurnResult
 from loopx.turns.starting import Interrupted
-from loopx.work import feedback, waiting
+from loopx.work import feedback, landing, waiting
 from loopx.work.goal_code import GoalCode
 from loopx.work.queue import Queue
 
@@ -52,6 +52,7 @@ def _action(submission: Submission) -> str:
 def take_turn(session: Session, code: GoalCode, agent: str, options: Once) -> dict[str, Any]:
     queue = Queue(session, code)
     if not journal.pending(code.repo, code.goal_id, agent):
+        landing.require_lasting(code.repo, code.remote)
         session.catch_up()
         code.fetch(session.context().goal(code.goal_id))
         queue.catch_up()

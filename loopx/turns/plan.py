@@ -78,11 +78,11 @@ def plan(draft: Draft, code: GoalCode, options: Planning, lost_usd: float = 0.0)
     goal = code.with_base(goal)
     red = _follow_base(draft, goal, code)
 
-    chosen = _choose(draft, goal, options, selection.TurnEligibility)
+    chosen = _choose(draft, goal, options, code, selection.TurnEligibility)
     if chosen.state == "waiting" and selection.take_over_repair(draft, goal, options.available_capabilities):
-        chosen = _choose(draft, goal, options, selection.TurnEligibility)
+        chosen = _choose(draft, goal, options, code, selection.TurnEligibility)
     if red and (chosen.action in ACTIONS_ON_THE_BASE or chosen.state == "waiting"):
-        chosen = _choose_on_red_base(draft, goal, options, red)
+        chosen = _choose_on_red_base(draft, goal, options, code, red)
     if not chosen.runs:
         return chosen
     planner = reservations.planner(draft, goal)
@@ -110,8 +110,10 @@ def _follow_base(draft: Draft, goal: Goal, code: GoalCode) -> Red | None:
     return red
 
 
-def _choose(draft: Draft, goal: Goal, options: Planning, rules: type[Eligibility]) -> Plan:
-    decided = _should_run(draft, goal, options, rules)
+def _choose(
+    draft: Draft, goal: Goal, options: Planning, code: GoalCode, rules: type[selection.CloneEligibility]
+) -> Plan:
+    decided = _should_run(draft, goal, options, code, rules)
     idle = Plan("wait", decided["state"], "wait", decided["reason"], goal, decided)
     if not decided["should_run"]:
         return idle._replace(route=IDLE_ROUTES.get(idle.state, "contract_error"))
@@ -137,11 +139,13 @@ def _choose(draft: Draft, goal: Goal, options: Planning, rules: type[Eligibility
     return ready._replace(route=route, reason=previous.turn.get("reason") or previous.summary or ready.reason)
 
 
-def _should_run(draft: Draft, goal: Goal, options: Planning, rules: type[Eligibility]) -> Decision:
+def _should_run(
+    draft: Draft, goal: Goal, options: Planning, code: GoalCode, rules: type[selection.CloneEligibility]
+) -> Decision:
     """Should-run, once each deferred todo whose time has come is open again. That needs no host."""
     agent = draft.actor.agent_id
     while True:
-        facts = rules(draft, goal, options.available_capabilities)
+        facts = rules(draft, goal, options.available_capabilities, code)
         decided = decision(facts, agent)
         if decided["effective_action"] != "resume_deferred":
             return decided
@@ -153,12 +157,12 @@ def _should_run(draft: Draft, goal: Goal, options: Planning, rules: type[Eligibi
             return {**decided, "should_run": False, "state": "operator_gate"}
 
 
-def _choose_on_red_base(draft: Draft, goal: Goal, options: Planning, red: Red) -> Plan:
+def _choose_on_red_base(draft: Draft, goal: Goal, options: Planning, code: GoalCode, red: Red) -> Plan:
     facts = selection.RedBaseEligibility(draft, goal, options.available_capabilities)
     gate = None
     if not any(facts.may_repair(todo) or todo.todo_id in _being_tried(facts) for todo in facts.unordered):
         gate = red_base.ask(draft, goal, red)
-    chosen = _choose(draft, goal, options, selection.RedBaseEligibility)
+    chosen = _choose(draft, goal, options, code, selection.RedBaseEligibility)
     if chosen.runs:
         return chosen
     reason = f"the base is red, so only a todo that repairs it may run. {red.reason}"
@@ -185,7 +189,7 @@ def _obstacle(code: GoalCode, chosen: Plan) -> str | None:
         commands += todo.commands()
     for command in trust.untrusted(code.repo, commands):
         return f"`{clip(command, 80)}` is not trusted in this clone; an operator can run `loopx trust`"
-    obstacle = landing.no_base(code.repo, code.starting_point(goal))
+    obstacle = code.no_base(goal)
     if obstacle is None and lands:
         return landing.immovable(code.repo, goal.goal_id)
     return obstacle

@@ -56,8 +56,11 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
         if todo.role == "agent" and not todo.cadence:
             validators.update(ownership.validators(goal, todo))
     trust.require(repo, sorted(commands))
+    landing.require_lasting(repo, code.remote)
+    if code.remote:
+        code.fetch(goal)
     start = code.starting_point(goal)
-    obstacle = landing.no_base(repo, start) or landing.immovable(repo, goal.goal_id)
+    obstacle = code.no_base(goal) or landing.immovable(repo, goal.goal_id)
     if obstacle:
         raise Refused("not_ready", f"No work could land: {obstacle}.", "Do that, then run again.")
     environment.require_isolation(repo, sorted(validators), code.setup(goal))
@@ -172,6 +175,10 @@ def _unseen(code: GoalCode, goal: Goal, start: str, options: Running) -> Iterato
     repo = code.repo
     if branch.tip(repo, goal.goal_id) and not code.branch.tip:
         yield f"{code.branch.name} was deleted with unmerged work on it; the next turn brings it back."
+    if goal.base is None:
+        yield "The work follows no branch. Choose one with `loopx goal configure --base BRANCH`."
+    elif following.base_commit(repo, goal, code.remote) is None:
+        yield f"The work follows no branch: {'; '.join(following.missing_base(goal, code.remote))}."
     head = str(repo.resolve("HEAD"))
     seen = (start, following.base_commit(repo, goal, code.remote) or start)
     if not any(history.is_ancestor(repo, head, commit) for commit in seen):

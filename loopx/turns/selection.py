@@ -10,6 +10,7 @@ from loopx.kernel.eligibility import Eligibility, Hold
 from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo, waits_for
+from loopx.work.goal_code import GoalCode, Hold
 
 
 class DriverEligibility(Eligibility):
@@ -53,8 +54,10 @@ class TurnEligibility(DriverEligibility):
 class RedBaseEligibility(DriverEligibility):
     """On a red base, only a repair is worth paying for. A goal's only todo gets one turn unmarked."""
 
-    def __init__(self, context: Context, goal: Goal, capabilities: Collection[str] = ()) -> None:
-        super().__init__(context, goal, capabilities)
+    def __init__(
+        self, context: Context, goal: Goal, capabilities: Collection[str] = (), code: GoalCode | None = None
+    ) -> None:
+        super().__init__(context, goal, capabilities, code)
         self._untried_only_todo = None
         only = red_base.only_todo(context, goal)
         if only and not any(turn.get("kept") or turn.get("reason") for _, turn in turns_on(context, only)):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from loopx import trust
@@ -30,8 +30,9 @@ def validate_twice(
 class Base:
     """What one run knows of its base. Threads share it, so a base is validated once for all agents."""
 
-    def __init__(self, repo: Repo) -> None:
+    def __init__(self, repo: Repo, passed_elsewhere: Callable[[str], bool] = lambda _: False) -> None:
         self.repo = repo
+        self._passed_elsewhere = passed_elsewhere
         self._lock = threading.Lock()
         self._red: Red | None = None
         self._red_commands: tuple[str, ...] = ()
@@ -49,6 +50,9 @@ class Base:
     def known_green(self, goal: Goal, tip: str, validation: Validation) -> bool:
         if self._red and self._red.commit == tip:
             return False
+        # Another clone's pass counts once these validators have been seen to work here.
+        if self._passed_elsewhere(tip) and capacity.load_profile(self.repo, goal.validators):
+            return True
         tree = history.tree_of(self.repo, tip)
         return all(validation.remembered(tree, command) for command in goal.validators)
 

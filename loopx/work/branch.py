@@ -53,12 +53,12 @@ def tip(repo: Repo, goal_id: str) -> str | None:
     if deleted is None:
         return None
     targets = {repo.resolve("HEAD"), repo.resolve(main(repo) or "HEAD")}
-    if any(target and _is_merged(repo, deleted, target) for target in targets):
+    if any(target and is_merged(repo, deleted, target) for target in targets):
         return None
     return deleted
 
 
-def _is_merged(repo: Repo, work: str, target: str) -> bool:
+def is_merged(repo: Repo, work: str, target: str) -> bool:
     """Whether `target` has the commits of every todo in `work`, as they are or squashed."""
     own = [commit for commit in history.walk(repo, work, f"^{target}") if commit.trailer(TODO_TRAILER)]
     if not own:

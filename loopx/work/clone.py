@@ -91,7 +91,7 @@ class Clone:
             left_out = self._setup().unlanded() + _set_up_in_linked_worktree(own)
             with self._files.scratch() as files:
                 if base != given or not os.path.exists(files.index):
-                    files.git("read-tree", "--reset", base)
+                    files.reset_index(base)
                 status = files.status(left_out)
                 problems = package_problems(files, status.untracked)
                 if problems:  # they are not even stored, since they can be a hundred thousand files

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from loopx import shell
-from loopx.git import Repo, transport
+from loopx.git import Repo, history, transport
 from loopx.model.goal import Goal
 from loopx.model.values import relative
 from loopx.store.redactor import Redactor
 from loopx.work import following, landing
 from loopx.work.base import Base
+from loopx.work.following import Incoming, Refusal
 from loopx.work.in_place import UserCheckout
 from loopx.work.landing import WorkBranch
 from loopx.work.validation import Validation
@@ -22,9 +23,12 @@ class GoalCode:
     def __init__(self, repo: Repo, goal_id: str, setup: str | None = None, share_work: bool = False) -> None:
         self.repo = repo
         self.goal_id = goal_id
-        self.remote = landing.code_remote(repo, share_work)
+        self.remote = landing.remote_for_code(repo, share_work)
         self.branch = WorkBranch(repo, goal_id, self.remote)
-        self.base = Base(repo)
+        self.base = Base(repo, self._passed_elsewhere)
+        self.base_override: str | None = None  # followed in place of the goal's base
+        self.copy_remote: str | None = None  # whose copy is merged in, although code is not shared
+        self.refusals: dict[str, Refusal] = {}  # by commit
         self.interrupt = threading.Event()  # ends every host and validator at once
         self.notify: Callable[[str], None] = lambda _: None  # a warning for whoever watches
         self._setup = setup
@@ -50,6 +54,8 @@ class GoalCode:
 
     def with_base(self, goal: Goal) -> Goal:
         """The goal as it will be once its first turn has stored the base branch."""
+        if self.base_override:
+            return replace(goal, base=self.base_override)
         if goal.base:
             return goal
         return replace(goal, base=following.base_name(self.repo, goal))
@@ -59,7 +65,30 @@ class GoalCode:
         self.branch.fetch()
         base = self.with_base(goal).base
         if self.remote and base:
-            transport.fetch(self.repo, self.remote, f"refs/heads/{base}")
+            upstream = following.upstream(self.repo, base, self.remote)
+            before = self.repo.ref(transport.tracking_ref(self.remote, upstream))
+            commit = transport.fetch(self.repo, self.remote, upstream)
+            if commit and commit != before:
+                transport.fetch_lfs(self.repo, self.remote, commit)
+
+    def no_base(self, goal: Goal) -> str | None:
+        """Why there is nothing for the work to start from, if so."""
+        start = self.starting_point(goal)
+        if start is None and self.repo.resolve("HEAD"):
+            return "; ".join(following.missing_base(goal, self.remote))
+        return landing.no_base(self.repo, start)
+
+    def sources(self, goal: Goal) -> list[Incoming]:
+        return following.sources(self.repo, goal, self.remote, self.remote or self.copy_remote)
+
+    def incoming(self, goal: Goal, tip: str) -> list[Incoming]:
+        """The sources that `tip` lacks."""
+        return [
+            other for other in self.sources(goal) if not history.is_ancestor(self.repo, other.commit, tip)
+        ]
+
+    def _passed_elsewhere(self, commit: str) -> bool:
+        return commit in self.branch.fetched and following.was_validated(self.repo, commit)
 
     def probe(self, goal: Goal, command: str, seconds: float, in_place: bool) -> tuple[shell.Ran, bool]:
         """Run a read-only command on the code as it is now. Also says whether it changed a file."""

@@ -1,10 +1,16 @@
 """Moving a goal's work branch. It only moves forward, and no other branch is moved."""
 
+import os
+
 from loopx import local
 from loopx.errors import Refused, Unavailable
-from loopx.git import STATE_REF, Repo, history, refs
+from loopx.git import STATE_REF, Repo, history, refs, transport
+from loopx.sharing import code_remote
 from loopx.store.branch import checkouts
 from loopx.work import branch
+
+# Nearly every CI service sets the first. Azure Pipelines and TeamCity do not.
+CI_VARIABLES = ("CI", "TF_BUILD", "TEAMCITY_VERSION")
 
 
 def no_base(repo: Repo, start: str | None) -> str | None:
@@ -32,15 +38,31 @@ def immovable(repo: Repo, goal_id: str) -> str | None:
     return None
 
 
-def code_remote(repo: Repo, share_work: bool) -> str | None:
+def remote_for_code(repo: Repo, share_work: bool) -> str | None:
     """The remote that the work branch is shared through, if it is."""
+    declared = code_remote.declared(repo)
+    if declared:
+        return declared.name
     if not share_work:
         return None
     remote = local.declared_remote(repo)
     if remote is None:
-        hint = "Declare it: loopx remote set NAME"
+        hint = "Declare it: loopx remote set NAME --code"
         raise Refused("no_remote", "--share-work needs a remote, and none is declared.", hint)
     return remote
+
+
+def require_lasting(repo: Repo, remote: str | None) -> None:
+    """Refuse a CI job that would tell other clones of work which vanishes with it."""
+    if remote or not local.declared_remote(repo):
+        return
+    for variable in CI_VARIABLES:
+        if os.environ.get(variable, "").lower() not in ("", "0", "false"):
+            raise Refused(
+                "temporary_clone",
+                f"{variable} is set, so this clone is temporary. Its done todos' code would be lost.",
+                f"Share the code: loopx remote set NAME --code. If the clone does last, unset {variable}.",
+            )
 
 
 class WorkBranch:
@@ -52,6 +74,7 @@ class WorkBranch:
         self.remote = remote
         self.ref = branch.ref(goal_id)
         self.name = branch.name(goal_id)
+        self.fetched: set[str] = set()  # the tips that it has taken over from the remote
 
     @property
     def tip(self) -> str | None:
@@ -69,29 +92,49 @@ class WorkBranch:
         self.restore()
         if not self.remote:
             return
-        from loopx.git import transport
+        from loopx.work import publishing
 
+        publishing.require_declared_address(self.repo, self.remote)
         theirs = transport.fetch(self.repo, self.remote, self.ref)
         ours = self.tip
-        if theirs and (ours is None or history.is_ancestor(self.repo, ours, theirs)):
+        if theirs is None or (ours and history.is_ancestor(self.repo, theirs, ours)):
+            return
+        # Content that is missing on the remote is reported by the checkout that needs it.
+        transport.fetch_lfs(self.repo, self.remote, theirs)
+        if ours is None or history.is_ancestor(self.repo, ours, theirs):
+            self.fetched.add(theirs)
             self._move(ours, theirs)
 
     def advance(self, old: str | None, new: str) -> bool:
-        """Move the branch to a commit that has passed. False if it is no longer at `old`, here or there."""
+        """Move the branch to a commit that has passed. False if it is no longer at `old`, here or there.
+
+        While the two copies have diverged, work lands here alone. It is pushed with their merge.
+        """
         if self.tip != old:
             return False
-        if not self.publish(new):
+        if not self._stays_diverged(old, new) and not self.publish(new):
             self.fetch()
             return False
-        return self._move(old, new)
+        # Another thread's fetch may have brought the pushed commit back already.
+        return self._move(old, new) or history.is_ancestor(self.repo, new, self.tip or self.ref)
+
+    def _stays_diverged(self, old: str | None, new: str) -> bool:
+        if not self.remote or old is None:
+            return False
+        repo = self.repo
+        theirs = repo.ref(transport.tracking_ref(self.remote, self.ref))
+        if theirs is None:
+            return False
+        return not history.is_ancestor(repo, old, theirs) and not history.is_ancestor(repo, theirs, new)
 
     def publish(self, commit: str) -> bool:
         """Push a commit as the remote's copy. False if that has commits which this one lacks."""
-        self._require_movable()
         if not self.remote:
             return True
         from loopx.work import publishing
 
+        self._require_movable()
+        publishing.require_no_unpushed(self.repo, commit, self.remote)
         return publishing.push(self.repo, self.remote, commit, self.ref)
 
     def _move(self, old: str | None, new: str) -> bool:

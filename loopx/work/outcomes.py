@@ -16,7 +16,7 @@ from loopx.session import Session
 from loopx.work import branch, feedback, waiting
 from loopx.work.base import validate_twice
 from loopx.work.evidence import Check
-from loopx.work.following import Incoming
+from loopx.work.following import Incoming, Refusal
 from loopx.work.goal_code import GoalCode
 
 OPERATION = "turn run-once"
@@ -108,7 +108,12 @@ class Outcomes:
         self._write(submission, decide)
 
     def merge_conflicted(self, goal: Goal, other: Incoming, paths: list[str]) -> None:
-        self._add_merge_todo(goal, other, f"It conflicts in {self._listed(paths)}.")
+        self._add_merge_todo(
+            goal,
+            other,
+            Refusal("conflict", conflicts=tuple(paths)),
+            f"It conflicts in {self._listed(paths)}.",
+        )
 
     def merge_failed(self, goal: Goal, other: Incoming, check: Check) -> None:
         """A branch that is red by itself is skipped. One that fails only with the work needs a turn."""
@@ -118,11 +123,14 @@ class Outcomes:
             alone = validate_twice(validation, other.commit, goal.validators, self.code.interrupt)
             is_red = alone.failure is not None
         if is_red and not other.is_remote_copy:
+            self.code.refusals[other.commit] = Refusal("red", check.reason)
             self.code.notify(
                 f"{other.name} is red at {other.commit[:10]}, so the work does not take it in. {check.reason}"
             )
         else:
-            self._add_merge_todo(goal, other, f"{check.reason}\n\n{check.output}")
+            self._add_merge_todo(
+                goal, other, Refusal("fails", check.reason), f"{check.reason}\n\n{check.output}"
+            )
 
     def merged(self, goal: Goal, tip: str) -> None:
         def is_merged(commit: str) -> bool:
@@ -131,11 +139,15 @@ class Outcomes:
         if any(todo.merges for todo in self.session.context().state.todos(goal.goal_id)):
             self._write_as(None, lambda draft: merge_todos.cancel_merged(draft, goal, is_merged))
 
-    def _add_merge_todo(self, goal: Goal, other: Incoming, trouble: str) -> None:
+    def _add_merge_todo(self, goal: Goal, other: Incoming, refusal: Refusal, trouble: str) -> None:
         def decide(draft: Draft) -> None:
             merge_todos.add(draft, goal, other.name, other.commit, self.session.redactor.redact(trouble))
 
         self._write_as(None, decide)
+        todo = merge_todos.open_one(self.session.context(), goal)
+        if todo:
+            refusal = refusal._replace(todo_id=todo.todo_id)
+        self.code.refusals[other.commit] = refusal
 
     def _listed(self, paths: list[str]) -> str:
         return clip(self.session.redactor.redact(listing([printable(path) for path in paths])))

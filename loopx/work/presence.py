@@ -19,23 +19,25 @@ class Presence:
             self._tips[goal_id] = branch.tip(self.repo, goal_id) or self.repo.resolve("HEAD")
         tip = self._tips[goal_id]
         if (goal_id, commit) not in self._known:
-            self._known[goal_id, commit] = tip is not None and self._search(tip, goal_id, commit, todo_id)
+            self._known[goal_id, commit] = tip is not None and has_commit(
+                self.repo, tip, goal_id, commit, todo_id
+            )
         return self._known[goal_id, commit]
 
-    def _search(self, tip: str, goal_id: str, commit: str, todo_id: str) -> bool:
-        """A squash usually quotes the commits that it replaces, which even a fresh clone can read."""
-        repo = self.repo
-        if history.is_ancestor(repo, commit, tip):
-            return True
-        known = repo.resolve(f"{commit}^{{commit}}")
-        quoting = ["-F", f"--grep={commit[:10]}", f"--grep={branch.TODO_TRAILER}: {todo_id}", tip]
-        if known:
-            quoting.append(f"^{known}")
-        if history.ids(repo, *quoting, limit=1):
-            return True
-        if not known:
-            return False
-        later = history.ids(
-            repo, "--ancestry-path", f"--glob={branch.trail(goal_id)}*", f"^{known}", limit=SQUASH_CANDIDATES
-        )
-        return any(squashes.holds(repo, tip, landed) for landed in (known, *later))
+
+def has_commit(repo: Repo, tip: str, goal_id: str, commit: str, todo_id: str) -> bool:
+    """Whether `tip` has a commit or its squash. A squash usually quotes it, which any clone can read."""
+    if history.is_ancestor(repo, commit, tip):
+        return True
+    known = repo.resolve(f"{commit}^{{commit}}")
+    quoting = ["-F", f"--grep={commit[:10]}", f"--grep={branch.TODO_TRAILER}: {todo_id}", tip]
+    if known:
+        quoting.append(f"^{known}")
+    if history.ids(repo, *quoting, limit=1):
+        return True
+    if not known:
+        return False
+    later = history.ids(
+        repo, "--ancestry-path", f"--glob={branch.trail(goal_id)}*", f"^{known}", limit=SQUASH_CANDIDATES
+    )
+    return any(squashes.holds(repo, tip, landed) for landed in (known, *later))

@@ -20,7 +20,7 @@ from loopx.session import Session
 from loopx.work import capacity, feedback, following, inspection, messages, queue_status, strategy, waiting
 from loopx.work.checks import Checks
 from loopx.work.evidence import Candidate, Change, Check, Evidence
-from loopx.work.following import Incoming
+from loopx.work.following import Incoming, Refusal
 from loopx.work.goal_code import GoalCode
 from loopx.work.outcomes import Outcomes
 from loopx.work.setup import SetupError
@@ -54,7 +54,6 @@ class Queue:
         self.goal = self.session.context().goal()
         self.entries: dict[str, _Entry] = {}
         self._checks = Checks(self.repo, self.wake.set)
-        self._refused_merges: set[str] = set()
         self._recovered: set[str] = set()  # the changes that are known not to have landed before a crash
         self._for_new_paths: list[str] = []  # path validators that the base has no file for
         self._most_at_once = capacity.MOST_AT_ONCE
@@ -119,7 +118,11 @@ class Queue:
 
     def _watched(self) -> list[object]:
         """What can give the queue something to do. Trust and the base are not in a ref, hence the clock."""
-        refs = [STATE_REF, self.code.branch.ref, *following.base_refs(self.goal, self.code.remote)[:1]]
+        refs = [
+            STATE_REF,
+            self.code.branch.ref,
+            *following.base_refs(self.repo, self.goal, self.code.remote)[:1],
+        ]
         return [int(time.monotonic() / 5), *(self.repo.ref(ref) for ref in refs)]
 
     def _step(self) -> bool:
@@ -144,7 +147,7 @@ class Queue:
             if conflicts:
                 self._conflict(entry, conflicts)
                 return True
-        changes = [entry.change for entry in self._able_to_land()]
+        changes = [entry.change for entry in self.entries.values()]
         move = strategy.next_move(
             changes, self.stack, self.evidence, self._checks.running, self._limits(), time.monotonic()
         )
@@ -165,8 +168,14 @@ class Queue:
         tip = self.code.branch.tip
         if tip is None or trust.untrusted(self.repo, [*goal.validators, *self.code.stored_commands(goal)]):
             return []
-        others = following.incoming(self.repo, goal, self.code.remote, tip)
-        return [other for other in others if other.commit not in self._refused_merges]
+        return [other for other in self.code.incoming(goal, tip) if not self._is_refused(other, tip)]
+
+    def _is_refused(self, other: Incoming, tip: str) -> bool:
+        refusal = self.code.refusals.get(other.commit)
+        if refusal and refusal.todo_id:
+            status = self.session.context().state.status_of(self.code.goal_id, refusal.todo_id)
+            return status not in ("done", "cancelled")
+        return refusal is not None and refusal.tip in (None, tip)
 
     def _line_up(self, context: Context, tip: str, incoming: list[Incoming], ready: list[Submission]) -> None:
         self._for_new_paths = waiting.validators_for_new_paths(self.repo, self.goal, tip)
@@ -188,7 +197,7 @@ class Queue:
             return known._replace(change=change)
         patch = following.merge_patch(self.repo, self.goal.goal_id, tip, other)
         if patch is None:
-            self._refused_merges.add(other.commit)
+            self.code.refusals[other.commit] = Refusal("unrelated")
             self.code.notify(f"{other.name} shares no history with the work branch, and is not followed.")
             return None
         return _Entry(change, patch, other)
@@ -209,14 +218,6 @@ class Queue:
             trailers = messages.turn_trailers(todo.goal_id, todo.todo_id, submission.agent_id, change.key)
             patch = patch._replace(message=messages.plain_message(todo.title, trailers))
         return _Entry(change, patch, submission)
-
-    def _able_to_land(self) -> list[_Entry]:
-        """While the remote's copy has commits that ours lacks, only what merges them can be pushed."""
-        entries = list(self.entries.values())
-        for other in following.incoming(self.repo, self.goal, self.code.remote, self.stack.tip):
-            if other.is_remote_copy:
-                return [entry for entry in entries if entry.patch.merges]
-        return entries
 
     def _landed_before_crash(self, context: Context, submission: Submission, tip: str) -> bool:
         """Record a submission whose commit is on the branch already, if this is one."""
@@ -271,7 +272,6 @@ class Queue:
     def _conflict(self, entry: _Entry, paths: list[str]) -> None:
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_conflicted(self.goal, entry.source, paths)
-            self._refused_merges.add(entry.source.commit)
         else:
             self.outcomes.conflicted(entry.source, paths, overtaken=False)
 
@@ -280,7 +280,6 @@ class Queue:
             self._require_working_setup()
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_failed(self.goal, entry.source, failure)
-            self._refused_merges.add(entry.source.commit)
         else:
             overtaken = self.evidence.passed_solo(entry.change.key)
             self.outcomes.failed(entry.source, self.goal, self.stack.tip, failure, overtaken)
@@ -304,7 +303,7 @@ class Queue:
         red = Red(self.stack.tip, self.stack.tip_tree, move.base_failure.reason, move.base_failure.output)
         self.code.base.note_red(self.goal, red, self.code.validation(self.goal))
         if isinstance(entry.source, Incoming):
-            self._refused_merges.add(entry.source.commit)
+            self.code.refusals[entry.source.commit] = Refusal("fails", red.reason, tip=self.stack.tip)
         else:
             self.outcomes.met_red_base(entry.source, red, move.failure)
 

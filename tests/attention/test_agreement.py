@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from loopx.model.todo import todo_path
+from loopx.model.layout import todo_path
 from tests.attention.support import ids, plant, run_at
 
 START = datetime(2031, 5, 1, 12, tzinfo=UTC)

@@ -9,7 +9,6 @@ import loopx
 
 PACKAGE = Path(loopx.__file__).parent
 ALLOWED = ("git/", "demo/")  # the demo shows the git commands that a user would type
-NOT_CONVERTED = ("turns/", "work/", "commands/turn.py", "commands/work.py", "commands/run.py")
 
 
 def git_calls(source):
@@ -38,7 +37,7 @@ def test_no_other_module_talks_to_git():
     calls = []
     for path in PACKAGE.rglob("*.py"):
         name = path.relative_to(PACKAGE).as_posix()
-        if not name.startswith(ALLOWED + NOT_CONVERTED):
+        if not name.startswith(ALLOWED):
             calls += [f"{name}:{line}" for line in git_calls(path.read_text())]
     assert calls == []
 

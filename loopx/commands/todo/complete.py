@@ -10,10 +10,11 @@ from loopx.git import Repo
 from loopx.kernel import completion, ownership, unmet
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
+from loopx.kernel.family import is_depended_on
 from loopx.kernel.operation import option, request, runs
 from loopx.kernel.requests import TodoRef
 from loopx.kernel.summaries import TodoResult, TodoSummary, todo_summary
-from loopx.model.todo import Lease, Todo
+from loopx.model.todo import CheckoutWork, Lease, Todo
 from loopx.model.values import Line, Name, Names, Text, clip
 from loopx.session import Session
 from loopx.text import Result, paint, renders
@@ -61,9 +62,11 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         required = _required_validators(session, session.context(), request.todo_id)
     trust.require(session.repo, required)
 
+    checkout = _checkout(session, session.context(), request.todo_id)
+
     def record(draft: Draft) -> Completed:
         todo = draft.todo(request.todo_id)
-        return _result(todo, report, completion.complete(draft, todo, report, required))
+        return _result(todo, report, completion.complete(draft, todo, report, required, checkout=checkout))
 
     def record_validated(draft: Draft) -> Completed:
         completed = record(draft)
@@ -75,6 +78,16 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         return {**session.transact(record), "validated_by": [], "warnings": warnings}
     validate(session, required, Repo.require(session.folder).root)  # which may be an agent's clone
     return session.transact(record_validated)
+
+
+def _checkout(session: Session, context: Context, todo_id: str) -> CheckoutWork | None:
+    """Where the work is, if an unattended turn may need it."""
+    todo = context.todo(todo_id)
+    if todo.role != "agent" or not (todo.parent or is_depended_on(context.state, todo)):
+        return None
+    from loopx.work import checkout_work
+
+    return checkout_work.describe(Repo.require(session.folder), context, context.goal(todo.goal_id))
 
 
 def _report(request: Complete) -> completion.Report:

@@ -1,5 +1,5 @@
 """`loopx work`: submissions, and the branch that they land on."""
 
-from loopx.commands.work import show, submissions, update
+from loopx.commands.work import pr, show, submissions, update
 
-__all__ = ["show", "submissions", "update"]
+__all__ = ["pr", "show", "submissions", "update"]
