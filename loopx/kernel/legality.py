@@ -11,11 +11,11 @@ from loopx.kernel.tree import object_at, record_at
 from loopx.model import layout
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
+from loopx.model.layout import todo_path
 from loopx.model.project import Project, Receipt
 from loopx.model.record import Record, Unreadable
 from loopx.model.run import Run, Spend
 from loopx.model.submission import Submission
-from loopx.model.layout import todo_path
 from loopx.model.todo import Lease, Todo
 
 APPEND_ONLY = "runs and spends are append-only"

@@ -111,7 +111,7 @@ def _follow_base(draft: Draft, goal: Goal, code: GoalCode) -> Red | None:
 
 
 def _choose(
-    draft: Draft, goal: Goal, options: Planning, code: GoalCode, rules: type[selection.CloneEligibility]
+    draft: Draft, goal: Goal, options: Planning, code: GoalCode, rules: type[selection.DriverEligibility]
 ) -> Plan:
     decided = _should_run(draft, goal, options, code, rules)
     idle = Plan("wait", decided["state"], "wait", decided["reason"], goal, decided)
@@ -140,7 +140,7 @@ def _choose(
 
 
 def _should_run(
-    draft: Draft, goal: Goal, options: Planning, code: GoalCode, rules: type[selection.CloneEligibility]
+    draft: Draft, goal: Goal, options: Planning, code: GoalCode, rules: type[selection.DriverEligibility]
 ) -> Decision:
     """Should-run, once each deferred todo whose time has come is open again. That needs no host."""
     agent = draft.actor.agent_id

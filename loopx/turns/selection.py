@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from loopx.git import history
 from loopx.kernel import ownership, red_base
 from loopx.kernel.context import Context
 from loopx.kernel.decision import turns_on
@@ -10,10 +11,33 @@ from loopx.kernel.eligibility import Eligibility, Hold
 from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo, waits_for
-from loopx.work.goal_code import GoalCode, Hold
+from loopx.work import checkout_work
+from loopx.work.goal_code import GoalCode
 
 
 class DriverEligibility(Eligibility):
+    """The usual rules, and that the commit which a turn here starts from has what the todo needs."""
+
+    def __init__(
+        self, context: Context, goal: Goal, capabilities: Collection[str] = (), code: GoalCode | None = None
+    ) -> None:
+        super().__init__(context, goal, capabilities)
+        self._code = code
+
+    def waiting_hold(self, todo: Todo) -> Hold | None:
+        hold = super().waiting_hold(todo)
+        if hold or self._code is None or not (todo.depends_on or todo.merges):
+            return hold
+        repo = self._code.repo
+        tip = self._code.starting_point(self.goal)
+        if tip is None:
+            return None
+        if todo.merges and (
+            history.missing(repo, [todo.merges]) or history.is_ancestor(repo, todo.merges, tip)
+        ):
+            return Hold("missing_work", "the merge that it is for waits in another clone")
+        return checkout_work.hold(repo, self.context, self.goal, todo, tip)
+
     def money_hold(self, agent: str | None) -> Hold | None:
         """The driver knows the turn's cap, so `budget.py` decides this."""
         return None

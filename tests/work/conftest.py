@@ -1,5 +1,6 @@
 import pytest
 
+from tests.turns.conftest import hosts, todo  # noqa: F401
 from tests.work.rig import Rig
 
 

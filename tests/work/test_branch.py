@@ -68,43 +68,43 @@ def titles(goal):
 
 def test_show_and_update_follow_a_squash_merge(goal, rewritten):
     assert goal.ok("work", "show")["tip"] is None
-    rewritten("one"), rewritten("two")
-    assert titles(goal) == ["two", "one"]
+    rewritten("One"), rewritten("Two")
+    assert titles(goal) == ["Two", "One"]
     squash(goal)
     commit(goal, "mine.txt", "mine\n")
-    rewritten("three")
-    assert titles(goal) == ["three"]
+    rewritten("Three")
+    assert titles(goal) == ["Three"]
     main, before = goal.git("rev-parse", "main"), goal.git("rev-parse", WORK)
     assert goal.ok("work", "update")["changed"] and not goal.ok("work", "update")["changed"]
     assert goal.git("rev-parse", f"{WORK}^1", "main").split() == [before, main]
-    assert (titles(goal), goal.git("diff", "--name-only", f"main...{WORK}")) == (["three"], "README.md")
-    rewritten("four")
+    assert (titles(goal), goal.git("diff", "--name-only", f"main...{WORK}")) == (["Three"], "README.md")
+    rewritten("Four")
     squash(goal)
     assert titles(goal) == []
 
 
 def test_update_fast_forwards_and_reports_a_conflict_without_moving(goal, rewritten):
-    rewritten("one")
+    rewritten("One")
     goal.git("merge", "-q", WORK)
     commit(goal, "mine.txt", "mine\n")
     assert goal.ok("work", "update")["tip"] == goal.git("rev-parse", "main")
-    rewritten("two")
+    rewritten("Two")
     commit(goal, "README.md", "mine\n")
     assert goal.fails("work", "update", code=3)["code"] == "merge_conflict"
-    assert landed(goal) == ["two"]
+    assert landed(goal) == ["Two"]
 
 
 @pytest.mark.parametrize("merged", [True, False])
 def test_with_the_branch_deleted_a_dependent_builds_on_the_code(goal, hosts, rewritten, merged):
-    first = rewritten("one")
-    rewritten("two")
+    first = rewritten("One")
+    rewritten("Two")
     goal.add("Dependent", "--depends-on", first)
     if merged:
         squash(goal)
         commit(goal, "README.md", "edited since\n")
     goal.git("branch", "-D", WORK)
     assert turn(goal, hosts(OWN_FILE))["result_kind"] == "validated_completion"
-    assert landed(goal) == (["Dependent"] if merged else ["one", "two", "Dependent"])
+    assert landed(goal) == (["Dependent"] if merged else ["One", "Two", "Dependent"])
 
 
 def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, github, tmp_path):  # noqa: F811
@@ -127,7 +127,7 @@ def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, githu
 
 
 def test_a_fresh_clone_finds_squashed_work_by_what_the_squash_quotes(goal, rewritten):
-    first = rewritten("one")
+    first = rewritten("One")
     goal.add("Dependent", "--depends-on", first)
     goal.git("merge", "-q", "--squash", WORK)
     goal.git("commit", "-qm", f"Ship it (#1)\n\n* {goal.git('log', '-1', '--format=%B', WORK)}")
@@ -135,10 +135,10 @@ def test_a_fresh_clone_finds_squashed_work_by_what_the_squash_quotes(goal, rewri
 
 
 def test_once_it_is_all_merged_the_next_turn_sees_the_users_later_commits(goal, rewritten):
-    rewritten("one")
+    rewritten("One")
     goal.git("merge", "-q", WORK)
     commit(goal, "mine.txt", "mine\n")
-    rewritten("two")
+    rewritten("Two")
     assert goal.git("rev-parse", f"{WORK}^") == goal.git("rev-parse", "main")
 
 

@@ -37,7 +37,7 @@ def test_a_base_that_moves_during_a_run_comes_in(started, hosts):
 def test_a_base_that_does_not_fit_becomes_one_todo_that_lands_a_merge(started, hosts, name, repair):
     commit(started, name, "mine\n")
     for _ in range(2):
-        assert not started.run("work", "update").code == 0
+        assert started.run("work", "update").code in (1, 3)
     assert len(started.ok("todo", "list")["todos"]) == 1
     run(started, hosts(repair))
     assert started.git("rev-parse", f"{WORK}^2") == started.git("rev-parse", "main")
