@@ -455,7 +455,10 @@ def has_waiting_work(context: Context, todo: Todo) -> bool:
     submission = context.state.submissions(todo.goal_id).get(todo.todo_id)
     if submission is None or not submission.waiting or submission.agent_id != todo.claimed_by:
         return False
-    return submission.clone == context.actor.clone or context.lease_time < submission.expires_at
+    if submission.clone == context.actor.clone:
+        return True
+    was_claimed_anew = (todo.claimed_at or "") > submission.submitted_at
+    return not was_claimed_anew and context.lease_time < submission.expires_at
 
 
 def is_stale(context: Context, goal: Goal, todo: Todo, lease: Lease | None) -> bool:

@@ -4,7 +4,6 @@ from tests.turns.support import (
     WORK,
     landed,
     quota,
-    records,
     response,
     route,
     turn,
@@ -26,7 +25,7 @@ def test_two_clones_do_each_todo_once_and_dependents_see_the_code(goal, hosts):
     assert sum(result["turn_count"] for result in results) == len(hosts.requests) == 5
     goal.ok("sync"), goal.ok("work", "update", "--share-work")
     assert sorted(landed(goal)) == ["Join", "Part 0", "Part 1", "Part 2", "Part 3"]
-    assert len(records(goal, "spend")) == 5
+    assert quota(goal)["spent_slots"] == 5
 
 
 def test_unshared_work_stays_here_and_its_dependent_is_offered_only_here(goal, todo, hosts):
@@ -82,7 +81,7 @@ def test_a_remote_lost_during_a_turn_keeps_the_turn_for_later(goal, todo, hosts)
     assert turn(goal, hosts(f"{GOOD}; mv {bare} {away}"), code=1)["result_kind"] == "writeback_failed"
     away.rename(bare)
     assert turn(goal, hosts())["result_kind"] == "validated_completion"
-    assert len(hosts.requests) == len(records(goal, "spend")) == 1
+    assert len(hosts.requests) == quota(goal)["spent_slots"] == 1
 
 
 def test_work_shared_with_plain_git_reaches_another_clone_through_update(goal, todo, hosts):

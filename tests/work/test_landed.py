@@ -23,9 +23,8 @@ def signed(goal, hosts):
 def test_signed_off_work_lands_from_its_clone_and_is_paid_for_once(goal, hosts, signed):
     other, todo = signed
     other.add("Other work", "--validate", "true")
-    idle = run(other, hosts(OWN_FILE, cost_usd=0))
-    assert f"loopx todo release {todo}" in idle.out
-    assert "another clone" in other.should_run("a")["reason"]
+    run(other, hosts(OWN_FILE, cost_usd=0))
+    assert other.show(todo)["status"] == "open" and not other.should_run("a")["should_run"]
     assert (landed(other), other.ok("gate", "list")["gates"]) == (["Other work"], [])
     assert turn(goal, hosts())["result_kind"] == "validated_completion"
     assert (landed(goal), len(hosts.requests), quota(goal)["spent_usd"]) == (["Write x"], 2, 1)
@@ -72,7 +71,7 @@ def test_a_branch_deleted_after_its_merge_stays_gone(goal, todo, hosts, how):
     assert goal.ok("work", "show")["tip"] is None
     goal.add("Next", "--validate", "true")
     turn(goal, hosts(OWN_FILE))
-    assert goal.git("rev-parse", f"{WORK}^") == goal.git("rev-parse", "HEAD")
+    assert goal.git("rev-parse", f"{WORK}^") == goal.git("rev-parse", "main")
 
 
 def test_show_and_update_tell_of_work_that_landed_in_another_clone(goal, todo, hosts):
