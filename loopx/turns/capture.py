@@ -63,7 +63,8 @@ def _note_ignored_files(session: Session, turn: Journal, workspace: Workspace) -
     since = times.moment(turn.started_at).timestamp()
     if turn.resumed and not turn.in_place:  # the kept work may need what an earlier turn wrote
         since = 0.0
-    paths = workspace.ignored_files(since)
+    captured = set(turn.paths)  # with those of `git add -f`
+    paths = [path for path in workspace.ignored_files(since) if path not in captured]
     if paths:
         turn.ignored = session.redactor.redact(ignored.describe(paths))
 

@@ -118,6 +118,12 @@ def test_validators_see_what_set_up_made_and_none_of_the_hosts_ignored_files(goa
     assert landed(goal) == ["One", "Two"]
 
 
+def test_an_ignored_file_that_the_host_added_by_force_lands_with_no_note(goal, todo, hosts):
+    commit(goal, ".gitignore", "x.txt\n")
+    assert turn(goal, hosts(f"{GOOD}; git add -f x.txt"))["reason"] is None
+    assert files(goal) == ["x.txt"]
+
+
 def test_work_in_place_that_needs_an_ignored_file_fails_and_names_it(goal, hosts):
     commit(goal, ".gitignore", "lib/\n")
     (goal.path / "lib").mkdir()
