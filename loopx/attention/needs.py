@@ -375,9 +375,10 @@ def _untrusted_commands(clone: CloneInput) -> Iterator[Need]:
 
 
 def _unattended_queues(clone: CloneInput) -> Iterator[Need]:
-    for goal_id, number in submitted_work.unattended_counts(clone.store, clone.context).items():
-        why = f"Work on {count(number, 'todo')} is ready to land, and no run is alive in this clone."
-        yield Need("queued_work", why, f"loopx run --until-idle --goal-id {goal_id}", goal_ids=(goal_id,))
+    for todo in submitted_work.unattended(clone.store, clone.context):
+        why = f"The work on {todo.title} is ready to land, and no run is alive in this clone."
+        command = f"loopx work approve {todo.todo_id} --goal-id {todo.goal_id}"  # it needs no host
+        yield Need("queued_work", why, command, todo.todo_id, (todo.goal_id,))
 
 
 # Most pressing first.

@@ -44,10 +44,9 @@ def _is_ready(facts: Eligibility, submission: "Submission") -> bool:
     return is_next and obstacle(facts, submission) is None
 
 
-def unattended_counts(store: Store, context: Context) -> dict[str, int]:
-    """For each active goal whose queue nobody serves, how many of this clone's submissions are ready."""
+def unattended(store: Store, context: Context) -> Iterator[Todo]:
+    """The todos whose work is in this clone and ready to land, in active goals whose queue nobody serves."""
     state = context.state
-    counts = {}
     for goal_id in state.view.memo(layout.GOALS, _goals_with_submissions):
         from loopx.work import queue_status
 
@@ -56,11 +55,10 @@ def unattended_counts(store: Store, context: Context) -> dict[str, int]:
             continue
         facts = Eligibility(context, goal)
         clone = local.known_clone_id(store.repo)
-        ours = [submission for _, submission in waiting(facts) if submission.clone == clone]
-        ready = [submission for submission in ours if _is_ready(facts, submission)]
+        ours = [(todo, submission) for todo, submission in waiting(facts) if submission.clone == clone]
+        ready = [todo for todo, submission in ours if _is_ready(facts, submission)]
         if ready and not queue_status.is_served(store.repo, goal_id):
-            counts[goal_id] = len(ready)
-    return counts
+            yield from ready
 
 
 def _goals_with_submissions(tree: Tree, folder: str) -> list[str]:

@@ -23,6 +23,8 @@ MOST_CHANGES = 3  # records shown for one commit
 MOST_ITEMS = 5  # list items shown for one field
 LONGEST_SHARED_START = 30  # characters; more than this of what two texts start with is left out
 
+SHOWN_OF_WORK = ("status", "commit")  # a submission's other fields are bookkeeping
+
 
 @request
 class Log(Listing):
@@ -89,11 +91,12 @@ def _paths(session: Session, context: Context, ref: str | None) -> list[str]:
 
 
 def _paths_of_record(context: Context, ref: str) -> list[str]:
-    """Every path that a record can have had. A todo's include its lease, and a goal's all its records."""
+    """Every path that a record can have had, with a todo's lease and submission, or a goal's records."""
     record = context.record(ref)
     if isinstance(record, Todo):
         lease = layout.lease_path(record.goal_id, record.todo_id)
-        return [record.path, *layout.todo_paths(record.goal_id, record.todo_id), lease]
+        work = [layout.submission_path(record.goal_id, record.todo_id, closed) for closed in (False, True)]
+        return [record.path, *layout.todo_paths(record.goal_id, record.todo_id), lease, *work]
     if isinstance(record, Gate):
         return [record.path, *layout.gate_paths(record.goal_id, record.gate_id)]
     if isinstance(record, Goal) and ref != record.path:
@@ -201,9 +204,14 @@ def render_log(result: Events) -> Iterator[str]:
 def _field_edits(event: Event) -> Iterator[str]:
     """Each changed field as `name: old → new`. Times are left out, as the event has its own."""
     for changed in event["changes"]:
+        prefix = ""
+        if layout.SUBMISSIONS in changed["path"].split("/")[2:4]:  # or its status would read as the todo's
+            prefix = "work "
         for name, (old, new) in changed["fields"].items():
+            if prefix and name not in SHOWN_OF_WORK:
+                continue
             if not name.endswith("_at"):
-                yield f"{name}: {_short(old)} → {_short(new)}"
+                yield f"{prefix}{name}: {_short(old)} → {_short(new)}"
 
 
 def _short(value: object) -> str:

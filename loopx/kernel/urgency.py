@@ -8,9 +8,7 @@ from loopx.kernel.state import State
 from loopx.model import layout
 from loopx.model.gate import Gate
 from loopx.model.record import Record
-from loopx.model.reservation import Reservation
 from loopx.model.run import Spend
-from loopx.model.submission import Submission
 from loopx.model.todo import Lease, Todo
 
 # Any field that is not named here counts, so a new one is safe until someone decides that it can wait.
@@ -44,7 +42,8 @@ def _is_urgent_change(base: State, step: Change) -> bool:
 
 def _holds_other_work(base: State, new: Record) -> bool:
     """Whether a new record can hold back work that other clones already know of."""
-    holds = isinstance(new, Todo | Gate | Lease | Spend | Reservation | Submission)
+    in_flight = layout.section_of(new.path) in (layout.RESERVATIONS, layout.SUBMISSIONS)
+    holds = in_flight or isinstance(new, Todo | Gate | Lease | Spend)
     if not holds or layout.goal_of(new.path) not in base.goal_ids():
         return False
     if not isinstance(new, Todo):

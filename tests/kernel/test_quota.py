@@ -11,6 +11,7 @@ from loopx.kernel.decision import decision
 from loopx.kernel.next_change import NEVER, next_change
 from loopx.model import layout, times
 from loopx.model.record import Unreadable
+from loopx.model.reservation import Reservation
 from loopx.model.run import Spend
 from loopx.model.todo import Lease
 from tests.kernel.support import GOAL_ID, World, refused
@@ -135,10 +136,11 @@ def test_the_wait_ends_with_the_lease_that_locks_the_files():
     assert answer(world, "bob")["should_run"]
 
 
-def test_the_wait_ends_with_the_lease_that_reserves_the_last_slot():
+def test_the_wait_ends_with_the_reservation_of_the_last_slot():
     world = World(quota_slots=1)
     world.add_todo("next")
-    lease_for_a_minute(world, isolated=True, reserved_slots=1)
+    end = times.stamp(world.now + timedelta(minutes=1))
+    world.put(Reservation(goal_id=GOAL_ID, turn_id="turn", agent_id="ann", slots=1, expires_at=end))
     assert answer(world, "bob")["state"] == "throttled"
     assert wait_advised(world, "bob") == 61
 

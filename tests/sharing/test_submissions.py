@@ -115,9 +115,11 @@ def test_what_people_and_agents_see_of_waiting_work(goal, host):
     assert "landing queue" in decided["reason"]
     assert needs(goal) == ["queued_work"]
 
-    goal.ok("run", "--until-idle", "--host-command", "false")
+    (need,) = goal.ok("status")["needs"]["items"]
+    goal.ok(*need["command"].split()[1:])
     assert landed(goal) == ["Write it"]
     assert needs(goal) == []
+    assert "work status: queued → landed" in goal.run("log", todo).out
     assert re.search(r"work +landed", goal.run("todo", "show", todo).out)
 
 
