@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopx.errors import Refused
+from loopx.kernel.ledger import describe_money
 from loopx.kernel.operation import runs
 from loopx.session import Session
 from loopx.text import Result, count, paint, renders, table
@@ -50,10 +51,7 @@ def render_run(result: Result) -> Iterator[str]:
 def _render_summary(result: Result) -> Iterator[str]:
     yield ""
     done = f"{count(result['completed_count'], 'todo')} done in {count(result['turn_count'], 'turn')}"
-    yield paint(f"{done}, for ${result['cost_usd']:,.2f}.", "bold")
-    if result["unknown_cost_count"]:
-        turns = count(result["unknown_cost_count"], "turn")
-        yield paint(f"The cap stands in for the cost of {turns} that reported none.", "dim")
+    yield paint(f"{done}, for {describe_money(result['cost_usd'], result['estimated_usd'])}.", "bold")
     if result["landed_count"]:
         yield f"{count(result['landed_count'], 'commit')} landed on {result['branch']}: loopx work show"
     if result["open_gate_count"]:

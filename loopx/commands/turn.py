@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from loopx.errors import Refused
 from loopx.git import Repo, read_text
 from loopx.kernel.draft import Draft
+from loopx.kernel.ledger import describe_money
 from loopx.kernel.operation import argument, option, request, runs
 from loopx.model.goal import Goal
 from loopx.model.run import FAILURES
@@ -149,7 +150,7 @@ def render_verified(result: Result) -> Iterator[str]:
 @runs("turn run-once", "write", one_winner=True)
 def run_once(session: Session, request: Once) -> dict[str, Any]:
     """Take one turn: lease a todo, run the host, validate, land the work, write back and spend."""
-    from loopx.turns import once
+    from loopx.turns import once, staffing
     from loopx.turns.driver import untaken
     from loopx.work.goal_code import GoalCode
 
@@ -159,8 +160,9 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
     code = GoalCode(session.repo, goal.goal_id, request.setup, request.share_work)
     warnings: list[str] = []
     code.notify = warnings.append
-    only_lands = not request.has_host and once.unsettled(session.context(), code, agent) is not None
-    request.require_sense(hostless=only_lands)
+    request.require_sense()
+    if once.unsettled(session.context(), code, agent) is None:  # work that only has to land needs no host
+        staffing.require(goal, agent, request)
     if session.call.dry_run:
         chosen = once.next_turn(Draft(session.as_driver().context(), "preview"), code, request)
         return {"changed": False, **untaken(chosen, agent), "dry_run": True, "would_change": chosen.runs}
@@ -213,9 +215,10 @@ def render_turn(result: Result) -> Iterator[str]:
         yield f"{paint('Review:', 'yellow')} it edited tests or build files: {', '.join(result['flagged'])}"
     if result["gate_id"]:
         yield f"A question waits for you as {result['gate_id']}: loopx gate list"
-    spent = f"{count(result['slots'], 'slot')}, ${result['cost_usd']:,.2f}"
-    if not result["cost_known"]:
-        spent += " (not reported, so the cap)"
+    if result.get("escalated_to"):
+        yield f"The todo goes to {result['escalated_to']}."
+    money = describe_money(result["cost_usd"], result.get("estimated_usd", 0.0))
+    spent = f"{money}, {count(result['slots'], 'slot')}"
     if result["tokens"]:
         spent += f", {count(result['tokens'], 'token')}"
     yield paint(f"{result['turn_id']} spent {spent}.", "dim")

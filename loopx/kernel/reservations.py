@@ -59,6 +59,11 @@ def release_dead(draft: Draft, goal: Goal) -> None:
         draft.say(f"End {reservation.agent_id}'s unfinished turn", goal.goal_id)
 
 
+def expire(draft: Draft, reservation: Reservation, usd: float) -> None:
+    """End a reservation now, so that `release_dead` charges this much for it."""
+    draft.update(reservation, usd=usd, expires_at=min(reservation.expires_at, draft.time))
+
+
 def _charge(draft: Draft, reservation: Reservation) -> None:
     charge = ledger.charge_for(reservation)
     if draft.state.get(charge.path, Spend) is None:  # a merge may bring back a reservation that was charged

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from loopx.errors import Refused
-from loopx.kernel import ownership
+from loopx.errors import Refused, UsageError
+from loopx.kernel import escalation, ownership
 from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
+from loopx.model.agent import AgentSettings
 from loopx.model.goal import AuthoritySource, Goal
 
 
@@ -27,8 +28,29 @@ def remove_agents(draft: Draft, goal: Goal, agents: Sequence[str]) -> Goal:
     coordinator = goal.coordinator
     if coordinator not in remaining:
         coordinator = None
+    kept_settings = [
+        settings.copy() for settings in goal.agent_settings if settings["agent_id"] not in agents
+    ]
+    for settings in kept_settings:
+        if settings.get("escalate_to") in agents:
+            del settings["escalate_to"]
     draft.say(f"Remove {', '.join(agents)}", goal.goal_id)
-    return draft.update(goal, agents=remaining, coordinator=coordinator)
+    return draft.update(goal, agents=remaining, coordinator=coordinator, agent_settings=tuple(kept_settings))
+
+
+def configure(draft: Draft, goal: Goal, settings: AgentSettings) -> Goal:
+    """Replace one agent's settings."""
+    agent = settings["agent_id"]
+    everyone = [other for other in goal.agent_settings if other["agent_id"] != agent]
+    if len(settings) > 1:
+        everyone.append(settings)
+    everyone.sort(key=lambda each: each["agent_id"])
+    goal = draft.update(goal, agent_settings=tuple(everyone))
+    if agent in escalation.successors(goal, agent):
+        message = f"--escalate-to: a failing todo would come back to {agent}, and never reach a person."
+        raise UsageError("invalid_value", message, "Name an agent that does not escalate to this one.")
+    draft.say(f"Configure {agent}", goal.goal_id)
+    return goal
 
 
 def ranked(goal: Goal) -> list[AuthoritySource]:

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Literal, NamedTuple
 
 from loopx.errors import LoopxError
-from loopx.kernel import completion, gates, ownership, turn_results
+from loopx.kernel import completion, escalation, gates, ownership, turn_results
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
@@ -160,7 +160,13 @@ def send_back(
     todo = draft.todo(submission.todo_id, goal.goal_id)
     submission = draft.update(submission, status="returned", reason=reason, red_base=None)
     strikes = submission.turn.get("strikes", 0) + int(strike)
-    if question:
+    successor = None
+    if strike and not question and not gate_id:
+        successor = escalation.escalate(draft, goal, todo, submission.agent_id, strikes)
+    if successor:
+        turn: Turn = {**submission.turn, "escalated_to": successor}
+        submission = draft.update(submission, keeps_claim=True, turn=turn)
+    elif question:
         gate_id = turn_results.ask_about(draft, goal, todo, question)
     elif strike and strikes == STRIKES:
         gate_id = turn_results.ask_after_strikes(draft, goal, todo, kind, reason)
@@ -169,6 +175,13 @@ def send_back(
     submission = _record(draft, submission, kind, gate_id=gate_id, strikes=strikes)
     draft.say(f"Record {kind} on {todo.todo_id}: {todo.title}", goal.goal_id)
     return submission
+
+
+def reserve_repair(draft: Draft, todo: Todo) -> None:
+    """Keep idle peers from taking over the todo's returned work."""
+    submission = draft.state.submissions(todo.goal_id).get(todo.todo_id)
+    if submission:
+        draft.update(submission, keeps_claim=True)
 
 
 def drop(draft: Draft, submission: Submission, reason: str) -> Submission:
@@ -212,6 +225,8 @@ def _record(
         turn = Turn(turn_id=turn["turn_id"], host=turn["host"], cost_usd=0.0)
         if "flagged" in submission.turn:
             turn["flagged"] = submission.turn["flagged"]
+        if "escalated_to" in submission.turn:
+            turn["escalated_to"] = submission.turn["escalated_to"]
     if submission.commit and submission.status == "landed":
         turn["commit"] = submission.commit
     elif submission.commit:
@@ -233,6 +248,5 @@ def _record(
         todo_id=submission.todo_id,
         summary=submission.summary,
         next_action=submission.next_action,
-        cost_is_spent=True,
     )
     return draft.update(submission, turn_recorded=True)

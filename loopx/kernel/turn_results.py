@@ -25,9 +25,8 @@ def record_run(
     todo_id: str | None,
     summary: str | None,
     next_action: str | None,
-    cost_is_spent: bool = False,
 ) -> Run:
-    """Append a turn's run. Spend its slot if it was validated, and its money unless `cost_is_spent`."""
+    """Append a turn's run. Spend its slot if it was validated. Its money was spent when its host ended."""
     slots = int(kind in VALIDATED)
     if slots and ledger.free_slots(ledger.usage(draft.state, goal, draft.now)) < 1:
         turn = {
@@ -50,15 +49,8 @@ def record_run(
         next_action=next_action,
     )
     run = draft.update(run, agent_id=agent_id)  # another agent may be clearing up after this one
-    cost_usd = turn["cost_usd"]
-    tokens = turn.get("tokens", 0)
-    if cost_is_spent:
-        cost_usd = 0.0
-        tokens = 0
-    if slots or cost_usd or tokens:
-        spending.record(
-            draft, goal, todo_id=todo_id, run_id=run.run_id, slots=slots, tokens=tokens, cost_usd=cost_usd
-        )
+    if slots:
+        spending.record(draft, goal, agent_id=agent_id, todo_id=todo_id, run_id=run.run_id, slots=slots)
     return run
 
 

@@ -6,6 +6,10 @@ from typing_extensions import TypedDict
 
 from loopx.model.values import Amount, Command, Line, Lines, Name, Names
 
+# The settings that describe one model or one host, and would be wrong for another.
+OF_THE_MODEL = ("model", "price", "turn_usd")
+OF_THE_HOST = ("host", "host_command", "host_args", *OF_THE_MODEL)
+
 
 class TokenPrice(TypedDict):
     """US dollars for a million tokens."""

@@ -5,12 +5,11 @@ from loopx.git.checkouts import restore_paths
 from loopx.kernel.eligibility import Eligibility
 from loopx.model import times
 from loopx.session import Session
+from loopx.turns import budget
 from loopx.turns.journal import Journal
 from loopx.turns.workspace import Workspace, merge_to_resolve
 from loopx.work import branch, ignored, inspection, messages
 from loopx.work.clone import Captured, WorkspaceError
-
-TURNED_AWAY = ("rate_limit", "login", "host_missing")
 
 
 def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
@@ -25,7 +24,7 @@ def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
             _note_ignored_files(session, turn, workspace)
         elif turn.changed and turn.action != "plan":
             turn.offence = "A look must change no file, and this one changed the tree."
-    if turn.answer.excuse in TURNED_AWAY and not turn.changed and turn.answer.cost_usd is None:
+    if turn.answer.cost_usd is None and budget.used_nothing(session.repo, turn):
         turn.answer.cost_usd = 0.0
     if turn.request["children"] or turn.answer.child_receipts:
         _reconcile_children(session, turn)

@@ -4,7 +4,7 @@ Each step is saved in the journal, so a repeat after a crash goes on from the la
 """
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -17,8 +17,9 @@ from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.values import relative
 from loopx.session import Session
-from loopx.turns import briefing, capture, hosts, journal, judge, relay, result
+from loopx.turns import briefing, budget, capture, hosts, journal, judge, relay, result, staffing
 from loopx.turns.answers import PLANNING_ON_A_RED_BASE, Answer
+from loopx.turns.budget import Purse
 from loopx.turns.journal import Journal
 from loopx.turns.options import Once
 from loopx.turns.plan import ACTIONS_ON_THE_BASE, ACTIONS_WITH_A_HOST, Plan, plan, reserve
@@ -66,6 +67,7 @@ class Driver:
         )
         self.was_interrupted = False  # in this process, as opposed to a turn that it finished after a crash
         self.on_start: Callable[[Journal], None] = lambda _: None
+        self.run_usd: float | None = None  # the most that a run lets this turn reserve
 
     def take_turn(self) -> dict[str, Any]:
         with journal.occupied(self.lock, f"{self.agent} is in the middle of a turn", "Wait for it"):
@@ -91,7 +93,7 @@ class Driver:
         if turn is None:
             revision = self.session.store.tip().revision
             return {"changed": False, "revision": revision, **untaken(chosen, self.agent)}
-        self._start(turn)
+        self._start(turn, chosen.goal)
         return self._finish(turn)
 
     # Before the host
@@ -102,9 +104,12 @@ class Driver:
         chosen = self._plan(draft)
         return Preview(chosen, self._needs_base_check(draft, chosen), bool(draft.changes))
 
+    def staff(self, goal: Goal) -> staffing.Staffing:
+        return staffing.of(goal, self.agent, self.options)
+
     def _plan(self, draft: Draft, lost_usd: float = 0.0) -> Plan:
-        chosen = plan(draft, self.code, self.options, lost_usd)
-        if chosen.action in ACTIONS_WITH_A_HOST and not self.options.has_host:
+        chosen = plan(draft, self.code, self.options, Purse(self.run_usd, lost_usd))
+        if chosen.action in ACTIONS_WITH_A_HOST and not self.staff(chosen.goal).has_host:
             return chosen.held("wait", "waiting", "the next turn needs a host")
         if chosen.action == "plan" and self.options.no_planning:
             return chosen.held("wait", "waiting", "no todo is open")
@@ -125,8 +130,9 @@ class Driver:
         """Whatever can fail here fails before anything is reserved or spent."""
         preview = self.preview()
         goal = preview.plan.goal
-        if preview.plan.action in ACTIONS_WITH_A_HOST and self.options.host:
-            hosts.require(self.options.choice, self.repo.root)
+        choice = self.staff(goal).choice
+        if preview.plan.action in ACTIONS_WITH_A_HOST and choice.name:
+            hosts.require(choice, self.repo.root)
         if preview.plan.todo and preview.plan.action == "deliver":
             commands = ownership.validators(goal, preview.plan.todo)
             environment.require_isolation(self.repo, commands, self.code.setup(goal))
@@ -163,7 +169,7 @@ class Driver:
         """
         lost_usd = 0.0
         if lost:
-            lost_usd = lost.lost_usd + lost.cap_usd
+            lost_usd = lost.lost_usd + budget.cost_if_killed(self.repo, lost.turn_id, lost.held_usd)
         decided: list[tuple[Plan, Journal | None]] = []
 
         def decide(draft: Draft) -> dict[str, Any]:
@@ -189,6 +195,7 @@ class Driver:
     def _journal(self, draft: Draft, chosen: Plan, turn_id: str) -> Journal:
         goal = chosen.goal
         request = briefing.host_request(draft, chosen, self.options.available_capabilities)
+        staff = self.staff(goal)
         turn = Journal(
             turn_id=turn_id,
             goal_id=goal.goal_id,
@@ -202,6 +209,10 @@ class Driver:
             was_claimed=False,
             strikes=chosen.strikes,
             cap_usd=chosen.cap_usd,
+            reserved_usd=chosen.reserved_usd,
+            host=staff.host_name,
+            host_id=staff.host_id,
+            session_id=self._session_to_resume(chosen, staff),
             scopes=[list(goal.write_scopes), []],
             validators=[],
             probe=None,
@@ -234,6 +245,19 @@ class Driver:
             turn.request["resume"] = {"failure": failure, "conflicts": []}
         return turn
 
+    def _session_to_resume(self, chosen: Plan, staff: staffing.Staffing) -> str | None:
+        """A repair goes on in the session that did the work, unless that session was itself the trouble."""
+        previous = chosen.previous
+        if chosen.route != "repair_required" or previous is None or previous.turn is None:
+            return None
+        if previous.agent_id != self.agent or previous.classification == "host_failure":
+            return None
+        with suppress(Refused):  # a damaged journal only costs the session
+            last = journal.load(journal.path(self.repo, previous.turn["turn_id"], "json"))
+            if last and last.host_id == staff.host_id:
+                return last.answer.session_id
+        return None
+
     def _last_failure(self, chosen: Plan) -> str | None:
         """What the next turn on a todo is told of the last."""
         if chosen.previous is None or chosen.previous.turn is None:
@@ -244,9 +268,8 @@ class Driver:
 
     # The host
 
-    def _start(self, turn: Journal) -> None:
-        """Take the turn as far as a recorded answer."""
-        goal = self.session.context().goal()
+    def _start(self, turn: Journal, goal: Goal) -> None:
+        """Take the turn as far as a recorded answer. `goal` is as it was planned, with trusted settings."""
         turn.tip = turn.base = self._tip(goal)
         self.on_start(turn)
         if turn.action == "validate":
@@ -269,7 +292,7 @@ class Driver:
             turn.request["resume"]["conflicts"] = opened.conflicts
         turn.save(self.repo, "started")
         self.session.progress(f"{self.agent} is working on: {turn.title}")
-        turn.answer = self._ask(turn, workspace)
+        turn.answer = self._ask(turn, goal, workspace)
         self.was_interrupted = turn.answer.excuse == "interrupted"
         turn.save(self.repo, "answered")
 
@@ -281,10 +304,11 @@ class Driver:
         turn.blameless = True
         write(self.session, self.options, lambda draft: write_back(draft, turn))
 
-    def _ask(self, turn: Journal, workspace: Workspace) -> Answer:
+    def _ask(self, turn: Journal, goal: Goal, workspace: Workspace) -> Answer:
         def redact(text: str) -> str:
             return self.session.redactor.redact(relative(text, (workspace.folder,)))
 
+        staff = self.staff(goal)
         with ExitStack() as during_the_turn:
             env = workspace.env
             if not turn.in_place:
@@ -301,8 +325,11 @@ class Driver:
                 lock_fd=self.lock.fd,
                 stop=self.code.interrupt,
                 env=env,
+                session_id=turn.session_id,
+                child_model=goal.model,
+                prices=staff.prices,
             )
-            return hosts.ask(self.options.choice, assignment)
+            return hosts.ask(staff.choice, assignment)
 
     def _probe(self, turn: Journal, goal: Goal) -> None:
         """Its exit code is part of what it saw: a check that turns red is news, not a fault."""
@@ -324,13 +351,18 @@ class Driver:
     def _resume(self, turn: Journal, retry: bool) -> dict[str, Any]:
         """Finish a turn that crashed. A host that never answered is asked again, if the money covers both."""
         if turn.step == "started":
-            turn.answer = Answer(fault=hosts.FAULTS["interrupted"], excuse="interrupted")
+            turn.answer = Answer(
+                fault=hosts.FAULTS["interrupted"],
+                excuse="interrupted",
+                cost_usd=budget.cost_if_killed(self.repo, turn.turn_id, turn.held_usd),
+                cost_estimated=True,
+            )
             capture.capture(self.session, turn, self._workspace_of(turn))
             if retry:
-                _, again = self._lease(turn.turn_id, turn.key, turn.named_goal, turn)
+                chosen, again = self._lease(turn.turn_id, turn.key, turn.named_goal, turn)
                 if again:
                     turn = again
-                    self._start(turn)
+                    self._start(turn, chosen.goal)
         return self._finish(turn)
 
     def _finish(self, turn: Journal) -> dict[str, Any]:

@@ -6,10 +6,11 @@ This thread decides who starts when. Each agent's turns, and the queue, have a t
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 from loopx import local
@@ -18,10 +19,10 @@ from loopx.git import STATE_REF, Repo, read_text
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.session import Session
-from loopx.turns import journal, readiness
+from loopx.turns import journal, readiness, resting, staffing
 from loopx.turns.driver import Driver
 from loopx.turns.options import Hosting, Once, Running
-from loopx.turns.plan import Plan, cap_within
+from loopx.turns.plan import ACTIONS_WITH_A_HOST, Plan
 from loopx.turns.report import Event, Report, Summary, line
 from loopx.turns.watch import Watch
 from loopx.turns.worker import Worker
@@ -35,9 +36,8 @@ TICK_SECONDS = 0.1
 LOOK_SECONDS = 60  # for what no commit announces, such as a command that has become trusted
 LOST_RACE_SECONDS = 0.05
 HOST_WAIT_SECONDS = 15  # after a host answers `wait`
-FIRST_BACKOFF_SECONDS = 15.0
-LONGEST_BACKOFF_SECONDS = 3600
-MOST_BACKOFFS = 12  # about five hours, which outlasts the usual usage windows
+FAULTS_FORGOTTEN_SECONDS = 3600
+MOST_FAULTS = 12
 MOST_FAULTS_WHEN_ENDING = 3
 
 
@@ -88,7 +88,7 @@ class Heartbeat:
         self._lander = Worker(self.session, "queue", self._wake.set)
         self._queue: Queue | None = None
         self._queue_may_end = threading.Event()
-        self._backoffs = 0
+        self._rests: dict[str, resting.HostRest] = defaultdict(resting.HostRest)  # by host
         self._next_look = 0.0
         self._stop_mark = read_text(_stop_path(self.repo, goal.goal_id))
 
@@ -222,39 +222,39 @@ class Heartbeat:
         if not self._turn_is_left(len(self.busy)):
             return None
         driver = Driver(self.session, self.code, worker.name, self.once)
+        if self.options.max_usd is not None:
+            reserved = sum(other.reserved_usd for other in self.busy)
+            driver.run_usd = self.options.max_usd - self.report.spent - reserved
         preview = driver.preview()
         chosen = preview.plan
+        rest = self._rest_of(worker.name)
+        if rest.resting and chosen.action in ACTIONS_WITH_A_HOST:
+            self._next_look = min(self._next_look, rest.until)
+            return None
         unfinished = journal.pending(self.repo, self.goal_id, worker.name)
         if chosen.runs or unfinished or preview.needs_base_check or preview.clears_up:
-            options = self._within_budget(driver, chosen)
-            if options:
-                self._start_turn(worker, options)
-                return None
-            chosen = chosen.held("wait", "max_usd", "the rest of the run's money does not cover its turn")
+            self._start_turn(worker, chosen, unfinished)
+            return None
         seconds = chosen.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
         self._next_look = min(self._next_look, time.monotonic() + seconds)
         return chosen
 
-    def _within_budget(self, driver: Driver, chosen: Plan) -> Once | None:
-        """The turn's options, with a cap that the run's own budget covers. None if it covers no turn."""
-        if self.options.max_usd is None:
-            return self.once
-        free = self.options.max_usd - self.report.spent - sum(worker.cap_usd for worker in self.busy)
-        cap = cap_within(driver.session.context(), chosen.goal, self.options, free)
-        if cap is None:
-            return None
-        return replace(self.once, turn_usd=min(cap, chosen.cap_usd or cap))
+    def _start_turn(self, worker: Worker, chosen: Plan, unfinished: journal.Journal | None) -> None:
+        reserved_usd = chosen.reserved_usd
+        if unfinished:
+            reserved_usd += unfinished.lost_usd + unfinished.held_usd
 
-    def _start_turn(self, worker: Worker, options: Once) -> None:
         def take_turn(session: Session) -> dict[str, Any]:
-            driver = Driver(session.child(agent_id=worker.name), self.code, worker.name, options)
+            driver = Driver(session.child(agent_id=worker.name), self.code, worker.name, self.once)
+            if self.options.max_usd is not None:
+                driver.run_usd = chosen.reserved_usd
             driver.on_start = self.report.started
             try:
                 return driver.take_turn()
             finally:
                 self._wake_queue()
 
-        worker.start(take_turn, options.turn_usd or 0.0)
+        worker.start(take_turn, reserved_usd)
 
     # Ended turns
 
@@ -278,27 +278,32 @@ class Heartbeat:
             return
         worker.faults = 0
         self.report.took(result)
-        if result["excuse"] in ("rate_limit", "login", "outage"):
-            self._back_off(result["reason"])
+        if result["excuse"] in resting.RESTING_EXCUSES:
+            self._rest_host(worker.name, result["reason"], result["reset_at"])
         elif result["excuse"] == "host_missing":
             self._fail(f"{result['reason']} {result['detail'] or ''}".strip())
         elif result["action"] in ("deliver", "plan"):
-            self._backoffs = 0
+            self._rest_of(worker.name).worked()
             if result["result_kind"] == "wait" and not self.options.until_idle:
                 worker.rest(HOST_WAIT_SECONDS)
 
-    def _back_off(self, reason: str) -> None:
-        """All agents use one account, so all rest. Turns that were already running count as one refusal."""
-        if all(worker.resting for worker in self._agents):
+    def _rest_of(self, agent: str) -> resting.HostRest:
+        return self._rests[staffing.of(self.session.context().goal(), agent, self.once).host_id]
+
+    def _rest_host(self, agent: str, reason: str, reset_at: str | None) -> None:
+        """Rest the agents on this agent's host. The run fails once it has given up on every host."""
+        reset_seconds = None
+        if reset_at:
+            reset_seconds = (times.moment(reset_at) - self.session.clock()).total_seconds()
+        rest = self._rest_of(agent)
+        seconds = rest.begin(reset_seconds)
+        if seconds is None:
             return
-        seconds = min(FIRST_BACKOFF_SECONDS * 2**self._backoffs, LONGEST_BACKOFF_SECONDS)
-        self._backoffs += 1
-        for worker in self._agents:
-            worker.rest(seconds)
-        if self._backoffs > MOST_BACKOFFS:
+        if all(self._rest_of(other).given_up for other in self.agents):
             self._fail(reason)
-        else:
-            self.report.emit("backoff", f"{reason} All agents rest for {seconds:g} s.")
+            return
+        affected = ", ".join(other for other in self.agents if self._rest_of(other) is rest)
+        self.report.emit("backoff", f"{reason} Resting for {resting.describe(seconds)}: {affected}.")
 
     def _faulted(self, worker: Worker, error: BaseException) -> None:
         """A refusal will not change. A race, an unreachable remote or a bug may, so it is tried again."""
@@ -311,11 +316,11 @@ class Heartbeat:
         if worker is not self._lander:
             agent = worker.name
         self.report.emit("warning", f"{error.message} {error.hint}".strip(), agent)
-        if time.monotonic() - worker.began > LONGEST_BACKOFF_SECONDS:
+        if time.monotonic() - worker.began > FAULTS_FORGOTTEN_SECONDS:
             worker.faults = 0  # it had recovered from the earlier ones
         worker.faults += 1
         worker.rest(min(2.0 ** (worker.faults - 1), 600))
-        most_faults = MOST_BACKOFFS
+        most_faults = MOST_FAULTS
         if self.options.until_idle or self.ending:
             most_faults = MOST_FAULTS_WHEN_ENDING
         may_pass = error.exit_code > 2 or error.details.get("unfinished") or getattr(error, "network", False)

@@ -42,6 +42,10 @@ class Journal:
     was_claimed: bool
     strikes: int
     cap_usd: float
+    reserved_usd: float = 0.0
+    host: str = "command"
+    host_id: str = ""  # see `Staffing`
+    session_id: str | None = None  # of the turn that this one repairs, if the same host can go on with it
     lost_usd: float = 0.0  # for attempts that a crash cut short
     scopes: list[list[str]]  # the goal's and the todo's
     validators: list[str]
@@ -80,6 +84,11 @@ class Journal:
     def trailers(self) -> dict[str, str]:
         """For the commit of its work."""
         return messages.turn_trailers(self.goal_id, str(self.todo_id), self.agent_id, self.turn_id)
+
+    @property
+    def held_usd(self) -> float:
+        """What this attempt has set aside, which stands for its cost if that is unknown."""
+        return max(self.cap_usd, self.reserved_usd)
 
     @property
     def in_place(self) -> bool:

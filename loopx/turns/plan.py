@@ -1,26 +1,25 @@
 """Choosing an agent's next turn, from should-run to a route, and reserving what the turn may use."""
 
 from datetime import timedelta
-from itertools import islice
 from typing import NamedTuple
 
 from loopx import trust
 from loopx.errors import Refused
-from loopx.kernel import leases, ledger, lifecycle, ownership, parents, red_base, reservations, submissions
-from loopx.kernel.context import Context
+from loopx.kernel import leases, lifecycle, ownership, parents, red_base, reservations, submissions
 from loopx.kernel.decision import Decision, decision, turns_on
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility, has_waiting_work
 from loopx.kernel.red_base import Red
 from loopx.kernel.turn_results import STRIKES
-from loopx.kernel.verdict import RECENT_RUNS, verdict
+from loopx.kernel.verdict import verdict
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.run import Run
 from loopx.model.todo import Todo
 from loopx.model.values import clip
-from loopx.turns import selection
-from loopx.turns.options import DEFAULT_CAP_USD, Hosting, Planning
+from loopx.turns import blame, budget, selection, staffing
+from loopx.turns.budget import Purse
+from loopx.turns.options import Hosting, Planning
 from loopx.work import landing
 from loopx.work.goal_code import GoalCode
 
@@ -42,36 +41,29 @@ ACTIONS_ON_THE_BASE = ("deliver", "look")  # those that are not paid for while t
 
 class Plan(NamedTuple):
     route: str
-    state: str  # should-run's, or `unready` if this clone cannot act on its "yes"
+    state: str  # should-run's, or `unready` or `max_usd` if this run cannot act on its "yes"
     action: str  # deliver, plan or look for a host; probe, validate or sign_off with none; or wait
     reason: str
     goal: Goal
     decision: Decision
     todo: Todo | None = None
     previous: Run | None = None  # the last turn on this todo
+    strikes: int = 0  # the todo's failed or stalled turns in a row; a question starts the count again
     cap_usd: float = 0.0
+    reserved_usd: float = 0.0
 
     @property
     def runs(self) -> bool:
         return self.route in HOST_ROUTES
 
-    @property
-    def strikes(self) -> int:
-        """The todo's failed or stalled turns in a row. The count starts again after a question."""
-        if self.previous is None or self.previous.turn is None:
-            return 0
-        return self.previous.turn.get("strikes", 0) % STRIKES
-
     def held(self, route: str, state: str, reason: str) -> "Plan":
         return Plan(route, state, "wait", reason, self.goal, self.decision)
 
 
-def plan(draft: Draft, code: GoalCode, options: Planning, lost_usd: float = 0.0) -> Plan:
-    """The agent's next turn. The draft gets the clearing up that comes first; a preview throws it away.
-
-    `lost_usd` is owed for an attempt that a crash cut short, and is not yet in the ledger.
-    """
+def plan(draft: Draft, code: GoalCode, options: Planning, purse: Purse | None = None) -> Plan:
+    """The agent's next turn. The draft gets the clearing up that comes first; a preview throws it away."""
     goal = draft.goal()
+    budget.charge_abandoned(draft, goal, code.repo)
     reservations.release_dead(draft, goal)
     submissions.clear_stale(draft, goal)
     parents.catch_up(draft, goal.goal_id)
@@ -88,12 +80,16 @@ def plan(draft: Draft, code: GoalCode, options: Planning, lost_usd: float = 0.0)
     planner = reservations.planner(draft, goal)
     if chosen.action == "plan" and planner:
         return chosen.held("wait", "waiting", f"{planner} is planning the next todos")
-    obstacle = _obstacle(code, chosen)
+    staff = staffing.of(goal, draft.actor.agent_id, options)
+    obstacle = _obstacle(code, chosen, staff.needs_trust)
     if obstacle:
         return chosen.held("blocked", "unready", obstacle)
     if chosen.action not in ACTIONS_WITH_A_HOST:
         return chosen
-    return _with_cap(draft, chosen, options, lost_usd)
+    money = budget.allow(draft, goal, staff.turn_usd, purse or Purse())
+    if isinstance(money, budget.Short):
+        return chosen.held("wait", money.state, money.reason)
+    return chosen._replace(cap_usd=money.cap_usd, reserved_usd=money.reserved_usd)
 
 
 def _follow_base(draft: Draft, goal: Goal, code: GoalCode) -> Red | None:
@@ -124,13 +120,17 @@ def _choose(
     if has_waiting_work(draft, todo):  # its sign-off is answered, and the queue acts on that
         return idle._replace(state="waiting")
     previous = next((run for run, _ in turns_on(draft, todo)), None)
-    ready = idle._replace(route="ready_for_host", action=action, todo=todo, previous=previous)
+    strikes = blame.strikes(draft, todo) % STRIKES
+    ready = idle._replace(
+        route="ready_for_host", action=action, todo=todo, previous=previous, strikes=strikes
+    )
     if action == "look" and todo.probe:
         return ready._replace(action="probe")
     if previous is None or previous.turn is None:
         return ready
     kind = previous.classification
-    failed = previous.turn.get("strikes") and kind not in ("wait", "validated_progress")
+    was_pardoned = kind == "host_failure" and not blame.strikes(draft, todo)
+    failed = previous.turn.get("strikes") and not was_pardoned and kind not in ("wait", "validated_progress")
     if not failed and kind not in ("repair_required", "validation_failed"):
         return ready
     route = "repair_required"
@@ -176,11 +176,13 @@ def _being_tried(facts: Eligibility) -> list[str]:
     return [todo_id for todo_id, submission in facts.submissions.items() if submission.status == "queued"]
 
 
-def _obstacle(code: GoalCode, chosen: Plan) -> str | None:
+def _obstacle(code: GoalCode, chosen: Plan, host_settings: list[str]) -> str | None:
     """What would waste the turn, found before anything is spent."""
     goal = chosen.goal
     todo = chosen.todo
     commands = code.stored_commands(goal)
+    if chosen.action in ACTIONS_WITH_A_HOST:
+        commands += host_settings
     lands = todo is not None and not todo.cadence
     if todo and lands:
         commands += ownership.validators(goal, todo)
@@ -193,43 +195,6 @@ def _obstacle(code: GoalCode, chosen: Plan) -> str | None:
     if obstacle is None and lands:
         return landing.immovable(code.repo, goal.goal_id)
     return obstacle
-
-
-def _with_cap(context: Context, chosen: Plan, options: Planning, lost_usd: float) -> Plan:
-    free = ledger.free_usd(chosen.decision["quota"])
-    if free is not None:
-        free -= lost_usd
-    cap = cap_within(context, chosen.goal, options, free)
-    if cap is not None:
-        return chosen._replace(cap_usd=cap)
-    reason = (
-        f"the ${max(free or 0, 0):,.2f} that is left does not cover a turn; wait for the window to move on, "
-        "raise `loopx goal configure --quota-usd`, or give a --turn-usd that fits"
-    )
-    return chosen.held("wait", "throttled", reason)
-
-
-def cap_within(context: Context, goal: Goal, options: Planning, free: float | None) -> float | None:
-    """A turn's cap, or None if `free` dollars do not cover one.
-
-    A cap that the user gave has to fit whole. The default shrinks to what is left, but not below what
-    a recent turn really cost, since not every host can be stopped at its cap.
-    """
-    cap = options.turn_usd
-    if cap is None:
-        cap = DEFAULT_CAP_USD
-    if free is None or round(free, 6) >= cap:
-        return cap
-    free = round(free, 6)
-    if options.turn_usd is None and free > 0 and free >= _dearest_recent_turn(context, goal):
-        return free
-    return None
-
-
-def _dearest_recent_turn(context: Context, goal: Goal) -> float:
-    turns = [run.turn for run in islice(context.state.runs(goal.goal_id), RECENT_RUNS) if run.turn]
-    turns += [submission.turn for submission in context.state.submissions(goal.goal_id).values()]
-    return max((turn["cost_usd"] for turn in turns if turn.get("cost_known", True)), default=0.0)
 
 
 def reserve(draft: Draft, chosen: Plan, options: Hosting, turn_id: str, lost_usd: float) -> None:
@@ -250,4 +215,4 @@ def reserve(draft: Draft, chosen: Plan, options: Hosting, turn_id: str, lost_usd
         )
     else:
         draft.say(f"Start {draft.agent()}'s planning turn", goal.goal_id)
-    reservations.reserve(draft, goal, turn_id, todo_id, slots, chosen.cap_usd + lost_usd, lasts)
+    reservations.reserve(draft, goal, turn_id, todo_id, slots, chosen.reserved_usd + lost_usd, lasts)

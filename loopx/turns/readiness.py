@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from typing_extensions import TypedDict
 
 from loopx import local, shell, trust
 from loopx.errors import Refused, Unavailable, UsageError
-from loopx.git import STATE_REF, Repo, history
+from loopx.git import STATE_REF, Repo, commits, history
 from loopx.git.checkouts import has_changes
 from loopx.git.transport import tracking_ref
 from loopx.kernel import ownership
@@ -17,12 +18,13 @@ from loopx.model.goal import Goal
 from loopx.model.values import clip
 from loopx.session import Session
 from loopx.sharing import transport
-from loopx.turns import driver, hosts
+from loopx.turns import driver, hosts, staffing
 from loopx.turns.options import Once, Running
 from loopx.turns.selection import RedBaseEligibility
 from loopx.work import branch, environment, following, landing
 from loopx.work.goal_code import GoalCode
 
+OLDEST_GIT = (2, 38)  # the first that merges without a checkout
 BASH_ONLY = ("source", "declare", "typeset", "shopt", "pushd", "let", "mapfile")
 
 
@@ -37,19 +39,26 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
     goal = code.with_base(session.context().goal())
     options.require_sense()
     require_registered(goal, *agents)
+    staff = {agent: staffing.require(goal, agent, options) for agent in agents}
     if options.in_place and len(agents) > 1:
         raise UsageError("invalid_usage", "--in-place is for one agent.", "Name it with --agent.")
     limits = _limits(goal, options)
     if not limits and not options.check:
         hint = "Add --max-turns N, --until TIME, --max-usd X or --until-idle, or give the goal a --quota-usd."
         raise UsageError("limit_required", "A run needs a limit.", hint)
-    warnings = hosts.require(options.choice, repo.root)
+    _require_recent_git(repo)
+    host_settings = {text for each in staff.values() for text in each.needs_trust}
+    trust.require(repo, sorted(host_settings))  # first, since checking a host may start it
+    warnings = []
+    for choice in dict.fromkeys(each.choice for each in staff.values()):
+        warnings += hosts.require(choice, repo.root)
     # A dry write refuses if git has no identity, or if this clone has no way to claim.
     driver.write(session.child(dry_run=True), Once(), lambda _: {})
+    _require_signing(session)
     remote = _push_rights(session)
 
     todos = session.context().state.todos(goal.goal_id)
-    commands = set(goal.commands())
+    commands = {*replace(goal, agent_settings=()).commands(), *host_settings}
     validators = set(goal.validators)
     for todo in todos:
         commands.update(todo.commands())
@@ -75,7 +84,7 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
         lands += f", and follows {goal.base}"
     checks = {
         "agents": ", ".join(agents),
-        "host": options.host or "the command was found",
+        "host": _describe_hosts(staff),
         "limit": ", ".join(limits) or "none yet; a run needs one",
         "commands": f"{len(commands)} stored, all trusted",
         "validators": ", ".join(goal.validators)
@@ -84,6 +93,31 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
         "remote": remote,
     }
     return {"checks": checks, "warnings": warnings}
+
+
+def _describe_hosts(staff: dict[str, staffing.Staffing]) -> str:
+    hosts_by_agent = {}
+    for agent, each in staff.items():
+        hosts_by_agent[agent] = each.choice.name or "the command was found"
+        if each.choice.model:
+            hosts_by_agent[agent] += f", with {each.choice.model}"
+    if len(set(hosts_by_agent.values())) == 1:
+        return next(iter(hosts_by_agent.values()))
+    return "; ".join(f"{agent}: {host}" for agent, host in hosts_by_agent.items())
+
+
+def _require_recent_git(repo: Repo) -> None:
+    version = re.search(r"(\d+)\.(\d+)", repo.git_version())
+    if version and (int(version[1]), int(version[2])) < OLDEST_GIT:
+        message = f"Landing work needs git 2.38 or later, and this is git {version[0]}."
+        raise Refused("git_too_old", message, "Nothing was spent. Upgrade git, then run again.")
+
+
+def _require_signing(session: Session) -> None:
+    """Sign a commit that nothing refers to. A missing key would otherwise show only when work lands."""
+    head = session.repo.resolve("HEAD")
+    if session.identity.sign and head:
+        commits.create_with_git(session.repo, head, "Test the signing key\n", [], session.identity)
 
 
 def check_base(session: Session, code: GoalCode) -> str:

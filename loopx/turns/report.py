@@ -38,7 +38,7 @@ ENDINGS = {
 
 class Event(TypedDict):
     time: str
-    kind: str  # started, submitted, turn, waiting, backoff, warning, gate, quota or stop
+    kind: str  # started, submitted, turn, denied, waiting, backoff, warning, gate, quota or stop
     goal_id: str
     agent_id: str | None
     message: str
@@ -52,6 +52,7 @@ class Summary(TypedDict):
     landed_count: int
     result_counts: dict[str, int]
     cost_usd: float
+    estimated_usd: float  # the part of `cost_usd` that no host reported
     unknown_cost_count: int
     tokens: int
     branch: str
@@ -74,6 +75,7 @@ class Report:
         self.goal_id = str(session.call.goal_id)
         self.turn_count = 0
         self.spent = 0.0
+        self._estimated_usd = 0.0
         self._tokens = 0
         self._unknown_cost_count = 0
         self._completed_count = 0
@@ -110,6 +112,7 @@ class Report:
             return
         self.turn_count += 1
         self.spent = round(self.spent + turn["cost_usd"], 6)
+        self._estimated_usd = round(self._estimated_usd + turn["estimated_usd"], 6)
         self._tokens += turn["tokens"]
         self._unknown_cost_count += not turn["cost_known"]
         self._told.clear()
@@ -160,6 +163,8 @@ class Report:
             message += f" ({turn['commit'][:10]})"
         if turn["reason"]:
             message += f". {clip(turn['reason'])}"
+        if turn["escalated_to"]:
+            message += f" It goes to {turn['escalated_to']}."
         self.emit("turn", message, turn["agent_id"])
 
     def waits(self, held: list[Plan]) -> None:
@@ -207,6 +212,7 @@ class Report:
             "landed_count": self._landed_count,
             "result_counts": dict(self._result_counts),
             "cost_usd": self.spent,
+            "estimated_usd": self._estimated_usd,
             "unknown_cost_count": self._unknown_cost_count,
             "tokens": self._tokens,
             "branch": branch.name(self.goal_id),

@@ -31,8 +31,11 @@ class TurnResult(TypedDict):
     slots: int
     cost_usd: float
     cost_known: bool
+    estimated_usd: float  # the part of `cost_usd` that no host reported
     tokens: int
     excuse: str | None
+    reset_at: str | None  # when the host's limit ends, if it said
+    escalated_to: str | None
     denied: list[str]  # what the host or its sandbox refused to run
     child_receipts: Any
     agent_context: Any
@@ -57,8 +60,11 @@ def blank(goal_id: str, agent_id: str, route: str, action: str) -> TurnResult:
         "slots": 0,
         "cost_usd": 0.0,
         "cost_known": True,
+        "estimated_usd": 0.0,
         "tokens": 0,
         "excuse": None,
+        "reset_at": None,
+        "escalated_to": None,
         "denied": [],
         "child_receipts": None,
         "agent_context": None,
@@ -77,6 +83,7 @@ def with_run(context: Context, result: TurnResult, run: Run) -> TurnResult:
         "summary": clip(run.summary, 500),
         "commit": turn.get("commit"),
         "gate_id": turn.get("gate_id"),
+        "escalated_to": turn.get("escalated_to"),
         "flagged": list(turn.get("flagged", ())),
         "slots": int(run.classification in VALIDATED),
         "cost_usd": turn["cost_usd"],

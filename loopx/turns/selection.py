@@ -11,6 +11,7 @@ from loopx.kernel.eligibility import Eligibility, Hold
 from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo, waits_for
+from loopx.turns import blame
 from loopx.work import checkout_work
 from loopx.work.goal_code import GoalCode
 
@@ -47,10 +48,19 @@ class TurnEligibility(DriverEligibility):
     """The same rules, with an order that finishes a whole backlog sooner.
 
     Of the unclaimed todos with the best priority, it prefers those whose scope nobody is working in, and
-    then those that hold up the longest line of other work.
+    then those that hold up the longest line of other work. After a failure of the host, it tries another
+    todo before the same one.
     """
 
     def select(self, agent: str | None) -> Todo | None:
+        best = self._best(agent)
+        if best and blame.has_unexplained_failure(self.context, best):
+            for todo in self.lane(agent):
+                if not self.work_hold(todo, agent) and not blame.has_unexplained_failure(self.context, todo):
+                    return todo
+        return best
+
+    def _best(self, agent: str | None) -> Todo | None:
         first = super().select(agent)
         if first is None or first.claimed_by or first.preempts or first.cadence:
             return first

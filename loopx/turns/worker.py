@@ -16,7 +16,7 @@ class Worker:
         self.rests_until = 0.0
         self.faults = 0  # jobs in a row that raised
         self.began = 0.0
-        self.cap_usd = 0.0  # of the turn in progress
+        self.reserved_usd = 0.0  # by the turn in progress
         self._template = session
         self._session: Session | None = None
         self._on_end = on_end
@@ -31,9 +31,9 @@ class Worker:
     def resting(self) -> bool:
         return self.rests_until > time.monotonic()
 
-    def start(self, job: Callable[[Session], Any], cap_usd: float = 0.0) -> None:
+    def start(self, job: Callable[[Session], Any], reserved_usd: float = 0.0) -> None:
         self.began = time.monotonic()
-        self.cap_usd = cap_usd
+        self.reserved_usd = reserved_usd
         self._job = self._thread.submit(self._run, job)
         self._job.add_done_callback(lambda _: self._on_end())
 
@@ -48,7 +48,7 @@ class Worker:
         if job is None or not job.done():
             return None
         self._job = None
-        self.cap_usd = 0.0
+        self.reserved_usd = 0.0
         return job
 
     def rest(self, seconds: float) -> None:

@@ -2,17 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from loopx.errors import LoopxError
 from loopx.kernel import (
     completion,
+    escalation,
     gates,
     lifecycle,
     ownership,
     reservations,
-    spending,
     submissions,
     todos,
     turn_results,
@@ -26,20 +25,18 @@ from loopx.model.run import FAILURES, Run, Turn
 from loopx.model.submission import MOST_LISTED_FILES, Submission
 from loopx.model.todo import Todo
 from loopx.model.values import clip
-from loopx.turns import result
+from loopx.turns import blame, budget, result
 from loopx.turns.journal import Journal
 from loopx.turns.result import TurnResult
 
 PLAN_SCOPE = "direction:action:next-todos"  # covers no todo, so the gate holds only the planning
-# A host error is recognised from the host's words, which may be misread. So after this many in a row on
-# one todo, more count as failed turns. A run gives up on a real outage before that.
-MOST_HOST_ERRORS = 15
 
 
 def write_back(draft: Draft, turn: Journal) -> TurnResult:
     """It never refuses: whatever became of the todo, the turn and its money are recorded, and only once."""
     goal = draft.state.goal(turn.goal_id) or draft.goal(turn.goal_id)
     if not _is_written(draft, turn):
+        turn = blame.with_host_blamed(draft, turn)
         try:  # on a copy first, since a refusal may come after some changes
             _WriteBack(Draft(draft, "rehearsal"), goal, turn).apply()
         except LoopxError as error:
@@ -67,7 +64,9 @@ def _result(draft: Draft, turn: Journal) -> TurnResult:
     made = result.blank(turn.goal_id, turn.agent_id, turn.route, turn.action)
     made["turn_id"] = turn.turn_id
     made["excuse"] = turn.answer.excuse
+    made["reset_at"] = turn.answer.reset_at
     made["denied"] = turn.answer.denied
+    made["estimated_usd"] = budget.estimated_usd(turn)
     made["child_receipts"] = turn.receipts
     made["agent_context"] = turn.context
     made = result.with_todo(draft, made, turn.todo_id)
@@ -94,6 +93,9 @@ class _WriteBack:
         self.reason = turn.reason
         self.gate_id: str | None = None
         self.strikes = 0
+        self.escalated_to: str | None = None
+        self.host_error = False
+        self.pardoned: dict[str, int] = {}
         self.leaves_run = True
 
     @property
@@ -101,8 +103,8 @@ class _WriteBack:
         return self.draft.todo(str(self.turn.todo_id), self.goal.goal_id)
 
     def apply(self) -> None:
-        """Change the todo, and open any question."""
-        had_lease = self._release()
+        """Spend the money, change the todo, and open any question."""
+        had_lease = self._settle_reservation()
         if self.kind == "writeback_failed":
             with suppress(LoopxError):  # the todo or its goal may be gone
                 if had_lease and self.todo.status == "open":
@@ -130,11 +132,14 @@ class _WriteBack:
         if not self.todo.closed and self.todo.claimed_by == self.turn.agent_id:
             self._left_open(added)
 
-    def _release(self) -> bool:
-        for reservation in self.draft.state.reservations(self.goal.goal_id):
-            if reservation.turn_id == self.turn.turn_id:
-                return reservations.release(self.draft, reservation)
-        return False
+    def _settle_reservation(self) -> bool:
+        """Book the turn's cost in place of what it reserved. Returns whether it still had its lease."""
+        draft = self.draft
+        reservations_now = draft.state.reservations(self.goal.goal_id)
+        own = next((held for held in reservations_now if held.turn_id == self.turn.turn_id), None)
+        expired = own is None or not own.live(draft.time)
+        budget.book(draft, self.goal, self.turn, was_charged=expired and self.turn.held_usd > 0)
+        return own is not None and reservations.release(draft, own)
 
     def _add_todos(self) -> list[str]:
         ids: list[str] = []
@@ -219,10 +224,6 @@ class _WriteBack:
             summary=self.answer.summary or None,
             next_action=self.answer.next_action,
         )
-        if facts["cost_usd"] or self.answer.tokens:
-            spending.record(
-                draft, self.goal, todo_id=todo.todo_id, tokens=self.answer.tokens, cost_usd=facts["cost_usd"]
-            )
         has_validators = bool(ownership.validators(self.goal, todo, turn.paths))
         submissions.submit(draft, self.goal, todo, submission, has_validators)
         self.leaves_run = False
@@ -238,39 +239,32 @@ class _WriteBack:
             self.gate_id = turn_results.ask_about(draft, self.goal, self.todo, question, self.answer.options)
         elif self.kind == "replan_required" and added:
             draft.update(self.todo, depends_on=(*self.todo.depends_on, *added))
-        elif turn.blameless or self._is_host_error():
+        elif turn.blameless:
             self.strikes = turn.strikes
+        elif blame.is_host_error(draft, self.todo, turn):
+            self.strikes = turn.strikes
+            self.host_error = True
+            self.pardoned = blame.pardon(draft, turn)
         elif not made_progress:
             self._strike()
-        if not (turn.was_claimed or turn.work):  # kept work is in this clone, so its todo stays here
+        # Kept work is in this clone, so its todo stays here.
+        if not (turn.was_claimed or turn.work or self.escalated_to):
             ownership.assign(draft, self.todo, None)
-
-    def _is_host_error(self) -> bool:
-        if self.answer.excuse is None:
-            return False
-        if self.answer.excuse == "interrupted":
-            return True
-        earlier = islice(turns_on(self.draft, self.todo), MOST_HOST_ERRORS)
-        return sum(facts.get("reason") == self.reason for _, facts in earlier) < MOST_HOST_ERRORS
 
     def _strike(self) -> None:
         self.strikes = self.turn.strikes + 1
-        if self.strikes == STRIKES:
+        self.escalated_to = escalation.escalate(
+            self.draft, self.goal, self.todo, self.turn.agent_id, self.strikes
+        )
+        if self.escalated_to:
+            submissions.reserve_repair(self.draft, self.todo)
+        elif self.strikes == STRIKES:
             reason = self.reason or self.answer.summary
             self.gate_id = turn_results.ask_after_strikes(self.draft, self.goal, self.todo, self.kind, reason)
 
     def _facts(self) -> Turn:
-        """The turn's cost. One that the host did not report counts as the cap."""
         turn = self.turn
-        cost = self.answer.cost_usd
-        if cost is None:
-            cost = turn.cap_usd
-        host = turn.options["host"] or "command"
-        facts = Turn(turn_id=turn.turn_id, host=host, cost_usd=round(turn.lost_usd + cost, 6))
-        if self.answer.cost_usd is None or turn.lost_usd:
-            facts["cost_known"] = False
-        if self.answer.tokens:
-            facts["tokens"] = self.answer.tokens
+        facts = budget.facts(turn)
         if turn.flagged:
             facts["flagged"] = tuple(turn.flagged)
         return facts
@@ -285,6 +279,15 @@ class _WriteBack:
             facts["reason"] = self.reason
         if self.strikes:
             facts["strikes"] = self.strikes
+        if self.escalated_to:
+            facts["escalated_to"] = self.escalated_to
+        signature = blame.signature(turn)
+        if signature:
+            facts["error_signature"] = signature
+        if self.host_error:
+            facts["host_error"] = True
+        if self.pardoned:
+            facts["pardoned"] = self.pardoned
         if turn.work:
             facts["kept"] = turn.work
         if self.gate_id:

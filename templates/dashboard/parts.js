@@ -88,9 +88,19 @@ export function progress({ todo_counts: counts }) {
   return meter(t("Todos done"), counts.done, all, number, "good");
 }
 
+function money(quota) {
+  const label = t("Cost in {0}", quota.window);
+  const figure = quota.allowed_usd == null
+    ? h("div.meter", h("p.muted", label), h("p", h("strong", dollars(quota.spent_usd))))
+    : meter(label, quota.spent_usd, quota.allowed_usd, dollars);
+  if (quota.estimated_usd) figure.append(h("p.muted", t("{0} of it is estimated", dollars(quota.estimated_usd))));
+  if (quota.reserved_usd) figure.append(h("p.muted", t("{0} more is reserved", dollars(quota.reserved_usd))));
+  return figure;
+}
+
 export const spending = (quota) => [
+  (quota.allowed_usd != null || quota.spent_usd > 0 || quota.reserved_usd > 0) && money(quota),
   meter(t("Slots in {0}", quota.window), quota.spent_slots, quota.allowed_slots, number),
-  quota.allowed_usd != null && meter(t("Cost in {0}", quota.window), quota.spent_usd, quota.allowed_usd, dollars),
 ];
 
 export const goalState = (goal) => (goal.terminal && goal.status === "active" ? "finished" : goal.status);

@@ -12,8 +12,8 @@ export function plotsView() {
   const paid = quota.allowed_usd != null || spend.some((point) => point.usd);
   return h("div.grid.wide",
     plot(t("Todos done"), work, "done", number, null, "good"),
-    plot(t("Slots in {0}", quota.window), spend, "slots", number, quota.allowed_slots, "accent"),
-    paid && plot(t("Cost in {0}", quota.window), spend, "usd", dollars, quota.allowed_usd, "accent"));
+    paid && plot(t("Cost in {0}", quota.window), spend, "usd", dollars, quota.allowed_usd, "accent"),
+    plot(t("Slots in {0}", quota.window), spend, "slots", number, quota.allowed_slots, "accent"));
 }
 
 /** A step chart. The drawing stretches to its box, so the labels are HTML beside it. */

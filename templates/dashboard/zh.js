@@ -73,6 +73,8 @@ export const zh = {
   "Questions for you: {0}": "待答问题：{0}",
   "Todos done": "已完成待办",
   "Slots in {0}": "{0} 内配额",
+  "{0} of it is estimated": "其中 {0} 为估算",
+  "{0} more is reserved": "另有 {0} 已预留",
   "Cost in {0}": "{0} 内费用",
   "Quota": "上限",
   "From {0} to {1}, at most {2}": "从 {0} 到 {1}，最高 {2}",

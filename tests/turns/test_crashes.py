@@ -51,10 +51,10 @@ def test_a_kill_at_any_step_then_a_repeat_writes_back_and_spends_once(goal, todo
     kill_at(goal, point, command, *flags)
     assert turn(goal, command, *flags)["result_kind"] == "validated_completion"
     assert (len(records(goal, "runs")), landed(goal)) == (1, ["Write x"])
-    assert len(records(goal, "spend")) == 2  # the money when it submits, and the slot when it lands
+    lost = point in ("after started", "before answered")  # an attempt whose cost nobody knows
+    assert len(records(goal, "spend")) == 2 + lost  # the money when it submits, and the slot when it lands
     assert goal.show(todo)["commit"] == goal.git("rev-parse", "loopx-work/g")
     assert len(hosts.requests) == (2 if point == "before answered" else 1)
-    lost = point in ("after started", "before answered")  # an attempt whose cost nobody knows
     assert (quota(goal)["spent_slots"], quota(goal)["spent_usd"]) == (1, 0.25 + lost)
 
 

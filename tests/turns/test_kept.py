@@ -6,7 +6,7 @@ from loopx.commands.todo.complete import Complete, complete
 from loopx.errors import Refused
 from loopx.kernel.call import Call
 from loopx.session import Session
-from loopx.turns.write_back import MOST_HOST_ERRORS
+from loopx.turns.blame import MOST_HOST_ERRORS
 from tests.turns.support import (
     GOOD,
     OPERATOR,
