@@ -44,6 +44,8 @@ class FakeGemini(FakeModel):
     def __init__(self, answer, usage=None):
         super().__init__(answer, usage)
         self.RequestHandlerClass = _Handler
+        self.cached = 0  # of each request's input tokens
+        self.thoughts = 0  # beside its output tokens
 
 
 def _part(answer):
@@ -75,7 +77,9 @@ class _Handler(fake_model._Handler):
             "usageMetadata": {
                 "promptTokenCount": used.input,
                 "candidatesTokenCount": used.output,
-                "totalTokenCount": used.input + used.output,
+                "cachedContentTokenCount": server.cached,
+                "thoughtsTokenCount": server.thoughts,
+                "totalTokenCount": used.input + used.output + server.thoughts,
             },
             "modelVersion": asked.model,
         }

@@ -106,10 +106,11 @@ def test_a_message_reaches_the_model_in_mid_turn_and_the_session_resumes(model, 
     assert [message.message_id for message in messages.given()] == ["m1"]
     assert first.cost_usd == metered(model)
 
-    model.metered.clear()
+    model.cached, model.thoughts = 60, 30
     choice = HostChoice("gemini", model="gemini-2.5-flash-lite")
     second = hosts.ask(choice, replace(assignment, session_id=first.session_id))
-    assert (second.kind, second.session_id, second.tokens) == (first.kind, first.session_id, 120)
+    assert (second.kind, second.session_id, second.tokens) == (first.kind, first.session_id, 150)
+    assert second.cost_usd == round(listed_cost(model.asked[-1].model, Tokens(40, 50, 60)), 6)
     assert "Call it x.txt" in model.asked[-1].history and "flash-lite" in model.asked[-1].model
 
 

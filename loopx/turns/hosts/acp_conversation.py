@@ -158,6 +158,7 @@ class Conversation:
                     self.process.end()
                 if not self._stopping or self.host.has_replied():
                     self.host.failure = failure
+                    self.host.result_stands = failure is None and self.host.has_replied()
                     self.host.finish()
 
     async def _open_session(self, agent: ClientSideConnection) -> str:
