@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -258,3 +259,24 @@ def test_opencode_goes_on_after_a_refusal(bench, tmp_path):
     answer = bench.ask(write("opencode", tmp_path / "outside"), DONE)
     assert (answer.kind, answer.denied) == ("validated_completion", [f"write {tmp_path}/outside"])
     assert any(isinstance(event, Said) for event in bench.events)
+
+
+@pytest.mark.parametrize("name", [fake_model.HOSTS["claude"]])
+@pytest.mark.parametrize("meanwhile", [Shell("sleep 1"), DONE])
+def test_claude_is_given_messages_in_mid_turn(bench, name, meanwhile):
+    messages = hosts.Messages()
+    answers = script(Shell("true"), meanwhile, DONE)
+
+    def answer(asked):
+        if len(bench.model.asked) == 2:
+            messages.send("m1", "Use tabs.")
+            messages.send("m2", "And hurry.")
+            time.sleep(0.5)
+        return answers(asked)
+
+    bench.model.answer = answer
+    given = bench.ask(messages=messages)
+    assert (given.kind, given.cost_usd) == ("validated_completion", bench.metered_usd), given
+    last_request = str(bench.model.asked[-1].body)
+    assert "Use tabs." in last_request and "And hurry." in last_request
+    assert [message.message_id for message in messages.given()] == ["m1", "m2"]

@@ -8,9 +8,10 @@ from typing import Any
 
 from loopx.errors import Refused
 from loopx.model import times
+from loopx.process import Process
 from loopx.turns import answers
 from loopx.turns.answers import Answer
-from loopx.turns.hosts import claude_sandbox, sandbox
+from loopx.turns.hosts import claude_input, claude_sandbox, sandbox
 from loopx.turns.hosts.assignment import Assignment, HostChoice
 from loopx.turns.hosts.base import query
 from loopx.turns.hosts.events import Denied, Said
@@ -39,6 +40,7 @@ class Claude(Preset):
         self.streaming: tuple[str, str] | None = None  # the id and model of the message that is arriving
         self.calls: dict[str, str] = {}
         self.transcripts: dict[str, Records] = {}
+        self.input: claude_input.Input
 
     @classmethod
     def require(cls, choice: HostChoice, checkout: str) -> list[str]:
@@ -79,7 +81,7 @@ class Claude(Preset):
         if self.assignment.session_id:
             argv.append(f"--resume={self.assignment.session_id}")
         # --add-dir takes any number of values, so an option has to follow it.
-        return [*argv, "--input-format=text", *self.choice.args]
+        return [*argv, *claude_input.FLAGS, *self.choice.args]
 
     def variables(self) -> dict[str, str]:
         variables = {**super().variables(), **self.scratch.variables()}
@@ -89,6 +91,10 @@ class Claude(Preset):
         if self.assignment.child_model:
             variables["CLAUDE_CODE_SUBAGENT_MODEL"] = self.assignment.child_model
         return variables
+
+    def begin(self, process: Process) -> None:
+        self.input = claude_input.Input(process, self.assignment.messages)
+        self.input.say(self.prompt())
 
     def surroundings(self) -> str:
         if not self.sandboxed:
@@ -116,15 +122,26 @@ class Claude(Preset):
             self._read_partial(event["event"])
         elif event["type"] == "assistant":
             self._read_message(event)
+        elif event["type"] == "user" and event.get("isReplay"):
+            self.input.printed_back(event["uuid"])
         elif event["type"] == "user":
             self._read_tool_results(event["message"]["content"])
         elif event["type"] == "rate_limit_event" and event["rate_limit_info"]["status"] == "rejected":
             self.reset_at = times.from_seconds(event["rate_limit_info"]["resetsAt"])
         elif event["type"] == "result":
-            self._read_result(event)
+            self.input.close()
+            if self.input.queued and not event.get("is_error"):
+                self.reply = ""  # it goes on to another result, and the cap must hold until then
+            else:
+                self._read_result(event)
             self._read_totals(event)
 
     def poll(self) -> None:
+        if self.usage:  # before its first request, it would merge a message into the prompt
+            self.input.send_waiting()
+        self._read_transcripts()
+
+    def _read_transcripts(self) -> None:
         """A subagent's output tokens are not printed until the result, but its transcript has them."""
         if self.settled:
             return
@@ -166,6 +183,8 @@ class Claude(Preset):
                 self._fail(Failure(event["error"], True, excuse=EXCUSES.get(event["error"])))
             return
         self._count_message(message["id"], message["model"], message["usage"])
+        if not is_subagents:
+            self.input.model_answered()
         for part in message["content"]:
             if part["type"] == "text":
                 self.emit(Said(part["text"]))

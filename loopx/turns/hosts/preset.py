@@ -25,12 +25,12 @@ class Preset(Host):
         """What the prompt says that the agent can and cannot do."""
         return "Run the project's tests and tools freely. Write only in the working folder."
 
-    def begin(self, process: Process) -> None:
+    def prompt(self) -> str:
         assignment = self.assignment
-        prompt = answers.prompt(
-            assignment.request, self.surroundings(), self.result_form, assignment.in_place
-        )
-        process.send(prompt.encode(errors="replace"))
+        return answers.prompt(assignment.request, self.surroundings(), self.result_form, assignment.in_place)
+
+    def begin(self, process: Process) -> None:
+        process.send(self.prompt().encode(errors="replace"))
         process.close_input()
 
     def take(self, line: bytes) -> None:
