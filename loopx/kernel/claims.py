@@ -23,7 +23,7 @@ def take(draft: Draft, todo: Todo, capabilities: Collection[str] = ()) -> Todo:
     candidate = todo
     if claim_has_lease or todo.claimed_by is None:
         # It is checked as if claimed, since an optional todo is runnable only then.
-        candidate = replace(todo, claimed_by=agent)
+        candidate = replace(todo, claimed_by=agent, claimed_at=draft.time)
     hold = Eligibility(draft, draft.goal(todo.goal_id), capabilities).hold(candidate, agent)
     if hold:
         raise hold.error(todo)

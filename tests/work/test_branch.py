@@ -74,9 +74,8 @@ def test_show_and_update_follow_a_squash_merge(goal, rewritten):
     commit(goal, "mine.txt", "mine\n")
     rewritten("Three")
     assert titles(goal) == ["Three"]
-    main, before = goal.git("rev-parse", "main"), goal.git("rev-parse", WORK)
-    assert goal.ok("work", "update")["changed"] and not goal.ok("work", "update")["changed"]
-    assert goal.git("rev-parse", f"{WORK}^1", "main").split() == [before, main]
+    assert not goal.ok("work", "update")["changed"]  # the turn took main in first
+    assert goal.git("rev-parse", f"{WORK}^^2") == goal.git("rev-parse", "main")
     assert (titles(goal), goal.git("diff", "--name-only", f"main...{WORK}")) == (["Three"], "README.md")
     rewritten("Four")
     squash(goal)
