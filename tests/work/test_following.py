@@ -134,3 +134,33 @@ def test_work_completed_in_the_checkout_holds_turns_until_it_is_committed(starte
     commit(started, "mine", "mine\n")
     run(started, hosts("cp mine copy"))
     assert "copy" in files(started)
+
+
+def test_work_committed_on_another_branch_holds_turns_until_it_is_merged(started, hosts):
+    first = started.add("By hand")
+    started.add("Dependent", "--depends-on", first)
+    started.git("switch", "-qc", "side")
+    commit(started, "mine", "mine\n")
+    started.ok("todo", "complete", first)
+    assert "Bring it to main" in run(started, hosts(OWN_FILE)).out
+    started.git("branch", "-f", "main")
+    run(started, hosts("cp mine copy"))
+    assert "copy" in files(started)
+
+
+def test_no_pull_request_is_opened_for_work_that_conflicts(started):
+    commit(started, "README.md", "mine\n")
+    assert started.fails("work", "pr", code=3)["code"] == "merge_conflict"
+
+
+def test_a_tip_that_another_clone_validated_is_not_validated_again(goal, hosts, tmp_path):
+    seen = tmp_path / "seen"
+    goal.ok("goal", "configure", "--validate", f"echo $(ls *.txt) >> {seen}")
+    for name in "123":
+        goal.add(name)
+    other = two_clones(goal)
+    for clone, name in ((goal, "1"), (other, "2")):
+        turn(clone, hosts(f"touch {name}.txt"), "--share-work")
+    seen.write_text("")
+    turn(goal, hosts("touch 3.txt"), "--share-work")
+    assert seen.read_text() == "1.txt 2.txt 3.txt\n"
