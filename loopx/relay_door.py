@@ -45,8 +45,7 @@ def _run(data: bytes, agent_id: str, goal_id: str | None) -> dict[str, Any]:
     if call.agent_id != agent_id:
         message = f"This is {agent_id}'s turn, and it cannot act as another agent."
         raise Refused("confined", message, "Leave out --agent-id.")
-    session = Session(call, confined=True)
-    session.sent_files = files
+    session = Session(call, confined=True, sent_files=files)
     return session.run(operation, replace(request, **paths))
 
 

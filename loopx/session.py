@@ -46,25 +46,37 @@ class Session:
 
     A long-lived door passes the same `store` to each of its sessions. A `confined` door, such as MCP,
     runs outside the agent's sandbox, so it runs no stored command, and the commands that are written
-    through it are not trusted.
+    through it are not trusted. `host` names the agent's host where the door knows better than the
+    environment does.
     """
 
     operation: Operation[Any, Any, Any]
     request: Any
 
-    def __init__(self, call: Call, store: Store | None = None, *, confined: bool = False) -> None:
+    def __init__(
+        self,
+        call: Call,
+        store: Store | None = None,
+        *,
+        confined: bool = False,
+        host: str | None = None,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        progress: Callable[[str], None] = lambda _: None,
+        say: Callable[[str], None] = lambda _: None,
+        sent_files: Mapping[str, bytes] | None = None,
+    ) -> None:
         self.call = call
         self.confined = confined
-        self.host = host_marker()
-        self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self.host = host or host_marker()
+        self.clock = clock
         # Shows a status line on a terminal, which the next one replaces.
-        self.progress: Callable[[str], None] = lambda _: None
+        self.progress = progress
         # Prints a line for a person who watches long work.
-        self.say: Callable[[str], None] = lambda _: None
+        self.say = say
         # Digests of the files that the request names. An idempotency key covers them too.
         self.inputs: list[str] = []
         # The content of those files by path, where the caller has sent it. A confined door opens no file.
-        self.sent_files: dict[str, bytes] = {}
+        self.sent_files = sent_files or {}
         # New ids derive from it, so a write that is decided again after a lost race makes the same ones.
         self.seed = os.urandom(16).hex()
         self._store = store
@@ -116,11 +128,15 @@ class Session:
 
         Its writes are recorded under this session's operation, until it runs another.
         """
-        child = Session(replace(self.call, **changes), self._store, confined=self.confined)
-        child.host = self.host
-        child.clock = self.clock
-        child.progress = self.progress
-        child.say = self.say
+        child = Session(
+            replace(self.call, **changes),
+            self._store,
+            confined=self.confined,
+            clock=self.clock,
+            progress=self.progress,
+            say=self.say,
+        )
+        child.host = self.host  # even if it is None, as a driver's is
         if "project" not in changes:
             child._facts = self._facts
         if hasattr(self, "operation"):

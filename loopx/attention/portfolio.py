@@ -142,8 +142,8 @@ class _ProjectReader:
         store = Store(repo)
         cleanup.callback(store.cache.close)
         cleanup.callback(store.cache.flush)
-        reader = Session(replace(self.session.call, project=None, goal_id=None), store)
-        reader.clock = lambda: self.now
+        call = replace(self.session.call, project=None, goal_id=None)
+        reader = Session(call, store, clock=lambda: self.now)
         clone = _Clone(entry, number, store, reader.context())
         _require_stored(clone.snapshot)
         return clone

@@ -82,12 +82,15 @@ def _sync_all(session: Session, request: Sync) -> dict[str, Any]:
 def _sync_listed(session: Session, request: Sync, entry: projects.Entry, clone: str | None) -> dict[str, Any]:
     repo = entry.find()
     if repo is None:
-        hint = f"Drop it with `loopx registry remove {'FOLDER' if clone else entry.name}`."
+        name = entry.name
+        if clone:
+            name = "FOLDER"
+        hint = f"Drop it with `loopx registry remove {name}`."
         raise Refused("project_not_found", "Its folder has moved or is gone.", hint)
     if not local.declared_remote(repo):
         return {"ok": True, "remote": None}
-    other = Session(replace(session.call, project=entry.folder), confined=session.confined)
-    other.progress = session.progress
+    call = replace(session.call, project=entry.folder)
+    other = Session(call, confined=session.confined, progress=session.progress)
     return other.run(sync, replace(request, all=False))
 
 

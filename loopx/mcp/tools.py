@@ -7,6 +7,7 @@ from typing import Any
 from loopx import catalog, wire
 from loopx.errors import LoopxError, UnidentifiedActor, UsageError, internal_error
 from loopx.git import Repo
+from loopx.host_markers import host_marker
 from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation
 from loopx.session import Session
@@ -134,6 +135,6 @@ class Door:
         call, request = wire.parse(declared, arguments, **self.defaults)
         if declared.name.startswith("global-"):  # the server's own project must not narrow an inbox
             call = replace(call, project=None)
-        session = Session(call, self._store, confined=True)
-        session.host = session.host or "MCP"  # some hosts strip their markers from a server's environment
+        host = host_marker() or "MCP"  # some hosts strip their markers from a server's environment
+        session = Session(call, self._store, confined=True, host=host)
         return session.run(declared, request)

@@ -61,9 +61,10 @@ class Project:
                 call, request = wire.parse(operation, arguments, agent_id=agent_id, as_operator=as_operator)
                 if was_named and self.store:
                     call = replace(call, project=self.store.repo.root)
-                session = Session(call, self.store, confined=True)
+                host = None
                 if role == "agent":
-                    session.host = "An agent's token"
+                    host = "An agent's token"
+                session = Session(call, self.store, confined=True, host=host)
                 return self._redacted(session, session.run(operation, request))
             except LoopxError as error:
                 if role == "agent" and error.code == "operator_only":

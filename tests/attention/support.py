@@ -39,7 +39,6 @@ def ids(rows, key="todo_id"):
 
 def run_at(now, project, name, agent=None, **values):
     """An operation, with the clock set."""
-    session = Session(Call(project=str(project.path), agent_id=agent))
-    session.clock = lambda: now or datetime.now(UTC)
+    session = Session(Call(project=str(project.path), agent_id=agent), clock=lambda: now or datetime.now(UTC))
     operation = catalog.find(name)
     return session.run(operation, operation.request_type(**values))

@@ -2,7 +2,7 @@
 
 import random
 import shlex
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -31,9 +31,7 @@ def agreed_needs(project, now=None):
     gate_need_ids = [f"{needs.GATE}:{row['goal_id']}:{row['gate_id']}" for row in gate_rows]
     assert sorted(gate_need_ids) == sorted(ids(gates, "need_id"))
 
-    session = Session(Call(project=str(project.path)))
-    if now:
-        session.clock = lambda: now
+    session = Session(Call(project=str(project.path)), clock=lambda: now or datetime.now(UTC))
     home = session.run(dashboard.home, Listing(limit=0))
     assert home["needs"]["items"] == listed
     assert len(home["gates"]) + len(home["user_todos"]) + len(home["notices"]) == len(listed)

@@ -12,8 +12,9 @@ from loopx.session import Session
 
 def at(project, days, command, **values):
     """Run a command as agent `a`, on a clock that is ahead by so many days."""
-    session = Session(Call(project=str(project.path), agent_id="a"))
-    session.clock = lambda: datetime.now(UTC) + timedelta(days=days)
+    session = Session(
+        Call(project=str(project.path), agent_id="a"), clock=lambda: datetime.now(UTC) + timedelta(days=days)
+    )
     operation = catalog.find(command)
     return session.run(operation, operation.request_type(**values))
 

@@ -48,9 +48,7 @@ class Machine:
         store = Store(self.repo)
         if not cached:
             store.cache = Cache("/dev/null/no-cache")
-        session = Session(Call(agent_id=agent), store)
-        session.clock = lambda: self.now
-        return session
+        return Session(Call(agent_id=agent), store, clock=lambda: self.now)
 
     def command(self):
         pick = self.chance.choice

@@ -84,8 +84,10 @@ def test_a_fast_clock_does_not_take_a_live_lease(pair):
     acquire = catalog.find("task-lease acquire")
 
     def take(minutes_ahead):
-        session = Session(Call(project=str(two.path), agent_id="b"))
-        session.clock = lambda: datetime.now(UTC) + timedelta(minutes=minutes_ahead)
+        session = Session(
+            Call(project=str(two.path), agent_id="b"),
+            clock=lambda: datetime.now(UTC) + timedelta(minutes=minutes_ahead),
+        )
         return session.run(acquire, acquire.request_type(todo_id=todo))
 
     with pytest.raises(ConflictError):
