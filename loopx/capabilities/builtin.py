@@ -29,7 +29,7 @@ def checked(kind: Any, data: object, source: str = "The provider's answer") -> A
     try:
         return validate(kind, data)
     except BadText as error:
-        message = f"{source} is malformed: {str(error).removeprefix(': ')}."
+        message = f"{source} is malformed: {error}."
         raise Refused("bad_observation", message, "Correct it, then run the capability again.") from None
 
 

@@ -32,6 +32,7 @@ class Obstacle(NamedTuple):
 
     status: Literal["held", "returned", "dropped"]
     reason: str
+    work_is_gone: bool = False  # so the todo has to be done again
 
 
 def submit(draft: Draft, goal: Goal, todo: Todo, submission: Submission, has_validators: bool) -> Submission:

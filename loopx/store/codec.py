@@ -133,8 +133,10 @@ def validate(kind: Any, data: object, lines: dict[str, int] | None = None) -> An
         cause = first["msg"].removeprefix("Value error, ")
         if first["type"] == "missing":
             cause = "is missing"
+        if field:
+            cause = f"{field}: {cause}"
         top_field, _, _ = field.partition(".")
-        raise BadText(f"{field}: {cause}", (lines or {}).get(top_field), top_field) from None
+        raise BadText(cause, (lines or {}).get(top_field), top_field) from None
 
 
 @cache

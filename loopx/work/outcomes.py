@@ -13,7 +13,7 @@ from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.model.values import clip, listing
 from loopx.session import Session
-from loopx.work import branch, feedback, waiting
+from loopx.work import branch, feedback
 from loopx.work.base import validate_twice
 from loopx.work.evidence import Check
 from loopx.work.following import Incoming, Refusal
@@ -36,7 +36,7 @@ class Outcomes:
         """Give a submission the status that its obstacle, or the lack of one, calls for."""
         if obstacle is None:
             self._write(submission, submissions.requeue)
-        elif obstacle.reason == waiting.DISCARDED:
+        elif obstacle.work_is_gone:
             self._write(submission, lambda draft, now: submissions.give_up(draft, now, obstacle.reason))
         else:
             self._write(submission, lambda draft, now: submissions.apply(draft, now, obstacle))

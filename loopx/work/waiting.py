@@ -16,8 +16,6 @@ from loopx.model.values import clip
 from loopx.work import branch
 from loopx.work.goal_code import GoalCode
 
-DISCARDED = "Its work was discarded."
-
 
 class Pending(NamedTuple):
     """A submission that the queue has something to do about."""
@@ -25,13 +23,9 @@ class Pending(NamedTuple):
     submission: Submission
     obstacle: Obstacle | None
 
-    @property
-    def is_ready(self) -> bool:
-        return self.obstacle is None and self.submission.status == "queued"
-
 
 def pending(context: Context, goal: Goal, code: GoalCode) -> list[Pending]:
-    """Oldest first. One that is held, and has to stay so, is left out."""
+    """This clone's waiting submissions, oldest first. One that is held, and has to stay so, is left out."""
     ours = [
         submission
         for submission in context.state.submissions(goal.goal_id).values()
@@ -53,7 +47,7 @@ def pending(context: Context, goal: Goal, code: GoalCode) -> list[Pending]:
 def _local_obstacle(context: Context, goal: Goal, code: GoalCode, submission: Submission) -> Obstacle | None:
     repo = code.repo
     if submission.commit and repo.ref(branch.kept(goal.goal_id, submission.todo_id)) != submission.commit:
-        return Obstacle("dropped", DISCARDED)
+        return Obstacle("dropped", "Its work was discarded.", work_is_gone=True)
     commands = [*validators(context, goal, code, submission), *code.stored_commands(goal)]
     for command in trust.untrusted(repo, commands):
         return Obstacle("held", f"`{clip(command, 80)}` is not trusted in this clone; see `loopx trust`.")
