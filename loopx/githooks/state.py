@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from loopx.boundary.objects import Objects
     from loopx.boundary.sources import Commit
 
-PROJECT = "loopx.yaml"  # as in `model.layout`, which is too slow for every commit to import
+# These repeat `model.layout`, which is too slow for every commit to import. A test keeps them equal.
+PROJECT = "loopx.yaml"
+GOALS = "goals"
+GATE_FOLDERS = ("goals/{}/gates", "goals/{}/archive/gates")
 TREE_ENTRY = rb"(?s)\d+ ([^\0]+)\0.{20}"
 
 
@@ -121,12 +124,12 @@ def _has_gate_files(objects: Objects, tip: str) -> bool:
 
     Archived gates count, since one reopens if its work is reworded.
     """
-    goals = objects.get(f"{tip}:goals")
+    goals = objects.get(f"{tip}:{GOALS}")
     if goals is None:
         return False
     _oid, _kind, tree = goals
     for goal_id in map(os.fsdecode, re.findall(TREE_ENTRY, tree)):
-        folders = (f"goals/{goal_id}/gates", f"goals/{goal_id}/archive/gates")
+        folders = [folder.format(goal_id) for folder in GATE_FOLDERS]
         if goal_id.isprintable() and any(objects.get(f"{tip}:{folder}") for folder in folders):
             return True
     return False

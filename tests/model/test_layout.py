@@ -2,6 +2,7 @@
 
 import pytest
 
+from loopx.githooks import state as hooks
 from loopx.model import layout
 from loopx.model.bundle import Bundle
 from loopx.model.conflict import Conflict
@@ -45,3 +46,9 @@ def test_a_path_tells_the_kind_the_goal_and_the_id(record):
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.path)
 def test_other_files_beside_a_record_are_not_read(record, name):
     assert layout.kind_of(layout.join(layout.folder_of(record.path), name)) is None
+
+
+def test_the_hooks_own_copies_of_paths_agree_with_the_layout():
+    assert (hooks.PROJECT, hooks.GOALS) == (layout.PROJECT_FILE, layout.GOALS)
+    gate_folders = [folder.format("g") for folder in hooks.GATE_FOLDERS]
+    assert gate_folders == [layout.gates_folder("g"), layout.archived_gates_folder("g")]
