@@ -98,7 +98,7 @@ def _goal_file_problems(state: State, goal_id: str) -> Iterator[Problem]:
     if not object_at(state.tree, path):
         yield Problem("missing_goal", f"{path} is missing.", path, advice="Restore it with `git revert`.")
     yield from _misspelt_folders(state, goal_id)
-    yield from _duplicate_todos(state, goal_id, stats["strays"])
+    yield from _duplicate_todos(state, goal_id, stats["misplaced"])
 
 
 def _misspelt_folders(state: State, goal_id: str) -> Iterator[Problem]:

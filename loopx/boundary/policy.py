@@ -85,7 +85,7 @@ class Policy:
     def skips(self, path: str) -> bool:
         return any(matches_glob(path, glob) for glob in self.skipped)
 
-    def excuses(self, match: Match, path: str) -> bool:
+    def allows(self, match: Match, path: str) -> bool:
         return fingerprint(match, path) in self.allowed or any(
             name in (match.category, match.rule) and (not glob or matches_glob(path, glob))
             for name, glob in self.relaxed

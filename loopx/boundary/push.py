@@ -41,7 +41,7 @@ def _id_or_none(oid: str) -> str | None:
 def scan_unpushed(repo: Repo, tip: str, published: Iterable[str], allowed: Collection[str]) -> list[Finding]:
     """The findings in the commits that `tip` has and none of `published` has.
 
-    `allowed` holds the fingerprints that the state branch excuses.
+    `allowed` holds the fingerprints that the state branch allows.
     """
     with Objects(repo) as objects:
         scan = Scan(objects, allowed_in_state=lambda: allowed)

@@ -274,7 +274,7 @@ class Scan:
         return matches
 
     def _report(self, matches: list[Match], path: str, data: bytes, commit: str | None, state: bool) -> None:
-        """Add the matches to the findings, except those that are harmless or excused."""
+        """Add the matches to the findings, except those that are harmless or allowed."""
         from loopx.boundary.harmless import is_harmless
 
         key_path = _fingerprint_path(path, state)
@@ -294,7 +294,7 @@ class Scan:
             key = fingerprint(match, key_path)
             if (
                 (match.line in marked and match.category != "private_term")
-                or self.policy.excuses(match, key_path)
+                or self.policy.allows(match, key_path)
                 or (key.startswith("state-") and key in (self._state_exceptions or ()))
             ):
                 self.excused_count += 1

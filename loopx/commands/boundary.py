@@ -63,7 +63,7 @@ class Allow:
 
 @runs("boundary allow", "write", proposable=True)
 def allow(session: Session, request: Allow) -> dict[str, Any]:
-    """Excuse one finding: in .loopx-boundary for code, on the state branch, or in this clone for a term."""
+    """Allow one finding: in .loopx-boundary for code, on the state branch, or in this clone for a term."""
     key = request.fingerprint
     if key.startswith("state-"):
         return _allow_in_state(session, request)

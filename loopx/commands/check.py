@@ -128,13 +128,13 @@ def _check_change(session: Session, base: str, head: str, request: Listing) -> R
 
 
 def _leaks(session: Session, base: str, tip: str) -> list[Diagnostic]:
-    """Private text in any commit of the change, unless the base or this clone's state excuses it."""
+    """Private text in any commit of the change, unless the base or this clone's state allows it."""
     from loopx.boundary.push import scan_unpushed
 
     store = session.store
     findings = scan_unpushed(session.repo, tip, [base], store.snapshot(base, keep=False).redactor.allowed)
     brought = {(leak.fingerprint, leak.commit) for leak in findings}
-    # A commit cannot excuse its own text.
+    # A commit cannot allow its own findings.
     allowed = {key for key, commit in _allowed_since(session, base, tip) if (key, commit) not in brought}
     return [
         Problem(

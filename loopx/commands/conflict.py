@@ -23,7 +23,7 @@ PREFIX_KEPT = 30
 
 
 class ConflictResult(TypedDict):
-    conflict: conflicts.ConflictCard
+    conflict: conflicts.ConflictSummary
 
 
 class Resolved(ConflictResult):
@@ -64,7 +64,7 @@ def render_list(result: Result) -> Iterator[str]:
 @reads("conflict show")
 def show(context: Context, request: ConflictRef) -> ConflictResult:
     """Show both values of one conflict in full."""
-    return {"conflict": conflicts.card(conflicts.find(context.state, request.conflict_id))}
+    return {"conflict": conflicts.summary(conflicts.find(context.state, request.conflict_id))}
 
 
 @renders("conflict show")
@@ -85,7 +85,7 @@ def resolve(session: Session, request: Resolve) -> dict[str, Any]:
     def decide(draft: Draft) -> Resolved:
         conflict = resolution.resolve(session.store, draft, request.conflict_id, request.take)
         return {
-            "conflict": conflicts.card(conflict, conflicts.LISTED_TEXT),
+            "conflict": conflicts.summary(conflict, conflicts.LISTED_TEXT),
             "taken": request.take,
             "remaining_count": len(draft.state.conflicts()),
         }

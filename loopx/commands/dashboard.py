@@ -127,13 +127,13 @@ def agents(context: Context, request: Nothing) -> Agents:
 
 
 def _agent(facts: Eligibility, agent: str) -> Agent:
-    lane = verdict(facts, agent)
+    judged = verdict(facts, agent)
     claimed = [todo for todo in facts.lane(agent) if todo.claimed_by]
     return {
         "agent_id": agent,
-        "state": lane.state,
-        "reason": lane.reason,
-        "next_todo": lane.selected and todo_summary(lane.selected),
+        "state": judged.state,
+        "reason": judged.reason,
+        "next_todo": judged.selected and todo_summary(judged.selected),
         "claims": [_claim(facts, todo) for todo in claimed[:SHOWN_CLAIMS]],
         "claim_count": len(claimed),
     }

@@ -45,7 +45,7 @@ class Checkup(TypedDict):
 
 @runs("doctor")
 def doctor(session: Session, request: Doctor) -> Checkup:
-    """Check the installation in this clone; with --fix, mend what can be mended."""
+    """Check the installation in this clone; with --fix, repair what can be repaired."""
     session.store.tip()  # outside a repository, fail once and not in each check
     checks: list[Finding] = []
     for name, check in CHECKS.items():

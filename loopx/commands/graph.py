@@ -50,7 +50,7 @@ class Node(TypedDict):
     kind: str  # todo or gate
     title: str
     status: str  # "missing" for a todo that is named but cannot be read
-    lane: str | None  # as on the board
+    lane: str | None  # its column on the board
     claimed_by: str | None
 
 
@@ -202,7 +202,9 @@ def mermaid(result: Result) -> Iterator[str]:
     for source, target, kind in _numbered_edges(result):
         yield f"  n{source} {MERMAID_ARROWS.get(kind, '-->')} n{target}"
     used = {node["lane"] for node in result["nodes"]}
-    yield from (f"  classDef {lane} fill:{fill},color:#000" for lane, fill in FILLS.items() if lane in used)
+    for column, fill in FILLS.items():
+        if column in used:
+            yield f"  classDef {column} fill:{fill},color:#000"
     if result["truncated"]:
         yield f"  %% {_truncation_note(result)}"
 

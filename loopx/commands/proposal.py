@@ -11,7 +11,7 @@ from loopx.kernel.operation import Counted, Listing, argument, option, request, 
 from loopx.model.values import Line, clip
 from loopx.session import Session
 from loopx.sharing import diff, proposals
-from loopx.sharing.proposal_cards import ProposalCard, card, concerns, preview
+from loopx.sharing.proposal_summary import ProposalSummary, concerns, preview, summarize
 from loopx.text import Result, ago, count, paint, plain, renders, table
 
 STATUS_COLOURS = {"open": "yellow", "merged": "green", "rejected": "red"}
@@ -19,7 +19,7 @@ STATUS_COLOURS = {"open": "yellow", "merged": "green", "rejected": "red"}
 
 class ProposalList(Counted):
     revision: str
-    proposals: list[ProposalCard]
+    proposals: list[ProposalSummary]
     closed_count: int
 
 
@@ -41,10 +41,12 @@ def list_proposals(session: Session, request: Which) -> ProposalList:
     if session.call.goal_id:
         goal_id = session.context().goal().goal_id
         matched = [proposal for proposal in matched if concerns(preview(store, proposal, state), goal_id)]
-    cards = [card(session, proposal, preview(store, proposal, state)) for proposal in request.cut(matched)]
+    summaries = [
+        summarize(session, proposal, preview(store, proposal, state)) for proposal in request.cut(matched)
+    ]
     return {
         "revision": state,
-        "proposals": cards,
+        "proposals": summaries,
         "closed_count": len(closed),
         **request.counted(len(matched)),
     }
@@ -52,13 +54,13 @@ def list_proposals(session: Session, request: Which) -> ProposalList:
 
 @renders("proposal list")
 def render_list(result: Result) -> Iterator[str]:
-    cards = result["proposals"]
-    for proposal in cards:
+    summaries = result["proposals"]
+    for proposal in summaries:
         yield _heading(proposal)
         yield f"  {proposal['summary']}"
-    if any(proposal["status"] == "open" for proposal in cards):
+    if any(proposal["status"] == "open" for proposal in summaries):
         yield paint("Review with `loopx proposal diff NAME`, then `accept`, `reject` or `submit`.", "dim")
-    elif not cards:
+    elif not summaries:
         yield "No proposal waits for review."
         if result["closed_count"]:
             yield paint(f"--all shows {count(result['closed_count'], 'proposal')} merged or rejected.", "dim")
@@ -74,8 +76,8 @@ def _heading(proposal: Result) -> str:
 
 
 class ProposalDiff(Difference):
-    proposal: ProposalCard
-    conflicts: list[conflicts.ConflictCard]
+    proposal: ProposalSummary
+    conflicts: list[conflicts.ConflictSummary]
 
 
 @request
@@ -96,8 +98,8 @@ def show(session: Session, request: Show) -> ProposalDiff:
     merged = preview(session.store, proposal, state)
     shown_conflicts = request.cut(merged.conflicts)
     return {
-        "proposal": card(session, proposal, merged),
-        "conflicts": [conflicts.card(conflict, conflicts.LISTED_TEXT) for conflict in shown_conflicts],
+        "proposal": summarize(session, proposal, merged),
+        "conflicts": [conflicts.summary(conflict, conflicts.LISTED_TEXT) for conflict in shown_conflicts],
         **difference(state, diff.entries(merged.changes), request),
     }
 
@@ -122,7 +124,7 @@ def render_diff(result: Result) -> Iterator[str]:
 class Closed(TypedDict):
     changed: bool
     revision: str
-    proposal: ProposalCard
+    proposal: ProposalSummary
     warnings: NotRequired[list[str]]
     dry_run: NotRequired[bool]
     would_change: NotRequired[bool]
@@ -158,7 +160,7 @@ def render_summary(result: Result) -> Iterator[str]:
 class Submitted(TypedDict):
     changed: bool
     revision: str | None
-    proposal: ProposalCard
+    proposal: ProposalSummary
     remote: str
     url: str | None  # null if the remote is not on GitHub
     title: str

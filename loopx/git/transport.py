@@ -20,7 +20,7 @@ SILENT_SECONDS = 20.0  # git reports its progress, so a large transfer is not si
 LONGEST_SECONDS = 900
 LEFTOVER_SECONDS = 2  # a ref's lock that is older than this was left by a fetch that was killed
 FETCH_ATTEMPTS = 4
-TRIAL_BYTES = 1 << 20  # a disk with less room than this counts as full
+PROBE_BYTES = 1 << 20  # a disk with less room than this counts as full
 KEPT_OUTPUT_BYTES = 1 << 20
 
 _FETCH_OPTIONS = (
@@ -102,7 +102,7 @@ def _try_writing(folder: str) -> None:
     try:
         with open(path, "wb") as file:
             os.remove(path)
-            file.write(os.urandom(TRIAL_BYTES))
+            file.write(os.urandom(PROBE_BYTES))
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:

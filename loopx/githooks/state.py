@@ -26,7 +26,7 @@ TREE_ENTRY = rb"(?s)\d+ ([^\0]+)\0.{20}"
 
 
 def allowed(objects: Objects, tips: Iterable[str] = ()) -> set[str]:
-    """The fingerprints that the state branch excuses, here and at `tips`.
+    """The fingerprints that the state branch allows, here and at `tips`.
 
     Read through git, since on a server only git sees the objects of a push that is not yet accepted.
     """

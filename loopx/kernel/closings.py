@@ -29,7 +29,7 @@ def latest_first(state: State, goal_id: str) -> Iterator[Closing]:
     shards = [layout.join(archive, name) for name in subfolders_of(tree, archive)]
     # Both lists are sorted oldest first, and are used up from the end.
     unread = sorted((tree.memo(shard, _newest_time), shard) for shard in shards)
-    pending = _rows(record_at(tree, path) for _, path in state.strays(goal_id))
+    pending = _rows(record_at(tree, path) for _, path in state.misplaced(goal_id))
     for newest_time, shard in reversed(unread):
         while pending:
             closing = Closing._make(pending[-1])
@@ -50,7 +50,7 @@ def _rows(records: Iterable[Record | None]) -> list[_Row]:
 
 
 def _shard_rows(tree: Tree, folder: str) -> list[_Row]:
-    """Strays are left out, because `latest_first` adds them wherever they are."""
+    """Misplaced todos are left out, because `latest_first` adds them wherever they are."""
     return _rows(record for record in tree.records(folder).values() if not record.found_at)
 
 

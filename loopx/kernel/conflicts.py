@@ -23,7 +23,7 @@ LISTED_TEXT = 400  # characters of a value in a list
 WHOLE_TEXT = 1 << 30
 
 
-class ConflictCard(TypedDict):
+class ConflictSummary(TypedDict):
     conflict_id: str
     path: str
     goal_id: str | None
@@ -39,7 +39,7 @@ class ConflictCard(TypedDict):
 
 
 class Conflicts(Counted):
-    conflicts: list[ConflictCard]
+    conflicts: list[ConflictSummary]
 
 
 def value(stored: str) -> Any:
@@ -50,7 +50,7 @@ def value(stored: str) -> Any:
         return stored
 
 
-def card(conflict: Conflict, most: int = WHOLE_TEXT) -> ConflictCard:
+def summary(conflict: Conflict, most: int = WHOLE_TEXT) -> ConflictSummary:
     """A conflict as commands show it, with each text clipped to `most` characters."""
     ours = map_text(value(conflict.ours), lambda text: clip(text, most))
     theirs = map_text(value(conflict.theirs), lambda text: clip(text, most))
@@ -74,8 +74,8 @@ def listed(state: State, request: Listing, goal_id: str | None = None) -> Confli
     """The conflicts of one goal or of all, with those that hold work first."""
     matched = [conflict for conflict in state.conflicts() if goal_id in (None, conflict.goal)]
     matched.sort(key=_listing_order)
-    cards = [card(conflict, LISTED_TEXT) for conflict in request.cut(matched)]
-    return {"conflicts": cards, **request.counted(len(matched))}
+    shown = [summary(conflict, LISTED_TEXT) for conflict in request.cut(matched)]
+    return {"conflicts": shown, **request.counted(len(matched))}
 
 
 def _listing_order(conflict: Conflict) -> tuple[bool, str, str, str]:

@@ -57,7 +57,9 @@ def goal_outline(state: State, goal_id: str) -> Outline:
     outline = state.tree.memo(layout.todos_folder(goal_id), _folder_outline)
     # A todo that was reopened by hand may still be in the archive.
     archive = layout.archive_folder(goal_id)
-    misplaced = [record_at(state.tree, path) for _, path in state.strays(goal_id) if path.startswith(archive)]
+    misplaced = [
+        record_at(state.tree, path) for _, path in state.misplaced(goal_id) if path.startswith(archive)
+    ]
     if not misplaced:
         return outline
     return _combine([outline, outline_of(todo for todo in misplaced if isinstance(todo, Todo))])

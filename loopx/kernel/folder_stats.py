@@ -20,7 +20,7 @@ class FolderStats(TypedDict):
     unreadable: list[tuple[str, int | None, str]]  # path, line, cause
     leaks: list[tuple[str, Leak]]  # path, leak
     cut_short: list[tuple[str, str, int]]  # path, field, line
-    strays: list[tuple[str, str]]  # id and path of each record that is outside its usual folder
+    misplaced: list[tuple[str, str]]  # id and path of each record that is outside its usual folder
     reworded: list[tuple[str, str]]  # gate id and todo id, where the todo was reworded after its approval
     parents: list[str]  # the ids that open todos give as their parent
     closing_parent_count: int  # open todos that will close with their children
@@ -36,7 +36,7 @@ def folder_stats(tree: Tree, folder: str) -> FolderStats:
         unreadable=[],
         leaks=[],
         cut_short=[],
-        strays=[],
+        misplaced=[],
         reworded=[],
         parents=[],
         closing_parent_count=0,
@@ -61,7 +61,7 @@ def _add_subfolder(total: FolderStats, part: FolderStats) -> None:
     total["unreadable"] += part["unreadable"]
     total["leaks"] += part["leaks"]
     total["cut_short"] += part["cut_short"]
-    total["strays"] += part["strays"]
+    total["misplaced"] += part["misplaced"]
     total["reworded"] += part["reworded"]
     total["parents"] += part["parents"]
     total["closing_parent_count"] += part["closing_parent_count"]
@@ -75,7 +75,7 @@ def _add_record(total: FolderStats, record: Record) -> None:
     for field, line in record.cut_short:
         total["cut_short"].append((record.path, field, line))
     if record.found_at:
-        total["strays"].append((layout.stem(record.found_at), record.found_at))
+        total["misplaced"].append((layout.stem(record.found_at), record.found_at))
     if isinstance(record, Unreadable):
         total["unreadable"].append((record.location, record.line, record.cause))
     elif isinstance(record, Run):

@@ -206,12 +206,12 @@ def _all_folders(state: State, goal_id: str) -> list[str]:
 
 
 def _folders_since(state: State, goal_id: str, start: str) -> list[str]:
-    """The folders that can hold a spend made after `start`: those of later days, and any with a stray."""
+    """The folders that can hold a spend made after `start`: later days', and any with a misplaced one."""
     top = layout.spend_folder(goal_id)
     first_day = layout.spend_day_folder(goal_id, start)
     days = (layout.join(top, name) for name in subfolders_of(state.tree, top))
     folders = {day for day in days if day >= first_day}
-    for _, path in state.strays(goal_id):
+    for _, path in state.misplaced(goal_id):
         if layout.is_inside(path, top):
             folders.add(layout.folder_of(path))
     return sorted(folders)

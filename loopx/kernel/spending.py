@@ -109,6 +109,6 @@ def _entry_to_void(draft: Draft, goal: Goal, prefix: str | None) -> ledger.Entry
 def _is_own(draft: Draft, goal: Goal, entry: ledger.Entry) -> bool:
     """Whether the acting agent made this spend."""
     usual_path = layout.spend_path(goal.goal_id, entry.spend_id, entry.time)
-    path = dict(draft.state.strays(goal.goal_id)).get(entry.spend_id, usual_path)
+    path = dict(draft.state.misplaced(goal.goal_id)).get(entry.spend_id, usual_path)
     stored = draft.state.get(path, Spend)
     return bool(stored and stored.agent_id and stored.agent_id == draft.actor.agent_id)

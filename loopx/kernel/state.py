@@ -34,7 +34,7 @@ def unreadable(file: Unreadable) -> Refused:
 
 
 class State:
-    """Finds records in a tree, including *strays*: those that a person left outside their usual folder.
+    """Finds records in a tree, including *misplaced* ones, which a person left outside their usual folder.
 
     Lists leave out unreadable files, which `folder_stats` names. Asking for one by id is refused.
     `fault` says what is wrong with the branch as a whole, if anything is.
@@ -45,7 +45,7 @@ class State:
         # Where records are read from. It differs from `tree` only until an old format is upgraded.
         self.view = tree
         self.fault = fault
-        # A draft never makes a stray, so strays are looked up in the stored tree, whose stats are cached.
+        # A draft never misplaces a record, so those are looked up in the stored tree, whose stats are cached.
         self._stored = stored or tree
 
     @property
@@ -117,15 +117,15 @@ class State:
     def todos(self, goal_id: str) -> list[Todo]:
         """The todos that are not closed, in no order."""
         in_place = walk(self.view, layout.todos_folder(goal_id), Todo)
-        strays = self._strays_in(Todo, goal_id, layout.archive_folder(goal_id))
-        return [todo for todo in (*in_place, *strays) if todo.status not in CLOSED]
+        misplaced = self._misplaced_in(Todo, goal_id, layout.archive_folder(goal_id))
+        return [todo for todo in (*in_place, *misplaced) if todo.status not in CLOSED]
 
     def closed_todos(self, goal_id: str) -> Iterator[Todo]:
         """The done and cancelled todos, in no order. This loads the whole archive."""
         for todo in walk(self.view, layout.archive_folder(goal_id), Todo):
             if todo.closed:
                 yield todo
-        for todo in self._strays_in(Todo, goal_id, layout.todos_folder(goal_id)):
+        for todo in self._misplaced_in(Todo, goal_id, layout.todos_folder(goal_id)):
             if todo.closed:
                 yield todo
 
@@ -140,7 +140,7 @@ class State:
         archived = self.view.memo(layout.todo_folder(goal_id, todo_id, closed=True), statuses)
         if todo_id in archived:
             return archived[todo_id]
-        for todo in self._strays_in(Todo, goal_id, layout.goal_folder(goal_id)):
+        for todo in self._misplaced_in(Todo, goal_id, layout.goal_folder(goal_id)):
             if todo.todo_id == todo_id:
                 return todo.status
         return None
@@ -175,8 +175,10 @@ class State:
         or an edit made with plain git.
         """
         in_place = walk(self.view, layout.gates_folder(goal_id), Gate)
-        strays = self._strays_in(Gate, goal_id, layout.archive_folder(goal_id))
-        holding = {gate.gate_id: self._on_replacements(gate) for gate in (*in_place, *strays) if gate.holding}
+        misplaced = self._misplaced_in(Gate, goal_id, layout.archive_folder(goal_id))
+        holding = {
+            gate.gate_id: self._on_replacements(gate) for gate in (*in_place, *misplaced) if gate.holding
+        }
         for gate_id, todo_id in self.folder_stats(goal_id)["reworded"]:
             gate = holding.get(gate_id) or self._reopened_gate(goal_id, gate_id)
             holding[gate_id] = replace(gate, blocks=tuple(dict.fromkeys((*gate.blocks, todo_id))))
@@ -271,17 +273,17 @@ class State:
 
         return list(walk(self.view, layout.CONFLICTS, Conflict))
 
-    # Strays
+    # Misplaced records
 
-    def strays(self, goal_id: str) -> list[tuple[str, str]]:
+    def misplaced(self, goal_id: str) -> list[tuple[str, str]]:
         """The id and path of each record that a person left outside its usual folder."""
-        return self._stored_stats(goal_id)["strays"]
+        return self._stored_stats(goal_id)["misplaced"]
 
     def _stored_stats(self, goal_id: str) -> FolderStats:
         return self._stored.memo(layout.goal_folder(goal_id), folder_stats)
 
-    def _strays_in(self, kind: type[T], goal_id: str, folder: str) -> list[T]:
-        paths = (path for _, path in self.strays(goal_id) if layout.is_inside(path, folder))
+    def _misplaced_in(self, kind: type[T], goal_id: str, folder: str) -> list[T]:
+        paths = (path for _, path in self.misplaced(goal_id) if layout.is_inside(path, folder))
         records = (self._readable(path, kind) for path in paths)
         return [record for record in records if record]
 
@@ -297,8 +299,8 @@ class State:
     ) -> Iterator[str]:
         """Where a record might be. Unreadable files count, so that the error names the broken file."""
         yield from usual_paths
-        for stray_id, path in self.strays(goal_id):
-            if stray_id == record_id:
+        for misplaced_id, path in self.misplaced(goal_id):
+            if misplaced_id == record_id:
                 yield path
         for path, _, _ in self._stored_stats(goal_id)["unreadable"]:
             if layout.stem(path) == record_id and layout.kind_of(path) is kind:

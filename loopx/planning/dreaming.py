@@ -10,7 +10,7 @@ from loopx.model.record import digest
 from loopx.model.todo import Todo
 from loopx.planning.suggestions import Suggestion
 from loopx.session import Session
-from loopx.sharing import proposal_cards, proposals
+from loopx.sharing import proposal_summary, proposals
 from loopx.sharing.proposals import Proposal
 
 PREFIX = "dream-"
@@ -97,7 +97,7 @@ def propose(session: Session, goal: Goal, suggestion: Suggestion) -> Todo:
 
 def suggested_todo(session: Session, proposal: Proposal) -> Todo | None:
     """The todo that a proposal adds, or None if the proposal does anything more than add a plain todo."""
-    changes = proposal_cards.preview(session.store, proposal, str(session.context().state.revision)).changes
+    changes = proposal_summary.preview(session.store, proposal, str(session.context().state.revision)).changes
     if len(changes) != 1 or changes[0].before:
         return None
     todo = changes[0].after

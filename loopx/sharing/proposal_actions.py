@@ -17,7 +17,7 @@ from loopx.model.record import CUT_HINT, Document, describe_cut
 from loopx.sharing import audit, diff, proposal_remote, proposal_text, proposals, remote
 from loopx.sharing.link import Link
 from loopx.sharing.merge_preview import MergePreview
-from loopx.sharing.proposal_cards import card, preview
+from loopx.sharing.proposal_summary import preview, summarize
 from loopx.sharing.proposals import Proposal, Status
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def accept(session: Caller, name: str, head: str | None = None) -> dict[str, Any
         raise ConflictError("stale_revision", message, f"See `loopx proposal diff {proposal.name}`.")
     _require_not(proposal, "rejected")
     merged = preview(store, proposal, state)
-    summary = {**card(session, proposal, merged), "status": "merged"}
+    summary = {**summarize(session, proposal, merged), "status": "merged"}
 
     def decide(draft: Draft) -> dict[str, Any]:
         if not proposals.is_merged(store, proposal.tip, str(draft.base.revision)):
@@ -71,7 +71,7 @@ def reject(session: Caller, name: str) -> dict[str, Any]:
     _require_unchanged(session, proposal, merged)
 
     was_open = proposal.status == "open"
-    summary = {**card(session, proposal, merged), "status": "rejected"}
+    summary = {**summarize(session, proposal, merged), "status": "rejected"}
     result = {"changed": False, "revision": state, "proposal": summary}
     if session.call.dry_run:
         return {**result, "dry_run": True, "would_change": was_open}
@@ -110,7 +110,7 @@ def submit(session: Caller, name: str) -> dict[str, Any]:
     had_unpushed_work = proposal.remote_tip != proposal.tip
     if not dry_run:
         proposal = proposal._replace(remote_tip=proposal.tip)
-    summary = card(session, proposal, merged)
+    summary = summarize(session, proposal, merged)
     entries = diff.entries(merged.changes)
     title, body = proposal_text.pull_request(proposal.name, entries, summary["needs_review"])
     result = {
@@ -162,11 +162,11 @@ def _require_mergeable(proposal: Proposal, merged: MergePreview) -> None:
     message = f"{name} and the state have both changed {first.field} of {first.location}."
     if first.cause:
         message = f"{name} no longer fits the state. {first.cause}."
-    cards = [
-        conflicts.card(conflict, conflicts.LISTED_TEXT) for conflict in merged.conflicts[:CONFLICTS_SHOWN]
+    summaries = [
+        conflicts.summary(conflict, conflicts.LISTED_TEXT) for conflict in merged.conflicts[:CONFLICTS_SHOWN]
     ]
     hint = f"See `loopx proposal diff {name}`. {PROPOSE_AGAIN}"
-    raise ConflictError("proposal_conflicts", message, hint, conflicts=cards)
+    raise ConflictError("proposal_conflicts", message, hint, conflicts=summaries)
 
 
 def _require_unchanged(session: Caller, proposal: Proposal, merged: MergePreview) -> None:

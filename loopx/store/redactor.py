@@ -33,7 +33,7 @@ FIXES = {
 
 
 class Redactor:
-    """Checks and redacts state. `allowed` holds the fingerprints that an operator has excused."""
+    """Checks and redacts state. `allowed` holds the fingerprints that an operator has allowed."""
 
     def __init__(self, repo: Repo, allowed: tuple[str, ...] = ()) -> None:
         self.repo = repo
@@ -75,16 +75,16 @@ class Redactor:
 
     def redact(self, text: str) -> str:
         """Text that a write will accept: project paths relative, and anything private masked."""
-        return self.scanner.redact(relative(text, self.roots), self._excused)
+        return self.scanner.redact(relative(text, self.roots), self._is_allowed)
 
     def findings(self, content: bytes, record: Record | None = None) -> list[Match]:
-        """The findings in a file that are not excused."""
+        """The findings in a file that are not allowed."""
         matches = self.scanner.scan(content)
         # YAML's escapes can hide a value, so a file that has any is also scanned as decoded.
         if record and (b"\\" in content or b"''" in content):
             seen = {match.digest for match in matches}
             matches += [m for m in self.scanner.scan_text(_strings(record.written())) if m.digest not in seen]
-        return [match for match in matches if not self._excused(match)]
+        return [match for match in matches if not self._is_allowed(match)]
 
     def cleaned(self, record: Record, content: bytes) -> Record:
         """The record with its findings redacted. Links use ids, so an id is masked only for a credential."""
@@ -106,7 +106,7 @@ class Redactor:
 
     def _masked(self, value: Any, is_id: bool) -> Any:
         def spared(match: Match) -> bool:
-            return (is_id and match.category != "credential") or self._excused(match)
+            return (is_id and match.category != "credential") or self._is_allowed(match)
 
         return self.mask(value, lambda text: self.scanner.redact(text, spared))
 
@@ -149,8 +149,8 @@ class Redactor:
                 return name
         return "the text"
 
-    def _excused(self, match: Match) -> bool:
-        return self._policy.excuses(match, "state")
+    def _is_allowed(self, match: Match) -> bool:
+        return self._policy.allows(match, "state")
 
 
 def _fingerprint(match: Match) -> str:

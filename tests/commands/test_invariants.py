@@ -150,7 +150,7 @@ class Machine:
         assert records[0] == records[1]
         facts, cold = (Eligibility(one, one.goal()) for one in (scope, uncached))
         assert facts.folder_stats == cold.folder_stats
-        assert not facts.folder_stats["unreadable"] and not facts.folder_stats["strays"]
+        assert not facts.folder_stats["unreadable"] and not facts.folder_stats["misplaced"]
         assert sum(facts.folder_stats["counts"].values()) - facts.folder_stats["counts"].get(
             "runs", 0
         ) == len(self.todos)

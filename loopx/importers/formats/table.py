@@ -86,7 +86,7 @@ def _rows(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int,
 
 
 def _find_header(text: str) -> Header | None:
-    """The early row that has a title column and names the most fields. It also settles the delimiter."""
+    """The early row that has a title column and names the most fields. It also decides the delimiter."""
     candidates = []
     for delimiter in DELIMITERS:
         widest_above = 0

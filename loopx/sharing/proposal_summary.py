@@ -13,7 +13,7 @@ from loopx.sharing.proposals import Proposal, Status
 from loopx.store.store import Store
 
 
-class ProposalCard(TypedDict):
+class ProposalSummary(TypedDict):
     name: str
     status: Status
     branch: str
@@ -47,7 +47,7 @@ def _starting_point(store: Store, proposal: Proposal) -> str | None:
     return None
 
 
-def card(session: Caller, proposal: Proposal, merged: MergePreview) -> ProposalCard:
+def summarize(session: Caller, proposal: Proposal, merged: MergePreview) -> ProposalSummary:
     """A proposal's summary, with private text redacted."""
     [last_write] = history.walk(session.repo, "--first-parent", "--no-merges", proposal.tip, limit=1)
     author = last_write.trailer("Loopx-Actor") or last_write.author
