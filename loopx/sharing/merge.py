@@ -1,15 +1,15 @@
 """Merging two revisions of the state, by record and by field.
 
 `theirs` is the shared side: the result is a change to it, and its value stands in a clash.
+`kernel/merging.py` merges the fields of one record.
 """
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from loopx.git.commits import Identity
-from loopx.git.history import last_change, merge_bases
+from loopx.git.history import merge_bases
 from loopx.kernel import merge_repairs, reopening
 from loopx.kernel.changes import changed_records, record_key
 from loopx.kernel.merging import Clash, Side, merge_records
@@ -19,18 +19,19 @@ from loopx.model import layout
 from loopx.model.conflict import WHOLE_FILE, Conflict
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
-from loopx.model.record import Document, Record, Unreadable, digest
+from loopx.model.record import Document, Record, Unreadable
 from loopx.model.reservation import Reservation
 from loopx.model.submission import Submission
 from loopx.model.todo import Lease, Todo
-from loopx.model.values import map_text
 from loopx.sharing.history import history
+from loopx.sharing.merge_conflicts import as_json, conflict_for
 from loopx.sharing.merge_text import Version, as_value, merge_lines_both_ways, merge_remarks, restate
 from loopx.store import codec, commits, upgrade
 from loopx.store.commits import File
 from loopx.store.snapshot import Reader, Snapshot
 
 TodoKey = tuple[str, str]  # the ids of a goal and of a todo
+OTHER_SIDE: dict[Side, Side] = {"ours": "theirs", "theirs": "ours"}
 STOPPING_OPERATIONS = ("todo cancel", "todo block", "todo defer", "todo supersede")
 
 
@@ -205,7 +206,10 @@ class _Merge:
         prevailing = "done"
         if self._cancelled_by_person(ours.record, theirs.record):
             prevailing = "cancelled"
-        record, clashes = merge_records(base.record if base else None, ours.record, theirs.record, prevailing)
+        original = None
+        if base:
+            original = base.record
+        record, clashes = merge_records(original, ours.record, theirs.record, prevailing)
         if isinstance(record, Submission):  # one side's is taken whole
             if record is ours.record:
                 self._put(ours.path, ours.content, theirs)
@@ -266,8 +270,8 @@ class _Merge:
             chosen = [as_value(version.content) for version in (ours, theirs)]
         else:
             chosen = [getattr(version.record, conflict.field, None) for version in (ours, theirs)]
-        if sorted(map(_json, chosen)) == sorted((conflict.ours, conflict.theirs)):
-            self._add(replace(conflict, stands="theirs" if conflict.stands == "ours" else "ours"))
+        if sorted(map(as_json, chosen)) == sorted((conflict.ours, conflict.theirs)):
+            self._add(replace(conflict, stands=OTHER_SIDE[conflict.stands]))
 
     def _put(self, path: str, content: bytes, theirs: Version | None) -> None:
         """Replace their version of a record, which may be at another path."""
@@ -374,53 +378,11 @@ class _Merge:
             self._add(self._conflict(path, Clash(WHOLE_FILE, as_value(ours), as_value(theirs), stands)))
 
     def _conflict(self, path: str, clash: Clash) -> Conflict:
-        """The record of a clash. Its values are redacted, or a leak would be copied into a new file."""
-        kind = layout.kind_of(path) or Record
-        goal_id = layout.goal_of(path)
-        ours, theirs, ours_with, theirs_with = (
-            _json(map_text(value, self.theirs.redactor.redact))
-            for value in (clash.ours, clash.theirs, clash.ours_with, clash.theirs_with)
-        )
-        todo_id = None
-        paths = [path]
-        if kind is Todo:
-            todo_id = layout.stem(path)
-            paths += layout.todo_paths(str(goal_id), todo_id)
-        conflict = Conflict(
-            conflict_id=digest(record_key(path), clash.field, ours, theirs, ours_with, theirs_with, size=12),
-            location=path,
-            goal=goal_id,
-            todo_id=todo_id,
-            field=clash.field,
-            ours=ours,
-            theirs=theirs,
-            ours_by=self._author(self.ours, paths, clash.field),
-            theirs_by=self._author(self.theirs, paths, clash.field),
-            stands=clash.stands,
-            cause=clash.cause,
-            holds_work=kind.policy(clash.field).holds_work and not clash.goes_on,
-        )
-        if clash.ours_with:
-            conflict = replace(conflict, ours_with=ours_with)
-        if clash.theirs_with:
-            conflict = replace(conflict, theirs_with=theirs_with)
-        return conflict
+        return conflict_for(path, clash, self.base, self.ours, self.theirs)
 
     def _add(self, conflict: Conflict) -> None:
         self.conflicts.append(conflict)
         self.files[conflict.path] = File(codec.encode(conflict))
-
-    def _author(self, side: Snapshot, paths: list[str], field: str) -> str | None:
-        """Who last changed the field's line on that side, or failing that the file."""
-        selection = [str(side.revision)]
-        if self.base.revision:
-            selection.append(f"^{self.base.revision}")
-        for line in (f"^{field}:", None):
-            change = last_change(side.store.repo, *selection, paths=paths, line=line)
-            if change:
-                name = change.trailer("Loopx-Actor") or change.author
-                return side.redactor.redact(name[:200])
-        return None
 
 
 def _why_unreadable(path: str, content: bytes, conflicts: Iterable[Conflict] = ()) -> str | None:
@@ -440,7 +402,3 @@ def _version(side: Snapshot, paths: list[str]) -> Version | None:
         if content is not None:
             return Version(path, content, codec.decode(path, content))
     return None
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

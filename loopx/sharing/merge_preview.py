@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from loopx.git.commits import Identity
+from loopx.git.commits import NOBODY
 from loopx.kernel.changes import Change, change, group_by_record
 from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay
@@ -12,7 +12,6 @@ from loopx.sharing import merge
 from loopx.store.snapshot import Snapshot
 
 # The author of the temporary ancestor of a criss-cross merge. A CI job may have no git identity.
-NOBODY = Identity("loopx", "loopx <loopx>", "loopx <loopx>", sign=False)
 
 
 class MergePreview:

@@ -3,12 +3,13 @@
 from typing_extensions import TypedDict
 
 from loopx.git import history
+from loopx.git.commits import NOBODY
 from loopx.kernel import review
 from loopx.kernel.state import State
 from loopx.model import layout, times
 from loopx.sharing import diff, merge, proposals
 from loopx.sharing.caller import Caller
-from loopx.sharing.merge_preview import NOBODY, MergePreview
+from loopx.sharing.merge_preview import MergePreview
 from loopx.sharing.proposals import Proposal, Status
 from loopx.store.store import Store
 

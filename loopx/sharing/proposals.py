@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 from loopx import local
 from loopx.errors import Refused, Unavailable
 from loopx.git import Repo, history, refs, worktrees
-from loopx.git.commits import Identity
+from loopx.git.commits import NOBODY, Identity
 from loopx.kernel.changes import changed_records, record_key
 from loopx.kernel.tree import changed_paths
 from loopx.sharing import merge, remote
-from loopx.sharing.merge_preview import NOBODY, MergePreview
+from loopx.sharing.merge_preview import MergePreview
 from loopx.store.snapshot import Snapshot
 from loopx.store.store import Store
 from loopx.store.transact import Attempt, Outcome
