@@ -90,7 +90,7 @@ def graph(context: Context, request: GraphRequest) -> Graph:
         goals.setdefault(todo.goal_id, Eligibility(context, context.goal(todo.goal_id)))
         starts = [Key(todo.goal_id, todo.todo_id)]
     else:
-        starts = [*neighbours, *gates]
+        starts = [*neighbours, *gates]  # linked nodes first, so that the limit cuts the lone ones
         starts += [
             Key(todo.goal_id, todo.todo_id) for facts in goals.values() for todo in visible_todos(facts)
         ]

@@ -14,7 +14,9 @@ def project_of(repo: Repo) -> Repo:
     root = read_text(os.path.join(repo.common_dir, PROJECT_FILE))
     if not root:
         return repo
-    project = Repo.find(root) if os.path.isdir(root) else None
+    project = None
+    if os.path.isdir(root):
+        project = Repo.find(root)
     if project is None or project.root != os.path.realpath(root):
         raise Refused(
             "project_moved",

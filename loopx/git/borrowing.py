@@ -38,7 +38,9 @@ def settings_to_copy(repo: Repo) -> list[tuple[str, str]]:
     for scope, entry in zip(fields[::2], fields[1::2], strict=True):
         key, has_value, value = entry.partition("\n")
         if COPIED_SETTINGS.fullmatch(key):
-            settings.append((key, value if has_value else "true"))
+            if not has_value:  # git reads a bare key as true
+                value = "true"
+            settings.append((key, value))
         elif key == "core.hookspath" and scope in ("system", "global"):
             settings.append((key, ".git/hooks"))  # or a hook installer would write to the user's own folder
         elif key == "extensions.partialclone" or re.fullmatch(r"remote\..*\.promisor", key):

@@ -1,4 +1,4 @@
-"""`serve`."""
+"""`serve`: the dashboard and the HTTP API, and with --heartbeat a run beside them."""
 
 import gc
 import signal
@@ -31,7 +31,7 @@ class Listening:
 
 @request
 class Serve(Running, Listening):
-    # These two are about a run, and start none.
+    # `run --check` and `run --stop` mean nothing to a server. As class variables they are not options.
     check: ClassVar[bool] = False  # type: ignore[misc]
     stop: ClassVar[bool] = False  # type: ignore[misc]
 
@@ -47,14 +47,20 @@ def serve(session: Session, request: Serve) -> Served:
 
     The first line of output is the link to open. The second is a token for agents.
     """
-    _require_sense(request)
+    _require_libraries()
+    _check_options(request)
     from loopx.server.access import Access
     from loopx.server.listener import listen, serving
     from loopx.server.projects import Projects
 
-    beat = _heartbeat(session, request) if request.heartbeat else None
+    heartbeat = None
+    if request.heartbeat:
+        heartbeat = _heartbeat(session, request)
     call = session.call
-    projects = Projects(session.repo if call.project else Repo.find())
+    if call.project:
+        projects = Projects(session.repo)
+    else:
+        projects = Projects(Repo.find())  # outside a repository, it serves the registered projects
     listener = listen(request.port)
     access = Access(
         port=listener.getsockname()[1],
@@ -62,45 +68,51 @@ def serve(session: Session, request: Serve) -> Served:
         call=call,
         operator=Actor(agent_id=call.agent_id, host=session.host, as_operator=call.as_operator).operator,
     )
-    ran = None
+    summary = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving(listener, access, projects) as server:
+        # `__main__` nearly turns garbage collection off, which suits a short command but not a server.
         gc.freeze()
-        gc.set_threshold(20_000)  # a command all but turns the collector off, and this one lives for days
+        gc.set_threshold(20_000)
         print(f"{access.link}\nAgent token: {access.agent_token}", flush=True)
         print(access.terms, "Ctrl-C stops it.", file=sys.stderr, flush=True)
-        if beat:
-            ran = beat.run()
-            if ran["stopped_by"] == "interrupted":
+        if heartbeat:
+            summary = heartbeat.run()
+            if summary["stopped_by"] == "interrupted":
                 raise KeyboardInterrupt
-            session.say(f"The heartbeat has ended; still serving. {beat.trouble}".rstrip())
+            session.say(f"The heartbeat has ended; still serving. {heartbeat.trouble}".rstrip())
         server.join()
-    return {"port": access.port, "heartbeat": ran}
+    return {"port": access.port, "heartbeat": summary}
 
 
-def _require_sense(request: Serve) -> None:
+def _require_libraries() -> None:
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise Unavailable(
             "missing_extra",
             "The server needs starlette and uvicorn, which are not installed.",
             "Add them beside loopx, as in `pipx inject loopx-git starlette uvicorn`, or with its pip.",
         )
+
+
+def _check_options(request: Serve) -> None:
     if request.port and request.port > 65535:
         raise UsageError("invalid_value", "--port: the highest is 65535.", "0 picks a free one.")
-    for each in () if request.heartbeat else fields(Running):
-        if getattr(request, each.name) != each.default:
-            raise UsageError("invalid_usage", f"{spelling(each)} is for the heartbeat.", "Add --heartbeat.")
+    if request.heartbeat:
+        return
+    for field in fields(Running):
+        if getattr(request, field.name) != field.default:
+            raise UsageError("invalid_usage", f"{spelling(field)} is for the heartbeat.", "Add --heartbeat.")
 
 
 def _heartbeat(session: Session, request: Serve) -> Heartbeat:
-    """Checked before the server listens, so that one which cannot run is an error and not a link."""
-    beat = Heartbeat(session, request, on_event=lambda event: session.say(line(event)))
-    if not beat.agents:
+    """Make the heartbeat, and refuse one that could not run. This comes before the link is printed."""
+    heartbeat = Heartbeat(session, request, on_event=lambda event: session.say(line(event)))
+    if not heartbeat.agents:
         raise UsageError(
-            "agent_required", f"Goal {beat.goal_id} has no agent.", "Add one: loopx agent add NAME"
+            "agent_required", f"Goal {heartbeat.goal_id} has no agent.", "Add one: loopx agent add NAME"
         )
-    beat.check()
-    return beat
+    heartbeat.check()
+    return heartbeat
 
 
 @renders("serve")

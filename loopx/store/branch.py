@@ -11,8 +11,9 @@ from loopx.git.repo import write_failure
 from loopx.store.store import ACKNOWLEDGED_REF
 
 PATIENCE_SECONDS = 3  # git holds a ref's lock for milliseconds
-ABANDONED_SECONDS = 300
-LOOSE_SAMPLE_LIMIT = 27  # git's own threshold for packing: 6,700 loose objects, in 256 folders
+ABANDONED_SECONDS = 300  # another program's lock counts as left over once it is this old
+# Git packs at 6,700 loose objects, which it estimates by counting one of their 256 folders.
+LOOSE_SAMPLE_LIMIT = 27
 MAINTENANCE_PAUSE_SECONDS = 600
 
 
@@ -45,7 +46,7 @@ class Branch(local.Lock):
         moved = False
         advanced = []
         try:
-            for folder in checkouts(self.repo):
+            for folder in worktrees.on_branch(self.repo, STATE_REF):
                 if self.repo.ref(STATE_REF) != old:
                     return False
                 if not worktrees.advance(folder, old, new):
@@ -59,10 +60,12 @@ class Branch(local.Lock):
         return moved
 
     def _update(self, old: str | None, new: str) -> bool:
+        """Have git swap the refs, trying again while a lock file is in the way."""
         changes = {STATE_REF: (old, new), ACKNOWLEDGED_REF: (refs.ANY, new)}
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             self._clear_own_locks()
+            # Mark our lock file. The mark stays if git is killed, which tells `_clear_own_locks` to clean up.
             os.pwrite(self.fd, b"swapping", 0)
             # Git shares our lock. If we are killed it finishes, and the next writer waits for that.
             process = refs.try_update(self.repo, changes, held_locks=[self.fd])
@@ -88,8 +91,9 @@ class Branch(local.Lock):
         for path in ref_locks(self.repo):
             with suppress(FileNotFoundError):
                 locked_at = os.stat(path).st_mtime
-                if -1 < locked_at - mark.st_mtime < PATIENCE_SECONDS:
-                    # It could be plain git's, which would release it within a second.
+                made_by_that_swap = -1 < locked_at - mark.st_mtime < PATIENCE_SECONDS
+                if made_by_that_swap:
+                    # Only its time says so. If it is plain git's after all, it is gone within a second.
                     time.sleep(max(0.0, min(1.0, locked_at + 1 - time.time())))
                     if os.stat(path).st_mtime == locked_at:
                         os.remove(path)
@@ -123,11 +127,6 @@ def remove_locks(repo: Repo, older_than: float) -> bool:
                 os.remove(path)
                 removed = True
     return removed
-
-
-def checkouts(repo: Repo, ref: str = STATE_REF) -> list[str]:
-    """The work trees that have the state branch, or another, checked out."""
-    return worktrees.on_branch(repo, ref)
 
 
 def _edits_in_the_way(folder: str) -> Refused:

@@ -18,11 +18,12 @@ from loopx.model.values import Unquoted
 MAX_DEPTH = 32
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = ("true", "True", "TRUE", "false", "False", "FALSE")
-# What a YAML 1.1 or 1.2 reader would take for something other than text.
-_TYPED = re.compile(
+# What a YAML 1.1 or 1.2 reader could take for something other than text. A duration such as 30m is safe.
+_NEEDS_QUOTES = re.compile(
     r"(?i)(?:|y|n|yes|no|on|off|true|false|null|~|=|<<|[-+.\d](?!\d*[smhdw]\Z).*)\Z", re.DOTALL
 )
-# After unquoted text: `#word` one space on, or `#12` anywhere up to the next indented line.
+# A comment that was probably meant as more of the unquoted text before it: `#word` after a single space,
+# or `#12` after any spaces or at the start of the next indented line.
 _TEXT_GOES_ON = re.compile(r" #[^\s#]|[ \t]+#\d|[ \t]*\n[ \t]+#\d")
 
 
@@ -203,18 +204,21 @@ def _quoting(text: str) -> str | None:
         if text.endswith("\n\n") or not text.strip():
             return '"'
         return "|"
-    if _TYPED.match(text):
+    if _NEEDS_QUOTES.match(text):
         return "'"
     return None
 
 
 def patch(text: str, old: Mapping[str, Any], new: Mapping[str, Any], keep_style: bool) -> str:
-    """Change `text`, which holds `old`, to hold `new`. The lines of every other key stay byte for byte."""
+    """Change `text`, which holds `old`, to hold `new`. The lines of every other key stay byte for byte.
+
+    With `keep_style`, a changed key that a person formatted also keeps its comments and quoting.
+    """
     if not text.endswith("\n"):
         text += "\n"
     data, entries = parse(text)
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    spellings = {field_name(key): key for key in data}
+    spellings = {field_name(key): key for key in data}  # each field's key as the file spells it
     if not entries or any(entry.start and text[entry.start - 1] != "\n" for entry in entries.values()):
         # The keys do not start lines, as in JSON, so there are no lines to keep.
         kept = {key: value for key, value in data.items() if field_name(key) not in changed}
@@ -232,6 +236,7 @@ def patch(text: str, old: Mapping[str, Any], new: Mapping[str, Any], keep_style:
         start = entries[spellings[key]].start
         end = line_ends[spellings[key]]
         replacement = ""
+        # Text that differs from what `dump` would write was formatted by a person.
         if keep_style and text[start:end] != dump({key: old.get(key)}):
             replacement = _restyle(text[start:end], old.get(key), new.get(key))
         elif key in new:

@@ -19,7 +19,7 @@ class _Job(NamedTuple):
 
 
 class Checks:
-    """`on_end` is called from a check's thread when it ends."""
+    """The checks in progress. `on_end` is called from a check's thread when it ends."""
 
     def __init__(self, repo: Repo, on_end: Callable[[], None]) -> None:
         self.repo = repo
@@ -33,9 +33,10 @@ class Checks:
         return list(self._jobs)
 
     def start(self, check: Check, tip: str, validation: Validation) -> None:
+        """Begin to validate the check's candidate, as a commit on top of `tip`."""
         candidate = check.candidate
         commit = tip
-        if candidate.keys:
+        if candidate.keys:  # with no change in it, the candidate is the tip itself
             commit = commits.trial(self.repo, candidate.tree, [tip], "Candidate for the work branch\n")
         stop = threading.Event()
         future = self._pool.submit(

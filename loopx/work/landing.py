@@ -4,9 +4,8 @@ import os
 
 from loopx import local
 from loopx.errors import Refused, Unavailable
-from loopx.git import STATE_REF, Repo, history, refs, transport
+from loopx.git import STATE_REF, Repo, history, refs, transport, worktrees
 from loopx.sharing import code_remote
-from loopx.store.branch import checkouts
 from loopx.work import branch
 
 # Nearly every CI service sets the first. Azure Pipelines and TeamCity do not.
@@ -26,7 +25,7 @@ def immovable(repo: Repo, goal_id: str) -> str | None:
     """Why the work branch cannot be made or moved, if it cannot."""
     ref = branch.ref(goal_id)
     name = branch.name(goal_id)
-    if checkouts(repo, ref):
+    if worktrees.on_branch(repo, ref):
         return f"{name} is checked out, and is never moved under a checkout; `git switch` away"
     if repo.ref(ref):
         return None

@@ -1,4 +1,4 @@
-"""Pushing code, which no hook sees, so it is scanned here."""
+"""Pushing the agents' code. These pushes run no git hook, so the scan for private text happens here."""
 
 from contextlib import suppress
 
@@ -40,7 +40,7 @@ def push(repo: Repo, remote: str, commit: str, ref: str) -> bool:
 
 
 def require_clean(repo: Repo, commit: str, remote: str) -> None:
-    """A push also publishes the user's own commits that the work was built on."""
+    """Refuse if any commit that the remote lacks holds private text, the user's own commits included."""
     with Objects(repo) as objects:
         scan = Scan(objects)
         scan.revisions(commit, "--not", f"--remotes={remote}")
@@ -53,13 +53,19 @@ def require_clean(repo: Repo, commit: str, remote: str) -> None:
 
 
 def require_no_unpushed(repo: Repo, commit: str, remote: str) -> None:
-    """Refuse work that was built, before code was shared, on commits that the user has not pushed."""
+    """Refuse to push work if that would publish commits that the user has so far kept to themselves.
+
+    Work can be built on such commits before sharing is turned on. A commit that a person made on a work
+    branch, and that no other branch has, is part of the work.
+    """
     unpublished = ("--no-merges", commit, "--not", f"--remotes={remote}")
-    users = [each.id for each in history.walk(repo, *unpublished) if not each.trailer(branch.TODO_TRAILER)]
-    if not users:
+    commits = history.walk(repo, *unpublished)
+    by_people = [each.id for each in commits if not each.trailer(branch.TODO_TRAILER)]
+    if not by_people:
         return
+    # `--branches` comes after `--not`, so this leaves out what any branch but a work branch has.
     made_on_work_branch = history.ids(repo, *unpublished, f"--exclude={branch.PREFIX}*", "--branches")
-    for unpushed in users:
+    for unpushed in by_people:
         if unpushed not in made_on_work_branch:
             message = (
                 f"Nothing was pushed: the work is built on your commit {unpushed[:12]}, which {remote} lacks."

@@ -35,7 +35,9 @@ def install(repo: Repo) -> bool:
     if repo.git_dir != repo.common_dir or repo.root == repo.git_dir:
         return changed  # only the main work tree gets the setting
     existing = _configs(repo, "-local")
-    config = existing[0] if existing else Path(repo.root, NEW_CONFIG)
+    config = Path(repo.root, NEW_CONFIG)
+    if existing:
+        config = existing[0]
     if RC_LINE in scripts.read(config) or not _can_add_rc(repo, config):
         return changed
     if not existing:

@@ -81,7 +81,10 @@ def write(path: Path, text: str, *, executable: bool = True) -> bool:
     mode_is_right = not executable or os.access(path, os.X_OK)
     if mode_is_right and read(path) == os.fsencode(text):
         return False
-    local.write(str(path), text, 0o755 if executable else 0o644)
+    mode = 0o644
+    if executable:
+        mode = 0o755
+    local.write(str(path), text, mode)
     return True
 
 

@@ -24,7 +24,9 @@ def ensure_installed(repo: Repo) -> list[str]:
         return [" ".join([*report["warnings"], NEXT_STEP])]
     if not report["changed"]:
         return []
-    return [REPAIRED if was_installed else INSTALLED, *report["warnings"]]
+    if was_installed:
+        return [REPAIRED, *report["warnings"]]
+    return [INSTALLED, *report["warnings"]]
 
 
 def warnings(repo: Repo) -> list[str]:
