@@ -4,7 +4,7 @@ import os
 import re
 
 from loopx.importers import files
-from loopx.importers.formats import fields, structured, table
+from loopx.importers.formats import csv_file, fields, structured
 from loopx.importers.formats.task import Task, TaskFile
 from loopx.store.yamltext import BadText
 
@@ -36,7 +36,7 @@ def read(path: str, text: str, named_format: str | None) -> TaskFile:
         for line, document in yaml_data.documents(text):
             structured.read(found, line, document)
     elif chosen == "csv":
-        table.read(found, text)
+        csv_file.read(found, text)
     else:
         from loopx.importers.formats import markdown
 
@@ -54,7 +54,7 @@ def _unnamed_format(text: str) -> str:
     """
     if _JSON_START.match(text):
         return "json"
-    if table.starts_with_header(text):
+    if csv_file.starts_with_header(text):
         raise BadText("this looks like a table; give --from-format csv")
     if _YAML_TITLE.search(text) and "[ ]" not in text:
         raise BadText("this looks like YAML; give --from-format yaml")
