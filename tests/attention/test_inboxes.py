@@ -138,7 +138,7 @@ def test_the_summary_counts_progress_and_spend_in_its_range(goal):
     assert ids(found["recent_progress"], "summary") == ["Wrote it", "Done"]
     assert (found["summary"]["progress_count"], found["spend"]) == (
         2,
-        {"slots": 2, "tokens": 9, "cost_usd": 0.5},
+        {"cost_usd": 0.5, "estimated_usd": 0, "reserved_usd": 0, "slots": 2, "tokens": 9},
     )
     later = datetime.now(UTC) + timedelta(hours=25)
     quiet = run_at(later, goal, "global-summary")
