@@ -6,7 +6,7 @@ from loopx.model import layout
 from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.run import Turn
-from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Switch, Text, Time
+from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Switch, Text, Time
 
 SubmissionStatus = Annotated[Literal["queued", "held", "returned", "landed", "dropped"], WORD]
 MOST_LISTED_FILES = 50
@@ -30,6 +30,7 @@ class Submission(Record):
     files: Lines = ()  # the first MOST_LISTED_FILES
     file_count: Count = 0
     cost_usd: Amount = 0.0  # of every turn on the todo so far
+    built_on: Names = ()  # the agent's earlier turns, whose work was still queued under this one
     wording: Name  # of the todo, as the agent read it
     gate_id: Name | None = None  # the question whose approval stands in for a validator
     red_base: Name | None = None  # the failing tree that it is held for

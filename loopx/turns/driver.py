@@ -15,6 +15,7 @@ from loopx.kernel.draft import Draft
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.record import digest
+from loopx.model.submission import Submission
 from loopx.model.values import relative
 from loopx.session import Session
 from loopx.turns import briefing, budget, capture, hosts, journal, judge, relay, result, staffing
@@ -29,6 +30,7 @@ from loopx.turns.write_back import write_back
 from loopx.work import branch, environment, feedback
 from loopx.work.goal_code import GoalCode
 from loopx.work.outcomes import OPERATION
+from loopx.work.stack import with_queued_work
 
 LOCK_PATIENCE_SECONDS = 3  # long enough for the host of a killed driver to be ended
 WITHHELD = "(withheld: it held private text)"
@@ -270,7 +272,10 @@ class Driver:
 
     def _start(self, turn: Journal, goal: Goal) -> None:
         """Take the turn as far as a recorded answer. `goal` is as it was planned, with trusted settings."""
-        turn.tip = turn.base = self._tip(goal)
+        # Read before the tip, so that work which lands in between is in one or the other.
+        queued = self._own_queued_work(turn)
+        turn.tip, turn.built_on = with_queued_work(self.repo, self._tip(goal), queued)
+        turn.base = turn.tip
         self.on_start(turn)
         if turn.action == "validate":
             turn.answer = Answer(kind="validated_completion", cost_usd=0.0)
@@ -295,6 +300,24 @@ class Driver:
         turn.answer = self._ask(turn, goal, workspace)
         self.was_interrupted = turn.answer.excuse == "interrupted"
         turn.save(self.repo, "answered")
+
+    def _own_queued_work(self, turn: Journal) -> list[Submission]:
+        """A new todo starts on the agent's own queued work, so that an agent never conflicts with itself.
+
+        A repair does not, so that its next failure is surely its own.
+        """
+        if turn.action != "deliver" or turn.in_place or turn.request["resume"]:
+            return []
+        context = self.session.context()
+        queued = [
+            submission
+            for submission in context.state.submissions(self.goal_id).values()
+            if submission.status == "queued"
+            and submission.agent_id == self.agent
+            and submission.clone == context.actor.clone
+            and submission.commit == self.repo.ref(branch.kept(self.goal_id, submission.todo_id))
+        ]
+        return sorted(queued, key=lambda submission: submission.submitted_at)
 
     def _give_back(self, turn: Journal) -> None:
         """End a turn whose host was never started. It costs nothing, and is no fault of the todo's."""

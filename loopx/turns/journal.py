@@ -56,6 +56,7 @@ class Journal:
     # Started
     step: Step = "started"
     tip: str = ""  # the commit that the host was given
+    built_on: list[str] = field(default_factory=list)  # the turns whose queued work that commit holds
     base: str = ""  # the commit that its changes are measured from
     opened: str = ""  # the tree that it was given
 

@@ -101,6 +101,9 @@ def _validate_progress(session: Session, turn: Journal, code: GoalCode) -> None:
             turn.reason = "The validators pass, but no file changed."
         return
     _fail(turn, feedback.describe(failure), failure.output)
+    if turn.built_on:  # the fault may be in that work, and the next turn starts without it
+        turn.blameless = True
+        return
     todo = session.context().state.todo(turn.goal_id, str(turn.todo_id))
     if failure.command not in goal.validators or (todo and todo.repairs_base):
         return

@@ -214,6 +214,7 @@ class _WriteBack:
             files=tuple(turn.paths[:MOST_LISTED_FILES]),
             file_count=len(turn.paths),
             cost_usd=round(earlier_cost + facts["cost_usd"], 6),
+            built_on=tuple(turn.built_on),
             wording=turn.wording or todo.wording,
             in_place=turn.in_place,
             keeps_claim=turn.was_claimed,

@@ -213,7 +213,7 @@ class Queue:
         known = self.entries.get(change.key)
         if known:
             return _Entry(change, known.patch, submission)
-        patch = patch_of(self.repo, submission.commit)
+        patch = patch_of(self.repo, submission.commit)._replace(built_on=submission.built_on)
         if submission.commit is None:  # a validator, such as a formatter, may still change files
             trailers = messages.turn_trailers(todo.goal_id, todo.todo_id, submission.agent_id, change.key)
             patch = patch._replace(message=messages.plain_message(todo.title, trailers))
@@ -281,8 +281,18 @@ class Queue:
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_failed(self.goal, entry.source, failure)
         else:
-            overtaken = self.evidence.passed_solo(entry.change.key)
+            overtaken = self.evidence.passed_solo(entry.change.key) or self._lacks_earlier_work(entry.source)
             self.outcomes.failed(entry.source, self.goal, self.stack.tip, failure, overtaken)
+
+    def _lacks_earlier_work(self, submission: Submission) -> bool:
+        """Whether work that this was built on has failed to land."""
+        if not (submission.built_on and submission.commit):
+            return False
+        base = history.parents(self.repo, submission.commit)[0]
+        landed = {
+            commit.trailer("Loopx-Turn") for commit in history.walk(self.repo, self.stack.tip, f"^{base}")
+        }
+        return not landed.issuperset(submission.built_on)
 
     def _repairs_base(self, entry: _Entry) -> bool:
         if isinstance(entry.source, Incoming):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from loopx.git import Repo, commits, history, merges
 from loopx.git.commits import Identity
 from loopx.git.merges import Merged
+from loopx.model.submission import Submission
 from loopx.work.evidence import Candidate, Change
 
 
@@ -16,6 +17,7 @@ class Patch(NamedTuple):
     base: str | None
     message: str
     merges: str | None = None  # a commit that becomes the second parent
+    built_on: tuple[str, ...] = ()  # the keys of changes that were still waiting when it was written on them
 
 
 def patch_of(repo: Repo, work: str | None) -> Patch:
@@ -25,6 +27,25 @@ def patch_of(repo: Repo, work: str | None) -> Patch:
     commit = history.commit(repo, work)
     base, *merged = commit.parents
     return Patch(work, base, commit.message, next(iter(merged), None))
+
+
+def with_queued_work(repo: Repo, tip: str, queued: Sequence[Submission]) -> tuple[str, list[str]]:
+    """A commit with these submissions on the tip, and the turns whose work it holds."""
+    tree = history.tree_of(repo, tip)
+    turn_ids = []
+    for submission in queued:
+        patch = patch_of(repo, submission.commit)
+        if patch.commit is None or patch.merges:
+            continue
+        merged = merges.merge(repo, tree, patch.commit, base=patch.base)
+        if not merged.conflicts and merged.tree != tree:
+            tree = merged.tree
+            turn_ids.append(submission.turn["turn_id"])
+    if not turn_ids:
+        return tip, []
+    return commits.create(
+        repo, tree, "Your earlier work, which is being validated\n", [tip], commits.NOBODY
+    ), turn_ids
 
 
 class Stack:
@@ -57,6 +78,8 @@ class Stack:
         keys: tuple[str, ...] = ()
         commands: tuple[str, ...] = ()
         for change in changes:
+            if not self._waiting_below(change.key).issubset(keys):
+                continue
             merged = self._apply(tree, change.key)
             if merged.conflicts:
                 continue
@@ -67,8 +90,14 @@ class Stack:
         return candidates
 
     def conflicts(self, key: str) -> list[str]:
-        """The files in which a change conflicts with the tip itself."""
+        """The files in which a change conflicts with the tip itself, once what it was built on has left."""
+        if self._waiting_below(key):
+            return []
         return self._apply(self.tip_tree, key).conflicts
+
+    def _waiting_below(self, key: str) -> set[str]:
+        """A change is not judged without these, since it may need them."""
+        return self.patches.keys() & self.patches[key].built_on
 
     def commit_all(self, candidate: Candidate, who: Identity) -> dict[str, str | None]:
         """A commit for each of the candidate's changes, in order. One that adds nothing gets None."""

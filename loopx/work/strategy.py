@@ -24,7 +24,7 @@ class Stack(Protocol):
     def base(self, commands: tuple[str, ...]) -> Candidate: ...
 
     def chain(self, changes: Sequence[Change]) -> list[Candidate]:
-        """A candidate for each change, on top of those ahead. One that conflicts with them is left out."""
+        """A candidate for each change, on top of those ahead. One that does not fit there is left out."""
         ...
 
 

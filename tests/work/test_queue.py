@@ -281,3 +281,26 @@ def test_a_todo_that_is_gated_cancelled_or_reworded_while_its_work_waits(rig):
     summary = rig.run()
     assert (summary["turn_count"], summary["completed_count"]) == (0, 1)
     assert rig.todo("gated")["status"] == "done"
+
+
+def test_an_agent_does_not_conflict_with_its_own_queued_work(rig):
+    for title in ("one", "two", "three"):
+        rig.add(title, does=f"echo {title} >> log.txt")
+    run = rig.start_paused("--until-idle", *ALONE, waiting=3)
+    rig.resume()
+    assert response(run)["turn_count"] == 3
+    assert rig.text("log.txt").split() == rig.landed() == ["one", "two", "three"]
+
+
+def test_work_on_top_of_returned_work_lands_without_it_or_comes_back_with_no_strike(rig):
+    rig.add("one", first="echo bad > one.txt; echo true > lib", does="echo ok > one.txt")
+    rig.add("apart")
+    rig.add("user", does="echo ok > user.txt; touch needs-lib")
+    rig.validator_also("[ ! -e needs-lib ] || [ -e lib ] || exit 1")
+    run = rig.start_paused("--max-turns", "3", *ALONE, waiting=3)
+    rig.resume()
+    response(run)
+    assert (rig.landed(), rig.files()) == (["apart"], ["apart.txt"])
+    assert rig.work()["user"]["status"] == "returned"
+    runs = [rig.project.read(path) for path in rig.project.state_files() if "/runs/" in path]
+    assert [rig.ids["one"] in run for run in runs if "strikes: 1" in run] == [True]
