@@ -1,3 +1,3 @@
 """LoopX for Git: a control plane for long-running coding agents."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
