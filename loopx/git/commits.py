@@ -61,7 +61,7 @@ def identity(repo: Repo) -> Identity:
 def create(repo: Repo, tree: str, message: str, parents: Sequence[str], who: Identity) -> str:
     """Write a durable commit, signed if `who.sign`, and return its id.
 
-    The tree is made durable too. The parents must be durable already, so none may be a trial commit.
+    The tree is made durable too. The parents must be durable already, so none may be a scratch commit.
     """
     objects.make_durable(repo, tree, known=parents)
     if who.sign or "GIT_AUTHOR_DATE" in os.environ or "GIT_COMMITTER_DATE" in os.environ:
@@ -72,7 +72,7 @@ def create(repo: Repo, tree: str, message: str, parents: Sequence[str], who: Ide
     return commit
 
 
-def trial(
+def scratch(
     repo: Repo, tree: str, parents: Sequence[str], message: str = "Trial\n", who: Identity = NOBODY
 ) -> str:
     """Write a commit cheaply, to merge or check out. It is never signed, and a power cut can lose it."""

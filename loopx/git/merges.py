@@ -59,9 +59,9 @@ def merge_lines(
 def _merge_with_git(repo: Repo, ours: str, theirs: str, base: str | None) -> Merged:
     if base:
         # Git before 2.40 cannot be given a base, so it gets commits whose only ancestor is that.
-        root = commits.trial(repo, history.tree_of(repo, base), [])
-        ours = commits.trial(repo, history.tree_of(repo, ours), [root])
-        theirs = commits.trial(repo, history.tree_of(repo, theirs), [root])
+        root = commits.scratch(repo, history.tree_of(repo, base), [])
+        ours = commits.scratch(repo, history.tree_of(repo, ours), [root])
+        theirs = commits.scratch(repo, history.tree_of(repo, theirs), [root])
     options = ("--write-tree", "--name-only", "--no-messages", "-z", "--allow-unrelated-histories")
     process = repo.run("merge-tree", *options, ours, theirs, check=False)
     if process.returncode > 1 or not process.stdout:

@@ -47,7 +47,7 @@ def _keep_work(session: Session, turn: Journal, captured: Captured) -> None:
     if violations:
         turn.offence = redact(inspection.summarize(violations))
         if not turn.in_place:
-            attempt = commits.trial(repo, tree, [turn.base])
+            attempt = commits.scratch(repo, tree, [turn.base])
             turn.detail = f"Those files were put back. `git show {attempt[:12]}:PATH` shows what was written."
             tree = restore_paths(repo, tree, allowed_as_is, violations)
     turn.paths = history.changed_paths(repo, turn.base, tree)

@@ -142,7 +142,7 @@ class Heartbeat:
             if tips != seen or time.monotonic() >= self._next_look:
                 seen = tips
                 self._next_look = time.monotonic() + LOOK_SECONDS
-                # Asked before the reports and the offers, so that what settles meanwhile is not missed.
+                # Asked before the reports and the offers, so that what ends meanwhile is not missed.
                 queue_has_work = self._queue_has_work()
                 self.report.look()
                 if not self.ending:

@@ -67,7 +67,7 @@ class Journal:
     work: str | None = None  # a child of `base`, if any file differs
     paths: list[str] = field(default_factory=list)  # the files that differ
     changed: bool = False  # in this turn
-    offence: str | None = None  # the rule that the host broke, such as the write scope
+    offence: str | None = None  # the host's violation, such as of the write scope; journals store this name
     ignored: str | None = None  # a sentence that names the files it wrote which git ignores
     flagged: list[str] = field(default_factory=list)
     receipts: Any = None  # of its children

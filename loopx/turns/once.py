@@ -1,4 +1,4 @@
-"""`turn run-once`: one turn, and then the landing queue until that turn's work is settled."""
+"""`turn run-once`: one turn, and then the landing queue until that turn's work has left it."""
 
 from typing import Any, cast
 
@@ -19,7 +19,7 @@ from loopx.work.goal_code import GoalCode
 from loopx.work.queue import Queue
 
 
-def unsettled(context: Context, code: GoalCode, agent: str) -> Submission | None:
+def waiting_submission(context: Context, code: GoalCode, agent: str) -> Submission | None:
     """The agent's submission that the queue has to see to: one that was signed off, or left by a crash."""
     for pending in waiting.pending(context, context.goal(code.goal_id), code):
         if pending.submission.agent_id == agent and pending.obstacle is None:
@@ -35,7 +35,7 @@ def next_turn(draft: Draft, code: GoalCode, options: Planning) -> Plan:
     chosen = plan(draft, code, options)
     submission = None
     if draft.actor.agent_id:
-        submission = unsettled(draft, code, draft.actor.agent_id)
+        submission = waiting_submission(draft, code, draft.actor.agent_id)
     if submission is None:
         return chosen
     reason = f"the work on {submission.todo_id} is ready to land"
@@ -44,12 +44,14 @@ def next_turn(draft: Draft, code: GoalCode, options: Planning) -> Plan:
 
 
 def _action(submission: Submission) -> str:
+    """The turn's action, for a turn that only lands this submission."""
     if submission.gate_id:
         return "sign_off"
     return "validate"
 
 
 def take_turn(session: Session, code: GoalCode, agent: str, options: Once) -> dict[str, Any]:
+    """Land the agent's waiting work if it has any. Otherwise run the host, and land what that submits."""
     queue = Queue(session, code)
     if not journal.pending(code.repo, code.goal_id, agent):
         landing.require_lasting(code.repo, code.remote)
@@ -57,19 +59,20 @@ def take_turn(session: Session, code: GoalCode, agent: str, options: Once) -> di
         code.fetch(session.context().goal(code.goal_id))
         queue.catch_up()
         _clear_obstructed(session, queue, code)
-        left = unsettled(session.context(), code, agent)
+        left = waiting_submission(session.context(), code, agent)
         if left and not session.replay():
-            settled = _settle(session, queue, _as_result(session.context(), left))
-            # A new key names a new turn. Landing signed-off work is one, and finishing a crashed turn is not.
+            outcome = _await_landing(session, queue, _as_result(session.context(), left))
+            # Landing signed-off work counts as this call's turn. Work that a crash left belongs to an earlier
+            # turn, so a caller who asks for a new one, with a new idempotency key, still gets it below.
             if left.gate_id or session.call.idempotency_key is None:
-                return session.remember(settled)
+                return session.remember(outcome)
     driver = Driver(session, code, agent, options)
     taken = driver.take_turn()
     taken.pop("ok", None)
     if driver.was_interrupted:
         raise Interrupted("interrupted", taken["reason"], "Its work is kept for the next turn.", **taken)
     if taken["result_kind"] == result.SUBMITTED:
-        return _settle(session, queue, taken)
+        return _await_landing(session, queue, taken)
     return taken
 
 
@@ -78,21 +81,22 @@ def _clear_obstructed(session: Session, queue: Queue, code: GoalCode) -> None:
     context = session.context()
     for submission, obstacle in waiting.pending(context, context.goal(code.goal_id), code):
         if obstacle:
-            queue.settle(submission.todo_id)
+            queue.serve_todo(submission.todo_id)
 
 
 def _as_result(context: Context, submission: Submission) -> dict[str, Any]:
+    """A turn's result for work that an earlier call submitted."""
     made = result.blank(submission.goal_id, submission.agent_id, "ready_for_host", _action(submission))
     made["turn_id"] = submission.turn["turn_id"]
     return {"changed": True, **result.with_todo(context, made, submission.todo_id)}
 
 
-def _settle(session: Session, queue: Queue, submitted: dict[str, Any]) -> dict[str, Any]:
+def _await_landing(session: Session, queue: Queue, submitted: dict[str, Any]) -> dict[str, Any]:
     """Serve the queue until the turn's work has left it, and return the turn's real result."""
     turn_id = submitted["turn_id"]
     session.progress("Validating")
     try:
-        queue.settle(submitted["todo"]["todo_id"])
+        queue.serve_todo(submitted["todo"]["todo_id"])
     except LoopxError as error:
         raise Refused(
             error.code,
@@ -108,5 +112,5 @@ def _settle(session: Session, queue: Queue, submitted: dict[str, Any]) -> dict[s
     context = queue.session.context()
     run = result.run_of(context, submitted["goal_id"], turn_id, since="")
     assert run, "a submission leaves the queue with a run"
-    settled = result.with_run(context, cast(TurnResult, submitted), run)
-    return {**settled, "revision": context.state.revision, "detail": feedback.load(session.repo, turn_id)}
+    outcome = result.with_run(context, cast(TurnResult, submitted), run)
+    return {**outcome, "revision": context.state.revision, "detail": feedback.load(session.repo, turn_id)}

@@ -63,7 +63,7 @@ class Base:
         self._red = red
 
     def note_question(self, approved: bool) -> None:
-        """Whoever approves may have mended the cause, so try the base before paying for a repair."""
+        """Whoever approves may have fixed the cause, so try the base before paying for a repair."""
         if approved and self._awaits_approval:
             self._red_until = 0.0
         self._awaits_approval = not approved

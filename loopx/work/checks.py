@@ -37,7 +37,7 @@ class Checks:
         candidate = check.candidate
         commit = tip
         if candidate.keys:  # with no change in it, the candidate is the tip itself
-            commit = commits.trial(self.repo, candidate.tree, [tip], "Candidate for the work branch\n")
+            commit = commits.scratch(self.repo, candidate.tree, [tip], "Candidate for the work branch\n")
         stop = threading.Event()
         future = self._pool.submit(
             validation.run, commit, candidate.commands, alone=check.exclusive, stop=stop

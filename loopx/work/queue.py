@@ -71,15 +71,15 @@ class Queue:
                 return
             self._pause()
 
-    def settle(self, todo_id: str) -> None:
+    def serve_todo(self, todo_id: str) -> None:
         """Serve the queue until it has nothing more to do about this todo's work."""
 
-        def is_settled() -> bool:
+        def is_done() -> bool:
             context = self.session.context()
             pending = waiting.pending(context, context.goal(), self.code)
             return all(submission.todo_id != todo_id for submission, _ in pending)
 
-        self.serve(is_settled)
+        self.serve(is_done)
 
     def catch_up(self) -> None:
         """Take in the base branch, and the remote's copy of the work branch, if either has moved."""

@@ -194,7 +194,7 @@ def _solo_checks(
 def _worth_finishing(
     changes: Sequence[Change], chain: list[Candidate], evidence: Evidence, running: Sequence[Check]
 ) -> list[Check]:
-    """The running checks that could still land a change or settle one, though they would not start now."""
+    """The running checks that could still land a change or send one back, though they would not start now."""
     trees = {candidate.tree for candidate in chain}
     unproven = {(change.key,) for change in changes if not evidence.passed_solo(change.key)}
     suspects = [evidence.solo_failures(change.key) for change in changes]

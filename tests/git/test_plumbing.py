@@ -37,7 +37,7 @@ def tree(repo, files):
 
 
 def commit(repo, files, *parents, message="Change\n"):
-    return commits.trial(repo, tree(repo, files), parents, message)
+    return commits.scratch(repo, tree(repo, files), parents, message)
 
 
 def edited(rng, files):

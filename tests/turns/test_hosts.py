@@ -188,11 +188,11 @@ def test_a_missing_host_is_refused(tmp_path):
     ],
 )
 def test_a_commands_words(words, excuse):
-    assert failures.excuse_for(failures.from_output(words)) == excuse
+    assert failures.host_error(failures.from_output(words)) == excuse
 
 
 def test_a_field_outweighs_the_words():
-    assert failures.excuse_for(Failure("Please log in again", from_provider=True, status=429)) == "rate_limit"
+    assert failures.host_error(Failure("Please log in again", from_provider=True, status=429)) == "rate_limit"
 
 
 @pytest.mark.parametrize(

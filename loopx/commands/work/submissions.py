@@ -139,7 +139,7 @@ def approve(session: Session, request: TodoRef) -> dict[str, Any]:
         from loopx.work.goal_code import GoalCode
         from loopx.work.queue import Queue
 
-        Queue(session, GoalCode(session.repo, todo.goal_id)).settle(todo.todo_id)
+        Queue(session, GoalCode(session.repo, todo.goal_id)).serve_todo(todo.todo_id)
         context = session.context()
         approved["revision"] = context.state.revision
     submission = context.state.submission(todo.goal_id, todo.todo_id)

@@ -109,7 +109,7 @@ def _rehearse(code: "GoalCode", tip: str, sources: list[Incoming]) -> str:
         merged = merges.merge(repo, tip, other.commit, base=fork)
         if merged.conflicts:
             raise _error(code, other, Refusal("conflict", conflicts=tuple(merged.conflicts)))
-        tip = commits.trial(repo, merged.tree, [tip, other.commit])
+        tip = commits.scratch(repo, merged.tree, [tip, other.commit])
     return tip
 
 

@@ -270,7 +270,7 @@ class Conversation:
         if error.data:
             text += f" {json.dumps(error.data, ensure_ascii=False)}"
         if error.code == AUTHENTICATION_REQUIRED:
-            return Failure(text, excuse="login")
+            return Failure(text, kind="login")
         if error.code in range(400, 600):  # Gemini CLI passes on its provider's status
             return Failure(text, from_provider=True, status=error.code)
         return Failure(text, from_provider=self.prompted)

@@ -29,8 +29,8 @@ class Usage:
         self.unmetered_requests = 0  # those that were surely made, in prompts of which nothing was reported
         self._published: Spent | None = None
         # The prompts that have ended.
-        self._settled: list[Charge] = []
-        self._settled_ids: set[str] = set()
+        self._final_charges: list[Charge] = []
+        self._final_ids: set[str] = set()
         self._dearest_usd = 0.0
         # The requests of the prompt under way.
         self._prompting = False
@@ -62,7 +62,7 @@ class Usage:
 
     def record(self, request_id: str, model: str, tokens: Tokens) -> None:
         """Count a request that the agent has written down."""
-        if self._prompting and request_id not in self._settled_ids:
+        if self._prompting and request_id not in self._final_ids:
             self.model = model
             self._recorded[request_id] = self.host.meter.charge(model, tokens, None)
             self._publish(self._best_of([]))
@@ -93,12 +93,12 @@ class Usage:
         charges = self._best_of(reported)
         if not charges:
             self.unmetered_requests += self._tools_ended
-        self._settled += charges
-        self._settled_ids.update(self._recorded)
+        self._final_charges += charges
+        self._final_ids.update(self._recorded)
         if self._session_usd and self.host.session_id:
             local.write(_cost_path(self.host.session_id), str(self._session_usd))
         if request_was_cut and self._dearest_usd:
-            self._settled.append(Charge(self._dearest_usd, 0, estimated=True))
+            self._final_charges.append(Charge(self._dearest_usd, 0, estimated=True))
         self._recorded = {}
         self._estimated = []
         self._request_is_open = False
@@ -147,7 +147,7 @@ class Usage:
     def _publish(self, current: list[Charge]) -> None:
         meter = self.host.meter
         meter.dearest_usd = max([self._dearest_usd, *(request.cost_usd for request in self._requests())])
-        charges = [*self._settled, *current]
+        charges = [*self._final_charges, *current]
         if charges and self.unmetered_requests:
             charges.append(Charge(self.unmetered_requests * meter.dearest_usd, 0, estimated=True))
         meter.replace_all(charges)

@@ -63,7 +63,7 @@ class Host:
         self.session_id: str | None = None
         self.reset_at: str | None = None
         self.finished_at: float | None = None
-        self.settled = False  # it has reported all that it used so far
+        self.usage_is_complete = False  # it has reported all that it used so far
         self.result_stands = False  # however it then exits
         self.stopped_itself_at_cap = False
         self.denied: list[str] = []
@@ -130,12 +130,12 @@ class Host:
     def count(self, model: str, tokens: Tokens, cost_usd: float | None = None, key: Hashable = None) -> None:
         """Count one request to a model; see `Meter.add`."""
         self.meter.add(model, tokens, cost_usd, key)
-        self.settled = False
+        self.usage_is_complete = False
         self.emit(self.meter.total(running=True))
 
     def finish(self) -> None:
         """The host has given its result, and has only to exit."""
-        self.settled = True
+        self.usage_is_complete = True
         if self.finished_at is None:
             self.finished_at = time.monotonic()
 
@@ -254,24 +254,24 @@ class Host:
         exit_code = ending.exit_code
         if ending.reason or self.result_stands:
             exit_code = 0
-        excuse = None
+        host_error = None
         if ending.reason == "interrupted":
             return self._failed(answer, FAULTS["interrupted"], "interrupted", ending)
         if ending.reason == "over_cap":
             return self._failed(answer, "The host was stopped at the turn's cap.", None, ending)
         if self.failure:
-            excuse = failures.excuse_for(self.failure)
+            host_error = failures.host_error(self.failure)
         if ending.reason == "timed_out":
             fault = f"The host was stopped after {_duration(self.assignment.timeout_seconds)}."
         elif ending.reason == "silent":
             fault = f"The host was stopped after {_duration(self.assignment.silence_seconds)} of silence."
-            if not excuse and not self.running_a_tool:
+            if not host_error and not self.running_a_tool:
                 return self._failed(answer, fault, "outage", ending)
         elif exit_code or self.failure or answer.kind == "host_failure":
             if exit_code in UNSTARTABLE and not self.reply:
-                excuse = "host_missing"
+                host_error = "host_missing"
             elif not self.failure:
-                excuse = failures.excuse_for(failures.from_output(self.complaint(answer, ending)))
+                host_error = failures.host_error(failures.from_output(self.complaint(answer, ending)))
             if exit_code:
                 fault = f"The host exited with {exit_code}."
             elif said or self.failure:
@@ -280,24 +280,24 @@ class Host:
                 fault = "The host did not end with a JSON object that has result_kind."
         else:
             return answer
-        if excuse:
-            fault = FAULTS[excuse]
-        return self._failed(answer, fault, excuse, ending)
+        if host_error:
+            fault = FAULTS[host_error]
+        return self._failed(answer, fault, host_error, ending)
 
     def complaint(self, answer: Answer, ending: Ending) -> str:
         """Where to look for the cause when a host fails and reports no error."""
         return f"{answer.summary}\n{ending.stderr}"
 
-    def _failed(self, answer: Answer, fault: str, excuse: str | None, ending: Ending) -> Answer:
+    def _failed(self, answer: Answer, fault: str, host_error: str | None, ending: Ending) -> Answer:
         told = ending.stderr
         if self.failure:
             told = self.failure.text
         told = clip(self.assignment.redact(told).strip(), ERROR_BYTES)
-        answer = replace(answer, kind="host_failure", fault=fault, excuse=excuse, stderr=told)
-        if excuse == "rate_limit":
+        answer = replace(answer, kind="host_failure", fault=fault, excuse=host_error, stderr=told)
+        if host_error == "rate_limit":
             answer.reset_at = self.reset_at
         # Running out of time or money is the todo's own affair, however many todos do it.
-        if excuse != "interrupted" and (excuse or (told and ending.reason in (None, "lingered"))):
+        if host_error != "interrupted" and (host_error or (told and ending.reason in (None, "lingered"))):
             answer.error_signature = failures.signature(fault, told)
         return answer
 
@@ -305,7 +305,7 @@ class Host:
         """The cost is by the host's meter, and never the model's word. None means that it is unknown."""
         turned_away = answer.excuse not in (None, "interrupted") and ending.reason != "silent"
         ended_in_order = ending.reason in (None, "lingered") or self.stopped_itself_at_cap
-        reported_all = turned_away or (self.settled and ended_in_order)
+        reported_all = turned_away or (self.usage_is_complete and ended_in_order)
         spent = self.meter.total(running=not reported_all).cut_off()
         # A provider may report no usage at all, and a host may be ended before its first report.
         if not (spent.tokens or spent.cost_usd or self.meter.free or turned_away):

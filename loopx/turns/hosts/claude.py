@@ -23,7 +23,7 @@ from loopx.turns.hosts.records import Records
 
 RESULT_TOOL = "StructuredOutput"
 # By the `error` field of a message.
-EXCUSES = {"rate_limit": "rate_limit", "billing_error": "rate_limit", "authentication_failed": "login"}
+HOST_ERRORS = {"rate_limit": "rate_limit", "billing_error": "rate_limit", "authentication_failed": "login"}
 
 
 class Claude(Preset):
@@ -143,7 +143,7 @@ class Claude(Preset):
 
     def _read_transcripts(self) -> None:
         """A subagent's output tokens are not printed until the result, but its transcript has them."""
-        if self.settled:
+        if self.usage_is_complete:
             return
         for path in self._transcript_paths(self.session_id):
             for record in self.transcripts.setdefault(path, Records(path)).new():
@@ -164,7 +164,7 @@ class Claude(Preset):
         elif event["subtype"] == "permission_denied":
             self.emit(Denied(self.calls.get(event["tool_use_id"], event["tool_name"])))
         elif event["subtype"] == "api_retry":
-            self._fail(Failure(event["error"], True, event["error_status"], EXCUSES.get(event["error"])))
+            self._fail(Failure(event["error"], True, event["error_status"], HOST_ERRORS.get(event["error"])))
 
     def _read_partial(self, event: Any) -> None:
         if event["type"] == "message_start":
@@ -180,7 +180,7 @@ class Claude(Preset):
         is_subagents = event.get("parent_tool_use_id") is not None
         if event.get("error"):
             if not is_subagents:
-                self._fail(Failure(event["error"], True, excuse=EXCUSES.get(event["error"])))
+                self._fail(Failure(event["error"], True, kind=HOST_ERRORS.get(event["error"])))
             return
         self._count_message(message["id"], message["model"], message["usage"])
         if not is_subagents:
@@ -217,8 +217,10 @@ class Claude(Preset):
             text = event.get("result") or " ".join(event.get("errors", ())) or event["subtype"]
             # It calls a turn that a failed request ended a success, and an error as well.
             from_provider = event["subtype"] == "success"
-            excuse = self.failure.excuse if self.failure else None
-            self.failure = Failure(text, from_provider, event.get("api_error_status"), excuse)
+            kind = None
+            if self.failure:
+                kind = self.failure.kind
+            self.failure = Failure(text, from_provider, event.get("api_error_status"), kind)
         else:
             return
         self.finish()
@@ -236,7 +238,7 @@ class Claude(Preset):
         if any(charge.tokens or charge.cost_usd for charge in self.reported):
             self.meter.replace_all(self.reported)
             self.emit(self.meter.total())
-        self.settled = True
+        self.usage_is_complete = True
 
     def _charges(self, by_model: Any) -> list[Charge]:
         charges = []

@@ -38,8 +38,8 @@ def obstacle() -> str | None:
         return None
     if not (shutil.which("bwrap") and shutil.which("socat")):
         return "needs bubblewrap and socat: install both, as with `apt install bubblewrap socat`"
-    trial = ["bwrap", "--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true"]
-    if query(trial, "/").exit_code != 0:
+    probe = ["bwrap", "--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true"]
+    if query(probe, "/").exit_code != 0:
         return "cannot start, since bubblewrap may not create namespaces here: allow it to"
     return None
 

@@ -27,7 +27,7 @@ from loopx.turns.hosts.prices import Tokens
 from loopx.turns.hosts.records import Records
 
 # By `codex_error_info`.
-EXCUSES = {
+HOST_ERRORS = {
     "usage_limit_exceeded": "rate_limit",
     "server_overloaded": "rate_limit",
     "unauthorized": "login",
@@ -225,7 +225,7 @@ def _failure(error: Any) -> Failure:
     if isinstance(info, dict):  # one key, which names the kind
         (details,) = info.values()
         return Failure(error["message"], from_provider=True, status=details.get("http_status_code"))
-    return Failure(error["message"], from_provider=info not in NOT_THE_PROVIDERS, excuse=EXCUSES.get(info))
+    return Failure(error["message"], from_provider=info not in NOT_THE_PROVIDERS, kind=HOST_ERRORS.get(info))
 
 
 def _tokens(usage: Any) -> Tokens:

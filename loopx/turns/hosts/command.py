@@ -15,9 +15,13 @@ from loopx.turns.hosts.events import Said, Spent
 
 
 def shell_argv(command: str, assignment: Assignment) -> list[str]:
-    """An uncommitted script, which the agent's folder lacks, is taken from the user's."""
+    """The arguments that run `command` in a shell.
 
-    def anchored(found: re.Match[str]) -> str:
+    The agent's folder has only committed files. If the command names a script that is missing there, its
+    path is replaced by that of the user's copy.
+    """
+
+    def with_users_copy(found: re.Match[str]) -> str:
         if not os.path.exists(os.path.join(assignment.folder, found["path"])):
             for folder in (os.getcwd(), assignment.checkout):
                 path = os.path.join(folder, found["path"])
@@ -26,7 +30,7 @@ def shell_argv(command: str, assignment: Assignment) -> list[str]:
         return found[0]
 
     for script in SCRIPTS:
-        command = script.sub(anchored, command)
+        command = script.sub(with_users_copy, command)
     return ["sh", "-c", command]
 
 
@@ -39,11 +43,11 @@ class Command(Host):
         return shell_argv(str(self.choice.command), self.assignment)
 
     def variables(self) -> dict[str, str]:
-        wishes = {
+        models = {
             "LOOPX_MODEL": self.choice.model,
             "LOOPX_CHILD_MODEL": self.assignment.child_model,
         }
-        return {**super().variables(), **{name: value for name, value in wishes.items() if value}}
+        return {**super().variables(), **{name: value for name, value in models.items() if value}}
 
     def begin(self, process: Process) -> None:
         line = json.dumps(self.assignment.request, ensure_ascii=False) + "\n"
@@ -67,7 +71,7 @@ class Command(Host):
         return f"{self.reply}\n{ending.stderr}"
 
     def with_cost(self, answer: Answer, ending: Ending) -> Answer:
-        """A command is its own meter."""
+        """Take the cost from the command's own result, since LoopX sees none of its requests."""
         if answer.summary:
             self.emit(Said(answer.summary))
         if answer.cost_usd is None and self.meter.free:

@@ -41,22 +41,22 @@ class Failure:
     text: str
     from_provider: bool = False  # a request to the model failed
     status: int | None = None  # of that request
-    excuse: str | None = None  # if a field of the host's own names the kind of error
+    kind: str | None = None  # a key of FAULTS, if a field of the host's own says which
 
 
-def excuse_for(failure: Failure) -> str | None:
-    """The kind of host error, or None if the todo may be to blame."""
-    if failure.excuse:
-        return failure.excuse
+def host_error(failure: Failure) -> str | None:
+    """The kind of host error, or None if the todo may be to blame. Results call it the `excuse`."""
+    if failure.kind:
+        return failure.kind
     status = failure.status
     quoted = STATUS.search(failure.text)
     if status is None and quoted:
         status = int(quoted[1])
     if status in STATUSES and (failure.from_provider or status != 403):  # or it may be any server's
         return STATUSES[status]
-    for excuse, words in WORDING.items():
+    for kind, words in WORDING.items():
         if re.search(words, failure.text, re.I):
-            return excuse
+            return kind
     if failure.from_provider and status not in BAD_REQUESTS and not TOO_LONG.search(failure.text):
         return "outage"
     return None

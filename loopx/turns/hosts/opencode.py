@@ -67,7 +67,7 @@ class OpenCode(Preset):
             step = event["part"]
             self.count(self.choice.model or "", _tokens(step["tokens"]), step["cost"], key=step["messageID"])
             if step["reason"] == "stop":
-                self.settled = True
+                self.usage_is_complete = True
                 if self.has_replied():
                     self.finish()
         elif event["type"] == "error":
@@ -120,7 +120,7 @@ class OpenCode(Preset):
             str(data.get("message", error)),
             from_provider=error.get("name") == "APIError",
             status=data.get("statusCode"),
-            excuse="login" if error.get("name") == "ProviderAuthError" else None,
+            kind="login" if error.get("name") == "ProviderAuthError" else None,
         )
         wait = timedelta(seconds=float(data["responseHeaders"]["retry-after"]))
         self.reset_at = times.stamp(datetime.now(UTC) + wait)
