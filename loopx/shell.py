@@ -86,4 +86,6 @@ def _end(text: str, most: int) -> str:
     from loopx.boundary.engine import Scanner
 
     text = Scanner().redact(text, lambda match: match.category != "credential")
-    return text[-most:].partition("\n")[2] if len(text) > most else text
+    if len(text) <= most:
+        return text
+    return text[-most:].partition("\n")[2]

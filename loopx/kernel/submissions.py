@@ -65,7 +65,9 @@ def obstacle(facts: Eligibility, submission: Submission) -> Obstacle | None:
         return Obstacle("dropped", f"{submission.todo_id} no longer exists.")
     if todo.closed:
         return Obstacle("dropped", f"{todo.todo_id} is already {todo.status}.")
-    sign_off = facts.state.gate(todo.goal_id, submission.gate_id) if submission.gate_id else None
+    sign_off = None
+    if submission.gate_id:
+        sign_off = facts.state.gate(todo.goal_id, submission.gate_id)
     if sign_off and sign_off.status == "rejected":
         told = ["The user rejected this work.", sign_off.reason, sign_off.answer]
         return Obstacle("returned", " ".join(part for part in told if part))

@@ -1,4 +1,4 @@
-"""What a host is asked to answer, and reading what it did answer. None of it is believed yet."""
+"""What a host is asked to answer, and reading what it did answer. Its claims are checked later."""
 
 import json
 import re
@@ -38,7 +38,7 @@ MOST_OBJECTS = 2_000
 
 
 def _object(**properties: Any) -> dict[str, Any]:
-    """Codex takes only schemas that require every property and allow no other."""
+    """The schema of an object. Codex takes only schemas that require every property and allow no other."""
     return {
         "type": "object",
         "properties": properties,
@@ -141,11 +141,15 @@ def prompt(
             key: value for key, value in request.items() if key not in ("instruction", "result_contract")
         }
         task = TASK.format(instruction=request["instruction"], request=json.dumps(shown, ensure_ascii=False))
+    # Only the optional fields have a description.
     optional = {name: each for name, each in SCHEMA["properties"].items() if "description" in each}
+    git = GIT_IN_A_CLONE
+    if in_place:
+        git = GIT_IN_PLACE
     return PROMPT.format(
         task=task,
         surroundings=surroundings,
-        git=GIT_IN_PLACE if in_place else GIT_IN_A_CLONE,
+        git=git,
         result_form=result_form,
         kinds="\n".join(f"- {kind}: {when}" for kind, when in KINDS.items()),
         fields="\n".join(f"- {name}: {each['description']}" for name, each in optional.items()),
@@ -153,6 +157,8 @@ def prompt(
 
 
 class Proposed(TypedDict):
+    """A todo that a host asks to add. `depends_on` holds positions in the same list."""
+
     title: str
     description: str | None
     priority: str
@@ -214,6 +220,7 @@ def is_result(line: str) -> bool:
 
 
 def amount(value: object) -> float | None:
+    """A cost or a count as a host gave it, or None if it is not a valid one."""
     try:
         found: float = conform(Amount, value)
     except ValueError:
@@ -222,9 +229,9 @@ def amount(value: object) -> float | None:
 
 
 def read(said: Mapping[str, Any], redact: Callable[[str], str]) -> Answer:
-    """A field that is malformed is left out: it is no reason to lose a paid turn."""
+    """Turn a host's result into an `Answer`. A malformed field is left out, so a paid turn is not lost."""
 
-    def words(value: object) -> str | None:
+    def clean_text(value: object) -> str | None:
         if not isinstance(value, str):
             return None
         storable = value.replace("\0", "").encode(errors="replace").decode()
@@ -232,35 +239,40 @@ def read(said: Mapping[str, Any], redact: Callable[[str], str]) -> Answer:
 
     kind = str(said["result_kind"]).strip().lower()
     fault = None
-    if kind not in (*KINDS, "host_failure", "validation_failed"):  # its word against itself is believed
+    # A host is not offered the two kinds of failure, but one that reports its own failure is believed.
+    if kind not in (*KINDS, "host_failure", "validation_failed"):
         kind = "host_failure"
         fault = f"The host's result_kind is not one of {', '.join(KINDS)}."
     return Answer(
         kind=kind,
         fault=fault,
-        summary=words(said.get("summary")) or "",
-        next_action=words(said.get("next_action")),
-        question=words(said.get("question")),
-        options=[clip(each, 200) for each in map(words, _items(said.get("options"))[:10]) if each],
-        todos=_todos(_items(said.get("todos"))[:MOST_TODOS], words),
-        result_hash=words(said.get("result_hash")),
+        summary=clean_text(said.get("summary")) or "",
+        next_action=clean_text(said.get("next_action")),
+        question=clean_text(said.get("question")),
+        options=[clip(each, 200) for each in map(clean_text, _items(said.get("options"))[:10]) if each],
+        todos=_todos(_items(said.get("todos"))[:MOST_TODOS], clean_text),
+        result_hash=clean_text(said.get("result_hash")),
         no_follow_up=said.get("no_follow_up") is True,
         child_receipts=said.get("child_receipts") or None,
-        commit_message=words(said.get("commit_message")),
+        commit_message=clean_text(said.get("commit_message")),
         cost_usd=amount(said.get("cost_usd")),
         tokens=int(amount(said.get("tokens")) or 0),
     )
 
 
 def _items(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+    if isinstance(value, list):
+        return value
+    return []
 
 
-def _todos(offered: list[Any], words: Callable[[object], str | None]) -> list[Proposed]:
+def _todos(offered: list[Any], clean_text: Callable[[object], str | None]) -> list[Proposed]:
     kept: dict[int, Proposed] = {}
     for position, each in enumerate(offered):
-        given = each if isinstance(each, dict) else {"title": each}
-        title = words(given.get("title"))
+        given = {"title": each}  # a bare title is a todo too
+        if isinstance(each, dict):
+            given = each
+        title = clean_text(given.get("title"))
         if not title:
             continue
         try:
@@ -272,7 +284,7 @@ def _todos(offered: list[Any], words: Callable[[object], str | None]) -> list[Pr
         depends_on = [new for new, old in enumerate(kept) if old in wanted]
         kept[position] = Proposed(
             title=clip(title, 300),
-            description=words(given.get("description")),
+            description=clean_text(given.get("description")),
             priority=priority,
             depends_on=depends_on,
             repairs_base=given.get("repairs_base") is True,

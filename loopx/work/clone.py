@@ -121,7 +121,9 @@ class Clone:
                 opened = files.write_tree()
                 files.stage(modified)
                 tree = files.write_tree()
-            return tree if tree != opened else None
+            if tree == opened:
+                return None
+            return tree
 
     def is_changed(self) -> bool:
         """Whether any file that git does not ignore was changed, added or removed since `open`."""

@@ -77,7 +77,9 @@ def for_folder(repo: Repo, folder: str) -> dict[str, str]:
 def with_venvs(repo: Repo, folder: str, command: str) -> str:
     """The command, with a path like `.venv/bin/pytest` leading to the checkout's if the folder has none."""
     start = re.match(r"cd ([\w./-]+) &&", command)
-    subfolder = start[1] if start else "."
+    subfolder = "."
+    if start:
+        subfolder = start[1]
     cwd = os.path.join(folder, subfolder)
     same_place = os.path.join(repo.root, subfolder)
 

@@ -67,7 +67,9 @@ class Checkout:
             for pattern in ("*", "@*/*"):
                 for name in glob.glob(pattern, root_dir=folder):
                     path = os.path.join(folder, name)
-                    target = self.relative(path) if os.path.islink(path) else None
+                    target = None
+                    if os.path.islink(path):
+                        target = self.relative(path)
                     if target is not None and target in self.tracked:
                         found[name] = target
             self._links[folder] = found
