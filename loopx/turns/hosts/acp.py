@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING
 
 from loopx.errors import Refused
 from loopx.process import Process
-from loopx.turns import answers
 from loopx.turns.answers import Answer
-from loopx.turns.hosts.acp_policy import Policy, ToolCall
-from loopx.turns.hosts.acp_usage import Usage
+from loopx.turns.hosts.acp_base import AcpBase
 from loopx.turns.hosts.assignment import Assignment, HostChoice
-from loopx.turns.hosts.base import Ending, Host
+from loopx.turns.hosts.base import Ending
 from loopx.turns.hosts.command import shell_argv
 from loopx.turns.hosts.failures import FAULTS
 from loopx.turns.hosts.log import HostLog
@@ -36,16 +34,10 @@ def require_sdk() -> None:
         )
 
 
-class Acp(Host):
-    # Whether the model is chosen through the protocol. If not, `argv` names it.
-    selects_model = True
-
+class Acp(AcpBase):
     def __init__(self, choice: HostChoice, assignment: Assignment) -> None:
         require_sdk()
         super().__init__(choice, assignment)
-        self.lock = self._lock  # the conversation's thread holds it whenever it touches the host
-        self.policy = Policy(assignment, choice.network)
-        self.usage = Usage(self)
         self.conversation: Conversation
         self._end_at: float | None = None
 
@@ -61,14 +53,6 @@ class Acp(Host):
 
     def argv(self) -> list[str]:
         return shell_argv(str(self.choice.command), self.assignment)
-
-    def command_of(self, call: ToolCall) -> str | None:
-        """The command that a tool call would run, if that is known for certain."""
-        return call.command
-
-    def first_prompt(self) -> str:
-        assignment = self.assignment
-        return answers.prompt(assignment.request, self.policy.describe(), in_place=assignment.in_place)
 
     def begin(self, process: Process) -> None:
         from loopx.turns.hosts.acp_conversation import Conversation

@@ -1,15 +1,11 @@
 """Turning an ACP agent's updates into events."""
 
-from typing import TYPE_CHECKING
-
 from acp import schema
 
 from loopx.turns.hosts import sandbox
+from loopx.turns.hosts.acp_base import AcpBase
 from loopx.turns.hosts.acp_policy import EDITING, ToolCall
 from loopx.turns.hosts.events import Denied, Edited, Ran, Said
-
-if TYPE_CHECKING:
-    from loopx.turns.hosts.acp import Acp
 
 ENDED = ("completed", "failed")
 
@@ -17,7 +13,7 @@ ENDED = ("completed", "failed")
 class Activity:
     """Its caller holds the host's lock."""
 
-    def __init__(self, host: "Acp") -> None:
+    def __init__(self, host: AcpBase) -> None:
         self.host = host
         self.calls: dict[str, ToolCall] = {}
         self.model_has_answered = False  # in the prompt under way

@@ -8,7 +8,7 @@ import asyncio
 import json
 import threading
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 import acp
 from acp import schema
@@ -20,11 +20,9 @@ from loopx.process import Process
 from loopx.turns import answers
 from loopx.turns.hosts import messages
 from loopx.turns.hosts.acp_activity import Activity
+from loopx.turns.hosts.acp_base import AcpBase
 from loopx.turns.hosts.failures import Failure
 from loopx.turns.hosts.preset import UNKNOWN_SHAPE
-
-if TYPE_CHECKING:
-    from loopx.turns.hosts.acp import Acp
 
 CHECK_SECONDS = 0.1
 AUTHENTICATION_REQUIRED = -32000
@@ -56,7 +54,7 @@ class Pipes:
 class Conversation:
     """It runs for the length of a `with` block, which is to end when the agent's output has."""
 
-    def __init__(self, host: "Acp", process: Process) -> None:
+    def __init__(self, host: AcpBase, process: Process) -> None:
         self.host = host
         self.process = process
         self.activity = Activity(host)
