@@ -8,6 +8,8 @@ from typing import NamedTuple
 from loopx.git import neutral_env
 from loopx.process import Lines, Process, Tail
 
+# The shell's exit codes for a program that cannot be run, and for one that is not there.
+CANNOT_START = (126, 127)
 TAIL_BYTES = 2_000
 LONGEST_SECRET = 20_000
 # Reading a flood line by line would take longer than the command, so only its start and its end are read.

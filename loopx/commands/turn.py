@@ -161,9 +161,8 @@ def run_once(session: Session, request: Once) -> dict[str, Any]:
     warnings: list[str] = []
     code.notify = warnings.append
     request.require_sense()
-    if (
-        once.waiting_submission(session.context(), code, agent) is None
-    ):  # work that only has to land needs no host
+    # Work that only has to land needs no host.
+    if once.waiting_submission(session.context(), code, agent) is None:
         staffing.require(goal, agent, request)
     if session.call.dry_run:
         chosen = once.next_turn(Draft(session.as_driver().context(), "preview"), code, request)

@@ -11,6 +11,8 @@ from loopx.turns.workspace import Workspace, merge_to_resolve
 from loopx.work import branch, ignored, inspection, messages
 from loopx.work.clone import Captured, WorkspaceError
 
+LOOK_CHANGED_FILES = "A look must change no file, and this one changed the tree."
+
 
 def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
     try:
@@ -23,7 +25,7 @@ def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
             _keep_work(session, turn, captured)
             _note_ignored_files(session, turn, workspace)
         elif turn.changed and turn.action != "plan":
-            turn.offence = "A look must change no file, and this one changed the tree."
+            turn.offence = LOOK_CHANGED_FILES
     if turn.answer.cost_usd is None and budget.used_nothing(session.repo, turn):
         turn.answer.cost_usd = 0.0
     if turn.request["children"] or turn.answer.child_receipts:

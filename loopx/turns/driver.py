@@ -18,6 +18,7 @@ from loopx.model.record import digest
 from loopx.model.submission import Submission
 from loopx.model.values import relative
 from loopx.session import Session
+from loopx.shell import CANNOT_START
 from loopx.turns import briefing, budget, capture, hosts, journal, judge, relay, result, staffing
 from loopx.turns.answers import PLANNING_ON_A_RED_BASE, Answer
 from loopx.turns.budget import Purse
@@ -360,10 +361,10 @@ class Driver:
         ran, changed = self.code.probe(goal, str(turn.probe), seconds, turn.in_place)
         local.write(journal.path(self.repo, turn.turn_id, "log"), ran.output + "\n")
         if changed:
-            turn.offence = "A look must change no file, and this one changed the tree."
+            turn.offence = capture.LOOK_CHANGED_FILES
         if ran.exit_code is None:
             turn.answer = Answer(fault="The probe ran out of time.", cost_usd=0.0)
-        elif ran.exit_code in (126, 127):
+        elif ran.exit_code in CANNOT_START:
             turn.answer = Answer(fault="The probe could not be started.", cost_usd=0.0)
         else:
             seen = digest(ran.exit_code, ran.output)

@@ -13,6 +13,7 @@ from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.model.values import clip, listing
 from loopx.session import Session
+from loopx.shell import CANNOT_START
 from loopx.work import branch, feedback
 from loopx.work.base import validate_twice
 from loopx.work.evidence import Check
@@ -20,7 +21,6 @@ from loopx.work.following import Incoming, Refusal
 from loopx.work.goal_code import GoalCode
 
 OPERATION = "turn run-once"
-CANNOT_START = (126, 127)  # the shell's exit codes for that
 CLEAN_FOLDER_NOTE = "Validators run in a clean folder, which has no file that git ignores."
 
 

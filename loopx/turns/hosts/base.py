@@ -28,8 +28,6 @@ ERROR_BYTES = 2_000
 MOST_DENIED = 20
 WATCH_SECONDS = 0.1
 QUERY_SECONDS = 30
-# The shell's exit codes for a program that cannot be run, and for one that is not there.
-UNSTARTABLE = (126, 127)
 
 # Why LoopX ended a host.
 Reason = Literal["interrupted", "timed_out", "over_cap", "silent", "lingered"]
@@ -268,7 +266,7 @@ class Host:
             if not host_error and not self.running_a_tool:
                 return self._failed(answer, fault, "outage", ending)
         elif exit_code or self.failure or answer.kind == "host_failure":
-            if exit_code in UNSTARTABLE and not self.reply:
+            if exit_code in shell.CANNOT_START and not self.reply:
                 host_error = "host_missing"
             elif not self.failure:
                 host_error = failures.host_error(failures.from_output(self.complaint(answer, ending)))
