@@ -1,4 +1,4 @@
-"""`host`: the commands that Claude Code and Codex call to run a goal's loop."""
+"""`host`: the commands that a host's adapter calls to run a goal's loop."""
 
 import json
 import os
@@ -10,11 +10,13 @@ from typing_extensions import TypedDict
 
 from loopx.errors import LoopxError, UsageError
 from loopx.git import Repo
-from loopx.hosts import hook, surfaces
+from loopx.hosts import hook, metering, surfaces
 from loopx.hosts.briefing import Briefing
 from loopx.hosts.surfaces import HOST_HELP, HOSTS, Installable
+from loopx.kernel import ledger
 from loopx.kernel.operation import option, request, runs
 from loopx.kernel.requests import Capable
+from loopx.model.values import FilePath
 from loopx.session import Session
 from loopx.text import Result, renders
 
@@ -44,6 +46,28 @@ def render_briefing(result: Result) -> Iterator[str]:
 
 
 @request
+class Meter:
+    journal: FilePath = option("The file in which the loop lists each request's usage.")
+
+
+class Metered(TypedDict):
+    quota: ledger.Usage
+
+
+@runs(metering.OPERATION)
+def meter(session: Session, request: Meter) -> Metered:
+    """Book what a Pi or OpenCode session has used. Its loop calls this, and a repeat books nothing."""
+    metering.book_journal(session, request.journal)
+    context = session.context()
+    return {"quota": ledger.usage(context.state, context.goal(), context.now)}
+
+
+@renders(metering.OPERATION)
+def render_metered(result: Result) -> Iterator[str]:
+    yield f"Spent {ledger.describe(result['quota'])}."
+
+
+@request
 class Hook:
     surface: Installable = option("The host that calls.")
 
@@ -54,7 +78,7 @@ class Answer(TypedDict):
 
 @runs("host hook")
 def answer_hook(session: Session, request: Hook) -> Answer:
-    """Answer a SessionStart, UserPromptSubmit or Stop hook, whose JSON is on stdin. It always exits 0."""
+    """Answer a hook, whose JSON is on stdin, and book what the session has used. It always exits 0."""
     try:
         return {"output": _output(session, request.surface, json.loads(sys.stdin.buffer.read()))}
     except LoopxError as error:

@@ -39,14 +39,27 @@ def _command(surface: str, name: str, template: str) -> Files:
         # The user starts these, never the model; nor should a host that reads another's folder offer them.
         skill = f"name: {name}\ndisable-model-invocation: true\n"
     values = {"surface": surface, "prefix": HOSTS[surface].prefix, "arguments": ARGUMENTS[surface]}
-    return {COMMAND_PATHS[surface].format(name): _markdown(f"commands/{template}.md", skill=skill, **values)}
+    files: Files = {
+        COMMAND_PATHS[surface].format(name): _markdown(f"commands/{template}.md", skill=skill, **values)
+    }
+    if surface == "codex":
+        # Codex reads this in place of `disable-model-invocation`, which Pi heeds in the same folder.
+        files[f".agents/skills/{name}/agents/openai.yaml"] = WholeFile(render("openai.yaml"), "# {}")
+    return files
 
 
 def _hooks(surface: str) -> Edit:
     # Exit 2 would block the session, and a missing or older loopx could give that. Codex asks the user
     # to accept a hook again whenever this line changes.
     handler = {"type": "command", "command": f"{HOOK} --surface {surface} || true", "timeout": 30}
-    return edits.hooks(dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop"), handler), HOOK)
+    handlers = dict.fromkeys(("SessionStart", "UserPromptSubmit", "Stop"), handler)
+    # These only book the usage of a turn that ends with no Stop.
+    if surface == "claude":
+        handlers |= dict.fromkeys(("StopFailure", "SessionEnd"), handler)
+    else:
+        brief = {**handler, "timeout": 3}  # the most that Codex allows these two
+        handlers |= dict.fromkeys(("Interrupt", "SessionEnd"), brief)
+    return edits.hooks(handlers, HOOK)
 
 
 def adapter(surface: str) -> Files:

@@ -2,11 +2,13 @@
 
 import json
 import os
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from loopx import local
+from loopx.errors import LoopxError
 from loopx.git import read_text
-from loopx.hosts import surfaces
+from loopx.hosts import metering, surfaces
 from loopx.hosts.briefing import Briefing, brief, overview
 from loopx.hosts.surfaces import SCRATCH
 from loopx.model.record import digest
@@ -14,7 +16,16 @@ from loopx.session import Session
 
 CONTINUE = "LoopX says to continue. Take one turn."
 RECENT_COMMITS = 200
-NOT_PROGRESS = {"todo claim", "todo release", "task-lease acquire", "task-lease renew", "task-lease release"}
+NOT_PROGRESS = {
+    "todo claim",
+    "todo release",
+    "task-lease acquire",
+    "task-lease renew",
+    "task-lease release",
+    metering.OPERATION,
+}
+# Claude Code submits this as a prompt when a background job or subagent ends.
+NOTIFICATION = "<task-notification>"
 # Quota bounds the loop only if turns spend it, and Codex has no cap of its own.
 MAX_UNPAID_TURNS = 3
 
@@ -75,19 +86,50 @@ def answer(session: Session, surface: str, event: dict[str, Any]) -> dict[str, A
         binding = Binding(call.goal_id, call.agent_id)
     if binding:
         session = session.child(goal_id=binding.goal_id, agent_id=binding.agent_id)
+    tab_file = metering.TabFile(session.repo, surface, event["session_id"])
+    tab_file.follow(event.get("transcript_path"))
     if name == "SessionStart" and session.context().state.goal_ids():
+        _book_interrupted(session, surface)
         if binding and binding.seen is None:
             binding_file.save(binding._replace(seen=tip))
         context = _opening(session, surface, binding)
         return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}
-    if binding is None or not binding.active:
+    if name == "UserPromptSubmit" and not _is_typed(event):
         return {}
-    if name == "UserPromptSubmit" and CONTINUE not in event["prompt"]:
-        # The user typed this. It pauses the loop, unless the host was started as an agent.
+    if binding is None or not binding.active:
+        if name == "UserPromptSubmit":
+            # If this prompt starts the loop, the planning that comes first is the goal's cost too.
+            tab_file.skip_to_now()
+        return {}
+    if name == "UserPromptSubmit":
+        # It pauses the loop, unless the host was started as an agent.
         binding_file.save(binding._replace(active=bool(call.agent_id), seen=tip, unpaid=0))
+    tab_file.book(session)
     if name == "Stop":
+        tab_file.require_usage(session)
         return _stop(session, surface, binding_file, binding)
     return {}
+
+
+def _is_typed(event: dict[str, Any]) -> bool:
+    """Whether a prompt is the user's. Codex also tells the hook of each prompt to a subagent."""
+    prompt = event["prompt"]
+    return not (event.get("agent_id") or CONTINUE in prompt or prompt.lstrip().startswith(NOTIFICATION))
+
+
+def _book_interrupted(session: Session, surface: str) -> None:
+    """Book what sessions in the loop used after their last hook, as when one was killed."""
+    for session_id in metering.sessions_behind(session.repo, surface):
+        binding = BindingFile(session, surface, session_id).load()
+        if binding is None:
+            continue
+        bound = session.child(goal_id=binding.goal_id, agent_id=binding.agent_id)
+        tab_file = metering.TabFile(session.repo, surface, session_id)
+        with suppress(LoopxError):  # its goal may be gone, and this session still needs its briefing
+            if binding.active:
+                tab_file.book(bound)
+            else:
+                tab_file.retry(bound)
 
 
 def _opening(session: Session, surface: str, binding: Binding | None) -> str:

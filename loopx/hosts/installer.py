@@ -26,6 +26,8 @@ KEPT = {
 SCRATCH_FILES = (
     "goal.txt",
     "plan.jsonl",
+    "usage/" + "[0-9a-f]" * 24 + ".jsonl",
+    "usage/.gitignore",
     *(f"{host}/{name}" for host in HOSTS for name in ("[0-9a-f]" * 24 + ".json", ".gitignore")),
 )
 CODEX_SANDBOX = (
@@ -174,7 +176,7 @@ def _drop_scratch(root: str) -> None:
         for path in Path(folder).glob(pattern):
             if not path.parent.is_symlink():
                 path.unlink()
-    for name in HOSTS:
+    for name in (*HOSTS, "usage"):
         with suppress(OSError):
             os.rmdir(os.path.join(folder, name))
     if os.listdir(folder) == [".gitignore"]:

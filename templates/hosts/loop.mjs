@@ -1,7 +1,7 @@
 // The loop that Pi and OpenCode share: after each turn, ask loopx, then continue, wait or stop.
 import { execFile } from "node:child_process";
-import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { createHash, randomUUID } from "node:crypto";
+import { appendFileSync, existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 
 const RETRY_SECONDS = [2, 10, 30];
@@ -47,8 +47,17 @@ export async function packet(surface, text, cwd) {
   return (await loopx(words, { "goal-text": text, "host-surface": surface }, cwd)).packet;
 }
 
+function digest(text) {
+  return createHash("sha256").update(text).digest("hex").slice(0, 24);
+}
+
 export function bindingFile(folder, sessionId) {
-  return join(folder, `${createHash("sha256").update(sessionId).digest("hex").slice(0, 24)}.json`);
+  return join(folder, `${digest(sessionId)}.json`);
+}
+
+/** Make the folder for a file. Only a folder made here is ours to hide from git. */
+function makeFolder(file) {
+  if (mkdirSync(dirname(file), { recursive: true })) writeFileSync(join(dirname(file), ".gitignore"), "*\n");
 }
 
 /** Stored text on one line, in quotes, and short enough for a prompt of 2 KB. */
@@ -96,6 +105,10 @@ export class Loop {
   #idleTurns = 0;
   #progress;
   #told;
+  #charging = false; // the session's requests are the goal's cost
+  #takenOver = false;
+  #held = []; // this turn's requests, which are the goal's cost if the turn goes on to activate
+  #booked; // the journal and its size, when it was last booked
 
   constructor(host) {
     this.#host = host;
@@ -108,6 +121,8 @@ export class Loop {
     const binding = { ...(wanted ?? this.#binding), status: "active" };
     let briefing;
     try {
+      // So that the briefing counts what a killed session used. A failure shows at the next probe.
+      await this.#book(binding).catch(() => {});
       const found = await this.#ask(["agent-onboard"], binding, { "agent-type": this.#host.surface });
       binding.goalId = found.goal_id ?? binding.goalId;
       binding.agentId = found.agent_id ?? binding.agentId;
@@ -127,7 +142,32 @@ export class Loop {
     if (this.#binding?.status !== "active") this.#idleTurns = 0;
     this.#told = undefined;
     this.#save(binding);
+    this.#charging = true;
+    this.#takenOver = false;
+    for (const use of this.#held.splice(0)) this.used(use);
     return `This session is bound to goal ${binding.goalId}.\n${briefing ?? ""}`;
+  }
+
+  /**
+   * Note a request to a model: `model`, `tokens`, and if known `cost`, `key` and `time`.
+   * It goes on disk at once, where the agent's next session finds it if this one is killed.
+   */
+  used(use) {
+    const line = { key: randomUUID(), time: Date.now(), ...use };
+    if (!this.#charging) {
+      this.#held.push(line);
+      return;
+    }
+    const journal = this.#journal(this.#binding);
+    makeFolder(journal);
+    appendFileSync(journal, `${JSON.stringify(line)}\n`, { mode: 0o600 });
+  }
+
+  /** The user typed a prompt. A turn that is under way is still the goal's cost. */
+  takeOver() {
+    this.pause("you took over.");
+    this.#takenOver = true;
+    if (this.#host.idle()) this.#charging = false;
   }
 
   pause(why) {
@@ -140,12 +180,25 @@ export class Loop {
     this.#cancel();
   }
 
+  /** Book what is left when no turn follows. */
+  async flush() {
+    try {
+      await this.#book(this.#binding);
+    } catch (error) {
+      if (!this.#disposed) this.#host.notify(`LoopX has not booked what this session used. ${error.message}`);
+    }
+  }
+
   /** A turn has ended, or a wait has. */
   async settled() {
-    if (this.#disposed || this.#probe || this.#binding?.status !== "active") return;
+    this.#held = [];
+    if (this.#takenOver) this.#charging = false;
+    if (this.#disposed || this.#probe) return;
+    if (this.#binding?.status !== "active") return this.flush();
     this.#cancel();
     const { signal } = (this.#probe = new AbortController());
-    const decision = await this.#ask(["quota", "should-run"], this.#binding, { "runtime-profile": "generic_cli" }, signal)
+    const decision = await this.#book(this.#binding)
+      .then(() => this.#ask(["quota", "should-run"], this.#binding, { "runtime-profile": "generic_cli" }, signal))
       .then((answer) => (typeof answer.should_run === "boolean" ? answer : new Error("It gave no decision.")))
       .catch((error) => error);
     if (signal.aborted) return;
@@ -163,6 +216,7 @@ export class Loop {
     this.#told = undefined;
     if (this.#idleTurns >= MOST_IDLE_TURNS) return this.pause(`${MOST_IDLE_TURNS} turns recorded no progress.`);
     this.sent = true;
+    this.#charging = true;
     try {
       await this.#host.send(prompt(this.#binding, decision));
     } catch (error) {
@@ -183,6 +237,21 @@ export class Loop {
     if (seconds === undefined) return this.pause(`should-run failed. ${error.message}`);
     if (this.#failures === 1) this.#host.notify(`LoopX could not be asked, so no turn starts. ${error.message}`);
     this.#wait(seconds);
+  }
+
+  #journal({ goalId, agentId, project }) {
+    const name = digest(JSON.stringify([goalId, agentId, project]));
+    return join(this.#host.cwd, ".loopx", "usage", `${name}.jsonl`);
+  }
+
+  async #book(binding) {
+    if (!binding?.goalId) return;
+    const journal = this.#journal(binding);
+    if (!existsSync(journal)) return;
+    const mark = `${journal} ${statSync(journal).size}`;
+    if (mark === this.#booked) return;
+    await this.#ask(["host", "meter"], { ...binding, availableCapabilities: [] }, { journal });
+    this.#booked = mark;
   }
 
   #ask(words, { goalId, agentId, project, availableCapabilities }, options, signal) {
@@ -214,8 +283,7 @@ export class Loop {
     this.#binding = binding;
     const { file } = this.#host;
     if (!file) return;
-    // Only a folder made here is ours to hide from git.
-    if (mkdirSync(dirname(file), { recursive: true })) writeFileSync(join(dirname(file), ".gitignore"), "*\n");
+    makeFolder(file);
     writeFileSync(`${file}.tmp`, JSON.stringify(binding), { mode: 0o600 });
     renameSync(`${file}.tmp`, file);
   }

@@ -7,6 +7,7 @@ export async function LoopxGoal({ client, directory, worktree }) {
   const busy = new Set();
   const resuming = new Set();
   const speakers = new Map(); // the agent and model that the user chose, which our prompts must not change
+  const parents = new Map(); // of the sessions that the task tool starts
   let disposed = false;
 
   function loopOf(id) {
@@ -28,6 +29,24 @@ export async function LoopxGoal({ client, directory, worktree }) {
       loops.set(id, loop);
     }
     return loops.get(id);
+  }
+
+  /** A message is told of several times. Its id is the key, so it is booked once. */
+  function count({ id, sessionID, role, providerID, modelID, tokens, cost, time }) {
+    if (role !== "assistant" || !tokens || !(time.completed || tokens.output)) return;
+    let session = sessionID;
+    while (parents.has(session)) session = parents.get(session);
+    const { input, output, reasoning, cache } = tokens;
+    const loop = loopOf(session);
+    loop.used({
+      key: id,
+      time: time.created,
+      model: `${providerID}/${modelID}`,
+      tokens: { input, output: output + reasoning, cacheRead: cache.read, cacheWrite: cache.write },
+      cost,
+    });
+    // An interrupted message, or a task in the background, can end after its turn.
+    if (!busy.has(session)) return loop.flush();
   }
 
   // An OpenCode command always starts a turn, so even a plain answer goes through the model.
@@ -68,11 +87,13 @@ export async function LoopxGoal({ client, directory, worktree }) {
     async "chat.message"({ sessionID }, { message, parts }) {
       if (parts.every((part) => part.synthetic)) return;
       speakers.set(sessionID, { agent: message.agent, model: message.model });
-      if (!resuming.delete(sessionID)) loopOf(sessionID).pause("you took over.");
+      if (!resuming.delete(sessionID)) loopOf(sessionID).takeOver();
     },
 
     async event({ event: { type, properties } }) {
       const id = properties?.sessionID ?? properties?.info?.id;
+      if (type.startsWith("session.") && properties.info?.parentID) parents.set(id, properties.info.parentID);
+      if (type === "message.updated") await count(properties.info);
       if (type === "session.status" && properties.status.type !== "idle") busy.add(id);
       if (type === "session.error") loops.get(id)?.pause("the turn failed or was interrupted.");
       if (type === "session.deleted") loops.get(id)?.dispose();
@@ -83,6 +104,7 @@ export async function LoopxGoal({ client, directory, worktree }) {
     async dispose() {
       disposed = true;
       for (const loop of loops.values()) loop.dispose();
+      await Promise.all([...loops.values()].map((loop) => loop.flush()));
     },
   };
 }

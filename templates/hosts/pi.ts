@@ -9,6 +9,7 @@ const START_MS = 10_000; // a turn that has not begun by then never will
 export default function (pi: ExtensionAPI) {
   let loop: Loop;
   let failed = false;
+  let counted = 0; // how many of the session's entries the loop has been told of
   let headless: { timer: NodeJS.Timeout; done: () => void } | undefined;
 
   /** Headless, Pi exits when a command returns, so a command that starts turns waits for the last. */
@@ -21,9 +22,27 @@ export default function (pi: ExtensionAPI) {
     else console.error(text);
   }
 
+  /** Entries hold all that Pi counts: answers, summaries, and what tools report of their own requests. */
+  function count(ctx: ExtensionContext) {
+    const entries = ctx.sessionManager.getEntries();
+    for (const entry of entries.slice(counted)) {
+      const { usage, provider, model } = (entry.type === "message" ? entry.message : entry) as any;
+      if (!usage) continue;
+      const { input, output, cacheRead, cacheWrite } = usage;
+      loop.used({
+        time: Date.parse(entry.timestamp),
+        model: model ? `${provider}/${model}` : `${ctx.model?.provider}/${ctx.model?.id}`,
+        tokens: { input, output, cacheRead, cacheWrite },
+        cost: usage.cost?.total,
+      });
+    }
+    counted = entries.length;
+  }
+
   pi.on("session_start", (_event, ctx) => {
     const folder = resolve(ctx.cwd, process.env.LOOPX_PI_STATE_DIR || ".loopx/pi");
     const sessions = ctx.sessionManager;
+    counted = sessions.getEntries().length;
     loop?.dispose();
     loop = new Loop({
       surface: "pi",
@@ -35,14 +54,23 @@ export default function (pi: ExtensionAPI) {
     });
   });
 
-  pi.on("session_shutdown", () => loop?.dispose());
+  pi.on("session_shutdown", async (_event, ctx) => {
+    if (!loop) return;
+    loop.dispose();
+    count(ctx);
+    await loop.flush();
+  });
 
-  pi.on("input", (event) => {
+  pi.on("tool_execution_start", (_event, ctx) => count(ctx));
+  pi.on("turn_end", (_event, ctx) => count(ctx));
+
+  pi.on("input", (event, ctx) => {
     // A prompt typed during a probe runs before ours, which is then out of date.
     if (event.source === "extension") {
       return event.text.startsWith(CONTINUE) && !loop.sent ? { action: "handled" } : undefined;
     }
-    loop.pause("you took over.");
+    count(ctx);
+    loop.takeOver();
     const text = event.text.replace(/^\/loop-global-/, "/loopx-global-");
     if (text !== event.text) return { action: "transform", text };
   });
@@ -54,9 +82,10 @@ export default function (pi: ExtensionAPI) {
     failed = event.messages.findLast((message) => message.role === "assistant")?.stopReason === "error";
   });
 
-  pi.on("agent_settled", async (event) => {
+  pi.on("agent_settled", async (event, ctx) => {
+    count(ctx);
     if (event.aborted || failed) loop.pause(event.aborted ? "the turn was interrupted." : "the model failed.");
-    else await loop.settled();
+    await loop.settled();
     if (!loop.sent) headless?.done();
   });
 

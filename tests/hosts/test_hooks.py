@@ -14,6 +14,7 @@ OWN_FIELDS = {"claude": {"permission_mode": "default"}, "codex": {"turn_id": "t1
 FIELDS = {
     "SessionStart": {"source": "startup"},
     "UserPromptSubmit": {"prompt": "What time is it?"},
+    "SessionEnd": {"reason": "other"},
     "Stop": {"stop_hook_active": False, "last_assistant_message": "Done."},
 }
 
@@ -153,7 +154,7 @@ def test_nothing_wedges_a_session(host, tmp_path):
 
 def test_a_project_with_no_state_hears_nothing(repo, monkeypatch):
     host = Host(repo, "claude", monkeypatch)
-    assert [host.fire(event) for event in FIELDS] == [{}, {}, {}]
+    assert [host.fire(event) for event in FIELDS] == [{}, {}, {}, {}]
 
 
 def test_activating_needs_a_session_and_an_agent(goal, monkeypatch):

@@ -138,7 +138,7 @@ def test_the_users_own_settings_survive(repo, newline):
 @pytest.mark.parametrize(
     ("surface", "path", "old", "new"),
     [
-        ("pi", ".pi/extensions/loopx-goal.ts", "you took over", "over to you"),
+        ("pi", ".pi/extensions/loopx-goal.ts", "the model failed", "the model broke"),
         ("claude", ".claude/settings.json", "30", "90"),
         ("claude", ".mcp.json", '"mcp"', '"mcp", "--agent-id", "a"'),
         ("codex", ".codex/config.toml", "30", "90"),
@@ -235,7 +235,7 @@ def test_the_files_are_the_same_with_the_capability_on_and_off(goal, tmp_path):
         path for path, text in texts.items() if re.search("(?i)delegat|sub-?agent|spawn|parallel", text)
     ]
     for path, text in texts.items():
-        if re.search(r"skills/loopx(-turn|-planning)?/|loop\.mjs", path):
+        if re.search(r"skills/loopx(-turn|-planning)?/SKILL|loop\.mjs", path):
             assert re.search("agent_context.*when it is null, work alone", text), path
 
 
