@@ -64,13 +64,15 @@ def activate(session: Session, surface: str, session_id: str, capabilities: tupl
     binding_file = BindingFile(session, surface, session_id)
     call = session.call
     previous = binding_file.load()
+    seen = session.store.tip().revision
     if previous is None or call.goal_id not in (None, previous.goal_id):
         previous = Binding(call.goal_id, None)
+        seen = None  # the planning that came before is this turn's progress
     capabilities = capabilities or tuple(previous.capabilities)
     bound = session.child(goal_id=previous.goal_id, agent_id=call.agent_id or previous.agent_id)
     briefing = brief(bound, surface, capabilities)
     agent = briefing["agent_id"] or bound.context().agent()
-    binding_file.save(Binding(briefing["goal_id"], agent, capabilities, seen=session.store.tip().revision))
+    binding_file.save(Binding(briefing["goal_id"], agent, capabilities, seen=seen))
     return briefing
 
 
