@@ -15,9 +15,17 @@ loopx_check() {
     # `git -c core.hooksPath=/dev/null` is git's way to run one command without hooks.
     case $(git config --show-scope core.hooksPath) in command?/dev/null) return 0 ;; esac
     script=$(git rev-parse --git-common-dir)/loopx/config-hooks/@NAME@
-    if [ -f "$script" ]; then
-        export LOOPX_HOOK_DISPLACED=1
+    if [ ! -f "$script" ]; then
+        return 0
+    fi
+    if [ @NAME@ != pre-push ] || [ ! -x "$hook" ] || [ -n "$LOOPX_HOOK_PROBE" ]; then
         exec sh "$script" "$@"
     fi
+    sh "$script" "$@" && return
+    status=$?
+    # Git runs the folder's hook even after this refusal, and Git LFS uploads from there. Only ending git stops that.
+    echo "loopx: ending git, so that $hook uploads nothing. \`loopx hooks install\` avoids this step." >&2
+    kill "$PPID"
+    return "$status"
 }
 loopx_check

@@ -45,24 +45,7 @@ def run(argv: list[str]) -> int:
         # `hooks status` asks whether we are reached. It fails, so that it is no way past the check.
         say(f"loopx: reached {name} {token}")
         return 1
-    code = _check(name, args)
-    if code and name == "pre-push" and os.environ.get("LOOPX_HOOK_DISPLACED"):
-        _take_back_hooks_folder()
-    return code
-
-
-def _take_back_hooks_folder() -> None:
-    """Git runs the hooks folder even after a config-based hook has refused a push.
-
-    Git LFS's hook there would upload the push's content, so our script goes back in front of it first.
-    """
-    from contextlib import suppress
-
-    from loopx.githooks.install import upkeep
-
-    with suppress(LoopxError, OSError):
-        for notice in upkeep.ensure_installed(Repo.require()):
-            say(f"loopx: {notice}")
+    return _check(name, args)
 
 
 def _check(name: str, args: list[str]) -> int:

@@ -73,6 +73,23 @@ def test_a_stopped_push_uploads_nothing_after_lfs_overwrites_our_hook(lfs, earli
     assert uploaded == ["name,value\n"]
 
 
+def test_a_stopped_push_uploads_nothing_after_the_hooks_folder_moves(lfs):
+    if "loopx-pre-push" not in lfs.run("git", "hook", "list", "pre-push").stdout:
+        pytest.skip("this git has no config-based hooks")
+    server = lfs.remote("origin")
+    lfs.git("remote", "set-url", "origin", server.path.as_uri())
+    lfs.plant("clean.csv", "name,value\n")
+    lfs.git("config", "core.hooksPath", "team-hooks")
+    lfs.git("lfs", "update")
+    theirs = (lfs.path / "team-hooks/pre-push").read_text()
+    lfs.git("push", "-q", "origin", "main")
+    lfs.plant("data.csv", ROWS)
+    assert lfs.stopped("push", "origin", "main").count("data.csv:2") == 1
+    uploaded = [path.read_text() for path in (server.path / "lfs/objects").rglob("*") if path.is_file()]
+    assert uploaded == ["name,value\n"]
+    assert (lfs.path / "team-hooks/pre-push").read_text() == theirs
+
+
 def test_only_a_new_finding_in_lfs_content_stops_a_commit(lfs):
     lfs.git("config", "lfs.storage", "elsewhere")
     lfs.plant("data.csv", ROWS)
