@@ -27,6 +27,8 @@ class Sides(NamedTuple):
     acknowledged: State | None  # our side, less a write that is still being made; None for a proposal
     # The agent that closed or parked a todo on one side. None if it was a person.
     stopping_agent: Callable[[State, Todo], str | None]
+    # Our side as it stood when a todo was closed, as far as the todo's goal is concerned.
+    ours_at_closing: Callable[[Todo], State]
 
     def in_force(self, side: State) -> State:
         """The part of a side that the other side's work had to obey. A proposal has none until accepted."""

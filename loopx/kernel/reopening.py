@@ -133,7 +133,14 @@ def _objections(sides: Sides, closing: Closing) -> Iterator[str]:
     other_todo = stored_todo(other, goal_id, done.todo_id) or done
     if done.closes_with_children:
         other_goal = goal  # the goal's terms are for its children to meet
-    yield from unmet(Terms(base_goal, base_todo), Terms(goal, done), Terms(other_goal, other_todo))
+    before = Terms(base_goal, base_todo)
+    requirements = list(unmet(before, Terms(goal, done), Terms(other_goal, other_todo)))
+    if requirements and other is sides.ours:
+        # A clone may be weeks behind. Terms that it gives a goal do not bind what was finished earlier.
+        goal_then = readable_goal(sides.ours_at_closing(done), goal_id) or other_goal
+        required_then = set(unmet(before, Terms(goal, done), Terms(goal_then, other_todo)))
+        requirements = [each for each in requirements if each in required_then]
+    yield from requirements
 
     stopped = stored_todo(in_force, goal_id, done.todo_id)
     newly_stopped = stopped and stopped.status not in ("open", base_todo.status)

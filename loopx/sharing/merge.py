@@ -6,16 +6,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
 
 from loopx.git.commits import Identity
-from loopx.git.history import merge_bases
+from loopx.git.history import Commit, merge_bases, walk
 from loopx.kernel import merge_repairs, reopening
 from loopx.kernel.changes import changed_records, record_key
 from loopx.kernel.merging import Clash, Side, merge_records
 from loopx.kernel.state import State
 from loopx.kernel.tree import Overlay, object_at, record_at
-from loopx.model import layout
+from loopx.model import layout, times
 from loopx.model.conflict import WHOLE_FILE, Conflict
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
@@ -33,6 +34,7 @@ from loopx.store.snapshot import Reader, Snapshot
 TodoKey = tuple[str, str]  # the ids of a goal and of a todo
 OTHER_SIDE: dict[Side, Side] = {"ours": "theirs", "theirs": "ours"}
 STOPPING_OPERATIONS = ("todo cancel", "todo block", "todo defer", "todo supersede")
+CLOCK_MARGIN = timedelta(minutes=15)  # how far two machines' clocks may differ
 
 
 class Merged(NamedTuple):
@@ -129,6 +131,7 @@ class _Merge:
         self.acknowledged = acknowledged
         self.files: dict[str, File | None] = {}
         self.conflicts: list[Conflict] = []
+        self.goal_commits: dict[str, list[Commit]] = {}  # by goal, our changes to it, newest first
 
     def run(self) -> Merged:
         our_changes = _changed_paths_by_record(self.base, self.ours)
@@ -294,6 +297,7 @@ class _Merge:
             merged=State(merged, stored=self.theirs),
             acknowledged=acknowledged,
             stopping_agent=lambda side, todo: self._stopping_agent(side.revision, todo),
+            ours_at_closing=lambda todo: _unredacted_state(self._ours_at_closing(todo)),
         )
         changed = our_todos | their_todos
         reopened = self._repair_all(merged, reopening.past_terms(sides, changed))
@@ -368,6 +372,25 @@ class _Merge:
                     return author.actor
                 return None
         return None
+
+    def _ours_at_closing(self, todo: Todo) -> Snapshot:
+        """Our side, before the changes to a todo's goal that are clearly later than the todo's closing."""
+        if todo.closed_at is None:
+            return self.ours
+        if todo.goal_id not in self.goal_commits:
+            revisions = [str(self.ours.revision)]
+            if self.base.revision:
+                revisions.append(f"^{self.base.revision}")
+            paths = [layout.goal_path(todo.goal_id)]
+            self.goal_commits[todo.goal_id] = walk(self.ours.store.repo, *revisions, paths=paths)
+        goal_commits = self.goal_commits[todo.goal_id]
+        latest = (times.moment(todo.closed_at) + CLOCK_MARGIN).timestamp()
+        if all(each.time <= latest for each in goal_commits):
+            return self.ours
+        for each in goal_commits:
+            if each.time <= latest:
+                return self.ours.store.snapshot(each.id)
+        return self.base
 
     # Recording conflicts
 

@@ -29,7 +29,15 @@ def merge(world, ours, theirs, stopped_by=None, their_leases=()):
     merged = tree_of([*others, *merged_todos, *their_leases])
     our_state = State(tree_of([*others, *our_todos]))
     their_state = State(tree_of([*others, *their_todos, *their_leases]))
-    sides = Sides(world.state, our_state, their_state, State(merged), our_state, lambda *_: stopped_by)
+    sides = Sides(
+        world.state,
+        our_state,
+        their_state,
+        State(merged),
+        our_state,
+        lambda *_: stopped_by,
+        lambda _: our_state,
+    )
     clashes = []
     for repair in repairs(sides, [(GOAL_ID, todo_id) for todo_id in ours]):
         old = record_at(merged, repair.path)

@@ -1,5 +1,7 @@
 """No todo ends up done past a rule that another clone added meanwhile."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from tests.sharing.support import offline, sync, tree
@@ -96,6 +98,26 @@ def test_a_goals_new_validator_leaves_alone_what_the_remote_already_had_as_done(
     finish(two, todo)
     assert one.ok("goal", "configure", "--validate", "false")["pushed"]
     assert sync(one, two)["conflicts"] == [] and one.show(todo)["status"] == "done"
+
+
+def finish_by_hand(clone, todo, closed_at):
+    with clone.by_hand() as folder:
+        path = folder / clone.file_of(todo)
+        path.write_text(path.read_text().replace("status: open", f"status: done\nclosed_at: '{closed_at}'"))
+    sync(clone)
+
+
+@pytest.mark.parametrize("command", TERMS)
+def test_a_goals_offline_terms_leave_alone_what_was_finished_before_them(pair, command):
+    one, two, todo = pair
+    finish_by_hand(two, todo, (datetime.now(UTC) - timedelta(hours=1)).isoformat())
+    with offline(one):
+        one.ok(*command.replace("ID", todo).split())
+    conflicts = sync(one, two)["conflicts"]
+    if command.startswith("goal"):
+        assert conflicts == [] and two.show(todo)["status"] == "done"
+    else:
+        assert len(conflicts) == 1 and two.show(todo)["status"] == "open"
 
 
 def test_a_proposed_validator_binds_no_work_done_during_its_review(goal):
