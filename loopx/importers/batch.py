@@ -9,7 +9,7 @@ from loopx.importers.files import located
 from loopx.importers.formats.task import Task, TaskFile
 from loopx.importers.graph import new_cycles, stored_ids
 from loopx.importers.untyped import Data
-from loopx.kernel import todos
+from loopx.kernel import parents, todos
 from loopx.kernel.draft import Draft
 from loopx.kernel.graph import describe
 from loopx.kernel.operation import Listing
@@ -134,8 +134,19 @@ class _GoalBatch:
             with located(self.path, line):
                 message = f"That would make a {kind} cycle: {describe(cycle)}."
                 raise Refused("cycle", message, "Drop one link.")
+        self._close_finished_parents(added)
         self._warn(len(tasks) - len(added), list(added.values()))
         return added
+
+    def _close_finished_parents(self, added: dict[Task, Todo]) -> None:
+        from_elsewhere = [todo for task, todo in added.items() if not task.exported]
+        closed_ids = parents.close_added(self.draft, from_elsewhere)
+        if not closed_ids:
+            return
+        for task, todo in added.items():
+            added[task] = self.draft.todo(todo.todo_id, todo.goal_id)
+        names = clip(", ".join(closed_ids), 2000)
+        self.warnings.append(f"Closed, as all their children are; `loopx todo reopen` undoes it: {names}.")
 
     def _assign_ids(self, tasks: list[Task]) -> None:
         """Ids that differ only in case are the same id, as they are the same file on some systems."""

@@ -14,7 +14,7 @@ from loopx.importers.parsed import ParsedGoal, Source
 from loopx.importers.untyped import (
     Data,
 )
-from loopx.kernel import goals, todos
+from loopx.kernel import goals, parents, todos
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.tree import object_at
@@ -88,7 +88,7 @@ class Import:
         goal, created = self._goal(parsed)
         linker = Linker(self.draft, self.redactor, self.source, goal.goal_id, parsed.items)
         new = {todo.todo_id: self._put(todo) for todo in linker.todos()}
-        added: Counter[str] = Counter(todo.status for todo in new.values())
+        added: Counter[str] = Counter()
         self.imported += len(new)
         self.existing += len(parsed.items) - len(new)
         if new and not created:
@@ -106,6 +106,11 @@ class Import:
                     added["reward"] += 1
                 else:
                     added[kind.__name__.lower()] += 1
+        # This follows the gates and leases, since they can hold a parent.
+        for todo_id in parents.close_added(self.draft, list(new.values())):
+            new[todo_id] = self.draft.todo(todo_id, goal.goal_id)
+            self.source.warn("Closed, as all their children are; `loopx todo reopen` undoes it", todo_id)
+        added.update(todo.status for todo in new.values())
         eligibility = Eligibility(self.draft, goal)
         return {
             "goal_id": goal.goal_id,

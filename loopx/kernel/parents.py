@@ -41,6 +41,27 @@ def follow_children(draft: Draft) -> None:
         _close_finished(draft, goal_id)
 
 
+def close_added(draft: Draft, added: list[Todo]) -> list[str]:
+    """Close the parents that come from a file with their children finished already. Returns their ids."""
+    if draft.proposing:
+        return []
+    open_todos = {(todo.goal_id, todo.todo_id): todo for todo in added if not todo.closed}
+    parents = []
+    for child in added:
+        if child.closed and child.parent and family.is_part(child):
+            parent = open_todos.pop((child.goal_id, child.parent), None)
+            if parent:
+                parents.append(parent)
+    if not parents:
+        return []
+    for parent in parents:
+        _mark_closing(draft, parent)
+    for goal_id in sorted({parent.goal_id for parent in parents}):
+        _close_finished(draft, goal_id)
+    were_open = [todo for todo in added if not todo.closed]
+    return [todo.todo_id for todo in were_open if draft.todo(todo.todo_id, todo.goal_id).closed]
+
+
 def catch_up(draft: Draft, goal_id: str) -> None:
     """Close and reopen parents after a merge, a hand edit or a wait. Call it before handing out work."""
     parent_ids = set(draft.state.folder_stats(goal_id)["parents"])

@@ -264,3 +264,16 @@ def test_a_confined_door_reads_no_file(goal, write):
     session = Session(Call(project=str(goal.path)), confined=True)
     with pytest.raises(Refused, match="command line"):
         session.run(operation, operation.request_type(source=str(write(CLEAN))))
+
+
+def test_a_bare_parent_whose_children_are_finished_is_added_as_done(goal, write):
+    text = "- [ ] Finished\n  - [x] One\n- [ ] Begun\n  - [x] Two\n  - [ ] Three\n"
+    result = goal.ok("todo", "add", "--from", write(text, "plan.md"))
+    assert [todo["status"] for todo in result["todos"]] == ["done", "done", "open", "done", "open"]
+    assert result["todos"][0]["todo_id"] in result["warnings"][0]
+    assert [todo["title"] for todo in goal.ok("todo", "list", "--ready")["todos"]] == ["Three"]
+
+
+def test_a_yaml_title_with_a_colon_is_named_as_the_cause(goal, write):
+    error = goal.fails("todo", "add", "--from", write("- Docs: rewrite the intro\n- Ship\n", "plan.yaml"))
+    assert "'Docs'" in error["message"] and "quotes" in error["message"]

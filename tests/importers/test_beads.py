@@ -203,3 +203,19 @@ def test_a_second_spelling_and_a_huge_number_are_kept(goal, write):
     goal.ok("import", "beads", write('{"id": "a", "Title": "Two", "title": "One", "n": ' + "9" * 5000 + "}"))
     todo = goal.show("a")
     assert (todo["title"], todo["imported"]) == ("One", {"source": "beads", "Title": "Two", "n": "9" * 5000})
+
+
+def test_an_epic_whose_children_are_closed_costs_no_turn(goal, bring):
+    result = bring(
+        issue("outer", issue_type="epic"),
+        issue("inner", ("parent-child", "outer"), issue_type="epic", description="All of billing."),
+        issue("part", ("parent-child", "inner"), status="closed"),
+        issue("next", ("blocks", "outer")),
+        issue("task", description="Wire the parts together."),
+        issue("step", ("parent-child", "task"), status="closed"),
+    )
+    assert sorted(ready(goal)) == ["next", "task"]
+    assert (result["goals"][0]["added"], result["goals"][0]["ready_count"]) == ({"open": 2, "done": 4}, 2)
+    assert any("outer, inner" in warning for warning in result["warnings"])
+    goal.ok("todo", "reopen", "inner")
+    assert "inner" in ready(goal)

@@ -198,6 +198,10 @@ def _missing_title(record: Data) -> str:
     for key in record:
         if key_name(key) != "title" and get_close_matches(key_name(key[:60]), ["title"], 1):
             return f"title: is missing; for {key[:60]!r}, try title"
+    if len(record) == 1:
+        key = next(iter(record))
+        if key_name(key) not in SPELLINGS:
+            return f"title: is missing; if {key[:60]!r} and its colon begin the title, put it all in quotes"
     return "title: is missing"
 
 
