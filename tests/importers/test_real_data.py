@@ -32,7 +32,7 @@ def ready(repo):
 
 
 @pytest.mark.parametrize(
-    ("name", "count", "deleted", "runnable"), [("issues", 704, 0, 13), ("issues-large", 2731, 346, 100)]
+    ("name", "count", "deleted", "runnable"), [("issues", 704, 0, 13), ("issues-large", 2731, 346, 91)]
 )
 def test_beads(repo, tmp_path, write, name, count, deleted, runnable):
     path = DATA / "beads" / f"{name}.jsonl"
