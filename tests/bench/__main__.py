@@ -15,7 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from loopx.host_markers import HOST_MARKERS
-from tests.bench import delivery, fixtures, remote_claims, turn_cost
+from tests.bench import delivery, earlier, fixtures, remote_claims, turn_cost
 from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
 
@@ -294,12 +294,17 @@ def real_projects():
     delivery.real_projects(SCRATCH)
 
 
+def versions():
+    earlier.compare(SCRATCH)
+
+
 SECTIONS = {
     each.__name__: each
     for each in (
         backlogs,
         shapes,
         real_projects,
+        versions,
         todos,
         fleet,
         doors,
