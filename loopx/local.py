@@ -79,6 +79,22 @@ class Lock:
         os.close(self.fd)
 
 
+def is_locked(path: str) -> bool:
+    """Whether a `Lock` is held at this moment. It writes nothing, and two who ask do not see each other."""
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(fd, fcntl.LOCK_UN)  # a child forked by another thread would keep it past the close
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(fd)
+    return False
+
+
 def clone_id(repo: Repo) -> str:
     """A random name for this clone. Leases carry it, since two clones may use one agent id.
 

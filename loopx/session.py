@@ -64,6 +64,7 @@ class Session:
         progress: Callable[[str], None] = lambda _: None,
         say: Callable[[str], None] = lambda _: None,
         sent_files: Mapping[str, bytes] | None = None,
+        on_terminal: bool = False,
     ) -> None:
         self.call = call
         self.confined = confined
@@ -73,6 +74,8 @@ class Session:
         self.progress = progress
         # Prints a line for a person who watches long work.
         self.say = say
+        # Whether the result goes to a terminal as text, so that long work may draw there.
+        self.on_terminal = on_terminal
         # Digests of the files that the request names. An idempotency key covers them too.
         self.inputs: list[str] = []
         # The content of those files by path, where the caller has sent it. A confined door opens no file.

@@ -119,6 +119,20 @@ def ago(time: str | None) -> str:
     return "within a minute"
 
 
+def elapsed(time: str | None) -> str:
+    """How long something that began at this time has lasted, such as `42s`, `3m05s` or `2h10m`."""
+    if not time:
+        return ""
+    seconds = max(0, int((datetime.now(UTC) - times.moment(time)).total_seconds()))
+    minutes, seconds = divmod(seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    if minutes:
+        return f"{minutes}m{seconds:02}s"
+    return f"{seconds}s"
+
+
 def count(number: int, noun: str) -> str:
     """A number with its noun, such as `1 todo` or `1,200 todos`."""
     if number == 1:

@@ -108,7 +108,9 @@ def _run(operation: Operation[Any, Any, Any], values: options.Values) -> int:
         from loopx.cli.subfolder import with_cd
 
         values.update(with_cd(commands, common.get("project")))
-    session = Session(Call(**common), progress=output.progress, say=printer.say)
+    session = Session(
+        Call(**common), progress=output.progress, say=printer.say, on_terminal=printer.on_terminal
+    )
     try:
         result = session.run(operation, operation.request_type(**values))
     except LoopxError as error:

@@ -1,5 +1,6 @@
 """Printing a result or a failure. Stdout holds the result alone; everything else goes to stderr."""
 
+import os
 import sys
 from typing import Any
 
@@ -23,6 +24,11 @@ class Printer:
         self.renderer = text.RENDERERS.get((command, format))
         if format not in ("text", "json") and not self.renderer:
             raise UsageError("invalid_usage", f"--format: {command} has no such format.", "Use text or json.")
+
+    @property
+    def on_terminal(self) -> bool:
+        """Whether text goes to a terminal that can move its cursor."""
+        return self.format == "text" and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
     def say(self, line: str) -> None:
         """Print a line while the command runs. If a program reads stdout, it goes to stderr."""

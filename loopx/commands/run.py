@@ -1,6 +1,7 @@
 """`loopx run`: turns in a loop, agents in parallel."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from loopx.errors import Refused
@@ -23,11 +24,19 @@ def run(session: Session, request: Running) -> dict[str, Any]:
     goal = runnable_goal(session)
     if request.stop:
         return {"goal_id": goal.goal_id, "stopping": heartbeat.ask_to_stop(session.repo, goal)}
+    view = None
+    if session.on_terminal and not request.check:
+        from loopx.commands.live_view import LiveView
+
+        view = LiveView(session, goal.goal_id)
+        session.say = view.say
+        session.progress = lambda _: None  # the view shows all that a status line would
     beat = heartbeat.Heartbeat(session, request, on_event=lambda event: session.say(heartbeat.line(event)))
     with interruptible():
         if request.check:
             return {"goal_id": goal.goal_id, "ready": True, **beat.check()}
-        summary = beat.run()
+        with view.showing(beat) if view else nullcontext():
+            summary = beat.run()
     if summary["stopped_by"] == "interrupted":
         raise Interrupted("interrupted", "The run was interrupted.", "Run it again to go on.", **summary)
     if summary["stopped_by"] == "failing":

@@ -3,13 +3,12 @@
 import json
 import os
 from collections.abc import Iterator
-from glob import escape
 from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
-from loopx.git import Repo, read_text
+from loopx.git import read_text
 from loopx.kernel.draft import Draft
 from loopx.kernel.ledger import describe_money
 from loopx.kernel.operation import argument, option, request, runs
@@ -18,12 +17,13 @@ from loopx.model.run import FAILURES
 from loopx.model.values import WORD, FilePath, Line, Ref
 from loopx.session import Session
 from loopx.text import Result, block, count, paint, renders
-from loopx.turns import briefing, envelope, journal
+from loopx.turns import activity, briefing, envelope, logs
 from loopx.turns.options import Once, Planning
 from loopx.turns.starting import interruptible, runnable_goal
 from loopx.work import feedback
 
 SHOWN_LOG_CHARACTERS = 8_000
+SHOWN_ACTIVITY = 40
 Part = Annotated[Literal["goal", "task", "boundary", "gate_answers", "recent_runs", "agent_context"], WORD]
 COLOURS = {
     **dict.fromkeys(("ready_for_host", "validated_completion", "validated_progress"), "green"),
@@ -227,54 +227,93 @@ def render_turn(result: Result) -> Iterator[str]:
 
 @request
 class Shown:
-    turn: Line | None = argument("Its id, a prefix, or its key; else the latest.", default=None, label="ID")
+    turn: Line | None = argument(
+        "A turn's id, prefix or key, an agent, or a todo; else the latest turn.", default=None, label="ID"
+    )
     full: bool = option("All that was kept, not only the end.", default=False)
+    follow: bool = option("Print its activity as it happens, until the turn ends.", default=False)
+    raw: bool = option("Show what the host printed, in place of its activity.", default=False)
 
 
 class Logged(TypedDict):
     turn_id: str
+    agent_id: str | None
+    todo_id: str | None
+    title: str | None
+    running: bool
+    activity: list[activity.Entry]
+    activity_cut: bool
+    cost_usd: float | None
+    cost_estimated: bool
     output: str
     cut: bool
     detail: str | None
+    shows: str  # what the text form prints: activity, output, or nothing if it was followed
 
 
 @runs("turn log")
 def log(session: Session, request: Shown) -> Logged:
-    """Show what a turn's host printed. It stays on this machine, and is not redacted."""
-    log_file = _find_log(session.repo, request.turn or "")
-    turn_id = os.path.basename(log_file).removesuffix(".log")
-    output = os.fsencode(read_text(log_file) or "").decode(errors="replace")
-    shown = output
+    """Show what a turn's agent said, ran and edited. It stays on this machine.
+
+    The host's own output is in `output`, and is not redacted.
+    """
+    turn = logs.find(session, request.turn or "")
+    raw = request.raw or not turn.reports_activity
+    if request.follow:
+        session.say(_heading(turn.turn_id, turn.agent_id, turn.title))
+        for line in logs.follow(session.repo, turn, raw):
+            session.say(line)
+    output = os.fsencode(read_text(turn.log_path) or "").decode(errors="replace")
+    seen = activity.read(turn.log_path)
+    shown_output = output
+    shown_entries = seen.entries
     if not request.full:
-        shown = output[-SHOWN_LOG_CHARACTERS:]
-    detail = feedback.load(session.repo, turn_id)
-    return {"turn_id": turn_id, "output": shown, "cut": shown != output, "detail": detail}
+        shown_output = output[-SHOWN_LOG_CHARACTERS:]
+        shown_entries = seen.entries[-SHOWN_ACTIVITY:]
+    running = turn.is_running(session.repo)
+    shows = "activity"
+    if request.follow and (raw or seen.entries):
+        shows = "nothing"
+    elif raw or not (seen.entries or running):  # a host that failed at once has only printed why
+        shows = "output"
+    return {
+        "turn_id": turn.turn_id,
+        "agent_id": turn.agent_id,
+        "todo_id": turn.todo_id,
+        "title": turn.title,
+        "running": running,
+        "activity": shown_entries,
+        "activity_cut": len(shown_entries) < len(seen.entries),
+        "cost_usd": seen.cost_usd,
+        "cost_estimated": seen.estimated,
+        "output": shown_output,
+        "cut": shown_output != output,
+        "detail": feedback.load(session.repo, turn.turn_id),
+        "shows": shows,
+    }
 
 
-def _find_log(repo: Repo, name: str) -> str:
-    """The log of the turn with this key, id or prefix of an id. With no name, the latest log."""
-    matches = []
-    if name:
-        matches = journal.files(repo, journal.turn_id(name), "log")
-    if not matches:
-        prefix = escape(name.removeprefix("turn-").replace("/", "?"))
-        matches = journal.files(repo, f"turn-{prefix}*", "log")
-    hint = f"The last {journal.KEPT_TURNS} turns' logs are kept."
-    if not matches:
-        message = f"This clone has no log of a turn {name}".strip()
-        raise Refused("turn_not_found", f"{message}.", hint)
-    if name and len(matches) > 1:
-        raise Refused("turn_not_found", f"Several turns match {name}.", hint)
-    return matches[0]
+def _heading(*parts: str | None) -> str:
+    return "  ".join(part for part in parts if part)
 
 
 @renders("turn log")
 def render_log(result: Result) -> Iterator[str]:
-    heading = result["turn_id"]
-    if result["cut"]:
-        heading += ", the end; --full shows more"
-    yield paint(heading, "dim")
-    yield result["output"]
+    lines = [result["output"]]
+    is_cut = result["cut"]
+    if result["shows"] == "activity":
+        lines = [activity.line(entry) for entry in result["activity"]]
+        is_cut = result["activity_cut"]
+    if result["shows"] != "nothing":
+        heading = _heading(result["turn_id"], result["agent_id"], result["title"])
+        if is_cut:
+            heading += ", the end; --full shows more"
+        yield paint(heading, "dim")
+        yield from lines
+    if result["cost_usd"] is not None:
+        yield paint(f"Cost: {activity.price(result['cost_usd'], result['cost_estimated'])}", "dim")
+    if result["running"]:
+        yield paint("The turn is still running; --follow stays with it.", "dim")
     if result["detail"]:
         yield paint("What the next turn is told:", "dim")
         yield result["detail"]

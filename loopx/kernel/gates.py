@@ -38,6 +38,7 @@ def open_gate(
     decision_scopes: tuple[str, ...] = (),
     options: tuple[str, ...] = (),
     gate_id: str | None = None,
+    cause: str | None = None,
 ) -> Gate:
     """Add a gate on some todos, agents or decision scopes. With none of them, it holds the whole goal."""
     if not question.strip():
@@ -59,6 +60,7 @@ def open_gate(
         blocks_agents=blocks_agents,
         decision_scopes=decision_scopes,
         options=options,
+        cause=cause,
     )
     draft.say(f"Open {gate.gate_id}: {gate.question}", goal.goal_id)
     return gate

@@ -54,7 +54,9 @@ def ask(draft: Draft, goal: Goal, red: Red) -> Gate | None:
             f"being paid for. {_cause(red)} Approve to {offer}, or fix it yourself and run again. "
             "Validators see only committed files, those that .worktreeinclude lists, and what set-up makes."
         )
-        return gates.open_gate(draft, question, decision_scopes=(DECISION_SCOPE,), gate_id=gate_id(goal, red))
+        return gates.open_gate(
+            draft, question, decision_scopes=(DECISION_SCOPE,), gate_id=gate_id(goal, red), cause=red.reason
+        )
     if gate.status == "withdrawn":  # the same files failed before, passed, and now fail again
         draft.say(f"Reopen {gate.gate_id}: {gate.question}", goal.goal_id)
         return draft.update(gate, status="open", decided_at=None, reopened_at=draft.time)

@@ -170,7 +170,7 @@ def send_back(
         turn: Turn = {**submission.turn, "escalated_to": successor}
         submission = draft.update(submission, keeps_claim=True, turn=turn)
     elif question:
-        gate_id = turn_results.ask_about(draft, goal, todo, question)
+        gate_id = turn_results.ask_about(draft, goal, todo, question, cause=reason)
     elif strike and strikes == STRIKES:
         gate_id = turn_results.ask_after_strikes(draft, goal, todo, kind, reason)
     if not (submission.keeps_claim or submission.commit) and todo.claimed_by == submission.agent_id:

@@ -54,12 +54,16 @@ def record_run(
     return run
 
 
-def ask_about(draft: Draft, goal: Goal, todo: Todo, question: str, options: Sequence[str] = ()) -> str:
+def ask_about(
+    draft: Draft, goal: Goal, todo: Todo, question: str, options: Sequence[str] = (), cause: str | None = None
+) -> str:
     """Open a gate on a todo, unless its host or a person has opened one. Returns the gate's id."""
     hold = Eligibility(draft, goal).gate_hold(todo, todo.claimed_by)
     if hold and hold.ref:
         return hold.ref
-    return gates.open_gate(draft, question, blocks=(todo.todo_id,), options=tuple(options)).gate_id
+    return gates.open_gate(
+        draft, question, blocks=(todo.todo_id,), options=tuple(options), cause=cause
+    ).gate_id
 
 
 def ask_after_strikes(draft: Draft, goal: Goal, todo: Todo, kind: str, reason: str) -> str:
@@ -67,4 +71,4 @@ def ask_after_strikes(draft: Draft, goal: Goal, todo: Todo, kind: str, reason: s
         f'"{clip(todo.title)}" failed or stalled {STRIKES} turns in a row. Approve to try again, '
         f"with advice in --answer, or reject to leave it. The last turn: {kind}. {reason}"
     )
-    return ask_about(draft, goal, todo, question)
+    return ask_about(draft, goal, todo, question, cause=reason or kind)

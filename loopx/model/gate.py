@@ -34,6 +34,7 @@ class Gate(Record):
     blocks_agents: Names = field(default=(), guard=True)
     decision_scopes: Lines = field(default=(), guard=True)
     options: Lines = ()
+    cause: Text | None = None  # the failure that made LoopX ask by itself
     asked_by: Line | None = field(default=None, merge="theirs")
     asked_at_revision: Name | None = field(default=None, merge="theirs")
     created_at: Time | None = field(default=None, merge="theirs")

@@ -19,7 +19,7 @@ from loopx.git import STATE_REF, Repo, read_text
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.session import Session
-from loopx.turns import journal, readiness, resting, staffing
+from loopx.turns import journal, readiness, rest_notes, resting, staffing
 from loopx.turns.driver import Driver
 from loopx.turns.options import Hosting, Once, Running
 from loopx.turns.plan import ACTIONS_WITH_A_HOST, Plan
@@ -111,6 +111,7 @@ class Heartbeat:
                 held.enter_context(
                     journal.occupied(lock, f"{agent} is in another run", "Try `loopx run --stop`")
                 )
+            rest_notes.clear(self.repo, self.goal_id, self.agents)
             try:
                 self._catch_up()
                 self._beat()
@@ -302,7 +303,9 @@ class Heartbeat:
         if all(self._rest_of(other).given_up for other in self.agents):
             self._fail(reason)
             return
-        affected = ", ".join(other for other in self.agents if self._rest_of(other) is rest)
+        resting_agents = [other for other in self.agents if self._rest_of(other) is rest]
+        rest_notes.save(self.repo, self.goal_id, resting_agents, reason, self.session.clock(), seconds)
+        affected = ", ".join(resting_agents)
         self.report.emit("backoff", f"{reason} Resting for {resting.describe(seconds)}: {affected}.")
 
     def _faulted(self, worker: Worker, error: BaseException) -> None:

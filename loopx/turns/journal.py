@@ -14,6 +14,8 @@ from loopx.git import Repo, read_text
 from loopx.model.record import digest
 from loopx.turns import format_1
 from loopx.turns.answers import Answer
+from loopx.turns.paths import lane_path as lane_path
+from loopx.turns.paths import path as path
 from loopx.work import messages
 
 KEPT_TURNS = 200
@@ -112,16 +114,6 @@ class Journal:
 
 def turn_id(key: str | None) -> str:
     return f"turn-{digest(key or os.urandom(16).hex())}"
-
-
-def path(repo: Repo, turn: str, suffix: str) -> str:
-    """One of a turn's files."""
-    return local.clone_path(repo, "turns", f"{turn}.{suffix}")
-
-
-def lane_path(repo: Repo, goal_id: str, agent: str, suffix: str) -> str:
-    """One of an agent's files, such as the journal of its unfinished turn."""
-    return local.clone_path(repo, "turns", "lanes", goal_id, f"{agent}.{suffix}")
 
 
 @contextmanager

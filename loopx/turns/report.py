@@ -75,7 +75,7 @@ class Report:
         self.goal_id = str(session.call.goal_id)
         self.turn_count = 0
         self.spent = 0.0
-        self._estimated_usd = 0.0
+        self.estimated_usd = 0.0
         self._tokens = 0
         self._unknown_cost_count = 0
         self._completed_count = 0
@@ -112,7 +112,7 @@ class Report:
             return
         self.turn_count += 1
         self.spent = round(self.spent + turn["cost_usd"], 6)
-        self._estimated_usd = round(self._estimated_usd + turn["estimated_usd"], 6)
+        self.estimated_usd = round(self.estimated_usd + turn["estimated_usd"], 6)
         self._tokens += turn["tokens"]
         self._unknown_cost_count += not turn["cost_known"]
         self._told.clear()
@@ -212,7 +212,7 @@ class Report:
             "landed_count": self._landed_count,
             "result_counts": dict(self._result_counts),
             "cost_usd": self.spent,
-            "estimated_usd": self._estimated_usd,
+            "estimated_usd": self.estimated_usd,
             "unknown_cost_count": self._unknown_cost_count,
             "tokens": self._tokens,
             "branch": branch.name(self.goal_id),

@@ -128,7 +128,7 @@ def test_the_usage_of_a_running_turn_can_be_read_back(stand_in, assignment):
 
     answer = stand_in("pi", printed, on_event=on_event)
     assert (seen, answer.cost_usd) == ([0.5, 0.5, 1.25, 0.75], 0.75)
-    with open(events.path_beside(assignment.log_path), "a") as file:
+    with open(events.events_path(assignment.log_path), "a") as file:
         file.write('{"kind": "spent", "cost_')
     assert hosts.spent_so_far(assignment.log_path).cost_usd == 0.75
 

@@ -10,6 +10,7 @@ from typing import ClassVar
 from loopx.git import read_text
 from loopx.model import times
 from loopx.model.values import clip
+from loopx.turns.activity import events_path
 
 MOST_TEXT = 2_000
 # Past this many, only what was spent is stored.
@@ -80,15 +81,11 @@ KINDS: dict[str, Callable[..., Event]] = {
 }
 
 
-def path_beside(log_path: str) -> str:
-    return os.path.splitext(log_path)[0] + ".events"
-
-
 class EventLog:
     """Stores the events of one attempt at a turn, each as it comes, so that a kill loses none."""
 
     def __init__(self, log_path: str, redact: Callable[[str], str]) -> None:
-        self.path = path_beside(log_path)
+        self.path = events_path(log_path)
         self.redact = redact
         self.count = 0
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
@@ -109,7 +106,7 @@ class EventLog:
 def read(log_path: str) -> list[Event]:
     """The events of the turn with this log, which may still be running."""
     events = []
-    for line in (read_text(path_beside(log_path)) or "").splitlines():
+    for line in (read_text(events_path(log_path)) or "").splitlines():
         try:
             fields = json.loads(line)
             events.append(KINDS[fields.pop("kind")](**fields))
