@@ -58,14 +58,16 @@ def test_the_steps_for_removal_leave_only_the_work_branch(repo):
     repo.ok("turn", "run-once", "--agent-id", "a", "--host-command", host)
     repo.ok("dreaming", "add", "Try a cache")
     repo.git("update-ref", "refs/remotes/origin/loopx/proposals/p", "loopx/state")
-    assert len(repo.git("worktree", "list").splitlines()) == 2
+    clones = Path(os.environ["LOOPX_HOME"], "worktrees")
+    assert list(clones.glob("*/g/a/.git"))
+    (clones / "another-project/g/a").mkdir(parents=True)
     page = (ROOT / "docs/state-format.md").read_text()
     steps = re.search(r"## Removing LoopX.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", steps], cwd=repo.path, env=env, check=True, capture_output=True)
     assert repo.git("branch", "-a", "--format=%(refname:short)").split() == ["loopx-work/g", "main"]
     assert len(repo.git("for-each-ref").splitlines()) == 2
-    assert len(repo.git("worktree", "list").splitlines()) == 1
+    assert [folder.name for folder in clones.iterdir()] == ["another-project"]
     assert repo.git("config", "--local", "--list") == config
     assert [each for each in (repo.path / ".git/hooks").glob("*") if each.suffix != ".sample"] == []
     assert not (repo.path / ".git/loopx").exists()
