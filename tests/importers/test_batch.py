@@ -277,3 +277,9 @@ def test_a_bare_parent_whose_children_are_finished_is_added_as_done(goal, write)
 def test_a_yaml_title_with_a_colon_is_named_as_the_cause(goal, write):
     error = goal.fails("todo", "add", "--from", write("- Docs: rewrite the intro\n- Ship\n", "plan.yaml"))
     assert "'Docs'" in error["message"] and "quotes" in error["message"]
+
+
+def test_a_done_column_is_not_said_to_be_unread(goal, write):
+    result = goal.ok("todo", "add", "--from", write("Task,Done\nOne,TRUE\nTwo,FALSE\n", "sheet.csv"))
+    assert [todo["status"] for todo in result["todos"]] == ["done", "open"]
+    assert not result.get("warnings")

@@ -77,7 +77,9 @@ def read(found: TaskFile, line: int, record: Data, from_tracker: bool = False) -
     for name, key in others.items():
         _refuse_misspelt_guard(name, key, line)
         task.kept[clip(key.strip(), 200) or "unnamed"] = as_text(record[key])
-        found.warn(KEPT, key)
+        says_whether_done = name in DONE_KEYS and vocabulary.switch(record[key]) is not None
+        if not says_whether_done:
+            found.warn(KEPT, key)
         if name in ROW_NUMBER_KEYS:
             task.other_names.append(as_text(record[key]))
     found.add(task)
