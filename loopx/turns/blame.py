@@ -27,14 +27,15 @@ def signature(turn: Journal) -> str | None:
 
 
 def with_host_blamed(context: Context, turn: Journal) -> Journal:
-    """The turn, as an outage if another todo has just failed in the same way."""
+    """The turn, as an outage if another todo has just failed in the same way.
+
+    Its cost stays as it is, since the host may have used a model before it failed.
+    """
     if turn.answer.excuse or turn.todo_id is None:
         return turn
     if all(run.todo_id == turn.todo_id for run, _ in _alike(context, turn)):
         return turn
     answer = replace(turn.answer, excuse="outage")
-    if answer.cost_usd is None and not turn.changed:
-        answer.cost_usd = 0.0
     return replace(turn, answer=answer, reason=f"{turn.reason} It fails alike on other todos.")
 
 

@@ -135,7 +135,12 @@ def test_a_failure_that_hits_two_todos_is_the_hosts(goal, todo):
     results = [turn(goal, ODD_ERROR, code=1) for _ in range(7)]
     assert [result["excuse"] for result in results] == [None] + ["outage"] * 6
     assert not any(result["gate_id"] for result in results)
-    assert money(goal) == (5, 5, 0)  # the first could not be told from a turn that had done work
+    assert money(goal) == (35, 35, 0)  # each may have used a model before it crashed
+
+
+def test_a_failing_command_can_say_that_it_cost_nothing(goal, hosts, todo):
+    turn(goal, f"{hosts(kind='host_failure', cost_usd=0)}; {ODD_ERROR}", code=1)
+    assert money(goal) == (0, 0, 0)
 
 
 def test_strikes_and_the_question_are_taken_back(goal, hosts, todo):
