@@ -7,11 +7,15 @@ from loopx.errors import ConflictError
 from loopx.kernel import ownership
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility, is_stale
+from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 
 
-def take(draft: Draft, todo: Todo, capabilities: Collection[str] = ()) -> Todo:
-    """Claim a runnable todo for the acting agent. Another's claim gives way only if its lease has expired."""
+def take(draft: Draft, todo: Todo, capabilities: Collection[str] = (), goal: Goal | None = None) -> Todo:
+    """Claim a runnable todo for the acting agent. Another's claim gives way only if its lease has expired.
+
+    `goal` is given if a run's flags override its stored settings.
+    """
     agent = draft.agent()
     if todo.status == "done" and todo.claimed_by not in (None, agent):
         raise ConflictError("claimed", f"{todo.todo_id} was done by {todo.claimed_by}.", "Take other work.")
@@ -24,7 +28,7 @@ def take(draft: Draft, todo: Todo, capabilities: Collection[str] = ()) -> Todo:
     if claim_has_lease or todo.claimed_by is None:
         # It is checked as if claimed, since an optional todo is runnable only then.
         candidate = replace(todo, claimed_by=agent, claimed_at=draft.time)
-    hold = Eligibility(draft, draft.goal(todo.goal_id), capabilities).hold(candidate, agent)
+    hold = Eligibility(draft, goal or draft.goal(todo.goal_id), capabilities).hold(candidate, agent)
     if hold:
         raise hold.error(todo)
     draft.say(f"Claim {todo.todo_id}: {todo.title}", todo.goal_id)

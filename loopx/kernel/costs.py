@@ -82,6 +82,19 @@ def _engine(goal: Goal, agent: str | None) -> tuple[str | None, ...]:
     return settings.get("host"), settings.get("host_command"), settings.get("model")
 
 
+def free_agents(state: State, goal: Goal, now: datetime) -> set[str]:
+    """The agents with a cap of 0, less any that has booked a cost since the goal's money ran out."""
+    free = {agent for agent in goal.agents if goal.settings_of(agent).get("turn_usd") == 0}
+    if not free or goal.quota_usd is None:
+        return free
+    spent = 0.0
+    for entry in ledger.in_window(state, goal, now):
+        if entry.cost_usd and spent >= goal.quota_usd:
+            free.discard(str(entry.agent_id))
+        spent = round(spent + entry.cost_usd, 6)
+    return free
+
+
 def shortfall(used: ledger.Usage, needed_usd: float) -> str | None:
     """Why the goal's money does not cover a turn that needs this much, or None if it does."""
     allowed = used["allowed_usd"]

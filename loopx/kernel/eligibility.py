@@ -87,7 +87,7 @@ class Eligibility:
 
         With no agent, the question is asked for the todo's claimer, or for any agent if it is unclaimed.
         """
-        return self.goal_hold or self.work_hold(todo, agent) or self.quota_hold
+        return self.goal_hold or self.work_hold(todo, agent) or self.quota_hold_for(agent or todo.claimed_by)
 
     def work_hold(self, todo: Todo, agent: str | None = None) -> Hold | None:
         """Like `hold`, but without the holds on the whole goal and its quota."""
@@ -186,10 +186,25 @@ class Eligibility:
 
     @cached_property
     def quota_hold(self) -> Hold | None:
-        usage = self.usage
-        shortfall = costs.shortfall(usage, 0)
+        """The hold on paid turns, when the goal's money or its slots are gone."""
+        shortfall = costs.shortfall(self.usage, 0)
         if shortfall:
             return Hold("throttled", shortfall)
+        return self._slots_hold
+
+    def quota_hold_for(self, agent: str | None) -> Hold | None:
+        """Like `quota_hold`, except that an agent whose turns are free needs only a slot."""
+        if self.quota_hold and agent in self._free_agents:
+            return self._slots_hold
+        return self.quota_hold
+
+    @cached_property
+    def _free_agents(self) -> set[str]:
+        return costs.free_agents(self.state, self.goal, self.context.now)
+
+    @cached_property
+    def _slots_hold(self) -> Hold | None:
+        usage = self.usage
         if ledger.free_slots(usage) > 0:
             return None
         how = "used"

@@ -9,6 +9,7 @@ from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.model import scopes, times
+from loopx.model.goal import Goal
 from loopx.model.todo import LONGEST_LEASE, Lease, Todo
 from loopx.model.values import listing
 
@@ -28,17 +29,19 @@ def acquire(
     capabilities: Collection[str] = (),
     *,
     isolated: bool = False,
+    goal: Goal | None = None,
 ) -> Leased:
     """Claim a todo for the acting agent, and lock its files for `ttl`.
 
     `isolated` work is in a clone of its own and is merged afterwards, so it locks no file.
+    `goal` is as for `claims.take`.
     """
     # Taking the claim ends an expired lease, and that step must not use up a version.
     version = 1
     previous = ownership.lease_on(draft, todo)
     if previous:
         version = previous.version + 1
-    todo = claims.take(draft, todo, capabilities)
+    todo = claims.take(draft, todo, capabilities, goal)
 
     locked = _files_to_lock(draft, todo, write_scopes)
     if isolated:

@@ -48,7 +48,8 @@ def verdict(eligibility: Eligibility, agent: str | None) -> Verdict:
         work = _run(todo)
     else:
         work = _with_nothing_runnable(eligibility, agent)
-    if not work.should_run or eligibility.quota_hold:
+    quota_hold = eligibility.quota_hold_for(agent)
+    if not work.should_run or quota_hold:
         signed_off = _signed_off_todo(eligibility, agent)
         if signed_off:  # its submission has the slot already, and landing costs no money
             return Verdict(
@@ -59,8 +60,8 @@ def verdict(eligibility: Eligibility, agent: str | None) -> Verdict:
     if agent and _is_stalled(eligibility, agent, planning=work.todo is None):
         stall = f"{agent}'s last {STALLS_BEFORE_WAITING} turns changed nothing"
         return Verdict("focus_wait", "wait", f"{stall}; the plan needs a person's look")
-    if eligibility.quota_hold:
-        return _held_by(eligibility.quota_hold)
+    if quota_hold:
+        return _held_by(quota_hold)
     is_free = work.action in ("validate", "resume_deferred") or bool(work.todo and work.todo.probe)
     money_hold = eligibility.money_hold(agent)
     if money_hold and not is_free:

@@ -67,7 +67,7 @@ def plan(draft: Draft, code: GoalCode, options: Planning, purse: Purse | None = 
     reservations.release_dead(draft, goal)
     submissions.clear_stale(draft, goal)
     parents.catch_up(draft, goal.goal_id)
-    goal = code.with_base(goal)
+    goal = staffing.with_free_turns(code.with_base(goal), draft.actor.agent_id, options)
     red = _follow_base(draft, goal, code)
 
     chosen = _choose(draft, goal, options, code, selection.TurnEligibility)
@@ -211,7 +211,13 @@ def reserve(draft: Draft, chosen: Plan, options: Hosting, turn_id: str, lost_usd
         changes_checkout = options.in_place and slots > 0
         ttl = f"{lasts.total_seconds():.0f}s"
         leases.acquire(
-            draft, chosen.todo, ttl, (), options.available_capabilities, isolated=not changes_checkout
+            draft,
+            chosen.todo,
+            ttl,
+            (),
+            options.available_capabilities,
+            isolated=not changes_checkout,
+            goal=goal,
         )
     else:
         draft.say(f"Start {draft.agent()}'s planning turn", goal.goal_id)

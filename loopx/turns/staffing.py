@@ -1,5 +1,6 @@
 """Which host and model take an agent's turns: what `agent configure` stored, unless a flag overrides it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from loopx.errors import UsageError
@@ -49,6 +50,15 @@ def of(goal: Goal, agent: str | None, options: Planning) -> Staffing:
     if turn_usd is None:
         turn_usd = stored.get("turn_usd")
     return Staffing(choice, prices, turn_usd, list(needing_trust(stored).values()))
+
+
+def with_free_turns(goal: Goal, agent: str | None, options: Planning) -> Goal:
+    """The goal as if `--turn-usd 0`, if given, were stored for the agent. The quota's rules read it there."""
+    if agent is None or options.turn_usd != 0:
+        return goal
+    own: AgentSettings = {**goal.settings_of(agent), "agent_id": agent, "turn_usd": 0.0}
+    others = [settings for settings in goal.agent_settings if settings["agent_id"] != agent]
+    return replace(goal, agent_settings=(*others, own))
 
 
 def _not_overridden(stored: AgentSettings, flags: Hosting) -> AgentSettings:

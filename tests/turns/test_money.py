@@ -103,6 +103,31 @@ def test_a_cap_of_zero_is_free(goal, hosts, todo):
     )
 
 
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_spent_dollar_quota_holds_only_paid_turns(goal, hosts, todo, stored):
+    goal.ok("goal", "configure", "--quota-usd", "5")
+    goal.ok("quota", "spend-slot", "--agent-id", "a", "--cost-usd", "6")
+    flags = ["--turn-usd", "0"]
+    if stored:
+        goal.ok("agent", "configure", "a", *flags)
+        flags = []
+    assert [goal.should_run(agent)["should_run"] for agent in "ab"] == [stored, False]
+    assert turn(goal, hosts(GOOD), "--turn-usd", "1")["state"] == "throttled"
+    summary = goal.ok("run", "--agent", "a", "--until-idle", "--host-command", hosts(GOOD), *flags)
+    assert (summary["completed_count"], money(goal)) == (1, (6, 0, 0))
+    assert goal.ok("agent", "list")["details"]["a"]["cost"]["spent_usd"] == 6
+    assert ("turn_usd" in goal.read(goal.file_of("goal.yaml"))) == stored
+
+
+def test_turns_that_were_said_to_be_free_are_held_once_they_cost_money(goal, hosts):
+    goal.ok("goal", "configure", "--quota-usd", "5", "--validate", "true")
+    for number in range(4):
+        goal.add(f"Job {number}")
+    command = hosts(OWN_FILE, cost_usd=5)
+    goal.ok("run", "--agent", "a", "--until-idle", "--host-command", command, "--turn-usd", "0")
+    assert money(goal) == (10, 0, 0)
+
+
 def test_an_expired_reservation_is_charged_once_and_corrected_later(goal, hosts, todo, monkeypatch):
     other = two_clones(goal)
     kill_a_turn(goal, monkeypatch, 7)
