@@ -19,7 +19,7 @@ LISTED = {
     "status": "goal_id",
     "agent-onboard": "goal_id agent_id",
     "quota should-run": "goal_id agent_id available_capabilities",
-    "quota spend-slot": "goal_id agent_id todo_id tokens cost_usd idempotency_key",
+    "quota spend-slot": "goal_id agent_id todo_id tokens cost_usd estimated idempotency_key",
     "todo list": "goal_id status ready search limit",
     "todo show": "todo_id",
     "todo add": "title goal_id agent_id description priority depends_on idempotency_key",

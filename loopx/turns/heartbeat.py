@@ -16,6 +16,7 @@ from typing import Any
 from loopx import local
 from loopx.errors import LoopxError, Unavailable
 from loopx.git import STATE_REF, Repo, read_text
+from loopx.kernel.ledger import describe_money
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.session import Session
@@ -355,7 +356,8 @@ class Heartbeat:
             self.report.warn("Work is left in the landing queue; the next run validates it, at no cost.")
 
     def _status(self) -> str:
-        spent = f"{self.report.turn_count} turns, ${self.report.spent:,.2f}"
+        money = describe_money(self.report.spent, self.report.estimated_usd)
+        spent = f"{self.report.turn_count} turns, {money}"
         if not self.busy:
             return f"{spent}; waiting; Ctrl-C ends the run"
         working = [f"{worker.name} {time.monotonic() - worker.began:.0f}s" for worker in self.busy]

@@ -217,3 +217,11 @@ def test_calls_received_before_the_end_of_input_are_answered_in_order(goal):
     assert replies[1]["result"]["structuredContent"]["changed"]
     assert replies[2]["result"]["structuredContent"]["matched_count"] == 1
     assert (done.returncode, replies[3]["error"]["code"]) == (0, -32601)
+
+
+def test_the_spend_tool_offers_to_mark_an_estimate(goal):
+    assert "estimated" in tools.listing("quota_spend_slot")["inputSchema"]["properties"]
+    spent = tools.Door(project=str(goal.path)).call(
+        "quota_spend_slot", {"agent_id": "a", "cost_usd": 2, "estimated": True}
+    )
+    assert spent["spend"]["estimated"] is True

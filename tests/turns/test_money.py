@@ -61,6 +61,12 @@ def test_dollars_come_first_and_estimates_are_marked(goal, todo):
     assert "$3.50 ($0.50 estimated), 3 slots" in goal.run("global-summary").out
 
 
+def test_the_list_of_work_marks_an_estimate(goal, hosts, todo):
+    turn(goal, hosts("echo no > x.txt"), code=1)
+    turn(goal, hosts(GOOD, cost_usd=1))
+    assert "$6.00 ($5.00 estimated)" in goal.run("work", "list").out
+
+
 def test_should_run_says_no_when_the_money_left_does_not_cover_a_turn(goal, todo):
     goal.ok("goal", "configure", "--quota-usd", "5")
     goal.ok("quota", "spend-slot", "--agent-id", "a", "--cost-usd", "3")

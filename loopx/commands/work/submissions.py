@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
-from loopx.kernel import gates
+from loopx.kernel import costs, gates, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, option, request, runs
@@ -34,6 +34,7 @@ class SubmissionSummary(TypedDict):
     files: list[str]
     file_count: int
     cost_usd: float
+    estimated_usd: float  # the part of `cost_usd` that no host reported
     reason: str | None
     in_this_clone: bool
 
@@ -83,6 +84,7 @@ def _summary(context: Context, submission: Submission, validating: list[str]) ->
     title = None
     if todo:
         title = clip(todo.title, 120)
+    cost = costs.of_todo(context.state, submission.goal_id, submission.todo_id, context.now)
     return {
         "todo_id": submission.todo_id,
         "title": title,
@@ -93,6 +95,7 @@ def _summary(context: Context, submission: Submission, validating: list[str]) ->
         "files": list(submission.files[:SHOWN_FILES]),
         "file_count": submission.file_count,
         "cost_usd": submission.cost_usd,
+        "estimated_usd": min(cost["estimated_usd"], submission.cost_usd),
         "reason": submission.reason,
         "in_this_clone": submission.clone == context.actor.clone,
     }
@@ -115,7 +118,7 @@ def _row(submission: Result) -> list[str]:
         paint(submission["status"], COLOURS.get(submission["status"], "blue")),
         (submission["commit"] or "")[:10],
         count(submission["file_count"], "file"),
-        f"${submission['cost_usd']:,.2f}",
+        ledger.describe_money(submission["cost_usd"], submission["estimated_usd"]),
         submission["title"] or "",
     ]
 
