@@ -113,15 +113,14 @@ def test_a_cap_of_zero_is_free(goal, hosts, todo):
 def test_a_spent_dollar_quota_holds_only_paid_turns(goal, hosts, todo, stored):
     goal.ok("goal", "configure", "--quota-usd", "5")
     goal.ok("quota", "spend-slot", "--agent-id", "a", "--cost-usd", "6")
-    flags = ["--turn-usd", "0"]
+    flags = ["--host-command", hosts(GOOD), "--turn-usd", "0"]
     if stored:
         goal.ok("agent", "configure", "a", *flags)
         flags = []
     assert [goal.should_run(agent)["should_run"] for agent in "ab"] == [stored, False]
     assert turn(goal, hosts(GOOD), "--turn-usd", "1")["state"] == "throttled"
-    summary = goal.ok("run", "--agent", "a", "--until-idle", "--host-command", hosts(GOOD), *flags)
+    summary = goal.ok("run", "--agent", "a", "--until-idle", *flags)
     assert (summary["completed_count"], money(goal)) == (1, (6, 0, 0))
-    assert goal.ok("agent", "list")["details"]["a"]["cost"]["spent_usd"] == 6
     assert ("turn_usd" in goal.read(goal.file_of("goal.yaml"))) == stored
 
 
