@@ -54,7 +54,7 @@ def _hook_row(hook: Result) -> tuple[str, str, str | None]:
         state = paint("active", "green")
     route = ROUTES.get(hook["via"])
     if route is None and hook["chained"]:
-        route = "after your own hook"
+        route = "with your own hook"
     return hook["name"], state, route
 
 

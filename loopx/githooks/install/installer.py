@@ -79,7 +79,7 @@ def _install_and_inspect(repo: Repo) -> Report:
     if not can_chain and not was_forwarding:
         report["warnings"].append(
             f"The hooks in {scripts.display_path(repo, theirs)} are left as they are. In this clone, "
-            "core.hooksPath now leads to a folder of LoopX's that runs them first."
+            "core.hooksPath now leads to a folder of LoopX's that runs them too."
         )
     return report
 
