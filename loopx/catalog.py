@@ -49,7 +49,8 @@ GROUPS: dict[str, dict[str, Noun]] = {
     "Run agents unattended": {
         "run": Noun("Take turns in a loop, agents in parallel."),
         "ps": Noun("What each agent is doing, and the landing queue."),
-        "turn": Noun("Plan, run or verify one turn."),
+        "tell": Noun("Send a message to an agent, a todo or the goal."),
+        "turn": Noun("Plan, run, stop or verify one turn."),
         "work": Noun("The branch that validated work lands on."),
     },
     "Decide": {

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from typing_extensions import TypedDict
 
 from loopx.capabilities.api import Forget, Observe, Provider, Setting, Transition, View
-from loopx.capabilities.builtin import BuiltIn, checked, files, inside
+from loopx.capabilities.builtin import BuiltIn, checked
 from loopx.errors import Refused
+from loopx.work.file_drops import files, inside
 
 WINNER = "experiment_board:winner"
 MAX_BYTES = 1 << 20

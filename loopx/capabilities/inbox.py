@@ -1,31 +1,30 @@
-"""The operator inbox: how many messages wait for a reply. None of their text leaves the provider."""
+"""The operator inbox: messages in files. Turns are given their text, and the state only their counts."""
 
-import json
-import os
-import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
 from loopx.capabilities.api import AddTodo, Observe, Provider, Setting, Transition, View, Withdraw
-from loopx.capabilities.builtin import BuiltIn, checked, files, inside
-from loopx.model import times
+from loopx.capabilities.builtin import BuiltIn, checked
+from loopx.kernel.state import State
+from loopx.kernel.telling import Said
+from loopx.model import layout, times
+from loopx.model.goal import Goal
+from loopx.model.observation import Observation
 from loopx.model.record import digest
 from loopx.model.values import WORD, Count, Time
+from loopx.work import operator_inbox
+from loopx.work.file_drops import files, inside
 
 SUBJECT = "operator_inbox:urgency"
 ACTION_KIND = "operator_reply"
-READ_BYTES = 1 << 20
 MAX_ASKS = 3  # for the same messages, since each ask may be a paid turn
 COUNTS = {
     "question": "direct_question_count",
     "mention": "direct_mention_count",
     "reply": "reply_to_operator_count",
 }
-_PATTERNS = {"reply": r"\A\s*re:", "question": "[?？]", "mention": r"(?<!\w)@\w"}
 
 
 class Message(TypedDict):
@@ -40,50 +39,30 @@ def check(settings: Mapping[str, str]) -> None:
     inside(settings["folder"])
 
 
-def _folder(view: View) -> str:
-    """By default it is under .git, where every worktree finds it and no commit can publish it."""
-    if view.settings["folder"]:
-        return os.path.join(view.root, view.settings["folder"])
-    return os.path.join(view.private, "inbox", view.goal_id)
+def _place(goal_id: str, settings: Mapping[str, str]) -> str:
+    """The folder, in words that suit every clone."""
+    return settings["folder"] or f"$(git rev-parse --git-common-dir)/loopx/inbox/{goal_id}"
+
+
+def reminder(state: State, goal: Goal, settings: Mapping[str, str]) -> list[Said]:
+    """For an agent in a session, which can read the files itself."""
+    observation = state.get(layout.observation_path(goal.goal_id, SUBJECT), Observation)
+    if observation is None or not observation.facts:
+        return []
+    count = observation.facts.get("pending_count", "0")
+    if count == "0":
+        return []
+    text = f"Before you work, read the {count} message(s) in {_place(goal.goal_id, settings)}."
+    return [Said(message_id=SUBJECT, by="the operator's inbox", at=observation.observed_at, text=text)]
 
 
 def observe(view: View) -> list[dict[str, str]] | None:
     """The kind and time of each unhandled message."""
-    paths = files(_folder(view))
+    paths = files(operator_inbox.folder(view.root, view.private, view.goal_id, view.settings["folder"]))
     if paths is None:
         return None  # an empty list would overwrite what the clone that has the folder saw
-    return [message for message in map(_message, paths) if message]
-
-
-def _guess_kind(text: str) -> str:
-    for kind, pattern in _PATTERNS.items():
-        if re.search(pattern, text, re.IGNORECASE):
-            return kind
-    return "other"
-
-
-def _message(path: Path) -> dict[str, str] | None:
-    """None once it is handled. A file that cannot be read counts as a question, so that someone looks."""
-    try:
-        received = times.stamp(datetime.fromtimestamp(path.stat().st_mtime, UTC))
-        with path.open("rb") as file:
-            content = file.read(READ_BYTES)
-    except FileNotFoundError:
-        return None
-    try:
-        if path.suffix.lower() == ".json":
-            fields = json.loads(content)
-        else:
-            fields = {"text": content.decode("utf-8-sig")}
-        if fields.get("handled") is True:
-            return None
-        kind = str(fields.get("kind", _guess_kind(fields.get("text", "")))).lower()
-        received = times.stamp(times.moment(fields.get("received_at", received)))
-    except (ValueError, TypeError, AttributeError):
-        kind = "question"
-    if kind not in (*COUNTS, "other"):
-        kind = "question"
-    return {"kind": kind, "received_at": received}
+    messages = filter(None, map(operator_inbox.read, paths))
+    return [{"kind": message["kind"], "received_at": message["received_at"]} for message in messages]
 
 
 def decide(view: View, seen: object) -> Iterator[Transition]:
@@ -111,8 +90,11 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
         asks = min(asks + 1, MAX_ASKS)
     yield Observe(SUBJECT, {**facts, "asked_for": digest(due), "asks": str(asks)})
     if not any(todo.status == "open" for todo in replies):
-        place = view.settings["folder"] or f"$(git rev-parse --git-common-dir)/loopx/inbox/{view.goal_id}"
-        steps = f"Move each message in {place} to the subfolder handled, and answer it there in NAME.reply."
+        place = _place(view.goal_id, view.settings)
+        steps = (
+            f"Move each message in {place} to the subfolder handled, and answer it there in NAME.reply. "
+            "Leave an instruction that later turns have to follow where it is."
+        )
         title = "Reply to the waiting messages"
         yield AddTodo(digest(due, asks), title, steps, "P0", ACTION_KIND, preempts=True)
 

@@ -66,6 +66,8 @@ def render_decision(result: Decision) -> Iterator[str]:
             yield f"  {gate['decision']}: {gate['answer']}"
         else:
             yield f"  {gate['decision']}"
+    for said in result.get("messages", ()):
+        yield f"Message from {said['by'] or 'the user'}: {said['text']}"
     yield f"Spent {ledger.describe(result['quota'])}."
 
     contract = result["interaction_contract"]

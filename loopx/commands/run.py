@@ -19,11 +19,12 @@ def run(session: Session, request: Running) -> dict[str, Any]:
 
     It needs one: --max-turns, --until, --max-usd, --until-idle, or the goal's --quota-usd.
     """
-    from loopx.turns import heartbeat
+    from loopx.turns import heartbeat, retiring
 
     goal = runnable_goal(session)
     if request.stop:
-        return {"goal_id": goal.goal_id, "stopping": heartbeat.ask_to_stop(session.repo, goal)}
+        stopping = retiring.ask_to_stop(session.repo, goal, request.agents)
+        return {"goal_id": goal.goal_id, "stopping": stopping}
     view = None
     if session.on_terminal and not request.check:
         from loopx.commands.live_view import LiveView

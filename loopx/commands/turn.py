@@ -1,4 +1,4 @@
-"""`loopx turn`: plan, run, verify or read one turn."""
+"""`loopx turn`: plan, run, stop, verify or read one turn."""
 
 import json
 import os
@@ -9,12 +9,13 @@ from typing_extensions import TypedDict
 
 from loopx.errors import Refused
 from loopx.git import read_text
+from loopx.kernel import stopping
 from loopx.kernel.draft import Draft
 from loopx.kernel.ledger import describe_money
-from loopx.kernel.operation import argument, option, request, runs
+from loopx.kernel.operation import argument, option, request, runs, writes
 from loopx.model.goal import Goal
 from loopx.model.run import FAILURES
-from loopx.model.values import WORD, FilePath, Line, Ref
+from loopx.model.values import WORD, FilePath, Line, Name, Ref
 from loopx.session import Session
 from loopx.text import Result, block, count, paint, renders
 from loopx.turns import activity, briefing, envelope, logs
@@ -223,6 +224,37 @@ def render_turn(result: Result) -> Iterator[str]:
     if result["tokens"]:
         spent += f", {count(result['tokens'], 'token')}"
     yield paint(f"{result['turn_id']} spent {spent}.", "dim")
+
+
+@request
+class Stop:
+    agent: Name = argument("The agent whose turn is to end.")
+
+
+class Stopped(TypedDict):
+    goal_id: str
+    agent: str
+    blocked: list[str]
+    gate_id: str | None
+
+
+@writes("turn stop", one_winner=True)
+def stop(draft: Draft, request: Stop) -> Stopped:
+    """End an agent's turn now, keeping its work and cost. Its todo is blocked until you reopen it."""
+    goal = draft.goal()
+    blocked, gate_id = stopping.stop_turns(draft, goal, request.agent)
+    return {"goal_id": goal.goal_id, "agent": request.agent, "blocked": blocked, "gate_id": gate_id}
+
+
+@renders("turn stop")
+def render_stopped(result: Result) -> Iterator[str]:
+    agent = result["agent"]
+    yield f"{agent}'s turn is ending. Its work is kept, and it counts as no failure."
+    for todo_id in result["blocked"]:
+        yield f"{todo_id} is blocked. To go on from the kept work: loopx todo reopen {todo_id}"
+    if result["gate_id"]:
+        yield f"Planning waits for you: loopx gate approve {result['gate_id']}"
+    yield f"In a run, {agent} goes on to other work. To retire it: loopx run --stop --agent {agent}"
 
 
 @request

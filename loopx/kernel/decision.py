@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -14,6 +14,7 @@ from loopx.kernel.backoff import SchedulerHint, scheduler_hint
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.summaries import TodoSummary, todo_summary
+from loopx.kernel.telling import Said
 from loopx.kernel.verdict import RECENT_RUNS, Verdict, answered_sign_off
 from loopx.kernel.verdict import verdict as verdict_for
 from loopx.model.run import Run, Turn
@@ -97,6 +98,7 @@ class Decision(TypedDict):
     normal_delivery_allowed: bool
     agent_identity: Identity
     gate_answers: list[GateAnswer]
+    messages: NotRequired[list[Said]]  # from people, if there are any
     quota: ledger.Usage
     interaction_contract: Interaction
     scheduler_hint: SchedulerHint

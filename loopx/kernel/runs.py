@@ -3,7 +3,7 @@
 from typing import Any
 
 from loopx.errors import Refused
-from loopx.kernel import parents
+from loopx.kernel import parents, telling
 from loopx.kernel.draft import Draft
 from loopx.model import layout
 from loopx.model.goal import Goal
@@ -35,6 +35,8 @@ def report(draft: Draft, classification: str, todo_id: str | None = None, **valu
         message = f"{classification} is the record of an operator's act."
         raise Refused("reserved_classification", message, "Use `loopx operator-gate` or `loopx reward`.")
     goal, todo_id = draft.goal_of_todo(todo_id)
+    if draft.actor.agent_id:
+        telling.record_session_turn(draft, goal, draft.actor.agent_id, todo_id)
     run = append(draft, goal, classification, todo_id=todo_id, **values)
     subject = f"Record {run.classification}"
     if run.summary:

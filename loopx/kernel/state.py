@@ -18,6 +18,7 @@ from loopx.model.todo import CLOSED, Lease, Todo
 
 if TYPE_CHECKING:
     from loopx.model.conflict import Conflict
+    from loopx.model.message import Message
     from loopx.model.reservation import Reservation
     from loopx.model.submission import Submission
 
@@ -249,6 +250,15 @@ class State:
         from loopx.model.submission import Submission  # most todos have none
 
         return self.get(path, Submission) or self.get(archived_path, Submission)
+
+    def messages(self, goal_id: str) -> list["Message"]:
+        """The stored messages to the goal and its agents, oldest first."""
+        folder = layout.section_folder(goal_id, layout.MESSAGES)
+        if not self.view.records(folder):
+            return []
+        from loopx.model.message import Message  # most reads meet none
+
+        return sorted(walk(self.view, folder, Message), key=lambda message: message.created_at)
 
     def runs(self, goal_id: str) -> Iterator[Run]:
         """The goal's runs, newest first. Each day is loaded only when the caller reaches it."""

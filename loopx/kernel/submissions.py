@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Literal, NamedTuple
 
 from loopx.errors import LoopxError
-from loopx.kernel import completion, escalation, gates, ownership, turn_results
+from loopx.kernel import completion, escalation, gates, ownership, telling, turn_results
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
@@ -77,6 +77,9 @@ def obstacle(facts: Eligibility, submission: Submission) -> Obstacle | None:
         return Obstacle("returned", f"{submission.agent_id} no longer has the claim on {todo.todo_id}.")
     if todo.wording != submission.wording:
         return Obstacle("returned", "The todo was reworded after this work began. Read it again.")
+    news = telling.news(facts.context, facts.goal, todo, submission)
+    if news:
+        return Obstacle("returned", news)
     hold = facts.gate_hold(todo, todo.claimed_by) or facts.work_hold(todo, todo.claimed_by)
     if facts.goal_hold and facts.goal_hold.code == "blocked_health":
         hold = facts.goal_hold
@@ -92,8 +95,18 @@ def apply(draft: Draft, submission: Submission, found: Obstacle) -> Submission:
     if found.status == "dropped":
         return drop(draft, submission, found.reason)
     if found.status == "returned":
+        _withdraw_open_question(draft, submission)
         return send_back(draft, submission, "repair_required", found.reason)
     return hold(draft, submission, found.reason)
+
+
+def _withdraw_open_question(draft: Draft, submission: Submission) -> None:
+    """A question about work that goes back would only hold up its repair."""
+    if submission.gate_id is None:
+        return
+    gate = draft.state.gate(submission.goal_id, submission.gate_id)
+    if gate and gate.status == "open":
+        gates.withdraw(draft, submission.goal_id, gate.gate_id)
 
 
 def hold(

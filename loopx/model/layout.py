@@ -13,6 +13,7 @@
     goals/GOAL/reservations/TURN.yaml             the quota that running turns may use
     goals/GOAL/submissions/TODO.yaml              work that waits to land, or was returned
     goals/GOAL/archive/submissions/SHARD/TODO.yaml
+    goals/GOAL/messages/MESSAGE.yaml              what a person has told an agent or the goal
     goals/GOAL/runs/YYYY/MM/DD/RUN.md
     goals/GOAL/spend/YYYY-MM-DD/SPEND.yaml
     goals/GOAL/observations/DIGEST.yaml
@@ -43,6 +44,7 @@ ARCHIVE = "archive"
 LEASES = "leases"
 RESERVATIONS = "reservations"
 SUBMISSIONS = "submissions"
+MESSAGES = "messages"
 GATES = "gates"
 RUNS = "runs"
 SPEND = "spend"
@@ -64,6 +66,7 @@ GOAL_FOLDERS = {
     LEASES: "todo.Lease",
     RESERVATIONS: "reservation.Reservation",
     SUBMISSIONS: "submission.Submission",
+    MESSAGES: "message.Message",
     GATES: "gate.Gate",
     RUNS: "run.Run",
     SPEND: "run.Spend",
@@ -196,6 +199,10 @@ def submission_path(goal_id: str, todo_id: str, closed: bool) -> str:
     if closed:
         return f"{archived_submissions_folder(goal_id)}/{shard(todo_id)}/{todo_id}.yaml"
     return f"{submissions_folder(goal_id)}/{todo_id}.yaml"
+
+
+def message_path(goal_id: str, message_id: str) -> str:
+    return f"{section_folder(goal_id, MESSAGES)}/{message_id}.yaml"
 
 
 def run_path(goal_id: str, run_id: str, created_at: str) -> str:

@@ -2,7 +2,7 @@
 
 from loopx.model import layout
 from loopx.model.record import Record, record
-from loopx.model.values import Amount, Count, Name, Time
+from loopx.model.values import Amount, Count, Line, Name, Time
 
 
 @record
@@ -20,6 +20,7 @@ class Reservation(Record):
     usd: Amount = 0.0
     created_at: Time | None = None
     expires_at: Time
+    stopped_by: Line | None = None  # the person who has asked for the turn to end
 
     def home(self) -> str:
         return layout.reservation_path(self.goal_id, self.turn_id)

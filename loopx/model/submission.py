@@ -32,6 +32,7 @@ class Submission(Record):
     cost_usd: Amount = 0.0  # of every turn on the todo so far
     built_on: Names = ()  # the agent's earlier turns, whose work was still queued under this one
     wording: Name  # of the todo, as the agent read it
+    heard: Names | None = None  # the messages and notes that its turn was given
     gate_id: Name | None = None  # the question whose approval stands in for a validator
     red_base: Name | None = None  # the failing tree that it is held for
     in_place: Switch = False

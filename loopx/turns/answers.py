@@ -106,6 +106,9 @@ TASK = """\
 If `resume` is set, the folder holds the work of an earlier turn: fix what `failure` reports, and remove \
 the markers from `conflicts`.
 
+`messages` are from the people who run this goal, oldest first. Follow them: where one differs from the \
+todo or from an earlier message, it wins.
+
 The request:
 {request}"""
 PROMPT = """\

@@ -19,7 +19,7 @@ from loopx.model.submission import Submission
 from loopx.model.values import relative
 from loopx.session import Session
 from loopx.shell import CANNOT_START
-from loopx.turns import briefing, budget, capture, hosts, journal, judge, relay, result, staffing
+from loopx.turns import briefing, budget, capture, hosts, journal, judge, relay, result, staffing, steering
 from loopx.turns.answers import PLANNING_ON_A_RED_BASE, Answer
 from loopx.turns.budget import Purse
 from loopx.turns.journal import Journal
@@ -180,6 +180,7 @@ class Driver:
             turn = None
             if chosen.runs:
                 turn = self._journal(draft, chosen, turn_id)
+                steering.add_messages(self.repo, draft, chosen.goal, turn)
                 turn.key = key
                 turn.named_goal = named_goal
                 turn.lost_usd = lost_usd
@@ -299,7 +300,7 @@ class Driver:
         turn.save(self.repo, "started")
         self.session.progress(f"{self.agent} is working on: {turn.title}")
         turn.answer = self._ask(turn, goal, workspace)
-        self.was_interrupted = turn.answer.excuse == "interrupted"
+        self.was_interrupted = turn.answer.excuse == "interrupted" and not turn.stopped
         turn.save(self.repo, "answered")
 
     def _own_queued_work(self, turn: Journal) -> list[Submission]:
@@ -333,7 +334,8 @@ class Driver:
             return self.session.redactor.redact(relative(text, (workspace.folder,)))
 
         staff = self.staff(goal)
-        with ExitStack() as during_the_turn:
+        steered = steering.Steering(self.session, turn, self.code.interrupt)
+        with steered, ExitStack() as during_the_turn:
             env = workspace.env
             if not turn.in_place:
                 route = relay.serving(self.session, workspace.folder, self.agent, turn.turn_id)
@@ -347,13 +349,14 @@ class Driver:
                 cap_usd=turn.cap_usd,
                 redact=redact,
                 lock_fd=self.lock.fd,
-                stop=self.code.interrupt,
+                stop=steered.stop,
+                messages=steered.messages,
                 env=env,
                 session_id=turn.session_id,
                 child_model=goal.model,
                 prices=staff.prices,
             )
-            return hosts.ask(staff.choice, assignment)
+            return steered.conclude(hosts.ask(staff.choice, assignment))
 
     def _probe(self, turn: Journal, goal: Goal) -> None:
         """Its exit code is part of what it saw: a check that turns red is news, not a fault."""

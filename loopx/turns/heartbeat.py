@@ -15,7 +15,7 @@ from typing import Any
 
 from loopx import local
 from loopx.errors import LoopxError, Unavailable
-from loopx.git import STATE_REF, Repo, read_text
+from loopx.git import STATE_REF
 from loopx.kernel.ledger import describe_money
 from loopx.model import times
 from loopx.model.goal import Goal
@@ -25,13 +25,14 @@ from loopx.turns.driver import Driver
 from loopx.turns.options import Hosting, Once, Running
 from loopx.turns.plan import ACTIONS_WITH_A_HOST, Plan
 from loopx.turns.report import Event, Report, Summary, line
+from loopx.turns.retiring import StopRequests
 from loopx.turns.watch import Watch
 from loopx.turns.worker import Worker
 from loopx.work import waiting
 from loopx.work.goal_code import GoalCode
 from loopx.work.queue import Queue
 
-__all__ = ["Heartbeat", "Summary", "ask_to_stop", "line"]
+__all__ = ["Heartbeat", "Summary", "line"]
 
 TICK_SECONDS = 0.1
 LOOK_SECONDS = 60  # for what no commit announces, such as a command that has become trusted
@@ -40,23 +41,6 @@ HOST_WAIT_SECONDS = 15  # after a host answers `wait`
 FAULTS_FORGOTTEN_SECONDS = 3600
 MOST_FAULTS = 12
 MOST_FAULTS_WHEN_ENDING = 3
-
-
-def ask_to_stop(repo: Repo, goal: Goal) -> list[str]:
-    """Ask the goal's runs in this clone to end. Returns the agents that are in one."""
-    local.write(_stop_path(repo, goal.goal_id), os.urandom(8).hex())
-    running = []
-    for agent in goal.agents:
-        try:
-            with local.Lock(journal.lane_path(repo, goal.goal_id, agent, "run"), 0):
-                pass
-        except Unavailable:
-            running.append(agent)
-    return running
-
-
-def _stop_path(repo: Repo, goal_id: str) -> str:
-    return journal.lane_path(repo, goal_id, "", "stop")
 
 
 class Heartbeat:
@@ -91,7 +75,8 @@ class Heartbeat:
         self._queue_may_end = threading.Event()
         self._rests: dict[str, resting.HostRest] = defaultdict(resting.HostRest)  # by host
         self._next_look = 0.0
-        self._stop_mark = read_text(_stop_path(self.repo, goal.goal_id))
+        self._stop_requests = StopRequests(self.repo, goal.goal_id, self.agents)
+        self._run_locks = {agent: ExitStack() for agent in self.agents}
 
     @property
     def busy(self) -> list[Worker]:
@@ -109,7 +94,7 @@ class Heartbeat:
         with ExitStack() as held:
             for agent in self.agents:
                 lock = local.Lock(journal.lane_path(self.repo, self.goal_id, agent, "run"), 0.2)
-                held.enter_context(
+                held.enter_context(self._run_locks[agent]).enter_context(
                     journal.occupied(lock, f"{agent} is in another run", "Try `loopx run --stop`")
                 )
             rest_notes.clear(self.repo, self.goal_id, self.agents)
@@ -139,6 +124,7 @@ class Heartbeat:
         while True:
             self._wake.clear()
             self._collect()
+            self._retire()
             self.ending = self.ending or self._limit()
             tips = self.repo.ref(STATE_REF), self.code.branch.tip
             if tips != seen or time.monotonic() >= self._next_look:
@@ -156,8 +142,18 @@ class Heartbeat:
             self.session.progress(self._status())
             self._wake.wait(TICK_SECONDS)
 
+    def _retire(self) -> None:
+        """Let go of each agent that was asked to stop, once its turn has ended. Another run may take it."""
+        for worker in list(self._agents):
+            if not worker.busy and self._stop_requests.asked(worker.name):
+                self._agents.remove(worker)
+                worker.close()
+                self._run_locks[worker.name].close()
+                self.report.notice(f"{worker.name} has left the run.")
+                self._next_look = 0.0
+
     def _limit(self) -> str | None:
-        if self.stop.is_set() or read_text(_stop_path(self.repo, self.goal_id)) != self._stop_mark:
+        if self.stop.is_set() or self._stop_requests.asked() or (self.agents and not self._agents):
             return "stop"
         if self.options.until and times.stamp(self.session.clock()) >= self.options.until:
             return "until"
@@ -286,7 +282,7 @@ class Heartbeat:
             self._fail(f"{result['reason']} {result['detail'] or ''}".strip())
         elif result["action"] in ("deliver", "plan"):
             self._rest_of(worker.name).worked()
-            if result["result_kind"] == "wait" and not self.options.until_idle:
+            if result["result_kind"] == "wait" and not (self.options.until_idle or result["excuse"]):
                 worker.rest(HOST_WAIT_SECONDS)
 
     def _rest_of(self, agent: str) -> resting.HostRest:
@@ -301,7 +297,7 @@ class Heartbeat:
         seconds = rest.begin(reset_seconds)
         if seconds is None:
             return
-        if all(self._rest_of(other).given_up for other in self.agents):
+        if all(self._rest_of(worker.name).given_up for worker in self._agents):
             self._fail(reason)
             return
         resting_agents = [other for other in self.agents if self._rest_of(other) is rest]

@@ -54,6 +54,7 @@ class Journal:
     probe: str | None
     resumed: str | None  # the kept work of earlier turns
     request: dict[str, Any]  # what the host reads
+    heard: list[str] | None = None  # the ids of the messages that the host was given
 
     # Started
     step: Step = "started"
@@ -64,6 +65,7 @@ class Journal:
 
     # Answered
     answer: Answer = field(default_factory=Answer)
+    stopped: bool = False  # its host was ended because the work was no longer wanted
 
     # Captured
     work: str | None = None  # a child of `base`, if any file differs

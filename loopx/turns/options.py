@@ -111,4 +111,4 @@ class Running(Hosting):
     until_idle: bool = option("Stop, without planning, when nothing is runnable.", default=False)
     notify: Command | None = option("Run this on a new gate, spent quota or a stop.", default=None)
     check: bool = option("Test that everything is ready, and take no turn.", default=False)
-    stop: bool = option("Ask this goal's run to end once its turns have.", default=False)
+    stop: bool = option("Ask this goal's run, or each --agent, to end after its turn.", default=False)

@@ -13,11 +13,13 @@ from loopx.kernel import (
     ownership,
     reservations,
     submissions,
+    telling,
     todos,
     turn_results,
 )
 from loopx.kernel.decision import turns_on
 from loopx.kernel.draft import Draft
+from loopx.kernel.stopping import PLAN_SCOPE
 from loopx.kernel.turn_results import STRIKES, VALIDATED
 from loopx.model.goal import Goal
 from loopx.model.record import digest
@@ -28,8 +30,6 @@ from loopx.model.values import clip
 from loopx.turns import blame, budget, result
 from loopx.turns.journal import Journal
 from loopx.turns.result import TurnResult
-
-PLAN_SCOPE = "direction:action:next-todos"  # covers no todo, so the gate holds only the planning
 
 
 def write_back(draft: Draft, turn: Journal) -> TurnResult:
@@ -114,6 +114,9 @@ class _WriteBack:
             from loopx.capabilities.children import keep_reports
 
             keep_reports(self.draft, self.goal.goal_id, self.turn.receipts)
+        if self.turn.action in ("deliver", "plan") and self.kind != "host_failure" and not self.turn.stopped:
+            heard = self.turn.heard or ()
+            telling.record_heard(self.draft, self.goal, self.turn.agent_id, self.turn.todo_id, heard)
         added = []
         if self.kind not in FAILURES:
             added = self._add_todos()
@@ -155,7 +158,7 @@ class _WriteBack:
 
     def _planned(self) -> None:
         """A plan is progress if it left work to do. Only the user can say that the goal is reached."""
-        if self.kind in FAILURES:
+        if self.kind in FAILURES or self.turn.stopped:
             return
         if self.kind == "user_action_required":
             self._ask_about_plan(self.answer.question or self.answer.summary, self.answer.options)
@@ -204,6 +207,9 @@ class _WriteBack:
         if turn.ignored:
             facts["reason"] = turn.ignored
         earlier_cost = sum(earlier["cost_usd"] for _, earlier in turns_on(draft, todo))
+        heard = None
+        if turn.heard is not None:
+            heard = tuple(turn.heard)
         submission = Submission(
             goal_id=turn.goal_id,
             todo_id=todo.todo_id,
@@ -216,6 +222,7 @@ class _WriteBack:
             cost_usd=round(earlier_cost + facts["cost_usd"], 6),
             built_on=tuple(turn.built_on),
             wording=turn.wording or todo.wording,
+            heard=heard,
             in_place=turn.in_place,
             keeps_claim=turn.was_claimed,
             no_follow_up=self.answer.no_follow_up,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from loopx import trust
 from loopx.git import Repo, history
-from loopx.kernel import ownership, submissions
+from loopx.kernel import ownership, submissions, telling
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.submissions import Obstacle
@@ -13,7 +13,7 @@ from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.model.values import clip
-from loopx.work import branch
+from loopx.work import branch, operator_inbox
 from loopx.work.goal_code import GoalCode
 
 
@@ -48,6 +48,8 @@ def _local_obstacle(context: Context, goal: Goal, code: GoalCode, submission: Su
     repo = code.repo
     if submission.commit and repo.ref(branch.kept(goal.goal_id, submission.todo_id)) != submission.commit:
         return Obstacle("dropped", "Its work was discarded.", work_is_gone=True)
+    if telling.missed(operator_inbox.waiting(repo, goal), submission):
+        return Obstacle("returned", "This work was done without a message in the operator's inbox.")
     commands = [*validators(context, goal, code, submission), *code.stored_commands(goal)]
     for command in trust.untrusted(repo, commands):
         return Obstacle("held", f"`{clip(command, 80)}` is not trusted in this clone; see `loopx trust`.")
