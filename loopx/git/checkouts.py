@@ -345,5 +345,5 @@ def has_changes(repo: Repo) -> bool:
 def uncommitted_paths(repo: Repo) -> list[str]:
     """The files of the user's checkout that differ from HEAD, untracked ones included."""
     status = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty")
-    output = repo.run("--no-optional-locks", *status, check=False).stdout
+    output = repo.run("--no-optional-locks", "-c", "core.fsmonitor=false", *status, check=False).stdout
     return [row[3:] for row in os.fsdecode(output).split("\0")[:-1]]

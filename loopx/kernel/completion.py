@@ -119,7 +119,7 @@ def complete(
     hold = _children_hold(draft, todo)
     if hold:
         # Its own work is finished, so once the children are too, it needs only its validators.
-        todo = _leave_for_validation(draft, todo, report)
+        todo = _leave_for_validation(draft, todo, report, checkout)
         todo = ownership.assign(draft, todo, None)
         draft.say(f"Await the children of {todo.todo_id}: {todo.title}", todo.goal_id)
         return Completion(todo, children_hold=hold)
@@ -150,11 +150,13 @@ def complete(
     return Completion(todo, successor, required)
 
 
-def complete_without_running(draft: Draft, todo: Todo, report: Report) -> Completion:
+def complete_without_running(
+    draft: Draft, todo: Todo, report: Report, checkout: CheckoutWork | None = None
+) -> Completion:
     """Complete for a caller that may run no command. A todo with validators stays open, with the report."""
     if not require_completable(draft, todo):
-        return complete(draft, todo, report, passed=())
-    todo = _leave_for_validation(draft, todo, report)
+        return complete(draft, todo, report, passed=(), checkout=checkout)
+    todo = _leave_for_validation(draft, todo, report, checkout)
     draft.say(f"Await validation of {todo.todo_id}: {todo.title}", todo.goal_id)
     return Completion(todo)
 
@@ -171,9 +173,11 @@ def _earlier_successor(draft: Draft, done: Todo, report: Report) -> Todo | None:
     raise Refused("todo_closed", f"{done.todo_id} was already done, with no such successor.", hint)
 
 
-def _leave_for_validation(draft: Draft, todo: Todo, report: Report) -> Todo:
+def _leave_for_validation(draft: Draft, todo: Todo, report: Report, checkout: CheckoutWork | None) -> Todo:
     """Keep the report on a todo that cannot close yet, for whoever closes it."""
-    todo = draft.update(todo, awaiting_validation=True, evidence=report.evidence or todo.evidence)
+    todo = draft.update(
+        todo, awaiting_validation=True, evidence=report.evidence or todo.evidence, checkout=checkout
+    )
     if report.no_follow_up:
         return ownership.add_note(draft, todo, "Once validated, complete it with --no-follow-up.")
     successor = report.successor

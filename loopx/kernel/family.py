@@ -216,15 +216,3 @@ def _last_landed_parts(tree: Tree, folder: str) -> dict[str, str]:
 
 def _todos_in(tree: Tree, folder: str) -> Iterator[Todo]:
     return (record for record in tree.records(folder).values() if isinstance(record, Todo))
-
-
-def is_depended_on(state: State, todo: Todo) -> bool:
-    """Whether an open todo depends on this one."""
-    return todo.todo_id in state.tree.memo(layout.todos_folder(todo.goal_id), _dependencies)
-
-
-def _dependencies(tree: Tree, folder: str) -> list[str]:
-    needed = {todo_id for todo in _todos_in(tree, folder) for todo_id in todo.depends_on}
-    for name in tree.listing(folder)[1]:
-        needed.update(tree.memo(layout.join(folder, name), _dependencies))
-    return sorted(needed)

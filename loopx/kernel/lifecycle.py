@@ -69,6 +69,7 @@ def reopen(draft: Draft, todo: Todo, reason: str | None = None) -> Todo:
         waiting_since=None,
         closed_at=None,
         superseded_by=None,
+        checkout=None,
         no_follow_up=False,
         reopened_at=draft.time,
         rulings=tuple(ruling for ruling in todo.rulings if ruling["decision"] != "rejected"),

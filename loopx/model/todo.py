@@ -52,7 +52,7 @@ class Ruling(TypedDict):
 
 
 class CheckoutWork(TypedDict):
-    """The checkout in which a todo with dependents was completed."""
+    """The checkout in which a todo was completed."""
 
     head: Name
     clone: Name

@@ -27,7 +27,7 @@ class DriverEligibility(Eligibility):
 
     def waiting_hold(self, todo: Todo) -> Hold | None:
         hold = super().waiting_hold(todo)
-        if hold or self._code is None or not (todo.depends_on or todo.merges):
+        if hold or self._code is None or not (todo.depends_on or todo.merges or todo.checkout):
             return hold
         repo = self._code.repo
         tip = self._code.starting_point(self.goal)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 
 from loopx.boundary.report import printable
-from loopx.git import Repo, history
+from loopx.git import Repo, history, refs
 from loopx.git.checkouts import uncommitted_paths
 from loopx.kernel import family
 from loopx.kernel.context import Context
@@ -53,7 +53,15 @@ def _edited(repo: Repo, goal: Goal, until: str | None = None) -> list[str]:
 
 
 def hold(repo: Repo, context: Context, goal: Goal, todo: Todo, tip: str) -> Hold | None:
-    """Why a turn that starts from `tip` would lack the work of one of the todo's dependencies, if so."""
+    """Why a turn that starts from `tip` would lack the todo's reported work, or that of a dependency."""
+    if todo.awaiting_validation and todo.checkout:
+        cure = _missing(repo, context, goal, todo, tip)
+        if cure:
+            reason = (
+                f"Its work was done in a checkout, and the validators' folder lacks it. {cure}. "
+                f"Or validate it in that checkout: `loopx todo complete {todo.todo_id}`"
+            )
+            return Hold("missing_work", reason)
     for needed in todo.depends_on:
         for done in _with_parts(context, goal, needed):
             cure = _missing(repo, context, goal, done, tip)
@@ -87,12 +95,14 @@ def _missing(repo: Repo, context: Context, goal: Goal, done: Todo, tip: str) -> 
     base = goal.base or "the work branch"
     bring = f"Bring it to {base}, and push that if code is shared"
     work = done.checkout
-    if work is None:  # nothing depended on it then, so only the files themselves can tell
+    if work is None:  # no checkout was recorded, so only the files themselves can tell
         if done.role != "agent" or context.state.submission(goal.goal_id, done.todo_id):
             return None
         return _commit_first(_edited(repo, goal, until=done.closed_at), base)
     head = work["head"]
-    if not has_commit(repo, tip, goal.goal_id, head, done.todo_id):
+    is_ours = work["clone"] == context.actor.clone
+    arrived = has_commit(repo, tip, goal.goal_id, head, done.todo_id)
+    if not arrived and not (is_ours and _was_rewritten_into(repo, tip, head)):
         return f"It is in commit {head[:10]}. {bring}"
     recorded = set(work.get("uncommitted", ()))
     if not recorded or history.missing(repo, [head]):
@@ -100,7 +110,7 @@ def _missing(repo: Repo, context: Context, goal: Goal, done: Todo, tip: str) -> 
     absent = recorded - set(map(_name_digest, history.touched_paths(repo, tip, f"^{head}")))
     if not absent:
         return None
-    if work["clone"] != context.actor.clone:
+    if not is_ours:
         return f"It was left uncommitted in another clone. {bring}"
     uncommitted = [path for path in uncommitted_paths(repo) if _name_digest(path) in absent]
     if uncommitted:
@@ -112,6 +122,15 @@ def _missing(repo: Repo, context: Context, goal: Goal, done: Todo, tip: str) -> 
     if absent == recorded and repo.ref("refs/stash"):
         return f"It may be in your stash. {bring}"
     return None  # the other files were discarded
+
+
+def _was_rewritten_into(repo: Repo, tip: str, head: str) -> bool:
+    """Whether a commit of this clone was amended or rebased away, and `tip` changes the same files."""
+    if history.missing(repo, [head]):
+        return True  # it was pruned, so nobody could bring it
+    if refs.branches_containing(repo, head):
+        return False
+    return history.touched_paths(repo, head, f"^{tip}") <= history.touched_paths(repo, tip, f"^{head}")
 
 
 def _commit_first(paths: list[str], base: str) -> str | None:

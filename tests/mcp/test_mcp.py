@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import jsonschema
 import pytest
 
-from loopx import session, wire
+from loopx import local, session, wire
 from loopx.kernel.operation import spelling
 from loopx.mcp import command, tools
 from tests.support import LOOPX, Project
@@ -84,6 +84,8 @@ def test_every_tool_gives_what_its_command_gives(goal, tmp_path, monkeypatch):
     one, two, watch = goal.add("One"), goal.add("Two"), goal.add("Watch", "--cadence", "1h")
     twin = Project(shutil.copytree(goal.path, tmp_path / "twin" / goal.path.name))
     monkeypatch.setattr(session, "datetime", Frozen)
+    monkeypatch.setattr(local, "clone_id", lambda repo: "same")  # a copy would get an id of its own
+    monkeypatch.setattr(local, "known_clone_id", lambda repo: "same")
     call = caller(twin)
     script = [
         ("todo_add", {"title": "Three", "priority": "P0", "depends_on": [one], "labels": ["x", "y"]}),

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from loopx.mcp.tools import Door
 from tests.support import Project
 from tests.turns.support import GOOD, OWN_FILE, WORK, commit, landed, turn, two_clones
 
@@ -136,12 +137,48 @@ def test_work_completed_in_the_checkout_holds_turns_until_it_is_committed(starte
     assert "copy" in files(started)
 
 
-def test_work_committed_on_another_branch_holds_turns_until_it_is_merged(started, hosts):
+@pytest.mark.parametrize("has_validators", [False, True])
+def test_work_completed_through_a_confined_door_holds_turns(goal, hosts, tmp_path, has_validators):
+    first = goal.add("By hand", *["--validate", "test -f mine"] * has_validators)
+    goal.add("Dependent", "--depends-on", first, "--validate", "test -f copy")
+    (goal.path / "mine").write_text("mine\n")
+    goal.git("config", "core.fsmonitor", f"touch {tmp_path}/ran; false")
+    door = Door(project=str(goal.path), agent_id="a")
+    door.call("todo_claim", {"todo_id": first})
+    assert door.call("todo_complete", {"todo_id": first})["awaiting_validation"] == has_validators
+    assert not (tmp_path / "ran").exists()
+    goal.git("config", "--unset", "core.fsmonitor")
+
+    copy = hosts("cp mine copy")
+    assert "Commit mine to main" in run(goal, copy).out
+    assert not hosts.requests
+    commit(goal, "mine", "mine\n")
+    run(goal, copy)
+    assert "copy" in files(goal)
+    assert len(hosts.requests) == 1
+
+
+def test_work_that_was_amended_after_its_completion_holds_nothing(goal, hosts):
+    first = goal.add("By hand")
+    commit(goal, "mine", "mine\n")
+    goal.ok("todo", "complete", first)
+    (goal.path / "mine").write_text("better\n")
+    goal.git("commit", "-qa", "--amend", "-m", "Better")
+    goal.add("Dependent", "--depends-on", first, "--validate", "test -f copy")
+    run(goal, hosts("cp mine copy"))
+    assert "copy" in files(goal)
+
+
+@pytest.mark.parametrize("added_later", [False, True])
+def test_work_committed_on_another_branch_holds_turns_until_it_is_merged(started, hosts, added_later):
     first = started.add("By hand")
-    started.add("Dependent", "--depends-on", first)
+    if not added_later:
+        started.add("Dependent", "--depends-on", first)
     started.git("switch", "-qc", "side")
     commit(started, "mine", "mine\n")
     started.ok("todo", "complete", first)
+    if added_later:
+        started.add("Dependent", "--depends-on", first)
     assert "Bring it to main" in run(started, hosts(OWN_FILE)).out
     started.git("branch", "-f", "main")
     run(started, hosts("cp mine copy"))

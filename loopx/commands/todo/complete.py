@@ -10,7 +10,6 @@ from loopx.git import Repo
 from loopx.kernel import completion, ownership, unmet
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
-from loopx.kernel.family import is_depended_on
 from loopx.kernel.operation import option, request, runs
 from loopx.kernel.requests import TodoRef
 from loopx.kernel.summaries import TodoResult, TodoSummary, todo_summary
@@ -46,7 +45,8 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
     def record_without_running(draft: Draft) -> Completed:
         _required_validators(session, draft, request.todo_id)
         todo = draft.todo(request.todo_id)
-        return _result(todo, report, completion.complete_without_running(draft, todo, report))
+        checkout = _checkout(session, draft, request.todo_id)
+        return _result(todo, report, completion.complete_without_running(draft, todo, report, checkout))
 
     if session.confined:
         return session.transact(record_without_running)
@@ -81,9 +81,9 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
 
 
 def _checkout(session: Session, context: Context, todo_id: str) -> CheckoutWork | None:
-    """Where the work is, if an unattended turn may need it."""
+    """Where the work is. An unattended turn may need it, even for a dependent that is not added yet."""
     todo = context.todo(todo_id)
-    if todo.role != "agent" or not (todo.parent or is_depended_on(context.state, todo)):
+    if todo.role != "agent" or todo.closed:
         return None
     from loopx.work import checkout_work
 
