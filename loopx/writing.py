@@ -168,6 +168,10 @@ class Write:
         result = dict(self.decide(draft))
         parents.follow_children(draft)
         review.govern(draft)
+        if call.propose and upgrade.is_due(base):
+            from loopx.kernel import format_1
+
+            format_1.require_understood(draft)
         if not (self.one_winner or call.propose or call.dry_run) and review.takes_claim(draft):
             raise _TakesClaim
         if call.if_revision:

@@ -72,6 +72,25 @@ def test_only_a_real_write_upgrades(repo, old, monkeypatch):
     assert repo.fails("edit", "loopx.yaml")["code"] == "illegal_transition"
 
 
+def test_a_proposal_holds_nothing_that_the_old_release_would_misread(repo, old):
+    todo = old.add("First")
+    newer = [
+        ("todo", "add", "Scoped", "--write-scope", "!secrets/**"),
+        ("todo", "update", todo, "--accept", "It is quick."),
+        ("goal", "configure", "--validate-path", "web/**=npm test"),
+    ]
+    for words in newer:
+        assert repo.fails(*words, "--propose", "later")["code"] == "format_too_old"
+    repo.ok("todo", "cancel", todo, "--reason", "Not needed", "--propose", "plain")
+    repo.ok("goal", "configure", "--quota-usd", "5", "--propose", "plain")
+    old.ok("proposal", "accept", "plain")
+    assert old.show(todo)["status"] == "cancelled"
+
+    repo.ok("refresh-state")
+    for words in newer:
+        repo.ok(*words, "--propose", "later")
+
+
 @pytest.mark.parametrize("first_write", ["accept", "rollback", "edit"])
 def test_any_write_can_be_the_first(repo, old, first_write, monkeypatch):
     old.add("First")
