@@ -26,10 +26,6 @@ def money(project):
     return used["spent_slots"], used["spent_usd"], used["reserved_slots"], used["reserved_usd"]
 
 
-def work(project):
-    return [row["status"] for row in project.ok("work", "list")["submissions"]]
-
-
 def share(old, folder):
     """Share the state, and return a second clone on the old release."""
     bare = old.clone(folder / "remote.git", "--bare")
@@ -176,7 +172,9 @@ def test_work_that_waits_for_sign_off_lands_unpaid(repo, old, host, script, stag
         old.ok("gate", "approve", gate)
     if stage in ("captured", "landed"):
         old.turn(command, crash=stage)
-    assert work(repo) == ["held"]
+    (held,) = repo.ok("work", "list")["submissions"]
+    assert (held["status"], held["file_count"]) == ("held", script == GOOD)
+    assert held["files"] == ["x.txt"] * (script == GOOD)
     assert repo.ok("check")["error_count"] == 0
 
     if stage in ("unwritten", "asked"):
@@ -210,6 +208,7 @@ def test_two_clones_upgrade_at_once_and_only_one_has_the_work(repo, old, host, t
     repo.add("Here", "--role", "user")
     other.add("There", "--role", "user")
     assert not other.ok("work", "approve", todo)["submission"]["in_this_clone"]
+    assert "files unknown" in other.run("work", "list").out
     assert not other.should_run("a")["should_run"]
     assert repo.ok("sync")["conflicts"] == []
     assert turn(repo, host(GOOD))["result_kind"] == "validated_completion"

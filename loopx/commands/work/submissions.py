@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused
+from loopx.git import Repo, history
 from loopx.kernel import costs, gates, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
@@ -63,7 +64,7 @@ def list_submissions(session: Session, request: List) -> Listed:
     matched = [found for found in every if request.status in (None, _status(context, found, validating))]
     return {
         "revision": context.state.revision,
-        "submissions": [_summary(context, found, validating) for found in request.cut(matched)],
+        "submissions": [_summary(session.repo, context, found, validating) for found in request.cut(matched)],
         **request.counted(len(matched)),
     }
 
@@ -79,11 +80,14 @@ def _status(context: Context, submission: Submission, validating: list[str]) -> 
     return submission.status
 
 
-def _summary(context: Context, submission: Submission, validating: list[str]) -> SubmissionSummary:
+def _summary(
+    repo: Repo, context: Context, submission: Submission, validating: list[str]
+) -> SubmissionSummary:
     todo = context.state.todo(submission.goal_id, submission.todo_id)
     title = None
     if todo:
         title = clip(todo.title, 120)
+    files = list(submission.files) or _files_of_commit(repo, submission.commit)
     cost = costs.of_todo(context.state, submission.goal_id, submission.todo_id, context.now)
     return {
         "todo_id": submission.todo_id,
@@ -92,13 +96,20 @@ def _summary(context: Context, submission: Submission, validating: list[str]) ->
         "agent_id": submission.agent_id,
         "commit": submission.commit,
         "validated_with": submission.validated_with,
-        "files": list(submission.files[:SHOWN_FILES]),
-        "file_count": submission.file_count,
+        "files": files[:SHOWN_FILES],
+        "file_count": submission.file_count or len(files),
         "cost_usd": submission.cost_usd,
         "estimated_usd": min(cost["estimated_usd"], submission.cost_usd),
         "reason": submission.reason,
         "in_this_clone": submission.clone == context.actor.clone,
     }
+
+
+def _files_of_commit(repo: Repo, commit: str | None) -> list[str]:
+    """For work from format 1, whose record lists no files. Only a clone that has the commit can tell."""
+    if commit is None or history.missing(repo, [commit]):
+        return []
+    return history.changed_paths(repo, history.parents(repo, commit)[0], commit)
 
 
 @renders("work list")
@@ -113,11 +124,14 @@ def render_list(result: Result) -> Iterator[str]:
 
 
 def _row(submission: Result) -> list[str]:
+    files = count(submission["file_count"], "file")
+    if not submission["file_count"] and submission["commit"] and not submission["in_this_clone"]:
+        files = "files unknown"
     return [
         paint(submission["todo_id"], "cyan"),
         paint(submission["status"], COLOURS.get(submission["status"], "blue")),
         (submission["commit"] or "")[:10],
-        count(submission["file_count"], "file"),
+        files,
         ledger.describe_money(submission["cost_usd"], submission["estimated_usd"]),
         submission["title"] or "",
     ]
@@ -133,7 +147,7 @@ def approve(session: Session, request: TodoRef) -> dict[str, Any]:
         gate = draft.state.gate(submission.goal_id, submission.gate_id or "")
         if submission.waiting and gate and gate.status == "open":
             gates.decide(draft, gate, "approve")
-        return {"submission": _summary(draft, submission, [])}
+        return {"submission": _summary(session.repo, draft, submission, [])}
 
     approved = session.transact(decide)
     context = session.context()
@@ -147,7 +161,7 @@ def approve(session: Session, request: TodoRef) -> dict[str, Any]:
         approved["revision"] = context.state.revision
     submission = context.state.submission(todo.goal_id, todo.todo_id)
     assert submission
-    return {**approved, "submission": _summary(context, submission, [])}
+    return {**approved, "submission": _summary(session.repo, context, submission, [])}
 
 
 def _held(context: Context, todo_ref: str) -> Submission:
