@@ -175,11 +175,16 @@ def test_the_sandbox_lets_an_agent_work_in_its_folder_and_write_nowhere_else(ben
 def test_the_network_is_closed_until_it_is_widened(bench):
     # The one server in reach is the scripted model's, outside the sandbox.
     fetch = Shell(f"curl -si --max-time 10 --noproxy '' {bench.model.url}/outside")
-    bench.ask(fetch, DONE)
+    closed = bench.ask(fetch, DONE)
     assert "BaseHTTP" not in bench.outputs
+    assert "403" in bench.outputs or "was blocked" in bench.outputs  # and not left to time out
+    assert any("127.0.0.1" in each for each in closed.denied), bench.outputs
     bench.ask(fetch, DONE, network=("127.0.0.1",))
     assert "BaseHTTP" in bench.outputs, bench.outputs
     assert "reach only: 127.0.0.1" in bench.model.prompts[-1]
+    bench.model.asked.clear()
+    bench.ask(fetch, DONE, network=("*",))
+    assert "BaseHTTP" in bench.outputs, bench.outputs
     bench.model.strays.clear()
 
 

@@ -126,6 +126,8 @@ class Claude(Preset):
             self.input.printed_back(event["uuid"])
         elif event["type"] == "user":
             self._read_tool_results(event["message"]["content"])
+        elif event["type"] == "control_request" and event["request"]["subtype"] == "can_use_tool":
+            self._refuse(event["request_id"], event["request"])
         elif event["type"] == "rate_limit_event" and event["rate_limit_info"]["status"] == "rejected":
             self.reset_at = times.from_seconds(event["rate_limit_info"]["resetsAt"])
         elif event["type"] == "result":
@@ -165,6 +167,14 @@ class Claude(Preset):
             self.emit(Denied(self.calls.get(event["tool_use_id"], event["tool_name"])))
         elif event["subtype"] == "api_retry":
             self._fail(Failure(event["error"], True, event["error_status"], HOST_ERRORS.get(event["error"])))
+
+    def _refuse(self, request_id: str, request: Any) -> None:
+        """Its sandbox asks before a command reaches a domain that was not opened to it."""
+        self.input.refuse(request_id)
+        if request["tool_name"] == "SandboxNetworkAccess":
+            self.emit(Denied(f"a connection to {request['input']['host']}"))
+        else:
+            self.emit(Denied(describe_call(request["tool_name"], request["input"])))
 
     def _read_partial(self, event: Any) -> None:
         if event["type"] == "message_start":

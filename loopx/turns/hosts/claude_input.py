@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from typing import Any
 
 from loopx.process import Process
 from loopx.turns.hosts import messages
@@ -22,9 +23,18 @@ class Input:
     def say(self, text: str) -> str:
         """Send a user message. Returns its id."""
         line_id = str(uuid.uuid4())
-        line = {"type": "user", "uuid": line_id, "message": {"role": "user", "content": text}}
-        self.process.send(json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n")
+        self._send({"type": "user", "uuid": line_id, "message": {"role": "user", "content": text}})
         return line_id
+
+    def refuse(self, request_id: str) -> None:
+        """Say no to a request for a permission. The command that needs it waits until there is an answer."""
+        verdict = {"behavior": "deny", "message": "Nobody is there to allow this."}
+        response = {"subtype": "success", "request_id": request_id, "response": verdict}
+        if not self._closed:
+            self._send({"type": "control_response", "response": response})
+
+    def _send(self, line: dict[str, Any]) -> None:
+        self.process.send(json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n")
 
     def send_waiting(self) -> None:
         if self._closed:

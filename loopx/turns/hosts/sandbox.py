@@ -16,7 +16,7 @@ CACHE_VARIABLES = ("npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE
 INSTALLED_IN_CACHE = ("Cypress", "deno", "huggingface", "ms-playwright", "node", "puppeteer", "pypoetry")
 # A sandbox leaves no other sign of a refusal than the failed command's output. It is only ever reported.
 REFUSAL = re.compile(
-    r"Read-only file system|Operation not permitted|Network is unreachable"
+    r"Read-only file system|Operation not permitted|Network is unreachable|Network access to \S+ was blocked"
     r"|blocked[- ]by[- ](network )?allowlist|CONNECT tunnel failed, response 403|<sandbox_violations>",
     re.I,
 )
