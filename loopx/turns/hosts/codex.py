@@ -8,6 +8,7 @@ import sys
 import time
 import tomllib
 from contextlib import suppress
+from datetime import datetime, timedelta
 from glob import escape, glob
 from typing import Any
 
@@ -36,6 +37,8 @@ HOST_ERRORS = {
 NOT_THE_PROVIDERS = ("context_window_exceeded", "bad_request", "sandbox_error", "other")
 # Arguments that may choose a provider which needs no login.
 PROVIDER_ARGS = ("--oss", "-p", "--profile", "-c", "--config")
+# "Try again at 3:05 PM.", or on a later day "Try again at Jan 5th, 2027 3:05 PM.", in local time.
+RETRY_TIME = re.compile(r"try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)", re.I)
 
 
 class Codex(Preset):
@@ -137,6 +140,7 @@ class Codex(Preset):
         elif event["type"] == "turn.failed":
             self.failure = Failure(event["error"]["message"], from_provider=True)
             self.poll()
+            self.reset_at = self.reset_at or _reset_in_words(event["error"]["message"])
             self.finish()
         elif event["type"] == "turn.completed":
             self.failure = None
@@ -226,6 +230,21 @@ def _failure(error: Any) -> Failure:
         (details,) = info.values()
         return Failure(error["message"], from_provider=True, status=details.get("http_status_code"))
     return Failure(error["message"], from_provider=info not in NOT_THE_PROVIDERS, kind=HOST_ERRORS.get(info))
+
+
+def _reset_in_words(message: str) -> str | None:
+    """A reset time that the provider sent in its error, and not in a header, is in no field of Codex's."""
+    found = RETRY_TIME.search(message)
+    if found is None:
+        return None
+    day = time.strftime("%b %d, %Y")
+    if found[1]:
+        day = found[1] + found[2]
+    try:
+        moment = datetime.strptime(f"{day} {found[3]}", "%b %d, %Y %I:%M %p").astimezone()
+    except ValueError:
+        return None
+    return times.stamp(moment + timedelta(minutes=1))  # its seconds were cut off
 
 
 def _tokens(usage: Any) -> Tokens:
