@@ -126,3 +126,9 @@ def test_without_a_sandbox_only_the_validators_run(model, assignment, monkeypatc
     assert os.listdir(assignment.folder) == ["x.txt"]
     assert Edited(f"{assignment.folder}/x.txt") in events and Ran("cat x.txt") in events
     assert "Output: ok" in model.asked[2].text
+
+
+def test_the_check_says_that_the_network_is_open(goal, todo, model):
+    check = ("run", "--check", "--host", "gemini")
+    assert "whole network" in " ".join(goal.ok(*check)["warnings"])
+    assert "whole network" not in " ".join(goal.ok(*check, "--network", "*")["warnings"])

@@ -52,7 +52,12 @@ class Gemini(Acp):
                 f"The sandbox for Gemini CLI {obstacle}. Until then its agent can read and edit, "
                 "and can run no command but the validators."
             ]
-        return []
+        if "*" in choice.network:
+            return []
+        return [
+            "Gemini CLI's commands can reach the whole network, this machine's own servers included. "
+            "The sandbox limits only what they write, and --network only what its fetch tool reads."
+        ]
 
     def argv(self) -> list[str]:
         argv = ["gemini", "--acp"]
