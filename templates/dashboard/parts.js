@@ -93,8 +93,8 @@ function money(quota) {
   const figure = quota.allowed_usd == null
     ? h("div.meter", h("p.muted", label), h("p", h("strong", dollars(quota.spent_usd))))
     : meter(label, quota.spent_usd, quota.allowed_usd, dollars);
-  if (quota.estimated_usd) figure.append(h("p.muted", t("{0} of it is estimated", dollars(quota.estimated_usd))));
-  if (quota.reserved_usd) figure.append(h("p.muted", t("{0} more is reserved", dollars(quota.reserved_usd))));
+  if (quota.estimated_usd) figure.append(h("p.muted", t("{0} estimated", dollars(quota.estimated_usd))));
+  if (quota.reserved_usd) figure.append(h("p.muted", t("{0} reserved", dollars(quota.reserved_usd))));
   return figure;
 }
 

@@ -10,6 +10,7 @@ import pytest
 from loopx.boundary.engine import Scanner
 from tests.server.support import MARKUP, in_process
 from tests.support import ROOT, Project
+from tests.turns.test_money import kill_a_turn
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=15_000)
@@ -326,3 +327,16 @@ def test_proposals_appear_unasked_and_are_accepted_or_rejected(goal, server, pag
     expect(page.locator("main")).to_contain_text("No proposals")
     assert goal.ok("goal", "show")["goal"]["quota_slots"] == 2000
     assert not goal.ok("todo", "list")["todos"]
+
+
+def test_cost_is_told_apart_as_reported_estimated_and_reserved(goal, page, monkeypatch):
+    goal.ok("goal", "configure", "--quota-usd", "9", "--validate", "true")
+    goal.add("Running")
+    goal.ok("quota", "spend-slot", "--agent-id", "b", "--cost-usd", "3")
+    goal.ok("quota", "spend-slot", "--agent-id", "b", "--cost-usd", "0.5", "--estimated")
+    kill_a_turn(goal, monkeypatch, 1)
+    with in_process(goal) as client:
+        page.goto(client.link)
+        for view in tour(page, client.link.partition("#")[0], ["#", BOARD]):
+            for text in ("$3.50", "$0.50 estimated", "$5 reserved"):
+                assert text in page.locator(".meter", has_text="Cost in 24h").inner_text(), view
