@@ -16,7 +16,7 @@ from shlex import quote
 from typing import NamedTuple
 from zlib import crc32
 
-from loopx.attention import clone_facts, submitted_work
+from loopx.attention import clone_facts, questions, submitted_work
 from loopx.attention.problem import Problem
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
@@ -72,6 +72,8 @@ class Need(NamedTuple):
     severity: str = "action"
     source: str = "registry"
     question: str | None = None
+    automatic: bool = False  # LoopX asks by itself, as opposed to a person or an agent
+    cause: str | None = None  # the failure that it is about
 
     @property
     def goal_id(self) -> str | None:
@@ -209,16 +211,23 @@ def _handover(goal: GoalInput) -> Iterator[Need]:
 
 
 def _open_gates(goal: GoalInput) -> Iterator[Need]:
-    for gate in goal.facts.gates:
-        if gate.status != "open":
-            continue
+    for gate in questions.open_in_order(goal.facts):
         command = approval_command(gate)
         if gate.name:  # several goals may have a gate of this name
             command += f" {goal.goal_option}"
         why = f"Decide: {gate.question}"
         if gate.options:
             why += f" (--answer {' or '.join(gate.options)})"
-        yield Need(GATE, why, command, about=gate.gate_id, question=gate.question)
+        automatic = questions.is_automatic(goal.facts, gate)
+        yield Need(
+            GATE,
+            why,
+            command,
+            about=gate.gate_id,
+            question=gate.question,
+            automatic=automatic,
+            cause=gate.cause,
+        )
 
 
 def _map_opt_in(goal: GoalInput) -> Iterator[Need]:

@@ -1,8 +1,11 @@
 """One project at a glance: each goal's counts, who must act, and whether the state is healthy."""
 
+from collections import Counter
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
-from loopx.attention import needs, unshared_code
+from loopx.attention import needs, recent_work, unshared_code
 from loopx.attention.health import find_problems
 from loopx.attention.lanes import lane_verdicts
 from loopx.attention.needs import Need
@@ -45,6 +48,7 @@ class GoalStatus(TypedDict):
     claims: list[Claim]
     quota: ledger.Usage
     latest_run: RunSummary | None
+    recent: recent_work.RecentWork | None
 
 
 class QueueItem(TypedDict):
@@ -73,6 +77,8 @@ class NeedItem(TypedDict):
     source: str
     why: str
     command: str | None
+    cause: NotRequired[str]  # the failure that it is about
+    alike_count: NotRequired[int]  # the goal's needs with that cause, this one included
 
 
 class Needs(Counted):
@@ -108,7 +114,7 @@ class Overview:
         for goal_id, facts in self.goals.items():
             problems = [problem for problem in self.problems if problem.goal_id == goal_id]
             self.needs_by_goal[goal_id] = list(needs.of_goal(facts, problems, lane_verdicts(facts)))
-        self.for_a_person = sorted(needs.for_a_person(self._all_needs()), key=needs.urgency)
+        self.for_a_person = sorted(needs.for_a_person(self._all_needs()), key=_reading_order)
         self.problems += unshared_code.problems(session, context)  # a warning, which asks nobody to act
 
     def _all_needs(self) -> list[Need]:
@@ -134,7 +140,14 @@ class Overview:
         }
 
     def need_list(self, listing: Listing) -> Needs:
-        items = [need_item(need) for need in listing.cut(self.for_a_person)]
+        alike = Counter((need.goal_id, need.cause) for need in self.for_a_person)
+        items = []
+        for need in listing.cut(self.for_a_person):
+            item = need_item(need)
+            if need.cause:
+                item["cause"] = recent_work.short_cause(need.cause)
+                item["alike_count"] = alike[need.goal_id, need.cause]
+            items.append(item)
         return {"items": items, **listing.counted(len(self.for_a_person))}
 
     def _queue(self) -> list[QueueItem]:
@@ -149,6 +162,10 @@ class Overview:
                 accounted_for.add(problem.goal_id)
                 items.append(_queue_item(problem.goal_id, needs.repair(problem), None))
         return sorted(items, key=_queue_order)
+
+
+def _reading_order(need: Need) -> tuple[int, bool]:
+    return needs.urgency(need), need.automatic
 
 
 def need_item(need: Need) -> NeedItem:
@@ -222,6 +239,7 @@ def _goal_status(facts: Eligibility) -> GoalStatus:
         "claims": [_claim(facts, todo) for todo in claimed[:SHOWN_CLAIMS]],
         "quota": facts.usage,
         "latest_run": run and run_summary(run, 160),
+        "recent": recent_work.of_goal(facts),
     }
 
 

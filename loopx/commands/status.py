@@ -13,6 +13,7 @@ from loopx.session import Session
 from loopx.sharing import remote
 from loopx.text import Result, ago, count, paint, renders, table
 
+SHOWN_NEEDS = 5
 WHO = {needs.PERSON: "You", needs.AGENT: "Agents", needs.QUOTA: "Quota"}
 COLOURS = {"high": "red", "action": "yellow", "watch": "dim"}
 
@@ -63,24 +64,14 @@ def render_status(result: Result) -> Iterator[str]:
     for goal in result["goals"]:
         yield from _goal_lines(goal)
         yield ""
-    queue = result["attention_queue"]["items"]
-    # The queue has a row for each goal. These needs belong to no goal's own work, and follow it.
-    reviews = [need for need in result["needs"]["items"] if need["source"] == needs.PROJECT]
-    if queue or reviews:
+    rows = list(_who_acts_next(result))
+    if rows:
         yield paint("Who acts next", "bold")
-        rows = [row for item in queue for row in _queue_rows(item)]
-        for need in reviews:
-            rows.append((paint("You", COLOURS[need["severity"]]), need["goal_id"] or "", need["why"]))
-            rows.append(("", "", paint(need["command"] or "", "cyan")))
         yield from table(rows, "  ")
     elif not result["goals"]:
         yield "No goal is in use. Start one: loopx bootstrap --goal-id ID --objective TEXT"
     elif not result["needs"]["matched_count"]:
         yield "Nobody needs to act."
-    if reviews and result["needs"]["truncated"]:
-        yield paint(
-            f"  {result['needs']['matched_count']:,} things need you; see `loopx global-summary`.", "dim"
-        )
     contract = result["contract"]
     if contract["error_count"] or contract["warning_count"]:
         yield from ("", paint("Health", "bold"))
@@ -102,6 +93,8 @@ def _goal_lines(goal: Result) -> Iterator[str]:
         ("Todos", f"{counts or 'none'}; {goal['ready_count']:,} ready"),
         ("Spent", ledger.describe(goal["quota"])),
     ]
+    if goal["recent"]:
+        rows += _recent_rows(goal["recent"])
     if goal["open_gate_count"]:
         rows.append(("Gates", paint(f"{goal['open_gate_count']} waiting for you", "yellow")))
     for claim in goal["claims"]:
@@ -122,11 +115,62 @@ def _goal_lines(goal: Result) -> Iterator[str]:
     yield from table(((paint(name, "dim"), text) for name, text in rows), "  ")
 
 
+def _recent_rows(recent: Result) -> Iterator[tuple[str, str]]:
+    money = ledger.describe_money(recent["cost_usd"], recent["estimated_usd"])
+    turns = count(recent["turn_count"], "turn")
+    yield "Lately", f"{turns} for {money}; the first ended {ago(recent['since'])}"
+    if recent["landed"]:
+        titles = "; ".join(todo["title"] for todo in recent["landed"])
+        hidden = recent["landed_count"] - len(recent["landed"])
+        if hidden:
+            titles += f"; and {hidden:,} more in `loopx work list`"
+        yield "Landed", f"{paint(count(recent['landed_count'], 'todo'), 'green')}: {titles}"
+    for failure in recent["failures"]:
+        which = failure["title"]
+        if failure["count"] > 1:
+            which += f" and {count(failure['count'] - 1, 'other todo')}"
+        yield "Failed", f"{paint(which, 'red')}: {failure['cause']}"
+        yield "", paint(f"loopx turn log {failure['turn_id']}", "cyan")
+    hidden = recent["failure_count"] - len(recent["failures"])
+    if hidden:
+        yield "", f"and {count(hidden, 'other cause')}; see `loopx history`"
+
+
+def _who_acts_next(result: Result) -> Iterator[tuple[str, str, str]]:
+    """What needs a person, a line for each cause. Then each goal's next step, unless that was one of them."""
+    needed = result["needs"]
+    by_cause: dict[tuple[str | None, str], Result] = {}
+    for need in needed["items"]:
+        if need["source"] != needs.HEALTH:  # those have a section of their own
+            by_cause.setdefault((need["goal_id"], need.get("cause") or need["need_id"]), need)
+    shown = list(by_cause.values())[:SHOWN_NEEDS]
+    for need in shown:
+        yield from _need_rows(need)
+    if len(shown) < len(by_cause) or needed["truncated"]:
+        note = f"{needed['matched_count']:,} things need you; see `loopx global-summary`."
+        yield "", "", paint(note, "dim")
+    told = {(need["goal_id"], need["why"]) for need in shown}
+    for item in result["attention_queue"]["items"]:
+        if (item["goal_id"], item["recommended_action"]) not in told:
+            yield from _queue_rows(item)
+        if item["stale_latest_run_warning"]:
+            note = "The state changed after the latest run; `loopx refresh-state` records it."
+            yield "", item["goal_id"], paint(note, "dim")
+
+
+def _need_rows(need: Result) -> Iterator[tuple[str, str, str]]:
+    why = need["why"]
+    command = need["command"]
+    if need.get("alike_count", 1) > 1:
+        why = f"Decide on {need['alike_count']:,} todos that fail alike. {need['cause']}"
+        command = f"loopx gate list --goal-id {need['goal_id']}"
+    yield paint("You", COLOURS[need["severity"]]), need["goal_id"] or "", why
+    if command:
+        yield "", "", paint(command, "cyan")
+
+
 def _queue_rows(item: Result) -> Iterator[tuple[str, str, str]]:
     who = paint(WHO.get(item["waiting_on"], "Waiting"), COLOURS[item["severity"]])
     yield who, item["goal_id"], item["recommended_action"]
     if item["command"]:
         yield "", "", paint(item["command"], "cyan")
-    if item["stale_latest_run_warning"]:
-        note = "The state changed after the latest run; `loopx refresh-state` records it."
-        yield "", "", paint(note, "dim")

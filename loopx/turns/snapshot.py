@@ -17,6 +17,7 @@ from loopx.model.values import clip
 from loopx.session import Session
 from loopx.turns import activity, paths, rest_notes
 from loopx.work import queue_status
+from loopx.work.failures import COLOUR
 
 if TYPE_CHECKING:
     from loopx.model.reservation import Reservation
@@ -223,7 +224,7 @@ class _GoalView:
         elif not self.session.confined and self._host_is_a_command(turn.agent_id):
             printed = activity.last_printed(log_path)
             if printed:
-                row["activity"] = _one_line(f"printed {self.session.redactor.redact(printed)}")
+                row["activity"] = _one_line(self.session.redactor.redact(COLOUR.sub("", printed)))
 
     def _host_is_a_command(self, agent: str) -> bool:
         """A plain command reports no events, and prints for people. Other hosts print for programs."""

@@ -36,7 +36,7 @@ def test_ps_follows_a_turn_into_the_queue(rig):
     process = start_slow(rig)
     seen = agents(rig.project)
     assert (seen["a"]["state"], seen["a"]["todo_id"]) == ("working", rig.ids["slow"])
-    assert seen["a"]["activity"] == "printed reading the parser"
+    assert seen["a"]["activity"] == "reading the parser"
     assert (seen["b"]["state"], seen["b"]["reason"]) == ("idle", "the work that is left belongs to others")
     assert "a run is alive" in rig.project.run("ps").out
     rig.touch("go")
@@ -142,7 +142,7 @@ def test_a_run_on_a_terminal_draws_and_ends_on_ctrl_c(rig):
     os.close(theirs)
     shown = b""
     with open(ours, "rb", buffering=0) as terminal:
-        while b"printed reading the parser" not in shown:
+        while b"reading the parser" not in shown:
             shown += terminal.read(4096)
         process.send_signal(signal.SIGINT)
         while b"The run was interrupted" not in shown:
