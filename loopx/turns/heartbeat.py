@@ -14,7 +14,7 @@ from dataclasses import fields
 from typing import Any
 
 from loopx import local
-from loopx.errors import LoopxError, Unavailable
+from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git import STATE_REF
 from loopx.kernel.ledger import describe_money
 from loopx.model import times
@@ -192,7 +192,12 @@ class Heartbeat:
         self._next_look = min(self._next_look, self.watch.next_sync)
         if self.options.in_place and queue_has_work:
             return  # returned work could not be told from the next todo's in the same files
-        offers = [self._offer(worker) for worker in self._agents if not worker.busy]
+        registered = self.session.context().goal().agents
+        staying = [worker for worker in self._agents if worker.name in registered]
+        if not staying:
+            self._fail("This run's agents were removed from the goal.")
+            return
+        offers = [self._offer(worker) for worker in staying if not worker.busy]
         held = [chosen for chosen in offers if chosen]
         if self.busy or queue_has_work or len(held) < len(offers):
             return
@@ -266,6 +271,8 @@ class Heartbeat:
 
     def _job_ended(self, worker: Worker, job: Future[Any]) -> None:
         error = job.exception()
+        if isinstance(error, Refused) and error.code == "agent_not_registered" and worker is not self._lander:
+            return  # it was removed as its turn began, and the others go on
         if error and self.ending != "interrupted":
             self._faulted(worker, error)
         if error or worker is self._lander:
