@@ -9,7 +9,7 @@ from loopx.errors import UsageError
 from loopx.kernel import goals, ledger, lists
 from loopx.kernel.context import Context, require_registered
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import Counted, Listing, argument, given, option, reads, request, writes
+from loopx.kernel.operation import Counted, Listing, argument, given, option, reads, request, runs, writes
 from loopx.model.goal import ExploreProfile, Goal, KindValidator, Orchestration, PathValidator
 from loopx.model.record import ABOUT_THE_FILE
 from loopx.model.todo import STATUSES
@@ -29,6 +29,7 @@ from loopx.model.values import (
     conform,
     name,
 )
+from loopx.session import Session
 from loopx.text import Result, block, count, fields, paint, renders, table
 
 LONGEST_DOCUMENT = 20_000
@@ -266,7 +267,16 @@ def complete(draft: Draft, request: Transition) -> GoalResult:
     return _change_status(draft, request, "complete")
 
 
-@writes("goal archive", proposable=True)
-def archive(draft: Draft, request: Transition) -> GoalResult:
+@runs("goal archive", "write", proposable=True)
+def archive(session: Session, request: Transition) -> dict[str, Any]:
     """Put a goal away. Its records stay, and lists leave it out."""
-    return _change_status(draft, request, "archive")
+
+    def decide(draft: Draft) -> GoalResult:
+        return _change_status(draft, request, "archive")
+
+    archived = session.transact(decide)
+    if not (session.call.dry_run or session.call.propose or session.confined):
+        from loopx.turns.cleanup import remove_clones
+
+        remove_clones(session.repo, archived["goal"]["goal_id"])
+    return archived

@@ -32,15 +32,20 @@ class Captured(NamedTuple):
     problems: dict[str, str]  # why a path cannot land
 
 
+def clones_folder(repo: Repo, goal_id: str) -> str:
+    """The folder that holds all of a goal's clones."""
+    project = os.path.basename(repo.common_dir.removesuffix("/.git"))
+    project_key = f"{project}-{digest(repo.common_dir, local.clone_id(repo), size=8)}"
+    return os.path.realpath(local.user_path("worktrees", project_key, goal_id))
+
+
 class Clone:
     """Commits and trees are given by their full ids. The folder is outside the user's `.git`."""
 
     def __init__(self, repo: Repo, goal_id: str, name: str, setup: str | None) -> None:
         self.repo = repo
         self.setup = setup
-        project = os.path.basename(repo.common_dir.removesuffix("/.git"))
-        project_key = f"{project}-{digest(repo.common_dir, local.clone_id(repo), size=8)}"
-        parent = os.path.realpath(local.user_path("worktrees", project_key, goal_id))
+        parent = clones_folder(repo, goal_id)
         self.folder = os.path.join(parent, name)
         self._private = os.path.join(parent, ".private", name)
         self._record_file = os.path.join(self._private, "setup.json")
