@@ -30,6 +30,8 @@ FAILED_TEST = re.compile(
         )
     )
 )
+# Tape reports each assertion, often as just "should be equal", under a comment that names the test.
+TAPE_FAILURE = re.compile(r"not ok \d+ (?!- )")
 # Mocha numbers its failures after this line. A name runs over several lines, and ends in a colon.
 MOCHA_SUMMARY = re.compile(r"\d+ failing")
 MOCHA_FAILURE = re.compile(r"\d+\) (.+)")
@@ -68,6 +70,8 @@ class FailureReader:
         self._about_errors: list[str] = []
         self._excerpt = self._about_errors
         self._lines_to_keep = 0
+        self._in_tap = False
+        self._tap_heading = ""
         self._in_mocha_summary = False
         self._mocha_name: list[str] = []
 
@@ -105,7 +109,14 @@ class FailureReader:
     def _failed_test(self, text: str) -> str | None:
         found = FAILED_TEST.fullmatch(text)
         if found:
-            return found[found.lastindex or 0]
+            name = found[found.lastindex or 0]
+            if self._tap_heading and TAPE_FAILURE.match(text):
+                return f"{self._tap_heading}: {name}"
+            return name
+        if text.startswith("TAP version"):
+            self._in_tap = True
+        elif self._in_tap and text.startswith("# "):
+            self._tap_heading = text.removeprefix("# ")
         if self._in_mocha_summary:
             return self._mocha_test(text)
         self._in_mocha_summary = bool(MOCHA_SUMMARY.fullmatch(text))
