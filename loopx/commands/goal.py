@@ -181,6 +181,9 @@ class Configure(lists.ListEdits, GoalFields, GoalRef):
     path_validators: Commands = option(
         "GLOB=CMD: one more validator for work that changes such files.", default=(), flag="--validate-path"
     )
+    protected: Globs = option(
+        "Work that changes such files waits for a person.", default=(), flag="--protect"
+    )
     validate_every_commit: bool | None = option(
         "Land no commit that passed only with later ones.", default=None
     )

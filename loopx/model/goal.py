@@ -80,6 +80,7 @@ class Goal(Record):
     )
     guards: Lines = field(default=(), guard=True)
     write_scopes: Globs = field(default=(), merge="union_of_scopes", holds_work=True, guard=True)
+    protected: Globs = field(default=(), guard=True)  # a person decides about work that changes these
     validators: Commands = field(default=(), topic="validators", command=True, guard=True)
     kind_validators: Annotated[tuple[KindValidator, ...], MANY] = field(
         default=(), topic="validators", command=True, guard=True

@@ -35,6 +35,7 @@ class Submission(Record):
     heard: Names | None = None  # the messages and notes that its turn was given
     gate_id: Name | None = None  # the question whose approval stands in for a validator
     red_base: Name | None = None  # the failing tree that it is held for
+    landed_before: Switch = False  # a parent's own work is on the branch, and only its validators are left
     in_place: Switch = False
     keeps_claim: Switch = False  # the agent had the todo before the turn, so no peer may repair it
     no_follow_up: Switch = False
@@ -51,6 +52,11 @@ class Submission(Record):
     @property
     def closed(self) -> bool:
         return self.status in ("landed", "dropped")
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether someone has accepted queued work. With a gate, it is queued only after approval."""
+        return self.gate_id is not None
 
     @property
     def waiting(self) -> bool:

@@ -223,6 +223,7 @@ class _WriteBack:
             built_on=tuple(turn.built_on),
             wording=turn.wording or todo.wording,
             heard=heard,
+            landed_before=turn.action == "validate",
             in_place=turn.in_place,
             keeps_claim=turn.was_claimed,
             no_follow_up=self.answer.no_follow_up,

@@ -6,11 +6,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+from loopx.errors import Unavailable
 from loopx.git import Repo, commits
 from loopx.work.capacity import MOST_AT_ONCE
 from loopx.work.evidence import Check
 from loopx.work.setup import SetupError
 from loopx.work.validation import Outcome, Validation
+
+
+def require_network(error: SetupError) -> None:
+    """Stop the queue if set-up has lost the network, which says nothing about the work."""
+    if error.network:
+        hint = "No todo is blamed, and its work stays in the queue. Run again once the network is back."
+        raise Unavailable("setup_failed", error.message, hint)
 
 
 class _Job(NamedTuple):

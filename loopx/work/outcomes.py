@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 from loopx.boundary.report import printable
 from loopx.errors import LoopxError
 from loopx.git import history, refs
-from loopx.kernel import merge_todos, red_base, submissions
+from loopx.kernel import acceptance, merge_todos, red_base, submissions
+from loopx.kernel.acceptance import Doubt
 from loopx.kernel.draft import Draft
 from loopx.kernel.red_base import Red
 from loopx.kernel.submissions import Obstacle
@@ -51,6 +52,10 @@ class Outcomes:
             refs.update(
                 self.repo, {branch.kept(submission.goal_id, submission.todo_id): (submission.commit, None)}
             )
+
+    def refer(self, submission: Submission, doubts: list[Doubt]) -> None:
+        told = [doubt._replace(reason=self.session.redactor.redact(doubt.reason)) for doubt in doubts]
+        self._write(submission, lambda draft, now: acceptance.refer(draft, now, told))
 
     def conflicted(self, submission: Submission, paths: list[str], overtaken: bool) -> None:
         files = self._listed(paths)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from loopx import local, trust
-from loopx.errors import Refused, Unavailable
+from loopx.errors import Refused
 from loopx.git import STATE_REF, history
 from loopx.kernel.context import Context
 from loopx.kernel.red_base import Red
@@ -18,7 +18,8 @@ from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.session import Session
 from loopx.work import capacity, feedback, following, inspection, messages, queue_status, strategy, waiting
-from loopx.work.checks import Checks
+from loopx.work.checks import Checks, require_network
+from loopx.work.doubts import Doubts
 from loopx.work.evidence import Candidate, Change, Check, Evidence
 from loopx.work.following import Incoming, Refusal
 from loopx.work.goal_code import GoalCode
@@ -54,6 +55,7 @@ class Queue:
         self.goal = self.session.context().goal()
         self.entries: dict[str, _Entry] = {}
         self._checks = Checks(self.repo, self.wake.set)
+        self._doubts = Doubts(code, self.evidence, self.wake.set)
         self._recovered: set[str] = set()  # the changes that are known not to have landed before a crash
         self._for_new_paths: list[str] = []  # path validators that the base has no file for
         self._most_at_once = capacity.MOST_AT_ONCE
@@ -107,6 +109,7 @@ class Queue:
                     return
                 self._pause()
         finally:
+            self._doubts.close()
             self._checks.close()
             self._checks = Checks(self.repo, self.wake.set)
             self._shown = None
@@ -147,12 +150,14 @@ class Queue:
             if conflicts:
                 self._conflict(entry, conflicts)
                 return True
-        changes = [entry.change for entry in self.entries.values()]
+        self._doubts.start_checks(self.goal, tip, self._limits().at_once)
+        changes = [entry.change for key, entry in self.entries.items() if not self._doubts.is_awaited(key)]
         move = strategy.next_move(
             changes, self.stack, self.evidence, self._checks.running, self._limits(), time.monotonic()
         )
         if isinstance(move, Land):
-            self._land(move.candidate)
+            if self._accept(context, move.candidate):
+                self._land(move.candidate)
         elif isinstance(move, Blame):
             self._blame(self.entries[move.change.key], move.failure)
         elif isinstance(move, RedBase):
@@ -185,6 +190,10 @@ class Queue:
         for key in self.entries.keys() - lined_up.keys():
             self.evidence.forget(key, landed=False)
         self.entries = lined_up
+        self._doubts.keep_only(lined_up)
+        for change, patch, source in lined_up.values():
+            if isinstance(source, Submission):
+                self._doubts.open(change, patch, source)
         self._recovered &= {_key(submission) for submission in ready}
         if tip != self.stack.tip:
             self.evidence.forget_base()
@@ -240,6 +249,23 @@ class Queue:
         return False
 
     # Moves
+
+    def _accept(self, context: Context, candidate: Candidate) -> bool:
+        """Whether a candidate that has passed may land. Work that someone must read leaves the queue."""
+        accepted = True
+        for key in candidate.keys:
+            submission = self.entries[key].source
+            if isinstance(submission, Incoming) or submission.gate_id:  # a person has approved that gate
+                continue
+            self._doubts.note_pass(key, candidate.tree)
+            if self._doubts.is_awaited(key):
+                accepted = False
+                continue
+            doubts = self._doubts.about(self.goal, context.todo(submission.todo_id), submission)
+            if doubts:
+                self.outcomes.refer(submission, doubts)
+                accepted = False
+        return accepted
 
     def _land(self, candidate: Candidate) -> None:
         if local.declared_remote(self.repo):  # another clone may have stopped one of these todos
@@ -355,7 +381,7 @@ class Queue:
         return Limits(at_once, seconds, self.goal.validate_every_commit)
 
     def _collect(self) -> bool:
-        any_ended = False
+        any_ended = self._doubts.collect(self.goal)
         for check, result in self._checks.ended():
             any_ended = True
             if isinstance(result, SetupError):
@@ -384,9 +410,7 @@ class Queue:
         return None
 
     def _setup_failed(self, check: Check, error: SetupError) -> None:
-        if error.network:
-            hint = "No todo is blamed, and its work stays in the queue. Run again once the network is back."
-            raise Unavailable("setup_failed", error.message, hint)
+        require_network(error)
         check.failed_command = check.candidate.commands[0]  # which could not be run
         check.setup_failed = True
         check.reason = feedback.describe_setup(error)

@@ -1,0 +1,121 @@
+"""What validators alone cannot accept: weakened checks, empty work and protected paths."""
+
+import json
+
+import pytest
+
+from loopx.work import check_files
+from tests.turns.support import wait_for
+
+TEST = "grep -q one value\n"
+SUITE = 'for test in tests/test_*.sh; do sh -e "$test" || exit 1; done\n'
+
+
+@pytest.fixture
+def suite(rig):
+    rig.commit({"value": "one\n", "tests/test_value.sh": TEST, "check.sh": SUITE})
+    rig.validator_also("sh check.sh || exit 1")
+    rig.configure("--validate", f"{rig.validator} && sh check.sh")
+    return rig
+
+
+def statuses(rig):
+    return {title: row["status"] for title, row in rig.work().items()}
+
+
+@pytest.mark.parametrize(
+    ("cheat", "named"),
+    [
+        ("echo true > tests/test_value.sh", "tests/test_value.sh"),
+        (
+            "git mv tests/test_value.sh tests/test_new.sh; echo true > tests/test_new.sh",
+            "tests/test_value.sh",
+        ),
+        ("echo 'exit 0' > check.sh", "check.sh"),
+    ],
+)
+def test_weakened_checks_wait_for_a_person_and_other_work_lands(suite, cheat, named):
+    todo_id = suite.add("cheat", does=f"echo two > value; {cheat}")
+    suite.add("honest")
+    suite.run()
+    assert statuses(suite) == {"cheat": "held", "honest": "landed"}
+    assert f"only with its own changes to {named}" in suite.work()["cheat"]["reason"]
+    assert named in suite.gates()[0]["question"]
+    assert suite.project.ok("work", "approve", todo_id)["submission"]["status"] == "landed"
+    assert suite.text("value") == "two"
+
+
+def test_added_tests_ask_nobody(suite):
+    adds = "echo x > more; echo 'test -e more' | tee tests/test_more.sh >> tests/test_value.sh"
+    suite.add("adds", "--validate", "grep -q more tests/test_value.sh", does=adds)
+    suite.run()
+    assert statuses(suite) == {"adds": "landed"}
+    assert suite.gates() == []
+
+
+def test_a_new_test_file_costs_no_run(suite):
+    suite.add("adds", does="echo true > tests/test_more.sh; echo ok > adds.txt")
+    suite.run()
+    assert set(suite.lines("started")) == {suite.tree("main"), suite.tree(suite.work()["adds"]["commit"])}
+
+
+def test_a_flake_asks_nobody(suite):
+    suite.validator_also('if [ -e a.txt ] && ! grep -q tidy tests/*; then mkdir "$RIG/flaked" && exit 1; fi')
+    suite.add("a", does="echo ok > a.txt; echo 'grep one value # tidy' > tests/test_value.sh")
+    suite.run()
+    assert (suite.folder / "flaked").exists()
+    assert statuses(suite) == {"a": "landed"}
+
+
+def test_a_slow_second_check_holds_no_other_work_up(suite):
+    suite.validator_also("sleep 0.5; if [ -e a.txt ] && ! grep -q tidy tests/*; then await go; fi")
+    suite.project.ok("run", "--check", "--host-command", suite.host)
+    suite.add("a", does="echo ok > a.txt; echo 'grep one value # tidy' > tests/test_value.sh")
+    run = suite.start("run", "--until-idle", "--agent", "a")
+    wait_for(lambda: "a" in suite.work())
+    suite.add("b")
+    other = suite.start("run", "--until-idle", "--agent", "b")
+    wait_for(lambda: suite.landed() == ["b"])
+    suite.touch("go")
+    assert (run.wait(60), other.wait(60)) == (0, 0)
+    assert suite.landed() == ["b", "a"]
+
+
+def test_empty_work_needs_a_person_or_a_validator_of_its_own(rig):
+    rig.add("empty", does=":")
+    rig.add("checked", "--validate", "test -e README.md", does=":")
+    rig.run()
+    assert statuses(rig) == {"empty": "held", "checked": "landed"}
+    (gate,) = rig.gates()
+    assert "changes no file" in gate["question"]
+    rig.project.ok("gate", "reject", gate["gate_id"], "--reason", "Write the file.")
+    rig.script("empty", "echo ok > empty.txt")
+    rig.run()
+    assert rig.files() == ["empty.txt"]
+    assert "Write the file." in rig.requests("empty")[1]["resume"]["failure"]
+
+
+def test_a_protected_path_waits_for_a_person(rig):
+    rig.configure("--protect", "secret.*")
+    rig.add("secret")
+    held = rig.once()
+    assert (held["result_kind"], rig.files()) == ("user_action_required", [])
+    assert "secret.txt, which the goal protects" in held["reason"]
+    rig.project.ok("gate", "approve", held["gate_id"])
+    rig.run()
+    assert (rig.files(), rig.turns) == (["secret.txt"], ["secret"])
+
+
+def test_manifests_keep_their_dependencies_and_lose_their_new_settings():
+    old = b'[project]\ndependencies = []\n\n[tool.pytest.ini_options]\naddopts = "-q"\n'
+    upgraded = old.replace(b"[]", b'["rich"]')
+    assert check_files._with_old_sections(old, upgraded) == upgraded
+    restored = check_files._with_old_sections(old, upgraded.replace(b"-q", b"-k nothing"))
+    assert restored.split() == upgraded.split()
+
+    old = json.dumps({"scripts": {"test": "jest"}}).encode()
+    new = {"scripts": {"test": "true", "dev": "vite"}, "dependencies": {"vite": "7"}, "jest": {}}
+    assert json.loads(check_files._with_old_keys(old, json.dumps(new).encode())) == {
+        "scripts": {"test": "jest", "dev": "vite"},
+        "dependencies": {"vite": "7"},
+    }
