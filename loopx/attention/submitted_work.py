@@ -37,10 +37,10 @@ def is_held_without_gate(facts: Eligibility, todo: Todo, submission: "Submission
 
 
 def _is_ready(facts: Eligibility, submission: "Submission") -> bool:
-    """Whether the work is queued or signed off, and nothing in the state is in its way."""
+    """Whether the work is queued, in review or signed off, and nothing in the state is in its way."""
     from loopx.kernel.submissions import obstacle
 
-    is_next = submission.status == "queued" or (submission.gate_id is not None and not submission.red_base)
+    is_next = submission.status != "held" or (submission.gate_id is not None and not submission.red_base)
     return is_next and obstacle(facts, submission) is None
 
 

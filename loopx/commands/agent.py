@@ -23,6 +23,7 @@ FLAGS = {
     "model": "model",
     "capabilities": "capability",
     "escalate_to": "escalate-to",
+    "reviews": "reviews",
     "network": "network",
     "price": "price",
     "turn_usd": "turn-usd",
@@ -85,6 +86,7 @@ class Configure:
     model: Line | None = option("The model, as its host names it.", default=None)
     capabilities: Names = option("Something that it has, such as a GPU.", default=(), flag="--capability")
     escalate_to: Name | None = option("The agent that gets a todo which this one fails twice.", default=None)
+    reviews: bool | None = option("It reviews all work before that lands, and takes no todos.", default=None)
     network: Domains = option("A domain that its commands may reach; * for all.", default=())
     price: PriceText | None = option(
         "US dollars for a million tokens: INPUT/OUTPUT[/CACHE_READ[/CACHE_WRITE]].", default=None

@@ -209,6 +209,11 @@ def changed_paths(repo: Repo, old: str | None, new: str) -> list[str]:
     return sorted(output.split("\0")[:-1])
 
 
+def patch(repo: Repo, old: str, new: str) -> str:
+    """The difference between two commits or trees, as a unified diff."""
+    return repo.git("diff-tree", "-r", "-p", "-M", old, new, "--")
+
+
 def touched_paths(repo: Repo, *selection: str) -> set[str]:
     """Every file that one of the selected commits changes. For a merge, those unlike any parent's."""
     listed = "".join(f"{oid}\n" for oid in ids(repo, *selection)).encode()

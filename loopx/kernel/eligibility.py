@@ -108,6 +108,8 @@ class Eligibility:
             return None
         if submission.status == "held":
             return Hold("submitted", _with_detail("its work is held", submission.reason), todo.todo_id)
+        if submission.status == "in_review":
+            return Hold("submitted", "its work is in review", todo.todo_id)
         where = "the landing queue"
         if submission.clone != self.context.actor.clone:
             where += " of another clone"

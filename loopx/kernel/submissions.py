@@ -41,6 +41,8 @@ def submit(draft: Draft, goal: Goal, todo: Todo, submission: Submission, has_val
     if earlier:
         draft.remove(earlier)
     submission = draft.add(submission)
+    if earlier and not earlier.closed:
+        submission = draft.update(submission, revisions=earlier.revisions)
     draft.say(f"Submit {todo.todo_id}: {todo.title}", goal.goal_id)
     if has_validators:
         return submission

@@ -42,6 +42,8 @@ def verdict(eligibility: Eligibility, agent: str | None) -> Verdict:
     lane_hold = eligibility.lane_hold(agent)
     if lane_hold:
         return _held_by(lane_hold)
+    if agent in eligibility.goal.reviewers:
+        return Verdict("waiting", "wait", f"{agent} only reviews", hold=Hold("claimed", ""))
 
     todo = eligibility.select(agent)
     if todo:

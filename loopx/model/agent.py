@@ -4,7 +4,7 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from loopx.model.values import Amount, Command, Line, Lines, Name, Names
+from loopx.model.values import Amount, Command, Line, Lines, Name, Names, Switch
 
 # The settings that describe one model or one host, and would be wrong for another.
 OF_THE_MODEL = ("model", "price", "turn_usd")
@@ -28,6 +28,7 @@ class AgentSettings(TypedDict):
     model: NotRequired[Line]
     capabilities: NotRequired[Names]
     escalate_to: NotRequired[Name]  # gets the todos that this agent fails
+    reviews: NotRequired[Switch]  # it reviews the others' work, and takes no todos
     network: NotRequired[Lines]  # the domains that its commands may reach; `*` for all
     price: NotRequired[TokenPrice]
     turn_usd: NotRequired[Amount]

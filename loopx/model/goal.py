@@ -136,6 +136,10 @@ class Goal(Record):
         return {"agent_id": agent or ""}
 
     @property
+    def reviewers(self) -> list[str]:
+        return [settings["agent_id"] for settings in self.agent_settings if settings.get("reviews")]
+
+    @property
     def delegates(self) -> bool:
         """Whether agents may start child agents."""
         return self.orchestration == "multi_subagent" and self.spawn_allowed is True and self.max_children > 0

@@ -72,6 +72,7 @@ class Turn(TypedDict):
     kept: NotRequired[Name]  # the unfinished work, in the clone that ran the turn
     gate_id: NotRequired[Name]  # the question that it raised
     sign_off: NotRequired[Switch]  # approving that gate stands in for a validator
+    verdict: NotRequired[Line]  # of a review: approve, revise or escalate
     flagged: NotRequired[Lines]  # the tests and build files that it edited
     escalated_to: NotRequired[Name]  # the agent that was given the todo after this failure
     error_signature: NotRequired[Line]  # the same for failures that are alike, on the same host

@@ -8,7 +8,7 @@ from loopx.model.record import Record, record
 from loopx.model.run import Turn
 from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Switch, Text, Time
 
-SubmissionStatus = Annotated[Literal["queued", "held", "returned", "landed", "dropped"], WORD]
+SubmissionStatus = Annotated[Literal["queued", "in_review", "held", "returned", "landed", "dropped"], WORD]
 MOST_LISTED_FILES = 50
 
 
@@ -34,6 +34,10 @@ class Submission(Record):
     wording: Name  # of the todo, as the agent read it
     heard: Names | None = None  # the messages and notes that its turn was given
     gate_id: Name | None = None  # the question whose approval stands in for a validator
+    accepted_by: Line | None = None  # who approved it while it was in review
+    revisions: Count = 0  # how often a reviewer has returned the todo's work
+    failed_reviews: Count = 0
+    needs_earlier_work: Switch = False  # it conflicts or fails without the work that it was built on
     red_base: Name | None = None  # the failing tree that it is held for
     landed_before: Switch = False  # a parent's own work is on the branch, and only its validators are left
     in_place: Switch = False
@@ -56,8 +60,8 @@ class Submission(Record):
     @property
     def is_accepted(self) -> bool:
         """Whether someone has accepted queued work. With a gate, it is queued only after approval."""
-        return self.gate_id is not None
+        return self.gate_id is not None or self.accepted_by is not None
 
     @property
     def waiting(self) -> bool:
-        return self.status in ("queued", "held")
+        return self.status in ("queued", "in_review", "held")

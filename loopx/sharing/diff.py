@@ -42,6 +42,7 @@ VERBS = {
 }
 SUBMISSION_VERBS = {
     "queued": "queues",
+    "in_review": "asks for a review of",
     "held": "holds",
     "returned": "returns",
     "landed": "lands",

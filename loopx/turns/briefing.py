@@ -134,7 +134,10 @@ def host_request(draft: Draft, plan: Plan, capabilities: tuple[str, ...]) -> dic
         "turn_envelope": signed,
         "details": details,
         **_delegation(draft, plan, capabilities),
-        "result_contract": {"result_kinds": answers.KINDS, "fields": list(answers.SCHEMA["properties"])},
+        "result_contract": {
+            "result_kinds": answers.KINDS,
+            "fields": list(answers.schema(plan.action == "review")["properties"]),
+        },
     }
 
 

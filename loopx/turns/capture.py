@@ -24,6 +24,8 @@ def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
         if turn.action == "deliver":
             _keep_work(session, turn, captured)
             _note_ignored_files(session, turn, workspace)
+        elif turn.changed and turn.reviews:
+            turn.offence = "A review must change no file, and this one changed the tree."
         elif turn.changed and turn.action != "plan":
             turn.offence = LOOK_CHANGED_FILES
     if turn.answer.cost_usd is None and budget.used_nothing(session.repo, turn):

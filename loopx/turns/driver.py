@@ -19,7 +19,19 @@ from loopx.model.submission import Submission
 from loopx.model.values import relative
 from loopx.session import Session
 from loopx.shell import CANNOT_START
-from loopx.turns import briefing, budget, capture, hosts, journal, judge, relay, result, staffing, steering
+from loopx.turns import (
+    briefing,
+    budget,
+    capture,
+    hosts,
+    journal,
+    judge,
+    relay,
+    result,
+    review,
+    staffing,
+    steering,
+)
 from loopx.turns.answers import PLANNING_ON_A_RED_BASE, Answer
 from loopx.turns.budget import Purse
 from loopx.turns.journal import Journal
@@ -233,6 +245,9 @@ class Driver:
             return turn
         turn.todo_id = todo.todo_id
         turn.title = todo.title
+        if chosen.action == "review":
+            review.prepare(draft, goal, self.code, todo, turn)
+            return turn
         turn.wording = todo.wording
         turn.merges = todo.merges
         turn.probe = todo.probe
@@ -276,7 +291,7 @@ class Driver:
         """Take the turn as far as a recorded answer. `goal` is as it was planned, with trusted settings."""
         # Read before the tip, so that work which lands in between is in one or the other.
         queued = self._own_queued_work(turn)
-        turn.tip, turn.built_on = with_queued_work(self.repo, self._tip(goal), queued)
+        turn.tip, turn.built_on = with_queued_work(self.repo, turn.tip or self._tip(goal), queued)
         turn.base = turn.tip
         self.on_start(turn)
         if turn.action == "validate":
@@ -314,7 +329,7 @@ class Driver:
         queued = [
             submission
             for submission in context.state.submissions(self.goal_id).values()
-            if submission.status == "queued"
+            if submission.status in ("queued", "in_review")
             and submission.agent_id == self.agent
             and submission.clone == context.actor.clone
             and submission.commit == self.repo.ref(branch.kept(self.goal_id, submission.todo_id))
@@ -440,7 +455,7 @@ class Driver:
 
 def _withhold(turn: Journal) -> None:
     turn.answer = replace(
-        turn.answer, summary=WITHHELD, next_action=None, question=None, options=[], todos=[]
+        turn.answer, summary=WITHHELD, next_action=None, question=None, options=[], todos=[], comments=[]
     )
     if turn.reason:
         turn.reason = WITHHELD

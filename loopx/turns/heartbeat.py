@@ -16,6 +16,7 @@ from typing import Any
 from loopx import local
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git import STATE_REF
+from loopx.kernel import acceptance
 from loopx.kernel.ledger import describe_money
 from loopx.model import times
 from loopx.model.goal import Goal
@@ -287,7 +288,7 @@ class Heartbeat:
             self._rest_host(worker.name, result["reason"], result["reset_at"])
         elif result["excuse"] == "host_missing":
             self._fail(f"{result['reason']} {result['detail'] or ''}".strip())
-        elif result["action"] in ("deliver", "plan"):
+        elif result["action"] in ("deliver", "plan", "review"):
             self._rest_of(worker.name).worked()
             if result["result_kind"] == "wait" and not (self.options.until_idle or result["excuse"]):
                 worker.rest(HOST_WAIT_SECONDS)
@@ -357,6 +358,8 @@ class Heartbeat:
                 self.report.warn(f"{agent}'s turn is unfinished; the next run records it and its cost.")
         if self._queue_has_work():
             self.report.warn("Work is left in the landing queue; the next run validates it, at no cost.")
+        if acceptance.in_review(self.session.context(), self.goal_id):
+            self.report.warn("Work is left in review, for the next run or for `loopx work approve`.")
 
     def _status(self) -> str:
         money = describe_money(self.report.spent, self.report.estimated_usd)

@@ -41,6 +41,7 @@ class Journal:
     title: str
     wording: str | None = None  # of the todo, as the host is given it
     merges: str | None = None  # the commit that the todo is to merge
+    reviews: str | None = None  # the turn whose work this one reviews
     was_claimed: bool
     strikes: int
     cap_usd: float
@@ -97,7 +98,7 @@ class Journal:
 
     @property
     def in_place(self) -> bool:
-        return bool(self.options.get("in_place"))
+        return bool(self.options.get("in_place")) and not self.reviews
 
     def save(self, repo: Repo, step: Step) -> None:
         self.step = step

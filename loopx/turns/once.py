@@ -73,6 +73,14 @@ def take_turn(session: Session, code: GoalCode, agent: str, options: Once) -> di
         raise Interrupted("interrupted", taken["reason"], "Its work is kept for the next turn.", **taken)
     if taken["result_kind"] == result.SUBMITTED:
         return _await_landing(session, queue, taken)
+    if taken["action"] == "review":  # approved work lands now
+        queue.serve_todo(taken["todo"]["todo_id"])
+        reviewed = queue.session.context().state.submission(code.goal_id, taken["todo"]["todo_id"])
+        if reviewed and reviewed.status == "landed":
+            taken["commit"] = reviewed.commit
+        taken.update(
+            result.with_todo(queue.session.context(), cast(TurnResult, taken), taken["todo"]["todo_id"])
+        )
     return taken
 
 
@@ -111,6 +119,15 @@ def _await_landing(session: Session, queue: Queue, submitted: dict[str, Any]) ->
         ) from None
     context = queue.session.context()
     run = result.run_of(context, submitted["goal_id"], turn_id, since="")
+    submission = context.state.submission(submitted["goal_id"], submitted["todo"]["todo_id"])
+    if submission and submission.status in ("queued", "in_review"):
+        reason = "It waits for a review, which `loopx run` or a turn of the goal's reviewer gives."
+        return {
+            **submitted,
+            "result_kind": result.SUBMITTED,
+            "reason": reason,
+            "revision": context.state.revision,
+        }
     assert run, "a submission leaves the queue with a run"
     outcome = result.with_run(context, cast(TurnResult, submitted), run)
     return {**outcome, "revision": context.state.revision, "detail": feedback.load(session.repo, turn_id)}

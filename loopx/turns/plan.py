@@ -17,7 +17,7 @@ from loopx.model.goal import Goal
 from loopx.model.run import Run
 from loopx.model.todo import Todo
 from loopx.model.values import clip
-from loopx.turns import blame, budget, selection, staffing
+from loopx.turns import blame, budget, review, selection, staffing
 from loopx.turns.budget import Purse
 from loopx.turns.options import Hosting, Planning
 from loopx.work import landing
@@ -35,14 +35,14 @@ IDLE_ROUTES = {
     "terminal": "blocked",
 }
 ACTIONS = {"normal_run": "deliver", "validate": "validate", "monitor_poll": "look", "replan_required": "plan"}
-ACTIONS_WITH_A_HOST = ("deliver", "plan", "look")
+ACTIONS_WITH_A_HOST = ("deliver", "plan", "look", "review")
 ACTIONS_ON_THE_BASE = ("deliver", "look")  # those that are not paid for while the base is red
 
 
 class Plan(NamedTuple):
     route: str
     state: str  # should-run's, or `unready` or `max_usd` if this run cannot act on its "yes"
-    action: str  # deliver, plan or look for a host; probe, validate or sign_off with none; or wait
+    action: str  # deliver, plan, look or review for a host; probe, validate or sign_off with none; or wait
     reason: str
     goal: Goal
     decision: Decision
@@ -71,10 +71,26 @@ def plan(draft: Draft, code: GoalCode, options: Planning, purse: Purse | None = 
     red = _follow_base(draft, goal, code)
 
     chosen = _choose(draft, goal, options, code, selection.TurnEligibility)
+    if draft.actor.agent_id in goal.reviewers:
+        return _paid_for(draft, code, options, purse, _choose_review(draft, code, chosen))
     if chosen.state == "waiting" and selection.take_over_repair(draft, goal, options.available_capabilities):
         chosen = _choose(draft, goal, options, code, selection.TurnEligibility)
     if red and (chosen.action in ACTIONS_ON_THE_BASE or chosen.state == "waiting"):
         chosen = _choose_on_red_base(draft, goal, options, code, red)
+    return _paid_for(draft, code, options, purse, chosen)
+
+
+def _choose_review(draft: Draft, code: GoalCode, idle: Plan) -> Plan:
+    todo = review.next_todo(draft, idle.goal, code.repo)
+    if todo is None or idle.state != "waiting":
+        return idle
+    reason = f"the work on {todo.todo_id} waits for a review"
+    return Plan("ready_for_host", "eligible", "review", reason, idle.goal, idle.decision, todo)
+
+
+def _paid_for(draft: Draft, code: GoalCode, options: Planning, purse: Purse | None, chosen: Plan) -> Plan:
+    """The turn with its money, unless something is in its way."""
+    goal = chosen.goal
     if not chosen.runs:
         return chosen
     planner = reservations.planner(draft, goal)
@@ -173,7 +189,11 @@ def _choose_on_red_base(draft: Draft, goal: Goal, options: Planning, code: GoalC
 
 def _being_tried(facts: Eligibility) -> list[str]:
     """The todos whose work is in the queue, and may yet turn the base green."""
-    return [todo_id for todo_id, submission in facts.submissions.items() if submission.status == "queued"]
+    return [
+        todo_id
+        for todo_id, submission in facts.submissions.items()
+        if submission.status in ("queued", "in_review")
+    ]
 
 
 def _obstacle(code: GoalCode, chosen: Plan, host_settings: list[str]) -> str | None:
@@ -204,9 +224,12 @@ def reserve(draft: Draft, chosen: Plan, options: Hosting, turn_id: str, lost_usd
     if stored.base is None:
         draft.update(stored, base=goal.base, updated_at=stored.updated_at)
     lasts = times.span(options.timeout) + AFTER_THE_HOST
-    slots = int(chosen.action not in ("look", "probe"))
+    slots = int(chosen.action not in ("look", "probe", "review"))
     todo_id = None
-    if chosen.todo:
+    if chosen.todo and chosen.action == "review":  # the todo stays its author's
+        todo_id = chosen.todo.todo_id
+        draft.say(f"Start {draft.agent()}'s review of {todo_id}", goal.goal_id)
+    elif chosen.todo:
         todo_id = chosen.todo.todo_id
         changes_checkout = options.in_place and slots > 0
         ttl = f"{lasts.total_seconds():.0f}s"

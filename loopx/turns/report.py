@@ -93,6 +93,8 @@ class Report:
         verb = "takes"
         if turn.route == "repair_required":
             verb = "repairs"
+        elif turn.reviews:
+            verb = "reviews"
         self._from_threads.put(("started", f"{verb}: {clip(turn.title, 80)}", turn.agent_id))
 
     def notice(self, message: str) -> None:

@@ -85,7 +85,7 @@ def with_run(context: Context, result: TurnResult, run: Run) -> TurnResult:
         "gate_id": turn.get("gate_id"),
         "escalated_to": turn.get("escalated_to"),
         "flagged": list(turn.get("flagged", ())),
-        "slots": int(run.classification in VALIDATED),
+        "slots": int(run.classification in VALIDATED and "verdict" not in turn),
         "cost_usd": turn["cost_usd"],
         "cost_known": turn.get("cost_known", True),
         "tokens": turn.get("tokens", 0),

@@ -27,7 +27,7 @@ from loopx.model.run import FAILURES, Run, Turn
 from loopx.model.submission import MOST_LISTED_FILES, Submission
 from loopx.model.todo import Todo
 from loopx.model.values import clip
-from loopx.turns import blame, budget, result
+from loopx.turns import blame, budget, result, review
 from loopx.turns.journal import Journal
 from loopx.turns.result import TurnResult
 
@@ -35,7 +35,12 @@ from loopx.turns.result import TurnResult
 def write_back(draft: Draft, turn: Journal) -> TurnResult:
     """It never refuses: whatever became of the todo, the turn and its money are recorded, and only once."""
     goal = draft.state.goal(turn.goal_id) or draft.goal(turn.goal_id)
-    if not _is_written(draft, turn):
+    if _is_written(draft, turn):
+        return _result(draft, turn)
+    if turn.reviews:
+        _WriteBack(draft, goal, turn).settle_reservation()
+        review.write_back(draft, goal, turn)
+    else:
         turn = blame.with_host_blamed(draft, turn)
         try:  # on a copy first, since a refusal may come after some changes
             _WriteBack(Draft(draft, "rehearsal"), goal, turn).apply()
@@ -104,7 +109,7 @@ class _WriteBack:
 
     def apply(self) -> None:
         """Spend the money, change the todo, and open any question."""
-        had_lease = self._settle_reservation()
+        had_lease = self.settle_reservation()
         if self.kind == "writeback_failed":
             with suppress(LoopxError):  # the todo or its goal may be gone
                 if had_lease and self.todo.status == "open":
@@ -135,7 +140,7 @@ class _WriteBack:
         if not self.todo.closed and self.todo.claimed_by == self.turn.agent_id:
             self._left_open(added)
 
-    def _settle_reservation(self) -> bool:
+    def settle_reservation(self) -> bool:
         """Book the turn's cost in place of what it reserved. Returns whether it still had its lease."""
         draft = self.draft
         reservations_now = draft.state.reservations(self.goal.goal_id)

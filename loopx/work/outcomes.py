@@ -57,6 +57,15 @@ class Outcomes:
         told = [doubt._replace(reason=self.session.redactor.redact(doubt.reason)) for doubt in doubts]
         self._write(submission, lambda draft, now: acceptance.refer(draft, now, told))
 
+    def needs_earlier_work(self, submission: Submission) -> None:
+        """Wait for the review of the work that this was built on. An approval then saves a turn."""
+
+        def decide(draft: Draft, now: Submission) -> None:
+            draft.update(now, needs_earlier_work=True)
+            draft.say(f"Keep the work on {now.todo_id} until the work below it is reviewed", now.goal_id)
+
+        self._write(submission, decide)
+
     def conflicted(self, submission: Submission, paths: list[str], overtaken: bool) -> None:
         files = self._listed(paths)
         if submission.in_place and not overtaken:  # a turn in place is given no markers to repair

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from loopx import local, trust
 from loopx.errors import Refused
 from loopx.git import STATE_REF, history
+from loopx.kernel import acceptance
 from loopx.kernel.context import Context
 from loopx.kernel.red_base import Red
 from loopx.model.goal import Goal
@@ -141,7 +142,7 @@ class Queue:
         for submission, obstacle in pending:
             if self._landed_before_crash(context, submission, tip):
                 return True
-            if obstacle or submission.status == "held":
+            if obstacle or submission.status != "queued":
                 self.outcomes.apply(submission, obstacle)
                 return True
         self._line_up(context, tip, incoming, [submission for submission, _ in pending])
@@ -262,7 +263,7 @@ class Queue:
                 accepted = False
                 continue
             doubts = self._doubts.about(self.goal, context.todo(submission.todo_id), submission)
-            if doubts:
+            if acceptance.needs_reading(self.goal, submission, doubts):
                 self.outcomes.refer(submission, doubts)
                 accepted = False
         return accepted
@@ -298,6 +299,8 @@ class Queue:
     def _conflict(self, entry: _Entry, paths: list[str]) -> None:
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_conflicted(self.goal, entry.source, paths)
+        elif acceptance.is_built_on_review(self.session.context(), entry.source):
+            self.outcomes.needs_earlier_work(entry.source)
         else:
             self.outcomes.conflicted(entry.source, paths, overtaken=False)
 
@@ -306,6 +309,8 @@ class Queue:
             self._require_working_setup()
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_failed(self.goal, entry.source, failure)
+        elif acceptance.is_built_on_review(self.session.context(), entry.source):
+            self.outcomes.needs_earlier_work(entry.source)
         else:
             overtaken = self.evidence.passed_solo(entry.change.key) or self._lacks_earlier_work(entry.source)
             self.outcomes.failed(entry.source, self.goal, self.stack.tip, failure, overtaken)

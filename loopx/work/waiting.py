@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from loopx import trust
 from loopx.git import Repo, history
-from loopx.kernel import ownership, submissions, telling
+from loopx.kernel import acceptance, ownership, submissions, telling
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.submissions import Obstacle
@@ -25,7 +25,7 @@ class Pending(NamedTuple):
 
 
 def pending(context: Context, goal: Goal, code: GoalCode) -> list[Pending]:
-    """This clone's waiting submissions, oldest first. One that is held, and has to stay so, is left out."""
+    """This clone's waiting submissions, oldest first. Those that wait for someone else are left out."""
     ours = [
         submission
         for submission in context.state.submissions(goal.goal_id).values()
@@ -39,9 +39,15 @@ def pending(context: Context, goal: Goal, code: GoalCode) -> list[Pending]:
     for submission in sorted(ours, key=lambda submission: submission.submitted_at):
         obstacle = submissions.obstacle(facts, submission) or _local_obstacle(context, goal, code, submission)
         stays_held = obstacle is not None and obstacle.status == submission.status
-        if not stays_held:
+        if not stays_held and (obstacle or not _waits_for_review(context, goal, submission)):
             found.append(Pending(submission, obstacle))
     return found
+
+
+def _waits_for_review(context: Context, goal: Goal, submission: Submission) -> bool:
+    if submission.status == "in_review":
+        return bool(acceptance.reviewers_of(goal, submission))
+    return submission.needs_earlier_work and acceptance.is_built_on_review(context, submission)
 
 
 def _local_obstacle(context: Context, goal: Goal, code: GoalCode, submission: Submission) -> Obstacle | None:

@@ -189,7 +189,7 @@ def test_only_the_agents_on_a_limited_host_rest_and_until_its_reset(goal, monkey
     goal.ok("agent", "configure", "a", "--host-command", "false")
     goal.ok("agent", "configure", "b", "--host-command", "true")
     for number in range(3):
-        goal.add(f"Job {number}")
+        goal.add(f"Job {number}", "--validate", "test -e README.md")
     reset_at = times.stamp(datetime.now(UTC) + timedelta(hours=3))
 
     def answer(choice, _):

@@ -71,7 +71,7 @@ def test_a_slow_second_check_holds_no_other_work_up(suite):
     suite.validator_also("sleep 0.5; if [ -e a.txt ] && ! grep -q tidy tests/*; then await go; fi")
     suite.project.ok("run", "--check", "--host-command", suite.host)
     suite.add("a", does="echo ok > a.txt; echo 'grep one value # tidy' > tests/test_value.sh")
-    run = suite.start("run", "--until-idle", "--agent", "a")
+    run = suite.start("run", "--max-turns", "1", "--agent", "a")
     wait_for(lambda: "a" in suite.work())
     suite.add("b")
     other = suite.start("run", "--until-idle", "--agent", "b")
@@ -89,10 +89,8 @@ def test_empty_work_needs_a_person_or_a_validator_of_its_own(rig):
     (gate,) = rig.gates()
     assert "changes no file" in gate["question"]
     rig.project.ok("gate", "reject", gate["gate_id"], "--reason", "Write the file.")
-    rig.script("empty", "echo ok > empty.txt")
     rig.run()
-    assert rig.files() == ["empty.txt"]
-    assert "Write the file." in rig.requests("empty")[1]["resume"]["failure"]
+    assert statuses(rig)["empty"] == "returned"
 
 
 def test_a_protected_path_waits_for_a_person(rig):

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from loopx.errors import Refused
 from loopx.git import Repo, history
-from loopx.kernel import costs, gates, ledger
+from loopx.kernel import acceptance, costs, gates, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, option, request, runs
@@ -20,7 +20,9 @@ from loopx.session import Session
 from loopx.text import Result, count, paint, renders, table
 from loopx.work import queue_status
 
-Status = Annotated[Literal["queued", "validating", "held", "returned", "landed", "dropped"], WORD]
+Status = Annotated[
+    Literal["queued", "validating", "in_review", "held", "returned", "landed", "dropped"], WORD
+]
 SHOWN_FILES = 10
 COLOURS = {"landed": "green", "held": "yellow", "returned": "red", "dropped": "dim"}
 
@@ -139,7 +141,7 @@ def _row(submission: Result) -> list[str]:
 
 @runs("work approve", "write", one_winner=True)
 def approve(session: Session, request: TodoRef) -> dict[str, Any]:
-    """Let held work land. If it is in this clone, it lands now."""
+    """Let work land that is held or in review. If it is in this clone, it lands now."""
     session.actor.require_operator("approve work")
 
     def decide(draft: Draft) -> dict[str, Any]:
@@ -147,6 +149,8 @@ def approve(session: Session, request: TodoRef) -> dict[str, Any]:
         gate = draft.state.gate(submission.goal_id, submission.gate_id or "")
         if submission.waiting and gate and gate.status == "open":
             gates.decide(draft, gate, "approve")
+        elif submission.status == "in_review":
+            submission = acceptance.approve(draft, submission)
         return {"submission": _summary(session.repo, draft, submission, [])}
 
     approved = session.transact(decide)

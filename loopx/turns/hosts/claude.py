@@ -71,7 +71,10 @@ class Claude(Preset):
         if self.sandboxed:
             settings["sandbox"] = claude_sandbox.settings(self.scratch, self.choice)
         argv = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
-        argv += ["--json-schema", json.dumps(answers.lenient(answers.SCHEMA))]
+        argv += [
+            "--json-schema",
+            json.dumps(answers.lenient(answers.schema("review" in self.assignment.request))),
+        ]
         argv += ["--permission-mode", "acceptEdits", "--settings", json.dumps(settings)]
         argv += ["--add-dir", self.scratch.temporary]
         if self.stops_itself:

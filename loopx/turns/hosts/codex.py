@@ -86,7 +86,7 @@ class Codex(Preset):
 
     def argv(self) -> list[str]:
         schema = os.path.join(self.scratch.temporary, "result.schema")
-        local.write(schema, json.dumps(answers.SCHEMA))
+        local.write(schema, json.dumps(answers.schema("review" in self.assignment.request)))
         argv = ["codex", "exec", "--json", "--sandbox", "workspace-write", "--output-schema", schema]
         for name, value in self._settings().items():
             argv += ["-c", f"{name}={value}"]
