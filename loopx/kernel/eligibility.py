@@ -469,7 +469,7 @@ class Eligibility:
 
 def has_waiting_work(context: Context, todo: Todo) -> bool:
     """Whether the todo's claimer has submitted work that may still land."""
-    submission = context.state.submissions(todo.goal_id).get(todo.todo_id)
+    submission = context.state.open_submission(todo.goal_id, todo.todo_id)
     if submission is None or not submission.waiting or submission.agent_id != todo.claimed_by:
         return False
     if submission.clone == context.actor.clone:

@@ -241,6 +241,18 @@ class State:
 
         return {found.todo_id: found for found in walk(self.view, folder, Submission) if not found.closed}
 
+    def open_submission(self, goal_id: str, todo_id: str) -> "Submission | None":
+        """One of `submissions`, without listing the others."""
+        path = layout.submission_path(goal_id, todo_id, closed=False)
+        if not self.view.records(layout.submissions_folder(goal_id)):
+            return None
+        from loopx.model.submission import Submission  # most reads meet none
+
+        submission = self._readable(path, Submission)
+        if submission is None or submission.closed:
+            return None
+        return submission
+
     def submission(self, goal_id: str, todo_id: str) -> "Submission | None":
         """A todo's latest submission, whatever its status."""
         path = layout.submission_path(goal_id, todo_id, closed=False)
