@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from loopx.attention import needs
 from loopx.attention.status import NeedItem, Overview, Status, need_item
 from loopx.git import history
-from loopx.kernel import closings, ledger
+from loopx.kernel import closings, costs, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import Listing, Nothing, reads, runs
@@ -113,6 +113,7 @@ class Agent(TypedDict):
     next_todo: TodoSummary | None
     claims: list[Claim]
     claim_count: int
+    cost: costs.Cost  # in the goal's window
 
 
 class Agents(TypedDict):
@@ -121,12 +122,13 @@ class Agents(TypedDict):
 
 @reads("dashboard agents")
 def agents(context: Context, request: Nothing) -> Agents:
-    """Each agent of a goal: whether it may run, and what it holds."""
+    """Each agent of a goal: whether it may run, what it holds, and what it has cost."""
     facts = Eligibility(context, context.goal())
-    return {"agents": [_agent(facts, agent) for agent in facts.goal.agents]}
+    spent = costs.by_agent(context.state, facts.goal, facts.goal.agents, context.now)
+    return {"agents": [_agent(facts, agent, spent[agent]) for agent in facts.goal.agents]}
 
 
-def _agent(facts: Eligibility, agent: str) -> Agent:
+def _agent(facts: Eligibility, agent: str, cost: costs.Cost) -> Agent:
     judged = verdict(facts, agent)
     claimed = [todo for todo in facts.lane(agent) if todo.claimed_by]
     return {
@@ -136,6 +138,7 @@ def _agent(facts: Eligibility, agent: str) -> Agent:
         "next_todo": judged.selected and todo_summary(judged.selected),
         "claims": [_claim(facts, todo) for todo in claimed[:SHOWN_CLAIMS]],
         "claim_count": len(claimed),
+        "cost": cost,
     }
 
 

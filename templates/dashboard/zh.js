@@ -73,6 +73,7 @@ export const zh = {
   "Questions for you: {0}": "待答问题：{0}",
   "Todos done": "已完成待办",
   "Slots in {0}": "{0} 内配额",
+  "{0} spent": "已花费 {0}",
   "{0} estimated": "其中 {0} 为估算",
   "{0} reserved": "另有 {0} 已预留",
   "Cost in {0}": "{0} 内费用",

@@ -340,3 +340,8 @@ def test_cost_is_told_apart_as_reported_estimated_and_reserved(goal, page, monke
         for view in tour(page, client.link.partition("#")[0], ["#", BOARD]):
             for text in ("$3.50", "$0.50 estimated", "$5 reserved"):
                 assert text in page.locator(".meter", has_text="Cost in 24h").inner_text(), view
+        page.goto(f"{client.link.partition('#')[0]}{BOARD}&view=agents")
+        working, idle = (page.locator(".agent").nth(place) for place in (0, 1))
+        expect(idle).to_contain_text("$3.50 spent · $0.50 estimated")
+        expect(working).to_contain_text("$0 spent · $5 reserved")
+        expect(working).not_to_contain_text("Throttled")
