@@ -18,7 +18,7 @@ from loopx.kernel.operation import Operation
 from loopx.session import Session
 
 # Pure writes touch only the state. These others are known to run nothing and open no file when confined.
-CONFINED_WRITES = ("todo add", "todo complete", "dreaming add")
+CONFINED_WRITES = ("todo add", "todo cancel", "todo complete", "todo reopen", "dreaming add")
 ASK_A_PERSON = "If it is a person's to do, ask with `loopx gate open`."
 USE_THE_SAME_LOOPX = "Use the loopx that started this turn."
 

@@ -5,7 +5,7 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from loopx.attention import needs, recent_work, unshared_code
+from loopx.attention import needs, recent_work, unshared_code, unwanted_code
 from loopx.attention.health import find_problems
 from loopx.attention.lanes import lane_verdicts
 from loopx.attention.needs import Need
@@ -116,6 +116,7 @@ class Overview:
             self.needs_by_goal[goal_id] = list(needs.of_goal(facts, problems, lane_verdicts(facts)))
         self.for_a_person = sorted(needs.for_a_person(self._all_needs()), key=_reading_order)
         self.problems += unshared_code.problems(session, context)  # a warning, which asks nobody to act
+        self.problems += unwanted_code.problems(session, context)
 
     def _all_needs(self) -> list[Need]:
         stream = list(needs.of_project(self.context))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing_extensions import TypedDict
 
 from loopx.boundary.scan import Finding
+from loopx.model.values import printable as printable
 
 FIXES = {
     "credential": "Read the value from the environment or a secret store. If it was ever shared, revoke it.",
@@ -65,11 +66,6 @@ def lines(findings: Sequence[Row], limit: int | None = None) -> list[str]:
     out.append("")
     out += [f"{name}: {FIXES[name]}" for name in dict.fromkeys(finding["category"] for finding in findings)]
     return [printable(line) for line in out]
-
-
-def printable(line: str) -> str:
-    """Escape unprintable characters, since a file's name may hold terminal escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
 def sarif(findings: Sequence[Row]) -> dict[str, object]:

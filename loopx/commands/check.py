@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NotRequired
 
-from loopx.attention import health, unshared_code
+from loopx.attention import health, unshared_code, unwanted_code
 from loopx.attention.problem import Diagnostic, Problem, diagnostic_lines, tally
 from loopx.errors import Refused, UsageError
 from loopx.kernel.eligibility import Eligibility
@@ -69,6 +69,7 @@ def _check_health(session: Session, listing: Listing) -> Report:
         *health.file_problems(state.tree.memo(layout.RECEIPTS, folder_stats)),
         *health.find_problems(context, goals),
         *unshared_code.problems(session, context),
+        *unwanted_code.problems(session, context),
     ]
     diagnostics = [problem.diagnostic() for problem in problems]
     errors = sum(problem.is_error for problem in problems)

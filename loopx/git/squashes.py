@@ -14,12 +14,16 @@ def adds_nothing(repo: Repo, target: str, commit: str, base: str | None = None) 
     return not merged.conflicts and merged.tree == history.tree_of(repo, target)
 
 
-def holds(repo: Repo, target: str, commit: str) -> bool:
+def holds(repo: Repo, target: str, commit: str, is_revert: bool = False) -> bool:
     """Whether `target` has the work up to `commit` as other commits.
 
     Later edits may hide the work at the tip, so the commits that touched its files are tried instead.
+    A squash has no trace of a revert's files, so for a revert those of all the work are used.
     """
-    paths = _own_paths(repo, commit)[:_MOST_PATHS]
+    if is_revert:
+        paths = history.changed_paths(repo, history.merge_base(repo, target, commit), commit)[:_MOST_PATHS]
+    else:
+        paths = _own_paths(repo, commit)[:_MOST_PATHS]
     touching = history.ids(repo, "--reverse", "--first-parent", target, f"^{commit}", paths=paths)
     return any(adds_nothing(repo, candidate, commit) for candidate in touching[:CANDIDATES])
 
@@ -30,8 +34,13 @@ def merged_up_to(repo: Repo, tip: str, target: str) -> str | None:
     if not own:
         return None
     touched = history.touched_paths(repo, target, f"^{own[-1]}")
+    if not touched:
+        return None
+    reverts = history.ids(repo, "--grep=^Revert ", tip, f"^{target}")
     for commit in own:
-        if touched and touched.intersection(_own_paths(repo, commit)) and holds(repo, target, commit):
+        is_revert = commit in reverts
+        may_be_held = is_revert or touched.intersection(_own_paths(repo, commit))
+        if may_be_held and holds(repo, target, commit, is_revert):
             return commit
     return None
 

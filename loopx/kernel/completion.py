@@ -142,6 +142,8 @@ def complete(
         reason=None,
         evidence=report.evidence or todo.evidence,
         commit=commit,
+        unwanted=False,
+        removed_by=None,
         checkout=checkout,
         no_follow_up=report.no_follow_up,
         successors=successor_ids,

@@ -71,6 +71,7 @@ def reopen(draft: Draft, todo: Todo, reason: str | None = None) -> Todo:
         superseded_by=None,
         checkout=None,
         no_follow_up=False,
+        unwanted=todo.awaits_revert,
         reopened_at=draft.time,
         rulings=tuple(ruling for ruling in todo.rulings if ruling["decision"] != "rejected"),
     )

@@ -78,7 +78,7 @@ def _merge_submissions(base: Record | None, ours: Submission, theirs: Submission
     our_turn = ours.turn["turn_id"]
     their_turn = theirs.turn["turn_id"]
     if our_turn == their_turn:
-        return max(theirs, ours, key=lambda submission: SUBMISSION_PROGRESS[submission.status])
+        return max(theirs, ours, key=lambda side: (side.reverted, SUBMISSION_PROGRESS[side.status]))
     if isinstance(base, Submission) and base.turn["turn_id"] == our_turn and ours.status == base.status:
         return theirs
     if ours.status == "landed" and theirs.status != "landed":

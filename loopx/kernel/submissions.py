@@ -43,6 +43,7 @@ def submit(draft: Draft, goal: Goal, todo: Todo, submission: Submission, has_val
     submission = draft.add(submission)
     if earlier and not earlier.closed:
         submission = draft.update(submission, revisions=earlier.revisions)
+    todo = draft.update(draft.todo(todo.todo_id, goal.goal_id), unwanted=False)
     draft.say(f"Submit {todo.todo_id}: {todo.title}", goal.goal_id)
     if has_validators:
         return submission
@@ -150,6 +151,7 @@ def land(
     submission = draft.update(
         submission, status="landed", reason=None, commit=commit, validated_with=validated_with
     )
+    submission = draft.update(submission, passed=_own_validators(draft, submission, passed))
     kind = "validated_completion"
     try:
         report = completion.Report(submission.summary, no_follow_up=submission.no_follow_up)
@@ -157,10 +159,28 @@ def land(
     except LoopxError as error:  # the todo changed in the moment since the queue last looked
         kind = "writeback_failed"
         submission = draft.update(submission, reason=f"Its work landed, but: {error.message}")
+        note_late_landing(draft, submission, commit)
     subject = draft.subject
     submission = _record(draft, submission, kind)
     draft.say(subject or f"Land the work on {submission.todo_id}", submission.goal_id)
     return submission
+
+
+def _own_validators(draft: Draft, submission: Submission, passed: Collection[str]) -> tuple[str, ...]:
+    """Those of the commands that are this work's, and not another todo's in the same stack."""
+    todo = draft.state.todo(submission.goal_id, submission.todo_id)
+    if todo is None:
+        return ()
+    own = ownership.validators(draft.goal(todo.goal_id), todo, submission.files)
+    return tuple(command for command in own if command in passed)
+
+
+def note_late_landing(draft: Draft, submission: Submission, commit: str | None) -> None:
+    """The work landed just after its todo was stopped. The todo gets the commit, so that this is seen."""
+    todo = draft.state.todo(submission.goal_id, submission.todo_id)
+    if todo and commit and todo.status != "done":
+        draft.update(todo, commit=commit)
+        draft.say(f"Note that the work on {todo.todo_id} has landed", todo.goal_id)
 
 
 def send_back(

@@ -6,7 +6,7 @@ from loopx.model import layout
 from loopx.model.policy import field
 from loopx.model.record import Record, record
 from loopx.model.run import Turn
-from loopx.model.values import WORD, Amount, Count, Line, Lines, Name, Names, Switch, Text, Time
+from loopx.model.values import WORD, Amount, Commands, Count, Line, Lines, Name, Names, Switch, Text, Time
 
 SubmissionStatus = Annotated[Literal["queued", "in_review", "held", "returned", "landed", "dropped"], WORD]
 MOST_LISTED_FILES = 50
@@ -27,6 +27,8 @@ class Submission(Record):
     person: Line | None = None  # who ran the turn, to tell people which clone that is
     commit: Name | None = field(default=None, with_status=True)  # unset if no file changed
     validated_with: Name | None = None  # the later commit that passed, if this one was not run by itself
+    passed: Commands = ()  # the validators that it landed with
+    reverted: Switch = False  # it had landed, and was taken off the branch
     files: Lines = ()  # the first MOST_LISTED_FILES
     file_count: Count = 0
     cost_usd: Amount = 0.0  # of every turn on the todo so far

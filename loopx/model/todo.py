@@ -104,6 +104,9 @@ class Todo(Record):
     reason: Text | None = field(default=None, with_status=True)
     evidence: Text | None = None
     commit: Name | None = None
+    # An operator has taken its work back; see `kernel/removals.py`.
+    unwanted: Switch = field(default=False, with_status=True)
+    removed_by: Name | None = field(default=None, merge="theirs")  # the todo that stands in for a revert
     checkout: CheckoutWork | None = field(default=None, with_status=True)
     repairs_base: Switch = False  # it may run although the goal's validators fail without it
     merges: Name | None = None  # a commit that its work has to merge into the work branch
@@ -131,6 +134,10 @@ class Todo(Record):
     @property
     def closed(self) -> bool:
         return self.status in CLOSED
+
+    @property
+    def awaits_revert(self) -> bool:
+        return self.unwanted and self.commit is not None and self.status != "done"
 
     @property
     def order(self) -> tuple[str, str, str]:

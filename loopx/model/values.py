@@ -271,6 +271,11 @@ def compact(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def printable(line: str) -> str:
+    """Escape unprintable characters, since a file's name may hold terminal escapes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
 def clip(words: str, most: int = 200) -> str:
     """Cut a text to at most `most` characters, with an ellipsis if anything was cut."""
     if len(words) <= most:

@@ -29,7 +29,7 @@ from loopx.turns.report import Event, Report, Summary, line
 from loopx.turns.retiring import StopRequests
 from loopx.turns.watch import Watch
 from loopx.turns.worker import Worker
-from loopx.work import waiting
+from loopx.work import reverts, waiting
 from loopx.work.goal_code import GoalCode
 from loopx.work.queue import Queue
 
@@ -169,7 +169,8 @@ class Heartbeat:
 
     def _queue_has_work(self) -> bool:
         context = self.session.context()
-        return bool(waiting.pending(context, context.goal(), self.code))
+        goal = context.goal()
+        return bool(waiting.pending(context, goal, self.code) or reverts.pending(context, goal, self.code))
 
     def _keep_queue_going(self) -> None:
         if not self._lander.busy and not self._lander.resting:

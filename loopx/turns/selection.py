@@ -26,6 +26,8 @@ class DriverEligibility(Eligibility):
         self._code = code
 
     def waiting_hold(self, todo: Todo) -> Hold | None:
+        if todo.awaits_revert:
+            return Hold("missing_work", "its earlier work has yet to be taken off the work branch")
         hold = super().waiting_hold(todo)
         if hold or self._code is None or not (todo.depends_on or todo.merges or todo.checkout):
             return hold

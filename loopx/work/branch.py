@@ -7,6 +7,7 @@ from loopx.git import STATE_BRANCH, Repo, history, refs, squashes
 
 PREFIX = "loopx-work/"
 TODO_TRAILER = "Loopx-Todo"
+REVERT_TRAILER = "Loopx-Reverts"
 
 
 def name(goal_id: str) -> str:
@@ -60,13 +61,14 @@ def tip(repo: Repo, goal_id: str) -> str | None:
 
 def is_merged(repo: Repo, work: str, target: str) -> bool:
     """Whether `target` has the commits of every todo in `work`, as they are or squashed."""
-    own = [commit for commit in history.walk(repo, work, f"^{target}") if commit.trailer(TODO_TRAILER)]
+    unmerged = history.walk(repo, work, f"^{target}")
+    own = [commit for commit in unmerged if commit.trailer(TODO_TRAILER) or commit.trailer(REVERT_TRAILER)]
     if not own:
         return True
     messages = "\n".join(commit.message for commit in history.walk(repo, target, f"^{work}"))
     if all(quotes(messages, commit.id, commit.trailer(TODO_TRAILER)) for commit in own):
         return True
-    return squashes.holds(repo, target, own[0].id)
+    return squashes.holds(repo, target, own[0].id, is_revert=bool(own[0].trailer(REVERT_TRAILER)))
 
 
 def quotes(messages: str, commit: str, todo_id: str | None) -> bool:

@@ -70,7 +70,7 @@ def _first_parents(repo: Repo, tip: str) -> list[history.Commit]:
 
 
 def _is_landed(commit: history.Commit) -> bool:
-    return bool(commit.trailer(branch.TODO_TRAILER) or commit.trailer(MERGE_TRAILER))
+    return any(map(commit.trailer, (branch.TODO_TRAILER, branch.REVERT_TRAILER, MERGE_TRAILER)))
 
 
 def was_validated(repo: Repo, commit: str) -> bool:

@@ -46,7 +46,9 @@ class Outcomes:
         self, submission: Submission, commit: str | None, validated_with: str | None, passed: Collection[str]
     ) -> None:
         self._write(
-            submission, lambda draft, now: submissions.land(draft, now, commit, validated_with, passed)
+            submission,
+            lambda draft, now: submissions.land(draft, now, commit, validated_with, passed),
+            otherwise=lambda draft: submissions.note_late_landing(draft, submission, commit),
         )
         if submission.commit:
             refs.update(
@@ -67,7 +69,7 @@ class Outcomes:
         self._write(submission, decide)
 
     def conflicted(self, submission: Submission, paths: list[str], overtaken: bool) -> None:
-        files = self._listed(paths)
+        files = self.listed(paths)
         if submission.in_place and not overtaken:  # a turn in place is given no markers to repair
             reason = f"The work cannot land: your checkout had changes to {files} that the work branch lacks."
             question = f"{reason} Commit that, or take your own changes out of it. Then approve."
@@ -126,7 +128,7 @@ class Outcomes:
             goal,
             other,
             Refusal("conflict", conflicts=tuple(paths)),
-            f"It conflicts in {self._listed(paths)}.",
+            f"It conflicts in {self.listed(paths)}.",
         )
 
     def merge_failed(self, goal: Goal, other: Incoming, check: Check) -> None:
@@ -151,19 +153,19 @@ class Outcomes:
             return history.is_ancestor(self.repo, commit, tip)
 
         if any(todo.merges for todo in self.session.context().state.todos(goal.goal_id)):
-            self._write_as(None, lambda draft: merge_todos.cancel_merged(draft, goal, is_merged))
+            self.write_as(None, lambda draft: merge_todos.cancel_merged(draft, goal, is_merged))
 
     def _add_merge_todo(self, goal: Goal, other: Incoming, refusal: Refusal, trouble: str) -> None:
         def decide(draft: Draft) -> None:
             merge_todos.add(draft, goal, other.name, other.commit, self.session.redactor.redact(trouble))
 
-        self._write_as(None, decide)
+        self.write_as(None, decide)
         todo = merge_todos.open_one(self.session.context(), goal)
         if todo:
             refusal = refusal._replace(todo_id=todo.todo_id)
         self.code.refusals[other.commit] = refusal
 
-    def _listed(self, paths: list[str]) -> str:
+    def listed(self, paths: list[str]) -> str:
         return clip(self.session.redactor.redact(listing([printable(path) for path in paths])))
 
     def _send_back(
@@ -180,22 +182,29 @@ class Outcomes:
 
         self._write(submission, decide)
 
-    def _write(self, submission: Submission, change: Callable[[Draft, Submission], object]) -> None:
+    def _write(
+        self,
+        submission: Submission,
+        change: Callable[[Draft, Submission], object],
+        otherwise: Callable[[Draft], None] = lambda _: None,
+    ) -> None:
         """Change a submission, unless another clone has closed or replaced it meanwhile."""
 
         def decide(draft: Draft) -> None:
             now = draft.state.submission(submission.goal_id, submission.todo_id)
             if now and now.waiting and now.turn["turn_id"] == submission.turn["turn_id"]:
                 change(draft, now)
+            else:
+                otherwise(draft)
 
         try:
-            self._write_as(submission.agent_id, decide)
+            self.write_as(submission.agent_id, decide)
         except LoopxError as error:
             if error.code != "agent_not_registered":
                 raise
-            self._write_as(None, decide)  # the agent was removed while its work waited
+            self.write_as(None, decide)  # the agent was removed while its work waited
 
-    def _write_as(self, agent_id: str | None, change: Callable[[Draft], object]) -> None:
+    def write_as(self, agent_id: str | None, change: Callable[[Draft], object]) -> None:
         def decide(draft: Draft) -> dict[str, object]:
             change(draft)
             return {}

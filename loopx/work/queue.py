@@ -18,13 +18,24 @@ from loopx.kernel.red_base import Red
 from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.session import Session
-from loopx.work import capacity, feedback, following, inspection, messages, queue_status, strategy, waiting
+from loopx.work import (
+    capacity,
+    feedback,
+    following,
+    inspection,
+    messages,
+    queue_status,
+    reverts,
+    strategy,
+    waiting,
+)
 from loopx.work.checks import Checks, require_network
 from loopx.work.doubts import Doubts
 from loopx.work.evidence import Candidate, Change, Check, Evidence
 from loopx.work.following import Incoming, Refusal
 from loopx.work.goal_code import GoalCode
 from loopx.work.outcomes import Outcomes
+from loopx.work.reverts import Revert, Reverts
 from loopx.work.setup import SetupError
 from loopx.work.stack import Patch, Stack, patch_of
 from loopx.work.strategy import Blame, Land, Limits, RedBase
@@ -38,7 +49,7 @@ FLAKES_BEFORE_NOTICE = 2
 class _Entry(NamedTuple):
     change: Change
     patch: Patch
-    source: Submission | Incoming
+    source: Submission | Incoming | Revert
 
 
 class Queue:
@@ -51,6 +62,7 @@ class Queue:
         self.repo = code.repo
         self.wake = threading.Event()
         self.outcomes = Outcomes(self.session, code)
+        self.reverts = Reverts(self.outcomes)
         self.stack = Stack(self.repo)
         self.evidence = Evidence(self._has_passed)
         self.goal = self.session.context().goal()
@@ -85,11 +97,18 @@ class Queue:
         self.serve(is_done)
 
     def catch_up(self) -> None:
-        """Take in the base branch, and the remote's copy of the work branch, if either has moved."""
-        if self.has_merges():
+        """Take in the base branch, and the remote's copy of the work branch, if either has moved.
+
+        Reverts that are owed land too.
+        """
+        if self.has_merges() or self.has_reverts():
             with queue_status.serving(self.repo, self.code.goal_id, POLL_SECONDS) as ours:
                 if ours:  # or the process that serves the queue does it
-                    self._serve(lambda: not self.has_merges())
+                    self._serve(lambda: not (self.has_merges() or self.has_reverts()))
+
+    def has_reverts(self) -> bool:
+        context = self.session.context()
+        return bool(reverts.pending(context, context.goal(), self.code))
 
     def has_merges(self) -> bool:
         return bool(self._incoming(self.code.with_base(self.session.context().goal())))
@@ -135,7 +154,8 @@ class Queue:
         self.goal = self.code.with_base(context.goal())
         pending = waiting.pending(context, self.goal, self.code)
         incoming = self._incoming(self.goal)
-        if not (pending or incoming or self.entries or self._checks.running):
+        owed = reverts.pending(context, self.goal, self.code)
+        if not (pending or incoming or owed or self.entries or self._checks.running):
             return False
         self.code.branch.restore()
         tip = str(self.code.starting_point(self.goal))
@@ -145,7 +165,12 @@ class Queue:
             if obstacle or submission.status != "queued":
                 self.outcomes.apply(submission, obstacle)
                 return True
-        self._line_up(context, tip, incoming, [submission for submission, _ in pending])
+        built = [self.reverts.build(self.goal, todo, tip) for todo in owed]
+        if None in built:
+            return True
+        self._line_up(
+            context, tip, list(filter(None, built)), incoming, [submission for submission, _ in pending]
+        )
         for entry in self.entries.values():
             conflicts = self.stack.conflicts(entry.change.key)
             if conflicts:
@@ -183,9 +208,19 @@ class Queue:
             return status not in ("done", "cancelled")
         return refusal is not None and refusal.tip in (None, tip)
 
-    def _line_up(self, context: Context, tip: str, incoming: list[Incoming], ready: list[Submission]) -> None:
+    def _line_up(
+        self,
+        context: Context,
+        tip: str,
+        owed: list[Revert],
+        incoming: list[Incoming],
+        ready: list[Submission],
+    ) -> None:
         self._for_new_paths = waiting.validators_for_new_paths(self.repo, self.goal, tip)
-        entries = [self._merge_entry(tip, other) for other in incoming]
+        entries: list[_Entry | None] = [
+            _Entry(Change(revert.key, revert.commands), revert.patch, revert) for revert in owed
+        ]
+        entries += [self._merge_entry(tip, other) for other in incoming]
         entries += [self._submission_entry(context, submission) for submission in ready]
         lined_up = {entry.change.key: entry for entry in entries if entry}
         for key in self.entries.keys() - lined_up.keys():
@@ -256,7 +291,7 @@ class Queue:
         accepted = True
         for key in candidate.keys:
             submission = self.entries[key].source
-            if isinstance(submission, Incoming) or submission.gate_id:  # a person has approved that gate
+            if not isinstance(submission, Submission) or submission.gate_id:  # a person approved that gate
                 continue
             self._doubts.note_pass(key, candidate.tree)
             if self._doubts.is_awaited(key):
@@ -287,6 +322,9 @@ class Queue:
             if isinstance(entry.source, Incoming):
                 self.outcomes.merged(self.goal, commit or self.stack.tip)
                 continue
+            if isinstance(entry.source, Revert):
+                self.reverts.landed(entry.source.todo, commit)
+                continue
             validated_with = None
             if commit and not self._passed_by_itself(commit, entry.change):
                 validated_with = commits[-1]
@@ -299,6 +337,8 @@ class Queue:
     def _conflict(self, entry: _Entry, paths: list[str]) -> None:
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_conflicted(self.goal, entry.source, paths)
+        elif isinstance(entry.source, Revert):
+            self.reverts.failed(entry.source.todo, f"Its revert conflicts in {self.outcomes.listed(paths)}.")
         elif acceptance.is_built_on_review(self.session.context(), entry.source):
             self.outcomes.needs_earlier_work(entry.source)
         else:
@@ -309,6 +349,8 @@ class Queue:
             self._require_working_setup()
         if isinstance(entry.source, Incoming):
             self.outcomes.merge_failed(self.goal, entry.source, failure)
+        elif isinstance(entry.source, Revert):
+            self.reverts.failed(entry.source.todo, f"Its revert fails. {failure.reason}", failure.output)
         elif acceptance.is_built_on_review(self.session.context(), entry.source):
             self.outcomes.needs_earlier_work(entry.source)
         else:
@@ -326,7 +368,7 @@ class Queue:
         return not landed.issuperset(submission.built_on)
 
     def _repairs_base(self, entry: _Entry) -> bool:
-        if isinstance(entry.source, Incoming):
+        if not isinstance(entry.source, Submission):
             return False
         return self.session.context().todo(entry.source.todo_id).repairs_base
 
@@ -345,6 +387,8 @@ class Queue:
         self.code.base.note_red(self.goal, red, self.code.validation(self.goal))
         if isinstance(entry.source, Incoming):
             self.code.refusals[entry.source.commit] = Refusal("fails", red.reason, tip=self.stack.tip)
+        elif isinstance(entry.source, Revert):
+            self.reverts.failed(entry.source.todo, f"The base is red with or without it. {red.reason}")
         else:
             self.outcomes.met_red_base(entry.source, red, move.failure)
 

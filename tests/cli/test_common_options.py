@@ -18,6 +18,10 @@ workflow-skills, host activate, host hook, host meter, turn verify, turn log, ru
 
 # A write that gets a draft is run by the session, which applies the options. Each other one is tried.
 WRITES = {
+    "todo cancel": ("{todo}",),
+    "todo reopen": ("{todo}",),
+    "work revise": ("{todo}", "--comment", "Shorter"),
+    "work drop": ("{todo}", "--reason", "Not needed"),
     "todo add": ("More",),
     "todo complete": ("{todo}",),
     "init": ("--no-hooks",),
@@ -42,7 +46,7 @@ WRITES = {
     "dreaming promote": ("{dream}",),
     "dreaming reject": ("{dream}",),
 }
-TRIED_ELSEWHERE = {"import loopx", "turn run-once"}  # each needs a whole tree, or a host
+TRIED_ELSEWHERE = {"import loopx", "turn run-once", "work approve"}  # each needs a whole tree, or a host
 
 
 def test_every_command_is_a_read_a_write_or_known_to_be_neither():
@@ -70,6 +74,10 @@ def test_a_write_honours_each_option(tmp_path, monkeypatch, name):
     known = {"todo": project.add("Work"), "revision": project.tip}
     if name == "rollback apply":
         known["packet"] = project.ok("rollback", "plan", project.tip)["packet"]["packet_id"]
+    elif name == "todo reopen":
+        project.ok("todo", "block", known["todo"])
+    elif name in ("work revise", "work drop"):
+        project.git("update-ref", f"refs/loopx/kept/g/{known['todo']}", "HEAD")
     elif name == "boundary allow":
         (project.path / "notes").write_text(HOST_URL)
         known["fingerprint"] = project.run("scan", "notes", "--format=json").json["findings"][0][

@@ -45,7 +45,10 @@ def test_completing_refuses_to_strand_kept_work_and_should_run_names_the_step(go
 def test_once_the_kept_work_is_discarded_or_taken_the_todo_can_be_completed(goal, hosts, way):
     todo = approved(goal, hosts)
     discard = goal.fails("todo", "complete", todo)["hint"].split("`")[-2].split()[1:]
-    goal.git(*discard if way == "discard" else ("cherry-pick", discard[-1]))
+    if way == "discard":
+        goal.ok(*discard)
+    else:
+        goal.git("cherry-pick", goal.ok("work", "show")["unfinished"][0]["commit"])
     assert goal.ok("todo", "complete", todo)["todo"]["status"] == "done"
     assert goal.ok("work", "show")["unfinished"] == []
 

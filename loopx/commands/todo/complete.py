@@ -126,7 +126,7 @@ def _require_work_landed(session: Session, context: Context, todo: Todo, lease: 
     if work.unlanded(session.repo, todo.goal_id, todo.todo_id):
         what = "work"
         land_it = "Land it"
-        discard = f"git update-ref -d {work.kept(todo.goal_id, todo.todo_id)}"
+        discard = f"loopx work drop {todo.todo_id} --keep-todo --reason TEXT"
     elif (turn or is_submitted) and lease.clone not in (None, context.actor.clone):
         what = "work in another clone"
         land_it = "Land it there"

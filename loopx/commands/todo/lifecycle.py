@@ -1,15 +1,18 @@
 """`todo block`, `defer`, `reopen`, `cancel`, `supersede` and `poll`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import cast
 
 from loopx.commands.todo.common import Explained, render_todo, unchanged
 from loopx.errors import UsageError
-from loopx.kernel import lifecycle
+from loopx.kernel import lifecycle, removals
 from loopx.kernel.draft import Draft
-from loopx.kernel.operation import option, request, writes
+from loopx.kernel.operation import option, request, runs, writes
 from loopx.kernel.requests import TodoRef
 from loopx.kernel.summaries import TodoResult, TodoSummary, todo_summary
+from loopx.model.todo import Todo
 from loopx.model.values import Condition, Line, Name, Text
+from loopx.session import Session
 from loopx.text import Result, ago, renders
 
 
@@ -32,26 +35,64 @@ def defer(draft: Draft, request: Defer) -> TodoResult:
     return {"todo": todo_summary(todo)}
 
 
-@writes("todo reopen", proposable=True)
-def reopen(draft: Draft, request: Explained) -> TodoResult:
-    """Open a blocked, deferred or closed todo again."""
-    todo = draft.todo(request.todo_id)
-    if todo.status == "open":
-        return unchanged(todo, "open", request.reason)
-    return {"todo": todo_summary(lifecycle.reopen(draft, todo, request.reason))}
+@runs("todo reopen", "write", proposable=True)
+def reopen(session: Session, request: Explained) -> TodoResult:
+    """Open a blocked, deferred or closed todo again. An operator's reopening reverts its unmerged work."""
+
+    def decide(draft: Draft) -> TodoResult:
+        todo = draft.todo(request.todo_id)
+        if todo.status == "open":
+            return unchanged(todo, "open", request.reason)
+        landed = _work_to_revert(session, draft, todo)
+        return {"todo": todo_summary(removals.reopen(draft, todo, request.reason, landed))}
+
+    return _write_and_revert(session, decide)
 
 
-@writes("todo cancel", proposable=True)
-def cancel(draft: Draft, request: Explained) -> TodoResult:
-    """Close a todo without doing it. What depends on it stays held."""
-    todo = draft.todo(request.todo_id)
-    if todo.status == "cancelled":
-        return unchanged(todo, "cancelled", request.reason)
-    result: TodoResult = {"todo": todo_summary(lifecycle.cancel(draft, todo, request.reason))}
-    if todo.todo_id in draft.base.folder_stats(todo.goal_id)["parents"]:
-        command = f"loopx todo list --parent {todo.todo_id}"
-        result["warnings"] = [f"Its children were not cancelled with it. `{command}` lists them."]
-    return result
+@runs("todo cancel", "write", proposable=True)
+def cancel(session: Session, request: Explained) -> TodoResult:
+    """Close a todo without doing it. Dependents stay held. An operator's cancelling reverts unmerged work."""
+
+    def decide(draft: Draft) -> TodoResult:
+        todo = draft.todo(request.todo_id)
+        landed = _work_to_revert(session, draft, todo)
+        if todo.status == "cancelled" and not landed:
+            return unchanged(todo, "cancelled", request.reason)
+        if draft.actor.operator:
+            todo = removals.cancel(draft, todo, request.reason, landed)
+        else:
+            todo = lifecycle.cancel(draft, todo, request.reason)
+        result: TodoResult = {"todo": todo_summary(todo)}
+        if todo.todo_id in draft.base.folder_stats(todo.goal_id)["parents"]:
+            command = f"loopx todo list --parent {todo.todo_id}"
+            result["warnings"] = [f"Its children were not cancelled with it. `{command}` lists them."]
+        return result
+
+    return _write_and_revert(session, decide)
+
+
+def _work_to_revert(session: Session, draft: Draft, todo: Todo) -> str | None:
+    """The todo's landed and unmerged commit, if the actor may remove code."""
+    if not draft.actor.operator or not (todo.commit or draft.state.submission(todo.goal_id, todo.todo_id)):
+        return None
+    from loopx.commands.work.reverting import landed_commit
+
+    return landed_commit(session, draft, todo)
+
+
+def _write_and_revert(session: Session, decide: Callable[[Draft], TodoResult]) -> TodoResult:
+    """Commit the change, and then wait for the revert that it calls for, if any."""
+    result = session.transact(decide)
+    goal_id = result["todo"]["goal_id"]
+    todo = session.context().state.todo(goal_id, result["todo"]["todo_id"])
+    if todo and todo.awaits_revert and session.actor.operator and not session.call.dry_run:
+        from loopx.commands.work.reverting import await_revert
+
+        warning = await_revert(session, goal_id, todo.todo_id)
+        notice = warning or f"Its work was taken off loopx-work/{goal_id}."
+        result["warnings"] = [*result.get("warnings", ()), notice]
+        result["revision"] = session.context().state.revision
+    return cast(TodoResult, result)
 
 
 @request

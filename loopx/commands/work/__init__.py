@@ -1,5 +1,13 @@
 """`loopx work`: submissions, and the branch that they land on."""
 
-from loopx.commands.work import pr, show, submissions, update
-
-__all__ = ["pr", "show", "submissions", "update"]
+# The module of each verb. The catalog imports only the one that is called, which keeps reads quick.
+VERBS = {
+    "approve": "submissions",
+    "diff": "diff",
+    "drop": "take_back",
+    "list": "submissions",
+    "pr": "pr",
+    "revise": "take_back",
+    "show": "show",
+    "update": "update",
+}

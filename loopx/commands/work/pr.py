@@ -1,22 +1,25 @@
 """`work pr`: push the work branch and open its pull request."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from loopx.attention.unwanted_code import next_step
 from loopx.boundary.report import printable
+from loopx.commands.work.reverting import serve_reverts
 from loopx.commands.work.show import Based, Landed, base_branch, landed_commits, squashed_up_to
 from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, history, merges, remotes, transport
 from loopx.kernel.operation import option, request, runs
 from loopx.model.goal import Goal
+from loopx.model.todo import Todo
 from loopx.model.values import Line, clip, listing
 from loopx.session import Session
 from loopx.sharing import code_remote
 from loopx.text import Result, count, paint, renders
-from loopx.work import branch
+from loopx.work import branch, unwanted
 
 LISTED_COMMITS = 200
 
@@ -64,6 +67,7 @@ def pull_request(session: Session, request: Open) -> Opened:
     goal = session.context().goal()
     name = branch.name(goal.goal_id)
     base = base_branch(repo, goal, request.base)
+    _require_no_unwanted_work(session, goal, request.preview)
     tip = branch.tip(repo, goal.goal_id)
     landed = []
     if tip:
@@ -80,7 +84,8 @@ def pull_request(session: Session, request: Open) -> Opened:
     if repo.ref(transport.tracking_ref(remote, target)):
         _require_mergeable(repo, tip, f"{remote}/{target}")
     title = session.redactor.redact(request.title or clip(" ".join(goal.objective.split()), 100))
-    body = _body(goal, landed)
+    undone = {todo.todo_id: todo.status for todo in unwanted.undone(session.context().state, goal.goal_id)}
+    body = _body(goal, landed, undone)
     result: Opened = {
         "url": None,
         "created": False,
@@ -100,6 +105,21 @@ def pull_request(session: Session, request: Open) -> Opened:
         raise Unavailable("push_failed", message, f"Run `git fetch {remote}` and `loopx work update` first.")
     opened = github.open_pull_request(repository, base=target, head=name, title=title, body=body)
     return {**result, "url": opened.url, "created": opened.created}
+
+
+def _require_no_unwanted_work(session: Session, goal: Goal, preview: bool) -> None:
+    """Land the reverts that are owed, and refuse if any is left."""
+
+    def owed() -> list[Todo]:
+        return [todo for todo in unwanted.undone(session.context().state, goal.goal_id) if todo.unwanted]
+
+    if not preview:
+        session.catch_up()
+        if owed():
+            serve_reverts(session, goal.goal_id)
+    for todo in owed():
+        message = f"{branch.name(goal.goal_id)} still has the unwanted work of {todo.todo_id}."
+        raise Refused("unwanted_work", message, next_step(session.context(), todo))
 
 
 def _default_remote(repo: Repo) -> str:
@@ -143,13 +163,18 @@ def _unpublished(session: Session, tip: str, remote: str) -> list[Published]:
     ]
 
 
-def _body(goal: Goal, landed: list[Landed]) -> str:
+def _body(goal: Goal, landed: list[Landed], undone: Mapping[str, str]) -> str:
     """Stored text goes in a fence, where it mentions nobody, closes no issue and renders as nothing else."""
     rows = [f"{commit['commit'][:10]}  {commit['title']}" for commit in reversed(landed[:LISTED_COMMITS])]
     flagged = sorted({path for commit in landed for path in commit["flagged"]})
     sections = {
         "Goal": [clip(goal.objective, 2_000)],
         f"Commits ({len(landed)})": rows,
+        "Commits whose todo is no longer done": [
+            f"{commit['commit'][:10]}  {undone[commit['todo_id']]}"
+            for commit in landed
+            if commit["todo_id"] and commit["todo_id"] in undone
+        ],
         "Validators": list(goal.validators),
         "Tests and build files that agents edited": flagged,
     }

@@ -6,7 +6,8 @@ from itertools import islice, takewhile
 
 from typing_extensions import TypedDict
 
-from loopx.boundary.report import printable
+from loopx.attention import unwanted_code
+from loopx.attention.problem import Diagnostic, diagnostic_lines
 from loopx.errors import Refused
 from loopx.git import Repo, history, objects, squashes
 from loopx.git.checkouts import uncommitted_paths
@@ -16,10 +17,10 @@ from loopx.kernel.decision import SEARCHED_RUNS
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.model import times
 from loopx.model.goal import Goal
-from loopx.model.values import Line
+from loopx.model.values import Line, printable
 from loopx.session import Session
 from loopx.text import Result, ago, count, paint, renders, table
-from loopx.work import branch, following
+from loopx.work import branch, following, unwanted
 
 SHOWN_FILES = 10
 
@@ -58,6 +59,7 @@ class Shown(Counted):
     elsewhere_count: int  # commits that the state records, and this clone does not have
     uncommitted: list[str]  # files of the checkout that stand in the way of a merge
     unfinished: list[Unfinished]
+    disagreements: list[Diagnostic]  # todos that are not done, although the branch has their work
 
 
 @request
@@ -100,6 +102,7 @@ def show(session: Session, request: Show) -> Shown:
         "elsewhere_count": _count_elsewhere(repo, context, goal, base),
         "uncommitted": uncommitted,
         "unfinished": list(_unfinished(repo, context, goal)),
+        "disagreements": [found.diagnostic() for found in unwanted_code.of_goal(session, context, goal)],
     }
 
 
@@ -136,6 +139,8 @@ def landed_commits(session: Session, goal: Goal, tip: str, base: str) -> list[La
     commits = [commit for commit in commits if len(commit.parents) < 2 or commit.trailer(branch.TODO_TRAILER)]
     if session.call.at:
         commits = [commit for commit in commits if _had_landed(context, goal, commit)]
+    else:
+        commits = unwanted.without_reverted(commits)
     if not commits:
         return []
     oldest = times.from_seconds(min(commit.time for commit in commits))
@@ -210,6 +215,7 @@ def render_shown(result: Result) -> Iterator[str]:
         yield f"Nothing has landed on {name}."
     else:
         yield f"No work waits on {name}."
+    yield from diagnostic_lines(result["disagreements"])
     if fetched:
         yield f"The remote's copy, as last fetched, has {count(fetched, 'commit')} more: loopx work update"
     if elsewhere:
@@ -220,7 +226,7 @@ def render_shown(result: Result) -> Iterator[str]:
         if kept["status"] not in ("open", "blocked", "deferred"):
             yield f"  The todo is {kept['status'] or 'gone'}, so no turn will land it."
             yield f"  To take it: git cherry-pick {kept['commit'][:10]}"
-            yield f"  To discard it: git update-ref -d {kept['ref']}"
+            yield f"  To discard it: loopx work drop {kept['todo_id']} --reason TEXT"
 
 
 def _commit_lines(result: Result) -> Iterator[str]:
@@ -244,6 +250,9 @@ def _next_steps(result: Result) -> Iterator[str]:
         yield f"It lacks {count(result['behind_count'], 'commit')} of {result['base']}: loopx work update"
     if result["deleted"]:
         yield "The branch was deleted; `loopx work update` or the next turn brings it back."
+        yield "To give its work up: loopx work drop --deleted-branch --reason TEXT"
+    elif result["disagreements"]:
+        yield "Settle what follows before you merge it."
     elif result["uncommitted"]:
         files = ", ".join(result["uncommitted"])
         yield f"Your checkout has changes to its files, as after --in-place. Commit {files} first."

@@ -7,12 +7,12 @@ from typing_extensions import TypedDict
 
 from loopx.errors import Refused
 from loopx.git import Repo, history
-from loopx.kernel import acceptance, costs, gates, ledger
+from loopx.kernel import costs, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.kernel.requests import TodoRef
-from loopx.kernel.tree import walk
+from loopx.kernel.tree import Tree, records_in, subfolders_of
 from loopx.model import layout
 from loopx.model.submission import Submission
 from loopx.model.values import WORD, clip
@@ -57,18 +57,32 @@ def list_submissions(session: Session, request: List) -> Listed:
     """List each todo's submitted work: what waits first, then the rest, newest first."""
     context = session.context()
     goal_id = context.goal().goal_id
-    archived = walk(context.state.tree, layout.archived_submissions_folder(goal_id), Submission)
-    every = [*context.state.submissions(goal_id).values(), *archived]
-    every.sort(key=lambda submission: (submission.waiting, submission.submitted_at), reverse=True)
     validating = []
     if not session.call.at:
         validating = queue_status.validating(session.repo, goal_id)
-    matched = [found for found in every if request.status in (None, _status(context, found, validating))]
+    rows = list(context.state.tree.memo(layout.archived_submissions_folder(goal_id), _closed_rows))
+    for found in context.state.submissions(goal_id).values():
+        rows.append((found.waiting, found.submitted_at, found.todo_id, _status(context, found, validating)))
+    rows.sort(reverse=True)
+    matched = [todo_id for _, _, todo_id, status in rows if request.status in (None, status)]
+    shown = (context.state.submission(goal_id, todo_id) for todo_id in request.cut(matched))
     return {
         "revision": context.state.revision,
-        "submissions": [_summary(session.repo, context, found, validating) for found in request.cut(matched)],
+        "submissions": [_summary(session.repo, context, found, validating) for found in shown if found],
         **request.counted(len(matched)),
     }
+
+
+def _closed_rows(tree: Tree, folder: str) -> list[tuple[bool, str, str, str]]:
+    """What sorts and filters the archived submissions, so that only those shown have to be loaded."""
+    rows = [
+        (found.waiting, found.submitted_at, found.todo_id, str(found.status))
+        for found in records_in(tree, folder, Submission)
+        if found.closed
+    ]
+    for name in subfolders_of(tree, folder):
+        rows += tree.memo(layout.join(folder, name), _closed_rows)
+    return rows
 
 
 def _status(context: Context, submission: Submission, validating: list[str]) -> str:
@@ -142,6 +156,8 @@ def _row(submission: Result) -> list[str]:
 @runs("work approve", "write", one_winner=True)
 def approve(session: Session, request: TodoRef) -> dict[str, Any]:
     """Let work land that is held or in review. If it is in this clone, it lands now."""
+    from loopx.kernel import acceptance, gates
+
     session.actor.require_operator("approve work")
 
     def decide(draft: Draft) -> dict[str, Any]:
