@@ -22,6 +22,7 @@ WRITES = {
     "todo reopen": ("{todo}",),
     "work revise": ("{todo}", "--comment", "Shorter"),
     "work drop": ("{todo}", "--reason", "Not needed"),
+    "goal archive": ("g",),
     "todo add": ("More",),
     "todo complete": ("{todo}",),
     "init": ("--no-hooks",),

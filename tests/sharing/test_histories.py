@@ -64,7 +64,7 @@ def test_a_merge_that_ends_a_lease(tmp_path):
 def test_a_batch_a_planning_turn_and_a_rollback(goal):
     start = goal.tip
     goal.run("turn", "run-once", "--agent-id", "a", "--host-command", "true")
-    assert "goals/g/leases/planning.yaml" in goal.git("log", "--name-only", "loopx/state")
+    assert "goals/g/reservations/turn-" in goal.git("log", "--name-only", "loopx/state")
     add_many(goal, ["One", "Two"])
     planned = goal.ok("rollback", "plan", goal.tip)
     goal.ok("rollback", "apply", planned["packet"]["packet_id"])
