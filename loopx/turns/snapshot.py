@@ -211,7 +211,9 @@ class _GoalView:
             row["title"] = "Plan the next todos"
             return
         todo = self.facts.state.todo(self.goal_id, turn.todo_id)
-        if todo:
+        if todo and turn.agent_id in self.facts.goal.reviewers:
+            row["title"] = clip(f"Review: {todo.title}", LONGEST_TITLE)
+        elif todo:
             row["title"] = clip(todo.title, LONGEST_TITLE)
 
     def _add_activity(self, row: AgentRow, turn: "Reservation") -> None:

@@ -15,6 +15,7 @@ from loopx.commands.live_view import draw
 from loopx.turns import activity
 from loopx.turns.hosts import events
 from tests.turns.support import response, two_clones, wait_for
+from tests.work.rig import answers
 
 SLOW = "echo reading the parser; await go; echo ok > slow.txt"
 
@@ -58,6 +59,16 @@ def test_ps_sees_another_clones_turn_and_a_killed_one(rig):
     process.kill()
     wait_for(lambda: agents(rig.project)["a"]["state"] == "stopped")
     assert "cut short" in agents(rig.project)["a"]["reason"]
+
+
+def test_ps_shows_a_review(rig):
+    rig.project.ok("agent", "configure", "b", "--reviews")
+    rig.add("one", first="echo ok > one.txt", does=f"await go; {answers(verdict='approve')}")
+    process = rig.start("run", "--until-idle")
+    wait_for(lambda: agents(rig.project)["b"]["title"] == "Review: one", 60)
+    assert [row["status"] for row in rig.project.ok("ps")["queue"]] == ["in_review"]
+    rig.touch("go")
+    response(process)
 
 
 def test_ps_says_why_an_agent_rests(rig):
