@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.fake_model import ENVIRONMENTS, HOSTS, PRICES, Failure, FakeModel, Result, Shell, Usage, script
-from tests.turns.support import WORK, quota, response, wait_for
+from tests.turns.support import GOOD, WORK, quota, response, turn, wait_for
 
 every_host = pytest.mark.parametrize("name", HOSTS.values())
 
@@ -103,3 +103,22 @@ def test_a_denied_command_shows_in_the_run(goal, todo, name, model):
     run = goal.spawn("run", "--agent", "a", "--host", name, "--until-idle", env=env)
     assert f"was denied: {denied}" in "".join(run.communicate(timeout=90))
     assert goal.show(todo)["status"] == "done"
+
+
+@pytest.mark.parametrize("name", [HOSTS["claude"], HOSTS["codex"]])
+def test_a_host_with_a_result_schema_reviews_work(goal, todo, hosts, name, model, start):
+    goal.ok("agent", "configure", "a", "--reviews")
+    turn(goal, hosts(GOOD), agent="b")
+    comment = {"path": "x.txt", "line": 1, "text": "Say more."}
+    verdict = {
+        "result_kind": "validated_progress",
+        "summary": "Thin.",
+        "verdict": "revise",
+        "comments": [comment],
+    }
+    model.answer = script(Shell("cat x.txt"), Result(verdict))
+    assert response(start())["action"] == "review"
+    assert "+ok" in model.prompts[0]
+    (submission,) = goal.ok("work", "list")["submissions"]
+    assert submission["status"] == "returned"
+    assert "x.txt:1: Say more." in submission["reason"]

@@ -98,3 +98,13 @@ def test_the_queue_goes_on_during_a_review_and_work_that_needs_it_waits(reviewed
     reviewed.touch("go")
     assert json.loads(run.communicate(timeout=60)[0])["turn_count"] == 6
     assert reviewed.text("one.txt") == "ok\nok too"
+
+
+def test_a_person_can_revise_work_in_review_and_a_revert_needs_no_review(reviewed):
+    todo_id = add(reviewed, "one", APPROVE)
+    reviewed.once()
+    reviewed.project.ok("work", "revise", todo_id, "--comment", "Once more.")
+    reviewed.run()
+    assert reviewed.files() == ["one.txt"]
+    reviewed.project.ok("work", "drop", todo_id, "--reason", "Not wanted.")
+    assert (reviewed.files(), reviewed.lines("turns")) == ([], ["one a", "one a", "one b"])
