@@ -87,7 +87,10 @@ def _checkout(session: Session, context: Context, todo_id: str) -> CheckoutWork 
         return None
     from loopx.work import checkout_work
 
-    return checkout_work.describe(Repo.require(session.folder), context, context.goal(todo.goal_id))
+    repo = session.repo  # a door's own folder need not be in the project
+    if not session.confined:
+        repo = Repo.require(session.folder)  # which may be an agent's clone
+    return checkout_work.describe(repo, context, context.goal(todo.goal_id))
 
 
 def _report(request: Complete) -> completion.Report:
