@@ -19,7 +19,6 @@ workflow-skills, host activate, host hook, host meter, turn verify, turn log, ru
 # A write that gets a draft is run by the session, which applies the options. Each other one is tried.
 WRITES = {
     "todo cancel": ("{todo}",),
-    "goal archive": (),
     "todo reopen": ("{todo}",),
     "work revise": ("{todo}", "--comment", "Shorter"),
     "work drop": ("{todo}", "--reason", "Not needed"),
