@@ -18,6 +18,8 @@ def cancel(draft: Draft, todo: Todo, reason: str | None, landed: str | None) -> 
     if todo.status == "done" and landed:
         todo = lifecycle.reopen(draft, todo)
     todo = lifecycle.cancel(draft, todo, reason)
+    if draft.proposing and landed is None:
+        return todo
     # It is marked even with nothing landed, since a queue may be landing its work at this moment.
     return _mark(draft, todo, reason or "The user cancelled the todo.", landed)
 
