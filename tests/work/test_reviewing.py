@@ -2,6 +2,7 @@
 
 import json
 
+from loopx.work.landing import WorkBranch
 from tests.sharing.support import offline
 from tests.turns.support import WORK, two_clones, wait_for
 from tests.work.rig import answers
@@ -175,3 +176,39 @@ def test_waiting_work_is_revised_or_dropped_without_a_revert(rig):
         "two": "returned",
     }
     assert not rig.project.ok("work", "show")["commits"]
+
+
+def test_a_live_run_lands_the_revert_and_takes_the_revision(rig):
+    todo = rig.add("one", first="echo first > one.txt", does="echo second >> one.txt")
+    rig.start("run", "--agent", "a", "--max-turns", "9")
+    wait_for(lambda: rig.todo("one")["status"] == "done", 40)
+    rig.project.ok("work", "revise", todo, "--comment", "Add a line")
+    wait_for(lambda: rig.todo("one")["status"] == "done", 40)
+    assert rig.text("one.txt") == "first\nsecond" and rig.turns == ["one", "one"]
+
+
+def test_with_shared_code_any_clone_lands_the_revert(rig):
+    rig.add_all("one", "two")
+    other = two_clones(rig.project)
+    for clone in (rig.project, other):
+        clone.ok("remote", "set", "origin", "--code")
+    land(rig)
+    other.ok("sync")
+    other.ok("work", "drop", rig.ids["one"], "--reason", "No")
+    rig.project.ok("sync")
+    rig.project.ok("work", "update")
+    assert rig.files() == ["two.txt"] and rig.work()["one"]["status"] == "dropped"
+
+
+def test_work_that_lands_just_after_it_was_dropped_is_reverted(rig, monkeypatch):
+    advance = WorkBranch.advance
+
+    def drop_first(branch, old, new):
+        monkeypatch.setattr(WorkBranch, "advance", advance)
+        process = rig.project.spawn("work", "drop", rig.ids["one"], "--reason", "No")
+        process.communicate()
+        return advance(branch, old, new)
+
+    monkeypatch.setattr(WorkBranch, "advance", drop_first)
+    land(rig, "one")
+    assert rig.project.git("log", "-1", "--format=%s", WORK).startswith("Revert") and rig.files() == []
