@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 SILENT_CLASHES_BEFORE_SERIAL = 2
+# In a candidate's keys, this stands for the queued work that an agent had under its change.
+EARLIER_WORK = "earlier work"
 
 
 class Change(NamedTuple):
@@ -25,6 +27,7 @@ class Candidate(NamedTuple):
     keys: tuple[str, ...]  # of those changes, in order; empty for the tip itself
     tree: str
     commands: tuple[str, ...]
+    lacks_earlier_work: bool = False  # its one change was written on others, which were still waiting
 
 
 @dataclass(eq=False)
@@ -100,6 +103,11 @@ class Evidence:
             if key not in keys or (landed and key != keys[-1]):
                 kept.append(failure)
         self._failures = kept
+
+    def excuse(self, key: str) -> None:
+        """The change passes on the work that it was written on, so failing without that proves nothing."""
+        others = [failure for failure in self.solo_failures(key) if not failure.candidate.lacks_earlier_work]
+        self._solo_failures[key] = others
 
     def forget_base(self) -> None:
         self._failures = [failure for failure in self._failures if failure.candidate.keys]

@@ -7,7 +7,7 @@ from loopx.git import Repo, commits, history, merges
 from loopx.git.commits import Identity
 from loopx.git.merges import Merged
 from loopx.model.submission import Submission
-from loopx.work.evidence import Candidate, Change
+from loopx.work.evidence import EARLIER_WORK, Candidate, Change
 
 
 class Patch(NamedTuple):
@@ -89,6 +89,20 @@ class Stack:
             candidates.append(Candidate(keys, self.rewrites.get(tree, tree), commands))
         return candidates
 
+    def alone(self, change: Change) -> Candidate | None:
+        merged = self._apply(self.tip_tree, change.key)
+        if merged.conflicts:
+            return None
+        tree = self.rewrites.get(merged.tree, merged.tree)
+        return Candidate((change.key,), tree, change.commands, bool(self._waiting_below(change.key)))
+
+    def as_written(self, change: Change) -> Candidate | None:
+        patch = self.patches[change.key]
+        if not (patch.built_on and patch.commit):
+            return None
+        tree = history.tree_of(self.repo, patch.commit)
+        return Candidate((EARLIER_WORK, change.key), self.rewrites.get(tree, tree), change.commands)
+
     def conflicts(self, key: str) -> list[str]:
         """The files in which a change conflicts with the tip itself, once what it was built on has left."""
         if self._waiting_below(key):
@@ -96,7 +110,7 @@ class Stack:
         return self._apply(self.tip_tree, key).conflicts
 
     def _waiting_below(self, key: str) -> set[str]:
-        """A change is not judged without these, since it may need them."""
+        """A change does not land ahead of these, since it may need them."""
         return self.patches.keys() & self.patches[key].built_on
 
     def commit_all(self, candidate: Candidate, who: Identity) -> dict[str, str | None]:

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from loopx.work.evidence import Candidate, Change, Check, Evidence
+from loopx.work.evidence import EARLIER_WORK, Candidate, Change, Check, Evidence
 
 # A check that has used less than this share of its usual time may give way to one with more changes.
 YOUNG_SHARE = 0.25
@@ -25,6 +25,14 @@ class Stack(Protocol):
 
     def chain(self, changes: Sequence[Change]) -> list[Candidate]:
         """A candidate for each change, on top of those ahead. One that does not fit there is left out."""
+        ...
+
+    def alone(self, change: Change) -> Candidate | None:
+        """The change with no other, unless it conflicts with the tip."""
+        ...
+
+    def as_written(self, change: Change) -> Candidate | None:
+        """The files as their agent left them, if it had queued work of its own under the change."""
         ...
 
 
@@ -79,6 +87,9 @@ def next_move(
     now: float,
 ) -> Land | Blame | RedBase | Schedule:
     """The caller carries the move out and asks again, until it gets a schedule."""
+    for change in changes:
+        if evidence.solo_failures(change.key) and _passes_as_written(change, stack, evidence):
+            evidence.excuse(change.key)
     while True:
         cleared = [change for change in changes if not evidence.solo_failures(change.key)]
         chain = stack.chain(cleared)
@@ -107,6 +118,11 @@ def next_move(
     return _schedule(needed, spare, worth_finishing, running, limits, now)
 
 
+def _passes_as_written(change: Change, stack: Stack, evidence: Evidence) -> bool:
+    as_written = stack.as_written(change)
+    return as_written is not None and evidence.passes(as_written)
+
+
 def _examine(
     change: Change, stack: Stack, evidence: Evidence, running: Sequence[Check]
 ) -> Blame | RedBase | list[_Wish]:
@@ -114,9 +130,17 @@ def _examine(
     failures = evidence.solo_failures(change.key)
     failure = failures[-1]
     wishes: list[_Wish] = []
-    if not evidence.is_confirmed(failures):
-        for candidate in stack.chain([change]):
-            wishes.append(_Wish(candidate, evidence.overlap_may_explain(failure), any_tip=True))
+    exclusive = evidence.overlap_may_explain(failure)
+    is_confirmed = evidence.is_confirmed(failures)
+    alone = stack.alone(change)
+    if alone and not is_confirmed:
+        wishes.append(_Wish(alone, exclusive, any_tip=True))
+    as_written = stack.as_written(change)
+    if as_written and any(earlier.candidate.lacks_earlier_work for earlier in failures):
+        written_failures = evidence.failures_of(as_written)
+        if all(evidence.overlap_may_explain(written) for written in written_failures):
+            is_confirmed = False  # it may only have missed that earlier work
+            wishes.append(_Wish(as_written, exclusive))
 
     base = stack.base(tuple(command for command in change.commands if command not in change.own_commands))
     if failure.failed_command in base.commands:
@@ -128,7 +152,7 @@ def _examine(
         if not evidence.base_passes(base.tree, failures[0]):
             return [*wishes, _Wish(base)]
 
-    if not evidence.is_confirmed(failures) or any(_may_clear(check, failures) for check in running):
+    if not is_confirmed or any(_may_clear(check, failures) for check in running):
         return wishes
     return Blame(change, failure)
 
@@ -174,20 +198,24 @@ def _halving_order(count: int) -> list[int]:
 def _solo_checks(
     changes: list[Change], parts: list[_Wish], stack: Stack, evidence: Evidence, limits: Limits
 ) -> list[_Wish]:
-    """Each change by itself, and twice at once if there is room, so that one wait is enough to blame it."""
+    """For each change, as far as there is room, all the checks that it takes to blame it after one wait."""
     untried = [change for change in changes if not evidence.passed_solo(change.key)]
     if not evidence.any_failure or not untried:
         return []
-    copies = min((limits.at_once - 1) // len(untried), 2)
+    room = (limits.at_once - 1) // len(untried)
+    if room == 0:
+        return []
     wishes = []
     for change in untried:
-        if copies == 0:
-            break
-        for candidate in stack.chain([change]):
-            if evidence.passes(candidate):
-                continue
-            in_chain = sum(part.candidate == candidate for part in parts)
-            wishes += [_Wish(candidate, any_tip=True)] * (copies - in_chain)
+        alone = stack.alone(change)
+        if alone is None or evidence.passes(alone) or _passes_as_written(change, stack, evidence):
+            continue
+        useful = [_Wish(alone, any_tip=True)] * 2
+        as_written = stack.as_written(change)
+        if as_written and alone.lacks_earlier_work and not evidence.failures_of(as_written):
+            useful.append(_Wish(as_written))
+        in_chain = sum(part.candidate == alone for part in parts)
+        wishes += useful[in_chain:room]
     return wishes
 
 
@@ -196,7 +224,10 @@ def _worth_finishing(
 ) -> list[Check]:
     """The running checks that could still land a change or send one back, though they would not start now."""
     trees = {candidate.tree for candidate in chain}
-    unproven = {(change.key,) for change in changes if not evidence.passed_solo(change.key)}
+    unproven: set[tuple[str, ...]] = set()
+    for change in changes:
+        if not evidence.passed_solo(change.key):
+            unproven.update([(change.key,), (EARLIER_WORK, change.key)])
     suspects = [evidence.solo_failures(change.key) for change in changes]
     kept = []
     for check in running:

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from loopx.work.evidence import Candidate, Change, Evidence
+from loopx.work.evidence import EARLIER_WORK, Candidate, Change, Evidence
 from loopx.work.strategy import Blame, Land, Limits, RedBase, next_move
 
 SUITE = ("suite",)
@@ -22,6 +22,7 @@ class Simulation:
         self.evidence.overlap_safe = SUITE
         self.now, self.runs, self.busiest = 0.0, 0, 0
         self.tips, self.outcomes = [], {}
+        self.built_on, self.written = {}, {}  # by key: the change under it, and the tree that its agent left
 
     def base(self, commands):
         return Candidate((), " ".join(sorted(self.tip)), commands)
@@ -29,10 +30,26 @@ class Simulation:
     def chain(self, changes):
         keys, built = (), []
         for change in changes:
+            if self.lacks(change.key) and self.built_on[change.key] not in keys:
+                continue
             if not any({change.key, other} in self.conflicts for other in (*self.tip, *keys)):
                 keys += (change.key,)
                 built.append(Candidate(keys, " ".join(sorted((*self.tip, *keys))), SUITE))
         return built
+
+    def lacks(self, key):
+        return any(change.key == self.built_on.get(key) for change in self.waiting)
+
+    def alone(self, change):
+        if any({change.key, other} in self.conflicts for other in self.tip):
+            return None
+        tree = " ".join(sorted((*self.tip, change.key)))
+        return Candidate((change.key,), tree, SUITE, self.lacks(change.key))
+
+    def as_written(self, change):
+        if change.key not in self.written:
+            return None
+        return Candidate((EARLIER_WORK, change.key), self.written[change.key], SUITE)
 
     def leave(self, key, outcome):
         assert key not in self.outcomes
@@ -43,7 +60,7 @@ class Simulation:
     def step(self):
         while True:
             for change in list(self.waiting):
-                if not self.chain([change]):
+                if not self.alone(change):
                     self.leave(change.key, "conflict")
             limits = self.limits._replace(at_once=1) if self.evidence.must_not_overlap else self.limits
             move = next_move(self.waiting, self, self.evidence, self.running, limits, self.now)
@@ -73,6 +90,8 @@ class Simulation:
             ends = first.started + self.limits.usual_seconds if first else float("inf")
             if arrivals and arrivals[0][1] <= ends:
                 key, self.now = arrivals.pop(0)
+                if self.lacks(key):
+                    self.written[key] = " ".join(sorted((*self.tip, self.built_on[key], key)))
                 self.waiting.append(Change(key, SUITE))
             else:
                 assert first, f"stuck with {self.waiting}"
@@ -162,3 +181,24 @@ def test_random_queues_land_the_innocent_once_and_blame_only_the_guilty(seed):
     assert sorted(done.outcomes) == sorted(keys) and done.busiest <= at_once
     assert set(done.named("blamed")) <= guilty and not done.named("red")
     assert not guilty & set(done.tip) and len(set(done.tip)) == len(done.tip)
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_a_change_that_needs_its_agents_earlier_work_is_blamed_only_if_that_never_lands(seed):
+    rng = random.Random(seed)
+    firsts = [f"a{n}" for n in range(rng.randint(1, 6))]
+    built_on = {f"b{key}": key for key in firsts}
+    guilty = {key for key in (*firsts, *built_on) if rng.random() < 0.25}
+    needy = {key for key in built_on if rng.random() < 0.5}
+
+    def fails(tree, _):
+        return bool(tree & guilty) or any(built_on[key] not in tree for key in tree & needy)
+
+    simulation = Simulation(fails, rng.choice([1, 2, 8, 64]))
+    simulation.built_on = built_on
+    arrivals = {key: rng.uniform(0, 20) for key in firsts}
+    arrivals.update({key: arrivals[first] + rng.uniform(1, 25) for key, first in built_on.items()})
+    done = simulation.run(arrivals)
+    orphans = {key for key in needy if built_on[key] in guilty}
+    assert set(done.named("blamed")) == guilty | orphans
+    assert set(done.named("landed")) == set(arrivals) - guilty - orphans
