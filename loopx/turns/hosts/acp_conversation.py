@@ -127,6 +127,9 @@ class Conversation:
                 allowed = "allow_once" in offered and host.policy.allows(call, host.command_of(call))
                 self.activity.decide(call, allowed)
                 chosen = offered.get("allow_once" if allowed else "reject_once")
+        if self._stopping:
+            # An agent that is refused before it hears of the cancel would send its model another request.
+            await asyncio.sleep(2 * CHECK_SECONDS)
         if chosen is None:
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
         outcome = schema.AllowedOutcome(outcome="selected", option_id=chosen)
