@@ -5,7 +5,7 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from loopx.attention import needs, recent_work, unshared_code, unwanted_code
+from loopx.attention import needs, recent_work, unmerged_work, unshared_code, unwanted_code
 from loopx.attention.health import find_problems
 from loopx.attention.lanes import lane_verdicts
 from loopx.attention.needs import Need
@@ -49,6 +49,7 @@ class GoalStatus(TypedDict):
     quota: ledger.Usage
     latest_run: RunSummary | None
     recent: recent_work.RecentWork | None
+    unmerged_count: int  # commits of the work branch that its base lacks
 
 
 class QueueItem(TypedDict):
@@ -133,7 +134,7 @@ class Overview:
         goals = list(self.goals.values())
         queue = self._queue()
         return {
-            "goals": [_goal_status(facts) for facts in listing.cut(goals)],
+            "goals": [_goal_status(self.session, facts) for facts in listing.cut(goals)],
             **listing.counted(len(goals)),
             "attention_queue": {"items": list(listing.cut(queue)), **listing.counted(len(queue))},
             "needs": self.need_list(listing),
@@ -222,7 +223,7 @@ def _contract(problems: list[Problem], listing: Listing) -> Contract:
     }
 
 
-def _goal_status(facts: Eligibility) -> GoalStatus:
+def _goal_status(session: Session, facts: Eligibility) -> GoalStatus:
     goal = facts.goal
     claimed = [todo for todo in facts.unordered if todo.claimed_by]
     claimed.sort(key=lambda todo: (not facts.stale_claim(todo), todo.order))
@@ -241,6 +242,7 @@ def _goal_status(facts: Eligibility) -> GoalStatus:
         "quota": facts.usage,
         "latest_run": run and run_summary(run, 160),
         "recent": recent_work.of_goal(facts),
+        "unmerged_count": unmerged_work.commit_count(session, goal),
     }
 
 

@@ -65,6 +65,7 @@ def render_status(result: Result) -> Iterator[str]:
         yield from _goal_lines(goal)
         yield ""
     rows = list(_who_acts_next(result))
+    rows += _merge_rows([goal for goal in result["goals"] if goal["terminal"] or not rows])
     if rows:
         yield paint("Who acts next", "bold")
         yield from table(rows, "  ")
@@ -95,6 +96,8 @@ def _goal_lines(goal: Result) -> Iterator[str]:
     ]
     if goal["recent"]:
         rows += _recent_rows(goal["recent"])
+    if goal["unmerged_count"]:
+        rows.append(("Unmerged", f"{count(goal['unmerged_count'], 'commit')}; see `loopx work show`"))
     if goal["open_gate_count"]:
         rows.append(("Gates", paint(f"{goal['open_gate_count']} waiting for you", "yellow")))
     for claim in goal["claims"]:
@@ -156,6 +159,14 @@ def _who_acts_next(result: Result) -> Iterator[tuple[str, str, str]]:
         if item["stale_latest_run_warning"]:
             note = "The state changed after the latest run; `loopx refresh-state` records it."
             yield "", item["goal_id"], paint(note, "dim")
+
+
+def _merge_rows(goals: list[Result]) -> Iterator[tuple[str, str, str]]:
+    for goal in goals:
+        if goal["unmerged_count"]:
+            why = f"Read and merge the work: {count(goal['unmerged_count'], 'commit')}."
+            yield paint("You", COLOURS["action"]), goal["goal_id"], why
+            yield "", "", paint(f"loopx work show --goal-id {goal['goal_id']}", "cyan")
 
 
 def _need_rows(need: Result) -> Iterator[tuple[str, str, str]]:

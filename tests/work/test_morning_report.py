@@ -47,3 +47,18 @@ def test_the_report_outlasts_a_weekend(rig, days_later, is_reported):
     assert (recent is not None) == is_reported
     if recent:
         assert (recent["landed_count"], recent["cost_usd"]) == (1, 0.5)
+
+
+@pytest.mark.parametrize("how", ["--no-ff", "--squash"])
+def test_status_asks_for_a_merge_until_the_base_has_the_work(rig, how):
+    rig.add_all("one", "two", "unwanted")
+    rig.run()
+    rig.project.ok("work", "drop", rig.ids["unwanted"], "--reason", "Not needed")
+    assert "2 commits; see `loopx work show`" in rig.project.run("status").out
+    rig.project.ok("goal", "complete", "g")
+    shown = rig.project.run("status", "--goal-id", "g").out
+    assert "Read and merge the work: 2 commits." in shown and "Nobody needs" not in shown
+    rig.project.git("merge", how, "--no-commit", "loopx-work/g")
+    rig.project.git("commit", "-m", "Take the work")
+    assert rig.project.ok("status", "--goal-id", "g")["goals"][0]["unmerged_count"] == 0
+    assert "Nobody needs to act." in rig.project.run("status", "--goal-id", "g").out
