@@ -43,6 +43,7 @@ class Work(TypedDict):
     summary: str | None
     acceptance: list[str]
     checks: list[CheckResult]
+    flagged: list[str]  # the tests and build files that it edited
     cost_usd: float  # of every turn on the todo
     estimated_usd: float  # the part of that which no host reported
     reason: str | None
@@ -174,6 +175,7 @@ def _describe(context: Context, todo: Todo) -> Work:
         "summary": todo.evidence,
         "acceptance": list(todo.acceptance),
         "checks": [],
+        "flagged": [],
         "cost_usd": cost["spent_usd"],
         "estimated_usd": cost["estimated_usd"],
         "reason": None,
@@ -188,6 +190,7 @@ def _describe(context: Context, todo: Todo) -> Work:
         work["status"] = "dropped"
     commands = ownership.validators(context.goal(todo.goal_id), todo, submission.files)
     work["checks"] = [{"command": command, "passed": command in submission.passed} for command in commands]
+    work["flagged"] = list(submission.turn.get("flagged", ()))
     work["agent_id"] = submission.agent_id
     work["summary"] = submission.summary
     work["reason"] = submission.reason
@@ -233,6 +236,9 @@ def _work_lines(work: Result) -> Iterator[str]:
         if check["passed"]:
             outcome = "passed"
         rows.append(["Check", f"{clip(check['command'])}: {outcome}"])
+    if work["flagged"]:
+        edited = clip(", ".join(work["flagged"]), 1_000)
+        rows.append(["Review", paint(f"It edited tests or build files: {edited}", "yellow")])
     if work["agent_id"]:
         rows.append(["Agent", work["agent_id"]])
     rows.append(["Cost", ledger.describe_money(work["cost_usd"], work["estimated_usd"])])

@@ -8,12 +8,13 @@ from typing_extensions import TypedDict
 
 from loopx.attention import unwanted_code
 from loopx.attention.problem import Diagnostic, diagnostic_lines
-from loopx.errors import Refused
-from loopx.git import Repo, history, objects, squashes
+from loopx.errors import Refused, Unavailable
+from loopx.git import Repo, history, merges, objects, squashes
 from loopx.git.checkouts import uncommitted_paths
 from loopx.git.transport import tracking_ref
 from loopx.kernel.context import Context
 from loopx.kernel.decision import SEARCHED_RUNS
+from loopx.kernel.eligibility import has_waiting_work
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.model import times
 from loopx.model.goal import Goal
@@ -42,6 +43,7 @@ class Landed(TypedDict):
 class Unfinished(TypedDict):
     todo_id: str
     status: str | None  # the todo's; no turn goes on with a closed one
+    waiting: str | None  # its submission's status, if the work is finished and may still land
     commit: str
     ref: str
 
@@ -54,6 +56,7 @@ class Shown(Counted):
     base: str
     behind_count: int
     update_first: bool  # `base` has a part of it as other commits, which a merge would clash with
+    conflicts: list[str]  # files in which a merge into `base` would conflict
     commits: list[Landed]
     fetched_count: int  # commits that only the remote's copy has, as last fetched
     elsewhere_count: int  # commits that the state records, and this clone does not have
@@ -82,8 +85,11 @@ def show(session: Session, request: Show) -> Shown:
         landed = landed_commits(session, goal, tip, base)
         behind_count = history.count(repo, base, f"^{tip}")
     uncommitted = []
+    conflicts = []
     if tip and landed:
         uncommitted = _uncommitted(repo, tip)
+        if behind_count:
+            conflicts = _conflicts(repo, tip, base)
     fetched = set()
     copy = repo.ref(tracking_ref(following.usual_remote(repo), ref))
     if copy:
@@ -96,6 +102,7 @@ def show(session: Session, request: Show) -> Shown:
         "base": base,
         "behind_count": behind_count,
         "update_first": bool(tip and landed and squashed_up_to(repo, tip, base)),
+        "conflicts": conflicts,
         "commits": list(request.cut(landed)),
         **request.counted(len(landed)),
         "fetched_count": len(fetched - {commit["commit"] for commit in landed}),
@@ -191,6 +198,22 @@ def _uncommitted(repo: Repo, tip: str) -> list[str]:
     return [printable(path) for path in history.changed_paths(repo, fork, tip) if path in dirty][:SHOWN_FILES]
 
 
+def _conflicts(repo: Repo, tip: str, base: str) -> list[str]:
+    try:
+        merged = merges.merge(repo, repo.resolve(f"{base}^{{commit}}") or base, tip)
+    except Unavailable:  # merging writes objects, and a read has to work in a read-only .git
+        return []
+    return [printable(path) for path in merged.conflicts[:SHOWN_FILES]]
+
+
+def _waiting_status(context: Context, goal: Goal, todo_id: str) -> str | None:
+    todo = context.state.todo(goal.goal_id, todo_id)
+    submission = context.state.open_submission(goal.goal_id, todo_id)
+    if todo and submission and not todo.closed and has_waiting_work(context, todo):
+        return submission.status
+    return None
+
+
 def _unfinished(repo: Repo, context: Context, goal: Goal) -> Iterator[Unfinished]:
     prefix = branch.kept(goal.goal_id, "")
     for ref in repo.refs(prefix):
@@ -198,7 +221,8 @@ def _unfinished(repo: Repo, context: Context, goal: Goal) -> Iterator[Unfinished
         commit = branch.unlanded(repo, goal.goal_id, todo_id)
         if commit:
             status = context.state.status_of(goal.goal_id, todo_id)
-            yield {"todo_id": todo_id, "status": status, "commit": commit, "ref": ref}
+            waiting = _waiting_status(context, goal, todo_id)
+            yield {"todo_id": todo_id, "status": status, "waiting": waiting, "commit": commit, "ref": ref}
 
 
 @renders("work show")
@@ -222,7 +246,12 @@ def render_shown(result: Result) -> Iterator[str]:
         yield f"{count(elsewhere, 'commit')} landed in another clone. Push {name} there;"
         yield "then here: git fetch && loopx work update"
     for kept in result["unfinished"]:
-        yield f"Unfinished work on {paint(kept['todo_id'], 'cyan')}: git show {kept['commit'][:10]}"
+        todo = paint(kept["todo_id"], "cyan")
+        if kept["waiting"]:
+            read = f"loopx work diff {kept['todo_id']}"
+            yield f"The work on {todo} is {kept['waiting'].replace('_', ' ')}: {read}"
+            continue
+        yield f"Unfinished work on {todo}: git show {kept['commit'][:10]}"
         if kept["status"] not in ("open", "blocked", "deferred"):
             yield f"  The todo is {kept['status'] or 'gone'}, so no turn will land it."
             yield f"  To take it: git cherry-pick {kept['commit'][:10]}"
@@ -260,5 +289,8 @@ def _next_steps(result: Result) -> Iterator[str]:
     elif result["update_first"]:
         yield f"{result['base']} has its earlier work as other commits, so run `loopx work update` first."
         yield f"Then take it with `git merge {name}`, or `loopx work pr`."
+    elif result["conflicts"]:
+        yield f"Merging it into {result['base']} would conflict in {', '.join(result['conflicts'])}."
+        yield "Run `loopx work update` first. It adds a todo for an agent to resolve that."
     elif result["matched_count"]:
         yield f"Take it with `git merge {name}`, or `loopx work pr`."
