@@ -28,7 +28,7 @@ COUNTS = {
 
 
 class Message(TypedDict):
-    kind: Annotated[Literal["question", "mention", "reply", "other"], WORD]
+    kind: Annotated[Literal["question", "mention", "reply", "instruction", "other"], WORD]
     received_at: Time
 
 
@@ -71,9 +71,12 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
     facts = {"pending_count": str(len(messages))}
     for kind, name in COUNTS.items():
         facts[name] = str(sum(message["kind"] == kind for message in messages))
+    instruction_count = sum(message["kind"] == "instruction" for message in messages)
+    if instruction_count:
+        facts["instruction_count"] = str(instruction_count)
     if messages:
         facts["oldest_pending_at"] = min(message["received_at"] for message in messages)
-    due = sorted(message["received_at"] for message in messages if message["kind"] != "other")
+    due = sorted(message["received_at"] for message in messages if message["kind"] in COUNTS)
     replies = [todo for todo in view.todos if todo.created_by == "capability operator_inbox"]
     if not due or view.settings["reply"] != "true":
         yield Observe(SUBJECT, facts)
@@ -105,7 +108,8 @@ def report(view: View) -> dict[str, Any]:
     counts = {
         name: checked(Count, facts.get(name, 0), SUBJECT) for name in ("pending_count", *COUNTS.values())
     }
-    attention = sum(counts[name] for name in COUNTS.values())
+    unanswered = sum(counts[name] for name in COUNTS.values())
+    instructions = checked(Count, facts.get("instruction_count", 0), SUBJECT)
     oldest = checked(Time | None, facts.get("oldest_pending_at"), SUBJECT)
     age = None
     if oldest:
@@ -116,10 +120,10 @@ def report(view: View) -> dict[str, Any]:
         "enabled": True,
         "observed": bool(facts),
         **counts,
-        "attention_required_count": attention,
+        "attention_required_count": unanswered + instructions,
         "oldest_pending_at": oldest,
         "oldest_pending_age_seconds": age,
-        "reply_due": attention > 0 and view.settings["reply"] == "true",
+        "reply_due": unanswered > 0 and view.settings["reply"] == "true",
     }
 
 

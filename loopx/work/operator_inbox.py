@@ -16,7 +16,12 @@ from loopx.model.record import digest
 from loopx.work.file_drops import files, inside
 
 READ_BYTES = 1 << 20
-_PATTERNS = {"reply": r"\A\s*re:", "question": "[?？]", "mention": r"(?<!\w)@\w"}
+_PATTERNS = {
+    "reply": r"\A\s*re:",
+    "question": "[?？]",
+    "mention": r"(?<!\w)@\w",
+    "instruction": r"\b(urgent|asap|stop|never|must|do not|don['’]t)\b",
+}
 
 
 def folder(root: str, private: str, goal_id: str, setting: str) -> str:

@@ -164,6 +164,16 @@ def test_a_reply_is_withdrawn_once_the_message_is_handled(goal, inbox):
     assert (ready(goal), report(goal, "operator_inbox")["pending_count"]) == ([], 0)
 
 
+def test_an_instruction_needs_attention_and_no_reply(goal, inbox):
+    (inbox / "1.txt").write_text("URGENT: stop, do not touch billing")
+    goal.ok("capability", "run")
+    urgency = report(goal, "operator_inbox")
+    assert (urgency["attention_required_count"], urgency["reply_due"]) == (1, False)
+    (inbox / "1.txt").unlink()
+    goal.ok("capability", "run")
+    assert report(goal, "operator_inbox")["attention_required_count"] == 0
+
+
 def test_with_replying_off_nothing_is_due(goal, inbox):
     goal.ok("capability", "enable", "operator_inbox", "--set", "reply=false")
     (inbox / "q.txt").write_text("Well?")
