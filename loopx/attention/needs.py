@@ -256,7 +256,10 @@ def _held_work(goal: GoalInput) -> Iterator[Need]:
     for todo, submission in submitted_work.waiting(facts):
         if submission.status == "held" and submitted_work.is_held_without_gate(facts, todo, submission):
             why = f"The work on {todo.title} is held. {clip(submission.reason or '')}".strip()
-            yield Need(HELD_WORK, why, f"loopx work list {goal.goal_option}", about=todo.todo_id)
+            command = f"loopx work list {goal.goal_option}"
+            if todo.status == "blocked":
+                command = f"loopx todo reopen {todo.todo_id}"
+            yield Need(HELD_WORK, why, command, about=todo.todo_id)
 
 
 def _stuck_lanes(goal: GoalInput) -> Iterator[Need]:

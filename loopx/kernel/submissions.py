@@ -87,7 +87,7 @@ def obstacle(facts: Eligibility, submission: Submission) -> Obstacle | None:
     if facts.goal_hold and facts.goal_hold.code == "blocked_health":
         hold = facts.goal_hold
     if hold and hold.code not in HARMLESS_HOLDS:
-        return Obstacle("held", f"It cannot land yet: {hold.reason}.")
+        return Obstacle("held", f"It cannot land yet: {hold.reason.removesuffix('.')}.")
     all_listed = submission.file_count == len(submission.files)  # or another file may have a validator
     if all_listed and not submission.gate_id and not ownership.validators(facts.goal, todo, submission.files):
         return Obstacle("returned", "Its validators were removed, so nothing can judge it.")

@@ -70,6 +70,9 @@ def write_back(draft: Draft, goal: Goal, turn: Journal) -> None:
     if verdict:
         facts["verdict"] = verdict
         facts["reason"] = f"The review's verdict is {verdict}."
+    elif turn.stopped:
+        facts["reason"] = turn.reason or "The review was stopped."
+        kind = "wait"
     else:
         facts["reason"] = turn.reason or "The review gave no verdict of approve, revise or escalate."
         kind = "host_failure"

@@ -108,3 +108,37 @@ def test_a_person_can_revise_work_in_review_and_a_revert_needs_no_review(reviewe
     assert reviewed.files() == ["one.txt"]
     reviewed.project.ok("work", "drop", todo_id, "--reason", "Not wanted.")
     assert (reviewed.files(), reviewed.lines("turns")) == ([], ["one a", "one a", "one b"])
+
+
+SLOW_REVIEW = f'touch "$RIG/began"; await go; touch "$RIG/ended"; {APPROVE}'
+
+
+def end_review(rig, *words):
+    run = rig.start("run", "--until-idle")
+    wait_for((rig.folder / "began").exists, 60)
+    rig.project.ok(*words)
+    run.communicate(timeout=60)
+    assert not (rig.folder / "ended").exists()
+    assert rig.files() == []
+
+
+def test_a_stopped_review_is_no_failure_and_goes_on_once_the_todo_is_reopened(reviewed):
+    todo_id = add(reviewed, "one", SLOW_REVIEW)
+    end_review(reviewed, "turn", "stop", "b")
+    status = reviewed.project.ok("status")
+    assert status["goals"][0]["recent"]["failures"] == []
+    assert ".." not in reviewed.project.run("todo", "show", todo_id).out
+    reviewed.run()  # the queue holds the work, if the first run ended before it did
+    (need,) = reviewed.project.ok("status")["needs"]["items"][:1]
+    assert need["command"] == f"loopx todo reopen {todo_id}" and ".." not in need["why"]
+    reviewed.project.ok("todo", "reopen", todo_id)
+    assert reviewed.work()["one"]["status"] == "queued"
+    reviewed.touch("go")
+    reviewed.run()
+    assert (reviewed.lines("turns"), reviewed.files()) == (["one a", "one b", "one b"], ["one.txt"])
+
+
+def test_cancelling_a_todo_ends_its_review(reviewed):
+    todo_id = add(reviewed, "one", SLOW_REVIEW)
+    end_review(reviewed, "todo", "cancel", todo_id)
+    assert reviewed.work()["one"]["status"] == "dropped"

@@ -44,9 +44,28 @@ def reopen(session: Session, request: Explained) -> TodoResult:
         if todo.status == "open":
             return unchanged(todo, "open", request.reason)
         landed = _work_to_revert(session, draft, todo)
-        return {"todo": todo_summary(removals.reopen(draft, todo, request.reason, landed))}
+        reopened = removals.reopen(draft, todo, request.reason, landed)
+        if todo.status == "blocked":
+            _queue_held_work(draft, reopened)
+        return {"todo": todo_summary(reopened)}
 
     return _write_and_revert(session, decide)
+
+
+def _queue_held_work(draft: Draft, todo: Todo) -> None:
+    """Work that only the block held is queued again now, or it would show as held until the next run."""
+    submission = draft.state.open_submission(todo.goal_id, todo.todo_id)
+    if submission is None or submission.status != "held" or submission.clone != draft.actor.clone:
+        return
+    if submission.gate_id or submission.red_base:
+        return
+    from loopx.kernel import submissions
+    from loopx.kernel.eligibility import Eligibility
+
+    if submissions.obstacle(Eligibility(draft, draft.goal(todo.goal_id)), submission) is None:
+        subject = draft.subject
+        submissions.requeue(draft, submission)
+        draft.say(subject, todo.goal_id)
 
 
 @runs("todo cancel", "write", proposable=True)

@@ -127,7 +127,7 @@ def render_detail(result: Result) -> Iterator[str]:
     todo = result["todo"]
     yield from table([todo_row(todo)])
     if result["hold"]:
-        yield paint(f"Not runnable: {result['hold']['reason']}.", "yellow")
+        yield paint(f"Not runnable: {result['hold']['reason'].removesuffix('.')}.", "yellow")
     else:
         yield paint("Runnable.", "green")
     if result["stale_claim"]:
