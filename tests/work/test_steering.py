@@ -199,3 +199,17 @@ def test_a_message_reaches_a_real_host_in_mid_turn(goal, todo, name):
     assert result["result_kind"] == "validated_completion", result
     assert "Use tabs." not in model.prompts[0]
     assert stored_messages(goal) == []
+
+
+@pytest.mark.parametrize("address", [("--todo-id", "{todo}"), ("--to", "a"), ()])
+def test_a_session_is_shown_a_new_message_before_it_completes_its_todo(goal, todo, address):
+    goal.ok("todo", "claim", todo, "--agent-id", "a")
+    goal.ok("tell", "Not for a.", "--to", "b")
+    goal.ok("tell", "Use tabs.", *(word.format(todo=todo) for word in address))
+    (goal.path / "x.txt").write_text("ok\n")
+    complete = ("todo", "complete", todo, "--agent-id", "a", "--evidence", "Done")
+    for flags in (["--dry-run"], []):
+        error = goal.fails(*complete, *flags)
+        assert error["code"] == "unread_messages"
+        assert "Use tabs." in error["message"] and "Not for a." not in error["message"]
+    assert goal.ok(*complete)["todo"]["status"] == "done"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from loopx import trust
+from loopx.commands.todo import unread
 from loopx.commands.todo.common import not_kept, render_todo
 from loopx.errors import ConflictError, Refused, UsageError
 from loopx.git import Repo
@@ -48,11 +49,12 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         checkout = _checkout(session, draft, request.todo_id)
         return _result(todo, report, completion.complete_without_running(draft, todo, report, checkout))
 
-    if session.confined:
-        return session.transact(record_without_running)
     replayed = session.replay()
     if replayed:
         return replayed
+    if session.confined:
+        unread.require_shown(session, request.todo_id)
+        return session.transact(record_without_running)
 
     before = session.context()
     try:
@@ -74,9 +76,11 @@ def complete(session: Session, request: Complete) -> dict[str, Any]:
         return completed
 
     if session.call.dry_run:
+        unread.require_shown(session, request.todo_id)
         warnings = [f"A dry run does not run the validator `{clip(command)}`." for command in required]
         return {**session.transact(record), "validated_by": [], "warnings": warnings}
     validate(session, required, Repo.require(session.folder).root)  # which may be an agent's clone
+    unread.require_shown(session, request.todo_id)  # last, since a message may come while validators run
     return session.transact(record_validated)
 
 
