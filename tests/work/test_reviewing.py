@@ -184,7 +184,8 @@ def test_a_live_run_lands_the_revert_and_takes_the_revision(rig):
     wait_for(lambda: rig.todo("one")["status"] == "done", 40)
     rig.project.ok("work", "revise", todo, "--comment", "Add a line")
     wait_for(lambda: rig.todo("one")["status"] == "done", 40)
-    assert rig.text("one.txt") == "first\nsecond" and rig.turns == ["one", "one"]
+    assert rig.text("one.txt") == "first\nsecond"
+    assert rig.turns.count("one") == 2  # the idle agent may have planned in between
 
 
 def test_with_shared_code_any_clone_lands_the_revert(rig):
