@@ -1,10 +1,14 @@
 import os
+import signal
 
 import pytest
 
 from loopx.host_markers import HOST_MARKERS
 from loopx.work.landing import CI_VARIABLES
 from tests.support import Project
+
+# A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
