@@ -387,9 +387,12 @@ def _untrusted_commands(clone: CloneInput) -> Iterator[Need]:
 
 
 def _unattended_queues(clone: CloneInput) -> Iterator[Need]:
-    for todo in submitted_work.unattended(clone.store, clone.context):
+    for todo, submission in submitted_work.unattended(clone.store, clone.context):
         why = f"The work on {todo.title} is ready to land, and no run is alive in this clone."
         command = f"loopx work approve {todo.todo_id} --goal-id {todo.goal_id}"  # it needs no host
+        if submission.status == "in_review":  # an approval would land it unread
+            why = f"The work on {todo.title} waits for its reviewer, and no run is alive in this clone."
+            command = f"loopx run --until-idle --goal-id {todo.goal_id}"
         yield Need("queued_work", why, command, todo.todo_id, (todo.goal_id,))
 
 

@@ -44,7 +44,7 @@ def _is_ready(facts: Eligibility, submission: "Submission") -> bool:
     return is_next and obstacle(facts, submission) is None
 
 
-def unattended(store: Store, context: Context) -> Iterator[Todo]:
+def unattended(store: Store, context: Context) -> Iterator[tuple[Todo, "Submission"]]:
     """The todos whose work is in this clone and ready to land, in active goals whose queue nobody serves."""
     state = context.state
     for goal_id in state.view.memo(layout.GOALS, _goals_with_submissions):
@@ -56,7 +56,7 @@ def unattended(store: Store, context: Context) -> Iterator[Todo]:
         facts = Eligibility(context, goal)
         clone = local.known_clone_id(store.repo)
         ours = [(todo, submission) for todo, submission in waiting(facts) if submission.clone == clone]
-        ready = [todo for todo, submission in ours if _is_ready(facts, submission)]
+        ready = [(todo, submission) for todo, submission in ours if _is_ready(facts, submission)]
         if ready and not queue_status.is_served(store.repo, goal_id):
             yield from ready
 

@@ -142,3 +142,10 @@ def test_cancelling_a_todo_ends_its_review(reviewed):
     todo_id = add(reviewed, "one", SLOW_REVIEW)
     end_review(reviewed, "todo", "cancel", todo_id)
     assert reviewed.work()["one"]["status"] == "dropped"
+
+
+def test_status_does_not_suggest_an_approval_that_would_skip_the_reviewer(reviewed):
+    add(reviewed, "one", APPROVE)
+    reviewed.once()
+    said = reviewed.project.run("status").out
+    assert "waits for its reviewer" in said and "work approve" not in said
