@@ -4,7 +4,7 @@ from loopx.errors import Unavailable
 from loopx.git import Repo
 from loopx.model.goal import Goal
 from loopx.session import Session
-from loopx.work import branch, unwanted
+from loopx.work import branch
 
 
 def commit_count(session: Session, goal: Goal) -> int:
@@ -30,6 +30,8 @@ def commit_count(session: Session, goal: Goal) -> int:
 
 
 def _count(repo: Repo, goal: Goal) -> int:
+    from loopx.work import unwanted
+
     tip = branch.tip(repo, goal.goal_id)
     if tip is None or not unwanted.base_tips(repo, goal):
         return 0

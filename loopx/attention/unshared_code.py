@@ -9,7 +9,6 @@ from loopx.kernel.context import Context
 from loopx.kernel.tree import Tree
 from loopx.model import layout
 from loopx.model.goal import Goal
-from loopx.model.submission import Submission
 from loopx.session import Session
 
 # When it was submitted, the todo, its commit, and who ran the turn. The cache holds only built-in types.
@@ -24,7 +23,10 @@ def problems(session: Session, context: Context) -> Iterator[Problem]:
     for goal in context.state.goals():
         if goal.status == "archived" or context.goal_id not in (None, goal.goal_id):
             continue
-        landings = context.state.tree.memo(layout.archived_submissions_folder(goal.goal_id), _latest_by_clone)
+        folder = layout.archived_submissions_folder(goal.goal_id)
+        if not any(context.state.tree.listing(folder)):
+            continue
+        landings = context.state.tree.memo(folder, _latest_by_clone)
         for clone, (_, todo_id, commit, person) in landings.items():
             is_ours = clone == local.known_clone_id(session.repo)
             if (is_ours and not is_shared) or _is_within_reach(session, goal, todo_id, commit, is_ours):
@@ -41,6 +43,8 @@ def problems(session: Session, context: Context) -> Iterator[Problem]:
 
 
 def _latest_by_clone(tree: Tree, folder: str) -> dict[str, Landing]:
+    from loopx.model.submission import Submission  # only a cache miss needs it
+
     landings: list[tuple[str, Landing]] = []
     for record in tree.records(folder).values():
         if isinstance(record, Submission) and record.status == "landed" and record.commit and record.clone:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from loopx.attention.problem import Problem
 from loopx.kernel.context import Context
+from loopx.kernel.undone import undone
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.session import Session
-from loopx.work import branch, unwanted
+from loopx.work import branch
 
 
 def problems(session: Session, context: Context) -> Iterator[Problem]:
@@ -20,7 +21,7 @@ def problems(session: Session, context: Context) -> Iterator[Problem]:
 def of_goal(session: Session, context: Context, goal: Goal) -> Iterator[Problem]:
     if session.call.at:
         return
-    for todo in unwanted.undone(context.state, goal.goal_id):
+    for todo in undone(context.state, goal.goal_id):
         if todo.unwanted or not _is_merged(session, goal, str(todo.commit)):
             message = f"{todo.todo_id} is {todo.status}, but {branch.name(goal.goal_id)} still has its work."
             advice = next_step(context, todo)
@@ -54,6 +55,8 @@ def _is_merged(session: Session, goal: Goal, commit: str) -> bool:
     key = f"work merged {goal.goal_id} {commit}"
     answer = session.store.cache.get(key, tips)
     if answer is None:
+        from loopx.work import unwanted
+
         answer = unwanted.is_merged(repo, goal, commit)
         session.store.cache.put(key, tips, answer)
     return bool(answer)

@@ -1,9 +1,12 @@
-"""Reading a goal's work branch: its name and refs, where it is, and what it holds. Nothing moves a ref."""
+"""Reading a goal's work branch: its name and refs, where it is, and what it holds. Nothing moves a ref.
+
+`status` needs only the names, so the rest of `loopx.git` is imported where it is used.
+"""
 
 from contextlib import suppress
 
 from loopx.errors import Unavailable
-from loopx.git import STATE_BRANCH, Repo, history, refs, squashes
+from loopx.git import STATE_BRANCH, Repo
 
 PREFIX = "loopx-work/"
 TODO_TRAILER = "Loopx-Todo"
@@ -35,6 +38,8 @@ def kept(goal_id: str, todo_id: str) -> str:
 
 def unlanded(repo: Repo, goal_id: str, todo_id: str) -> str | None:
     """A todo's kept work, unless the user has taken it into what later work builds on."""
+    from loopx.git import history, squashes
+
     commit = repo.ref(kept(goal_id, todo_id))
     if commit is None:
         return None
@@ -61,6 +66,8 @@ def tip(repo: Repo, goal_id: str) -> str | None:
 
 def is_merged(repo: Repo, work: str, target: str) -> bool:
     """Whether `target` has the commits of every todo in `work`, as they are or squashed."""
+    from loopx.git import history, squashes
+
     unmerged = history.walk(repo, work, f"^{target}")
     own = [commit for commit in unmerged if commit.trailer(TODO_TRAILER) or commit.trailer(REVERT_TRAILER)]
     if not own:
@@ -73,11 +80,15 @@ def is_merged(repo: Repo, work: str, target: str) -> bool:
 
 def quotes(messages: str, commit: str, todo_id: str | None) -> bool:
     """Whether commit messages name a todo's commit, as those of a squash do."""
+    from loopx.git import squashes
+
     return squashes.is_quoted(messages, commit, f"{TODO_TRAILER}: {todo_id}")
 
 
 def main(repo: Repo, named: str | None = None) -> str | None:
     """The branch that was named; else the remote's default, main, master, or the one that is checked out."""
+    from loopx.git import refs
+
     candidates = [named]
     if not named:
         default = refs.symbolic_target(repo, "refs/remotes/origin/HEAD") or ""

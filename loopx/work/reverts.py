@@ -12,6 +12,7 @@ from loopx.git import commits, history, merges, refs
 from loopx.kernel import ownership, removals
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
+from loopx.kernel.undone import undone
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.work import branch, unwanted, waiting
@@ -35,7 +36,7 @@ class Revert(NamedTuple):
 def pending(context: Context, goal: Goal, code: GoalCode) -> list[Todo]:
     """The unwanted todos that this clone's queue can do something about now."""
     found = []
-    for todo in unwanted.undone(context.state, goal.goal_id):
+    for todo in undone(context.state, goal.goal_id):
         if not todo.unwanted or not is_ours(context, code, todo):
             continue
         if todo.removed_by:

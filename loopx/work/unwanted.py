@@ -3,32 +3,9 @@
 from collections.abc import Sequence
 
 from loopx.git import Repo, history, squashes
-from loopx.kernel.state import State
-from loopx.kernel.tree import Tree, records_in, subfolders_of
-from loopx.model import layout
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.work import branch
-
-
-def undone(state: State, goal_id: str) -> list[Todo]:
-    """The todos that were reopened or cancelled, and whose landed work has not been reverted."""
-    todo_ids = []
-    for folder in (layout.todos_folder(goal_id), layout.archive_folder(goal_id)):
-        todo_ids += state.view.memo(folder, _undone_ids)
-    found = (state.todo(goal_id, todo_id) for todo_id in todo_ids)
-    return [todo for todo in found if todo]
-
-
-def _undone_ids(tree: Tree, folder: str) -> list[str]:
-    todo_ids = [
-        todo.todo_id
-        for todo in records_in(tree, folder, Todo)
-        if todo.commit and todo.status != "done" and not todo.merges
-    ]
-    for name in subfolders_of(tree, folder):
-        todo_ids += tree.memo(layout.join(folder, name), _undone_ids)
-    return todo_ids
 
 
 def base_tips(repo: Repo, goal: Goal) -> list[str]:

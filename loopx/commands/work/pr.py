@@ -13,13 +13,14 @@ from loopx.commands.work.show import Based, Landed, base_branch, landed_commits,
 from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, history, merges, remotes, transport
 from loopx.kernel.operation import option, request, runs
+from loopx.kernel.undone import undone
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.model.values import Line, clip, listing
 from loopx.session import Session
 from loopx.sharing import code_remote
 from loopx.text import Result, count, paint, renders
-from loopx.work import branch, unwanted
+from loopx.work import branch
 
 LISTED_COMMITS = 200
 
@@ -84,8 +85,8 @@ def pull_request(session: Session, request: Open) -> Opened:
     if repo.ref(transport.tracking_ref(remote, target)):
         _require_mergeable(repo, tip, f"{remote}/{target}")
     title = session.redactor.redact(request.title or clip(" ".join(goal.objective.split()), 100))
-    undone = {todo.todo_id: todo.status for todo in unwanted.undone(session.context().state, goal.goal_id)}
-    body = _body(goal, landed, undone)
+    statuses = {todo.todo_id: todo.status for todo in undone(session.context().state, goal.goal_id)}
+    body = _body(goal, landed, statuses)
     result: Opened = {
         "url": None,
         "created": False,
@@ -111,7 +112,7 @@ def _require_no_unwanted_work(session: Session, goal: Goal, preview: bool) -> No
     """Land the reverts that are owed, and refuse if any is left."""
 
     def owed() -> list[Todo]:
-        return [todo for todo in unwanted.undone(session.context().state, goal.goal_id) if todo.unwanted]
+        return [todo for todo in undone(session.context().state, goal.goal_id) if todo.unwanted]
 
     if not preview:
         session.catch_up()
