@@ -6,13 +6,14 @@ import re
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.bench.measure import LOOPX, heading, row, verdict
 from tests.support import ROOT, Project
 
 SHARED_SCRIPTS = ROOT.parent / "shared" / "bench" / "throughput"
+ONLY = os.environ.get("LOOPX_BENCH_ONLY", "")  # a part of the name of the shapes or projects to run
 TARGETS = {"even": 1.25, "uneven": 1.4, "flawed": 1.5, "busy": 1.8}
 PEERS = {"ralphy": ("RALPHY",), "ralph-tui": ("BUN", "RALPH_TUI")}
 DONE = json.dumps({"result_kind": "validated_completion", "summary": "Done.", "cost_usd": 0})
@@ -108,8 +109,7 @@ def start_goal(program, project, agents, validator, todos):
 
 def shapes(scratch):
     heading("Other shapes", "Backlog", "Todos", "Agents", "loopx, s", "Limit, s")
-    wanted = os.environ.get("LOOPX_BENCH_SHAPE", "")
-    for number, shape in enumerate(shape for shape in SHAPES if wanted in shape.name):
+    for number, shape in enumerate(shape for shape in SHAPES if ONLY in shape.name):
         project = Project.create(scratch / f"shape-{number}")
         todos = [{"todo_id": f"t{n}", "title": f"Task {n}"} for n in range(shape.todos)]
         for n, todo in enumerate(todos):
@@ -129,6 +129,7 @@ class RealProject:
     validator: str
     edit: str
     setup: str | None = None
+    agent_seconds: int = 10
 
 
 PYTHON_EDIT = """
@@ -181,22 +182,24 @@ REAL_PROJECTS = {
         setup='cp -al "$LOOPX_CHECKOUT/node_modules" .',
     ),
 }
+REAL_PROJECTS["qs, quick agents"] = replace(REAL_PROJECTS["qs"], agent_seconds=3)
 REAL_TODOS = 16
 REAL_AGENTS = 4
-REAL_AGENT_SECONDS = 10
 
 
 def real_projects(scratch):
     programs = {"loopx": LOOPX, "earlier": os.environ.get("LOOPX_EARLIER_BIN")}
     heading("Real projects, four agents", "Project", "loopx, s", "An earlier loopx, s", "Ratio")
-    for name, real in REAL_PROJECTS.items():
+    for number, (name, real) in enumerate(REAL_PROJECTS.items()):
         source = os.environ.get(real.variable)
-        if not source:
+        if not source or ONLY not in name:
             continue
         seconds = {}
         for label, program in programs.items():
             if program:
-                seconds[label] = on_real_project(program, real, Path(source), scratch / f"{name}-{label}")
+                seconds[label] = on_real_project(
+                    program, real, Path(source), scratch / f"real-{number}-{label}"
+                )
         earlier = seconds.get("earlier", 0)
         row(name, f"{seconds['loopx']:.0f}", f"{earlier:.0f}", f"{earlier / seconds['loopx']:.1f}x")
 
@@ -211,7 +214,7 @@ def on_real_project(program, real, source, path):
     todos = [{"title": f"Task {n}"} for n in range(1, REAL_TODOS + 1)]
     start_goal(program, project, REAL_AGENTS, real.validator, todos)
     script = path.with_suffix(".sh")
-    script.write_text(f"{TASK_NUMBER}\nsleep {REAL_AGENT_SECONDS}\n{real.edit}\necho '{DONE}'\n")
+    script.write_text(f"{TASK_NUMBER}\nsleep {real.agent_seconds}\n{real.edit}\necho '{DONE}'\n")
     host = f"sh {script}"
     flags = []
     if real.setup:
