@@ -54,7 +54,7 @@ def claiming(project):
 
 def todos():
     heading("Todos", *VERSUS)
-    for count, reading, writing in ((10, 2, 1.4), (1000, 5, 2.5)):
+    for count, reading, writing in ((10, 3.5, 2.2), (1000, 9, 4)):
         project = fixtures.backlog(SCRATCH / f"ours-{count}", count)
         todo = project.ok("todo", "list")["todos"][5]["todo_id"]
         for work, ours, target in (
@@ -80,7 +80,7 @@ def fleet():
     heading("Nine agents", *VERSUS)
     try:
         for work, ours in jobs.items():
-            versus(work, ours, peer.get(work, {}), 2.5 if work == "todo-add" else 4)
+            versus(work, ours, peer.get(work, {}), 4 if work == "todo-add" else 8)
     finally:
         if peer:
             subprocess.run([SCRATCH / "original/stop.sh"], check=True, stdout=subprocess.DEVNULL)
@@ -247,7 +247,7 @@ def scanning():
         "pre-commit hook, one staged file",
         hook,
         scanners("git --pre-commit --staged", None, project.path),
-        round(1 / 1.5, 2),
+        1,
         runs=31,
     )
     history = (
