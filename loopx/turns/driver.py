@@ -4,8 +4,8 @@ Each step is saved in the journal, so a repeat after a crash goes on from the la
 """
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from loopx import local, trust
@@ -20,7 +20,6 @@ from loopx.model.values import relative
 from loopx.session import Session
 from loopx.shell import CANNOT_START
 from loopx.turns import (
-    briefing,
     budget,
     capture,
     hosts,
@@ -28,13 +27,13 @@ from loopx.turns import (
     judge,
     relay,
     result,
-    review,
     staffing,
     steering,
 )
-from loopx.turns.answers import PLANNING_ON_A_RED_BASE, Answer
+from loopx.turns.answers import Answer
 from loopx.turns.budget import Purse
 from loopx.turns.journal import Journal
+from loopx.turns.new_journal import new_journal
 from loopx.turns.options import Once
 from loopx.turns.plan import ACTIONS_ON_THE_BASE, ACTIONS_WITH_A_HOST, Plan, plan, reserve
 from loopx.turns.result import TurnResult
@@ -191,7 +190,7 @@ class Driver:
             chosen = self._plan(draft, lost_usd)
             turn = None
             if chosen.runs:
-                turn = self._journal(draft, chosen, turn_id)
+                turn = new_journal(draft, self.code, chosen, self.options, self.agent, turn_id)
                 steering.add_messages(self.repo, draft, chosen.goal, turn)
                 turn.key = key
                 turn.named_goal = named_goal
@@ -207,83 +206,6 @@ class Driver:
 
         write(self.session.child(if_revision=self.asking.call.if_revision), self.options, decide)
         return decided[-1]
-
-    def _journal(self, draft: Draft, chosen: Plan, turn_id: str) -> Journal:
-        goal = chosen.goal
-        request = briefing.host_request(draft, chosen, self.options.available_capabilities)
-        staff = self.staff(goal)
-        turn = Journal(
-            turn_id=turn_id,
-            goal_id=goal.goal_id,
-            agent_id=self.agent,
-            started_at=draft.time,
-            options=asdict(self.options),
-            route=chosen.route,
-            action=chosen.action,
-            todo_id=None,
-            title="Plan the next todos",
-            was_claimed=False,
-            strikes=chosen.strikes,
-            cap_usd=chosen.cap_usd,
-            reserved_usd=chosen.reserved_usd,
-            host=staff.host_name,
-            host_id=staff.host_id,
-            session_id=self._session_to_resume(chosen, staff),
-            scopes=[list(goal.write_scopes), []],
-            validators=[],
-            probe=None,
-            resumed=None,
-            request={"turn_id": turn_id, "resume": None, "red_base": None, **request},
-        )
-        red = self.code.base.known_red(goal, self._tip(goal))
-        if red:
-            turn.request["red_base"] = {"reason": red.reason, "output": red.output}
-        if red and chosen.action == "plan":
-            turn.request["instruction"] += f" {PLANNING_ON_A_RED_BASE}"
-        todo = chosen.todo
-        if todo is None:
-            return turn
-        turn.todo_id = todo.todo_id
-        turn.title = todo.title
-        if chosen.action == "review":
-            review.prepare(draft, goal, self.code, todo, turn)
-            return turn
-        turn.wording = todo.wording
-        turn.merges = todo.merges
-        turn.probe = todo.probe
-        turn.scopes[1] = list(todo.write_scopes)
-        turn.validators = list(ownership.validators(goal, todo))
-        turn.was_claimed = bool(todo.claimed_by)
-        returned = draft.state.submission(goal.goal_id, todo.todo_id)
-        if returned and returned.status == "returned" and returned.commit:  # which is why it is claimed
-            turn.was_claimed = returned.keeps_claim
-        if chosen.action == "deliver":
-            turn.resumed = self.repo.ref(branch.kept(goal.goal_id, todo.todo_id))
-        failure = self._last_failure(chosen)
-        if failure or turn.resumed or turn.merges:
-            turn.request["resume"] = {"failure": failure, "conflicts": []}
-        return turn
-
-    def _session_to_resume(self, chosen: Plan, staff: staffing.Staffing) -> str | None:
-        """A repair goes on in the session that did the work, unless that session was itself the trouble."""
-        previous = chosen.previous
-        if chosen.route != "repair_required" or previous is None or previous.turn is None:
-            return None
-        if previous.agent_id != self.agent or previous.classification == "host_failure":
-            return None
-        with suppress(Refused):  # a damaged journal only costs the session
-            last = journal.load(journal.path(self.repo, previous.turn["turn_id"], "json"))
-            if last and last.host_id == staff.host_id:
-                return last.answer.session_id
-        return None
-
-    def _last_failure(self, chosen: Plan) -> str | None:
-        """What the next turn on a todo is told of the last."""
-        if chosen.previous is None or chosen.previous.turn is None:
-            return None
-        last = chosen.previous.turn
-        parts = [last.get("reason"), feedback.load(self.repo, last["turn_id"])]
-        return "\n".join(part for part in parts if part) or None
 
     # The host
 
