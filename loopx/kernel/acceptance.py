@@ -66,9 +66,7 @@ def in_review(context: Context, goal_id: str) -> list[Submission]:
 
 def is_built_on_review(context: Context, submission: Submission) -> bool:
     """Whether the work was written on top of work that is now in review."""
-    return any(
-        other.turn["turn_id"] in submission.built_on for other in in_review(context, submission.goal_id)
-    )
+    return any(other.turn_id in submission.built_on for other in in_review(context, submission.goal_id))
 
 
 def approve(draft: Draft, submission: Submission) -> Submission:

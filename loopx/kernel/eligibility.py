@@ -216,9 +216,9 @@ class Eligibility:
 
     def money_hold(self, agent: str | None) -> Hold | None:
         """The hold on starting a paid turn when some money is left, but less than turns have been costing."""
-        if self.goal.quota_usd is None or self.goal.settings_of(agent).get("turn_usd") == 0:
-            return None
         cap = self.goal.settings_of(agent).get("turn_usd")
+        if self.goal.quota_usd is None or cap == 0:
+            return None
         likely = costs.likely_turn_usd(self.state, self.goal, agent, only_over_cap=cap is not None)
         shortfall = costs.shortfall(self.usage, max(cap or 0, likely))
         if shortfall:

@@ -56,6 +56,11 @@ class Submission(Record):
         return layout.submission_path(self.goal_id, self.todo_id, self.closed)
 
     @property
+    def turn_id(self) -> str:
+        """The turn that did the work. The landing queue knows the submission by it."""
+        return self.turn["turn_id"]
+
+    @property
     def closed(self) -> bool:
         return self.status in ("landed", "dropped")
 

@@ -95,7 +95,7 @@ def _clear_obstructed(session: Session, queue: Queue, code: GoalCode) -> None:
 def _as_result(context: Context, submission: Submission) -> dict[str, Any]:
     """A turn's result for work that an earlier call submitted."""
     made = result.blank(submission.goal_id, submission.agent_id, "ready_for_host", _action(submission))
-    made["turn_id"] = submission.turn["turn_id"]
+    made["turn_id"] = submission.turn_id
     return {"changed": True, **result.with_todo(context, made, submission.todo_id)}
 
 

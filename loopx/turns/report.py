@@ -151,7 +151,7 @@ class Report:
         submission = context.state.submission(self.goal_id, run.todo_id)
         if submission is None or submission.clone != context.actor.clone:
             return False
-        return submission.turn["turn_id"] == run.turn["turn_id"]
+        return submission.turn_id == run.turn["turn_id"]
 
     def _ended(self, turn: Mapping[str, Any]) -> None:
         self._result_counts[turn["result_kind"]] += 1

@@ -40,7 +40,7 @@ def _could_land(context: Context, goal: Goal, submission: Submission) -> bool:
 def prepare(context: Context, goal: Goal, code: GoalCode, todo: Todo, turn: Journal) -> None:
     """Put the work into the turn's request. The reviewer's folder will show it too."""
     submission = context.state.submissions(goal.goal_id)[todo.todo_id]
-    turn.reviews = submission.turn["turn_id"]
+    turn.reviews = submission.turn_id
     patch = ""
     if submission.commit:
         turn.tip = submission.commit
@@ -79,7 +79,7 @@ def write_back(draft: Draft, goal: Goal, turn: Journal) -> None:
     # This run comes first, so that the author's next turn goes by the run that returns the work.
     runs.append(draft, goal, kind, turn=facts, todo_id=turn.todo_id, summary=turn.answer.summary)
     submission = draft.state.submission(goal.goal_id, str(turn.todo_id))
-    if submission and submission.turn["turn_id"] == turn.reviews:
+    if submission and submission.turn_id == turn.reviews:
         submission = draft.update(submission, cost_usd=round(submission.cost_usd + facts["cost_usd"], 6))
         if submission.status == "in_review" and _could_land(draft, goal, submission):
             _act(draft, submission, turn, facts["reason"])

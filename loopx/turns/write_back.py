@@ -60,7 +60,7 @@ def _submission(draft: Draft, turn: Journal) -> Submission | None:
     if turn.todo_id is None:
         return None
     submission = draft.state.submission(turn.goal_id, turn.todo_id)
-    if submission and submission.turn["turn_id"] == turn.turn_id:
+    if submission and submission.turn_id == turn.turn_id:
         return submission
     return None
 

@@ -10,6 +10,7 @@ from loopx.git import STATE_BRANCH, Repo
 
 PREFIX = "loopx-work/"
 TODO_TRAILER = "Loopx-Todo"
+TURN_TRAILER = "Loopx-Turn"
 REVERT_TRAILER = "Loopx-Reverts"
 
 

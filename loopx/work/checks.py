@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from loopx.errors import Unavailable
 from loopx.git import Repo, commits
+from loopx.work import feedback
 from loopx.work.capacity import MOST_AT_ONCE
 from loopx.work.evidence import Check
+from loopx.work.failures import Failure
 from loopx.work.setup import SetupError
 from loopx.work.validation import Outcome, Validation
 
@@ -19,6 +21,20 @@ def require_network(error: SetupError) -> None:
     if error.network:
         hint = "No todo is blamed, and its work stays in the queue. Run again once the network is back."
         raise Unavailable("setup_failed", error.message, hint)
+
+
+def note_failure(check: Check, failure: Failure) -> None:
+    """Record on the check which validator failed, and how."""
+    check.failed_command = failure.command
+    check.exit_code = failure.exit_code
+    check.looks_like_clash = failure.looks_like_clash
+    check.reason = feedback.describe(failure)
+    check.output = failure.output
+
+
+def _new_pool() -> ThreadPoolExecutor:
+    # Checks that were stopped take a moment to end, and must not hold new ones up.
+    return ThreadPoolExecutor(2 * MOST_AT_ONCE, thread_name_prefix="check")
 
 
 class _Job(NamedTuple):
@@ -32,8 +48,7 @@ class Checks:
     def __init__(self, repo: Repo, on_end: Callable[[], None]) -> None:
         self.repo = repo
         self._on_end = on_end
-        # Checks that were stopped take a moment to end, and must not hold new ones up.
-        self._pool = ThreadPoolExecutor(2 * MOST_AT_ONCE, thread_name_prefix="check")
+        self._pool = _new_pool()
         self._jobs: dict[Check, _Job] = {}
 
     @property
@@ -67,7 +82,9 @@ class Checks:
                 except SetupError as error:
                     yield check, error
 
-    def close(self) -> None:
+    def stop_all(self) -> None:
+        """Stop every check, and wait for their threads. New checks may start afterwards."""
         for check in self.running:
             self.stop(check)
         self._pool.shutdown()
+        self._pool = _new_pool()

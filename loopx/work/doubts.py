@@ -18,7 +18,7 @@ from loopx.model.todo import Todo
 from loopx.model.values import clip, listing
 from loopx.work import check_files, feedback, following
 from loopx.work.check_files import Originals
-from loopx.work.checks import Checks, require_network
+from loopx.work.checks import Checks, note_failure, require_network
 from loopx.work.evidence import Candidate, Change, Check, Evidence
 from loopx.work.goal_code import GoalCode
 from loopx.work.setup import SetupError
@@ -52,7 +52,6 @@ class Doubts:
         self.code = code
         self.repo = code.repo
         self.evidence = evidence
-        self._on_end = on_end
         self._checks = Checks(self.repo, on_end)
         self._cases: dict[str, _Case] = {}
 
@@ -125,11 +124,8 @@ class Doubts:
                 check.output = result.output
                 case.failures.append(check)
             elif result.failure:
-                check.failed_command = result.failure.command
                 check.overlapped = result.overlapped
-                check.looks_like_clash = result.failure.looks_like_clash
-                check.reason = feedback.describe(result.failure)
-                check.output = result.failure.output
+                note_failure(check, result.failure)
                 case.failures.append(check)
             else:
                 case.passed = True
@@ -137,7 +133,7 @@ class Doubts:
 
     def about(self, goal: Goal, todo: Todo, submission: Submission) -> list[Doubt]:
         """What speaks against work that has passed, and is no longer awaited."""
-        case = self._cases.get(submission.turn["turn_id"])
+        case = self._cases.get(submission.turn_id)
         if case is None:
             if todo.validators or submission.landed_before:
                 return []
@@ -148,17 +144,16 @@ class Doubts:
             found.append(Doubt(f"It changes {self._listed(protected)}, which the goal protects.", True))
         if case.originals and not case.passed:
             failure = case.failures[-1]
-            feedback.save(self.repo, submission.turn["turn_id"], failure.output)
+            feedback.save(self.repo, submission.turn_id, failure.output)
             edited = self._listed(case.originals.edited)
             found.append(
                 Doubt(f"It passes only with its own changes to {edited}. Without them: {failure.reason}")
             )
         return found
 
-    def close(self) -> None:
+    def stop_checks(self) -> None:
         """End the running checks. They start again when the queue is next served."""
-        self._checks.close()
-        self._checks = Checks(self.repo, self._on_end)
+        self._checks.stop_all()
 
     def _listed(self, paths: list[str]) -> str:
         return clip(listing([printable(path) for path in paths]))

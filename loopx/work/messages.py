@@ -8,6 +8,7 @@ from loopx.errors import Refused
 from loopx.git import Repo, commits, history
 from loopx.store.redactor import Redactor
 from loopx.work import convention, message_hook
+from loopx.work.branch import TODO_TRAILER, TURN_TRAILER
 from loopx.work.convention import Convention
 
 OUR_TRAILER = re.compile(r"^Loopx-[\w-]+\s*:.*\n?", re.I | re.M)
@@ -136,7 +137,7 @@ def _append_trailers(text: str, lines: list[str]) -> str:
 
 def turn_trailers(goal_id: str, todo_id: str, agent_id: str, turn_id: str) -> dict[str, str]:
     """The trailers on the commit of a turn's work."""
-    return {"Loopx-Goal": goal_id, "Loopx-Todo": todo_id, "Loopx-Agent": agent_id, "Loopx-Turn": turn_id}
+    return {"Loopx-Goal": goal_id, TODO_TRAILER: todo_id, "Loopx-Agent": agent_id, TURN_TRAILER: turn_id}
 
 
 def plain_message(title: str, trailers: Mapping[str, str]) -> str:

@@ -80,7 +80,7 @@ class Outcomes:
 
     def failed(self, submission: Submission, goal: Goal, tip: str, check: Check, overtaken: bool) -> None:
         """Work that passed by itself, and fails with what landed first, gets no strike."""
-        feedback.save(self.repo, submission.turn["turn_id"], f"{check.output}\n\n{CLEAN_FOLDER_NOTE}".strip())
+        feedback.save(self.repo, submission.turn_id, f"{check.output}\n\n{CLEAN_FOLDER_NOTE}".strip())
         question = None
         if self._cannot_start(goal, tip, check):
             question = (
@@ -105,7 +105,7 @@ class Outcomes:
 
     def met_red_base(self, submission: Submission, red: Red, check: Check) -> None:
         """The work waits for the base to be repaired. A goal's only todo goes back, as it was the repair."""
-        feedback.save(self.repo, submission.turn["turn_id"], check.output)
+        feedback.save(self.repo, submission.turn_id, check.output)
 
         def decide(draft: Draft, now: Submission) -> None:
             goal = draft.goal(now.goal_id)
@@ -192,7 +192,7 @@ class Outcomes:
 
         def decide(draft: Draft) -> None:
             now = draft.state.submission(submission.goal_id, submission.todo_id)
-            if now and now.waiting and now.turn["turn_id"] == submission.turn["turn_id"]:
+            if now and now.waiting and now.turn_id == submission.turn_id:
                 change(draft, now)
             else:
                 otherwise(draft)

@@ -19,6 +19,7 @@ from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.session import Session
 from loopx.work import (
+    branch,
     capacity,
     feedback,
     following,
@@ -29,7 +30,7 @@ from loopx.work import (
     strategy,
     waiting,
 )
-from loopx.work.checks import Checks, require_network
+from loopx.work.checks import Checks, note_failure, require_network
 from loopx.work.doubts import Doubts
 from loopx.work.evidence import Candidate, Change, Check, Evidence
 from loopx.work.following import Incoming, Refusal
@@ -129,9 +130,8 @@ class Queue:
                     return
                 self._pause()
         finally:
-            self._doubts.close()
-            self._checks.close()
-            self._checks = Checks(self.repo, self.wake.set)
+            self._doubts.stop_checks()
+            self._checks.stop_all()
             self._shown = None
 
     def _pause(self) -> None:
@@ -176,10 +176,11 @@ class Queue:
             if conflicts:
                 self._conflict(entry, conflicts)
                 return True
-        self._doubts.start_checks(self.goal, tip, self._limits().at_once)
+        limits = self._limits()
+        self._doubts.start_checks(self.goal, tip, limits.at_once)
         changes = [entry.change for key, entry in self.entries.items() if not self._doubts.is_awaited(key)]
         move = strategy.next_move(
-            changes, self.stack, self.evidence, self._checks.running, self._limits(), time.monotonic()
+            changes, self.stack, self.evidence, self._checks.running, limits, time.monotonic()
         )
         if isinstance(move, Land):
             if self._accept(context, move.candidate):
@@ -230,7 +231,7 @@ class Queue:
         for change, patch, source in lined_up.values():
             if isinstance(source, Submission):
                 self._doubts.open(change, patch, source)
-        self._recovered &= {_key(submission) for submission in ready}
+        self._recovered &= {submission.turn_id for submission in ready}
         if tip != self.stack.tip:
             self.evidence.forget_base()
         self.stack.move_to(tip, {key: entry.patch for key, entry in lined_up.items()})
@@ -254,7 +255,7 @@ class Queue:
         own = tuple(command for command in may_fail if command not in self.goal.validators)
         if todo.repairs_base:
             own = commands
-        change = Change(_key(submission), commands, own)
+        change = Change(submission.turn_id, commands, own)
         known = self.entries.get(change.key)
         if known:
             return _Entry(change, known.patch, submission)
@@ -266,17 +267,17 @@ class Queue:
 
     def _landed_before_crash(self, context: Context, submission: Submission, tip: str) -> bool:
         """Record a submission whose commit is on the branch already, if this is one."""
-        if submission.commit is None or _key(submission) in self._recovered:
+        if submission.commit is None or submission.turn_id in self._recovered:
             return False
-        self._recovered.add(_key(submission))
+        self._recovered.add(submission.turn_id)
         if not self.repo.resolve(f"{submission.commit}^{{commit}}"):
             return False
         base = history.parents(self.repo, submission.commit)[0]
         if base == tip:
             return False
-        change = Change(_key(submission), waiting.validators(context, self.goal, self.code, submission))
+        change = Change(submission.turn_id, waiting.validators(context, self.goal, self.code, submission))
         for commit in history.walk(self.repo, tip, f"^{base}"):
-            if commit.trailer("Loopx-Turn") == submission.turn["turn_id"]:
+            if commit.trailer(branch.TURN_TRAILER) == submission.turn_id:
                 validated_with = None
                 if commit.id != tip and not self._passed_by_itself(commit.id, change):
                     validated_with = tip  # nothing else lands until this is recorded
@@ -312,9 +313,9 @@ class Queue:
         old = self.code.branch.tip
         made = self.stack.commit_all(candidate, self.session.identity)
         commits = [commit for commit in made.values() if commit]
-        if commits and old in (None, self.stack.tip) and not self.code.branch.advance(old, commits[-1]):
+        if old not in (None, self.stack.tip):  # the branch has moved since the candidate was built
             return
-        if old not in (None, self.stack.tip):
+        if commits and not self.code.branch.advance(old, commits[-1]):
             return
         for key, commit in made.items():
             entry = self.entries.pop(key)
@@ -363,7 +364,8 @@ class Queue:
             return False
         base = history.parents(self.repo, submission.commit)[0]
         landed = {
-            commit.trailer("Loopx-Turn") for commit in history.walk(self.repo, self.stack.tip, f"^{base}")
+            commit.trailer(branch.TURN_TRAILER)
+            for commit in history.walk(self.repo, self.stack.tip, f"^{base}")
         }
         return not landed.issuperset(submission.built_on)
 
@@ -478,11 +480,7 @@ class Queue:
         for command in outcome.passed:
             self.code.validation(self.goal).remember(candidate.tree, command)
         if failure:
-            check.failed_command = failure.command
-            check.exit_code = failure.exit_code
-            check.looks_like_clash = failure.looks_like_clash
-            check.reason = feedback.describe(failure)
-            check.output = failure.output
+            note_failure(check, failure)
         self.evidence.add(check)
         profile = capacity.load_profile(self.repo, self.goal.validators)
         only_the_goals = candidate.commands == self.goal.validators
@@ -510,7 +508,3 @@ class Queue:
         check.failed_command = candidate.commands[0]
         check.reason = f"A validator rewrote files. {inspection.summarize(inspected.violations)}"
         self.evidence.add(check)
-
-
-def _key(submission: Submission) -> str:
-    return submission.turn["turn_id"]

@@ -40,7 +40,7 @@ def with_queued_work(repo: Repo, tip: str, queued: Sequence[Submission]) -> tupl
         merged = merges.merge(repo, tree, patch.commit, base=patch.base)
         if not merged.conflicts and merged.tree != tree:
             tree = merged.tree
-            turn_ids.append(submission.turn["turn_id"])
+            turn_ids.append(submission.turn_id)
     if not turn_ids:
         return tip, []
     return commits.create(
