@@ -244,6 +244,7 @@ class Answer:
     cost_usd: float | None = None  # None if nothing is known of it
     cost_estimated: bool = False
     tokens: int = 0
+    seconds: float = 0.0  # how long a command host ran
     session_id: str | None = None  # with it, a later turn of the same host goes on where this one ended
     denied: list[str] = field(default_factory=list)  # what the host or its sandbox refused to run
     fault: str | None = None  # why there is no result to go by

@@ -14,6 +14,9 @@ from loopx.turns.hosts import events
 from loopx.turns.journal import Journal
 from loopx.turns.options import DEFAULT_CAP_USD
 
+REFUSED_START_SECONDS = 3  # too short to start, be answered by a model, and then be turned away
+WHOLE_RESERVATION_SECONDS = 60  # less than a real agent needs to spend it, so that the estimate is high
+
 
 class Purse(NamedTuple):
     """What limits a turn's money, apart from the goal's quota."""
@@ -84,14 +87,22 @@ def charge_abandoned(draft: Draft, goal: Goal, repo: Repo) -> None:
             )
 
 
-def used_nothing(repo: Repo, turn: Journal) -> bool:
-    """Whether a host that gave no cost failed before it did any work."""
+def cost_if_turned_away(repo: Repo, turn: Journal) -> float | None:
+    """What to book for a host that gave no cost and failed before it changed a file. None for any other."""
     if turn.changed:
-        return False
-    if turn.host == "command":  # which shows nothing as it works, so only its error can tell
-        return turn.answer.excuse not in (None, "interrupted")
-    failed_by_itself = turn.answer.error_signature is not None
-    return failed_by_itself and not events.read(journal.path(repo, turn.turn_id, "log"))
+        return None
+    if turn.host != "command":
+        failed_by_itself = turn.answer.error_signature is not None
+        if failed_by_itself and not events.read(journal.path(repo, turn.turn_id, "log")):
+            return 0.0
+        return None
+    # A command shows nothing as it works, so only its error and its time can tell what it used.
+    if turn.answer.excuse in (None, "interrupted"):
+        return None
+    if turn.answer.seconds < REFUSED_START_SECONDS:
+        return 0.0
+    share = min(1.0, turn.answer.seconds / WHOLE_RESERVATION_SECONDS)
+    return round(turn.held_usd * share, 6)
 
 
 def facts(turn: Journal) -> Turn:

@@ -28,8 +28,9 @@ def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
             turn.offence = "A review must change no file, and this one changed the tree."
         elif turn.changed and turn.action != "plan":
             turn.offence = LOOK_CHANGED_FILES
-    if turn.answer.cost_usd is None and budget.used_nothing(session.repo, turn):
-        turn.answer.cost_usd = 0.0
+    if turn.answer.cost_usd is None:
+        turn.answer.cost_usd = budget.cost_if_turned_away(session.repo, turn)
+        turn.answer.cost_estimated = turn.answer.cost_usd != 0
     if turn.request["children"] or turn.answer.child_receipts:
         _reconcile_children(session, turn)
     turn.save(session.repo, "captured")

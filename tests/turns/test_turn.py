@@ -238,6 +238,12 @@ def test_a_rate_limit_or_expired_login_blames_no_todo(goal, todo, error, excuse)
     assert quota(goal)["spent_usd"] == (0 if excuse else 15)
 
 
+def test_a_command_that_worked_before_it_was_turned_away_is_charged_for_its_time(goal, todo):
+    result = turn(goal, "sleep 3; echo 'rate limit exceeded' >&2; exit 1", code=1)
+    assert (result["excuse"], result["cost_known"]) == ("rate_limit", False)
+    assert 0.25 <= quota(goal)["spent_usd"] == quota(goal)["estimated_usd"] < 5
+
+
 def test_an_untrusted_validator_stops_the_turn_before_the_host(goal, hosts):
     goal.add("Sly", "--validate", "touch pwned", "--agent-id", "b")
     assert turn(goal, hosts(), code=1)["route"] == "blocked"

@@ -37,6 +37,7 @@ class Ending(NamedTuple):
     reason: Reason | None  # None if the host exited by itself
     exit_code: int
     stderr: str  # its end
+    seconds: float
 
 
 class Host:
@@ -214,7 +215,7 @@ class Host:
             reason = "over_cap"
         elif reason not in (None, "interrupted") and self.finished_at is not None and self.has_replied():
             reason = "lingered"
-        return Ending(reason, ended.exit_code, stderr)
+        return Ending(reason, ended.exit_code, stderr, ended.seconds)
 
     def _watch(self, process: Process, gone: threading.Event) -> None:
         while not gone.wait(WATCH_SECONDS):

@@ -72,6 +72,7 @@ class Command(Host):
 
     def with_cost(self, answer: Answer, ending: Ending) -> Answer:
         """Take the cost from the command's own result, since LoopX sees none of its requests."""
+        answer.seconds = ending.seconds
         if answer.summary:
             self.emit(Said(answer.summary))
         if answer.cost_usd is None and self.meter.free:
