@@ -26,6 +26,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
     },
     "See what is going on": {
         "status": Noun("Goals, who must act next, and health."),
+        "search": Noun("Find words in todos, notes, runs, gates and lessons."),
         "history": Noun("A goal's runs."),
         "board": Noun("Todos as Kanban lanes."),
         "graph": Noun("The dependency graph."),
@@ -66,6 +67,8 @@ GROUPS: dict[str, dict[str, Noun]] = {
         "goal": Noun("Show, configure, pause and close goals."),
         "agent": Noun("The goal's agents."),
         "authority": Noun("The sources that define the goal."),
+        "remember": Noun("Keep a lesson or a decision for later briefs.", "commands.lesson"),
+        "lesson": Noun("List and retire what is remembered."),
         "edit": Noun("Edit STATE.md or a record by hand."),
     },
     "Share and review": {

@@ -82,6 +82,15 @@ def govern(draft: Draft) -> None:
         for topic in needed(draft.base, _drafted(draft, governed)):
             what = TOPIC_NAMES.get(topic, f"a goal's {topic}")
             draft.require_operator(f"change {what}; an agent can propose it with --propose NAME")
+        if any(_changes_a_persons_lesson(draft, path) for path in draft.changes):
+            draft.require_operator("write or retire a person's lesson; an agent can use --propose NAME")
+
+
+def _changes_a_persons_lesson(draft: Draft, path: str) -> bool:
+    if layout.section_of(path) != layout.LESSONS:
+        return False
+    _, before, after = next(_drafted(draft, [path]))
+    return any(getattr(lesson, "is_a_persons", False) for lesson in (before, after))
 
 
 def _drafted(draft: Draft, paths: Iterable[str]) -> Iterator[Change]:

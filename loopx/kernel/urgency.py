@@ -43,7 +43,8 @@ def _is_urgent_change(base: State, step: Change) -> bool:
 def _holds_other_work(base: State, new: Record) -> bool:
     """Whether a new record can hold back work that other clones already know of."""
     in_flight = layout.section_of(new.path) in (layout.RESERVATIONS, layout.SUBMISSIONS, layout.MESSAGES)
-    holds = in_flight or isinstance(new, Todo | Gate | Lease | Spend)
+    steers = getattr(new, "is_a_persons", False)  # a lesson, which other clones' next briefs need
+    holds = in_flight or steers or isinstance(new, Todo | Gate | Lease | Spend)
     if not holds or layout.goal_of(new.path) not in base.goal_ids():
         return False
     if not isinstance(new, Todo):

@@ -37,6 +37,8 @@ LISTED = {
     "task-lease renew": "todo_id agent_id",
     "task-lease release": "todo_id agent_id",
     "refresh-state": "goal_id agent_id summary next_action",
+    "remember": "text goal_id agent_id",
+    "search": "text",
     "agent-context": "phase goal_id agent_id",
     "global-summary": "time_range",
     "global-gates": "",
@@ -45,8 +47,26 @@ LISTED = {
 }
 # The command behind each tool, by the tool's name.
 COMMANDS = {command.replace(" ", "_").replace("-", "_"): command for command in LISTED}
-# Where the command's own help would mislead.
+# Where the command's own help would mislead, or take more of the list's 10 KB than it needs.
 DESCRIPTIONS = {
+    "status": "Show each goal, and who must act next.",
+    "agent-onboard": "Get your brief: goal, todo, answers and lessons.",
+    "quota should-run": "Ask whether to take a turn now, and on what.",
+    "quota spend-slot": "Record a turn's cost.",
+    "todo release": "Give up a claim.",
+    "todo reopen": "Open a blocked, deferred or closed todo again.",
+    "todo poll": "Record a monitor's look.",
+    "gate list": "List the questions that wait for a person.",
+    "work list": "List submitted work.",
+    "task-lease acquire": "Claim a todo and lock its files.",
+    "task-lease renew": "Extend your lease.",
+    "refresh-state": "Record what happened, and what comes next.",
+    "search": "Search todos, notes, runs, gates and lessons.",
+    "agent-context": "Get guidance for coordinating child agents.",
+    "global-summary": "All projects: progress, cost and decisions.",
+    "global-gates": "All projects: open gates.",
+    "global-todos": "All projects: todos to act on.",
+    "global-risks": "All projects: leaks, failing checks, stale runs.",
     "todo add": "Add a todo.",
     "todo complete": "Finish your claim. With validators it stays open, awaiting_validation: "
     "run `loopx todo complete` in a shell.",

@@ -14,6 +14,7 @@
     goals/GOAL/submissions/TODO.yaml              work that waits to land, or was returned
     goals/GOAL/archive/submissions/SHARD/TODO.yaml
     goals/GOAL/messages/MESSAGE.yaml              what a person has told an agent or the goal
+    goals/GOAL/lessons/SHARD/LESSON.yaml          lessons and decisions, for later briefs
     goals/GOAL/runs/YYYY/MM/DD/RUN.md
     goals/GOAL/spend/YYYY-MM-DD/SPEND.yaml
     goals/GOAL/observations/DIGEST.yaml
@@ -45,6 +46,7 @@ LEASES = "leases"
 RESERVATIONS = "reservations"
 SUBMISSIONS = "submissions"
 MESSAGES = "messages"
+LESSONS = "lessons"
 GATES = "gates"
 RUNS = "runs"
 SPEND = "spend"
@@ -67,6 +69,7 @@ GOAL_FOLDERS = {
     RESERVATIONS: "reservation.Reservation",
     SUBMISSIONS: "submission.Submission",
     MESSAGES: "message.Message",
+    LESSONS: "lesson.Lesson",
     GATES: "gate.Gate",
     RUNS: "run.Run",
     SPEND: "run.Spend",
@@ -128,6 +131,10 @@ def submissions_folder(goal_id: str) -> str:
 
 def archived_submissions_folder(goal_id: str) -> str:
     return f"{archive_folder(goal_id)}/{SUBMISSIONS}"
+
+
+def lessons_folder(goal_id: str) -> str:
+    return section_folder(goal_id, LESSONS)
 
 
 def runs_folder(goal_id: str) -> str:
@@ -203,6 +210,10 @@ def submission_path(goal_id: str, todo_id: str, closed: bool) -> str:
 
 def message_path(goal_id: str, message_id: str) -> str:
     return f"{section_folder(goal_id, MESSAGES)}/{message_id}.yaml"
+
+
+def lesson_path(goal_id: str, lesson_id: str) -> str:
+    return f"{lessons_folder(goal_id)}/{shard(lesson_id)}/{lesson_id}.yaml"
 
 
 def run_path(goal_id: str, run_id: str, created_at: str) -> str:
