@@ -18,7 +18,7 @@ from loopx.session import Session
 from loopx.text import ago, count, elapsed, harmless
 from loopx.turns import activity, snapshot
 from loopx.turns.heartbeat import Heartbeat
-from loopx.turns.snapshot import AgentRow, Snapshot
+from loopx.turns.snapshot import AgentRow, Progress, Snapshot
 
 REDRAW_SECONDS = 1.0
 MOST_QUEUE_ROWS = 4
@@ -33,9 +33,8 @@ STATES = ("working", "resting", "idle", "stopped")
 class LiveView:
     """Draws from a thread of its own, so that it moves while the run waits for git or a validator."""
 
-    def __init__(self, session: Session, goal_id: str) -> None:
+    def __init__(self, session: Session) -> None:
         self._session = session
-        self._goal_id = goal_id
         self._console = Console(highlight=False, markup=False, emoji=False)
         self._live = Live(
             console=self._console,
@@ -67,10 +66,12 @@ class LiveView:
             self._console.print(Text(harmless(line)), soft_wrap=True)
 
     def _redraw_until_closed(self, run: Heartbeat) -> None:
-        session = self._session.for_thread(goal_id=self._goal_id, agent_id=None)
+        session = self._session.for_thread(goal_id=run.goal_id, agent_id=None)
         while not self._closing.is_set():
             try:
                 seen = snapshot.take(session, Listing(limit=MOST_QUEUE_ROWS))
+                in_the_run = [each.goal_id for each in run.goals]
+                seen["goals"] = [goal for goal in seen["goals"] if goal["goal_id"] in in_the_run]
                 screen = draw(seen, _spending(run), *self._console.size)
             except (LoopxError, OSError) as error:  # the run reports what matters; the next look may work
                 screen = _line(f"The state cannot be read: {session.redact_locally(str(error))}", "red")
@@ -82,13 +83,10 @@ class LiveView:
 def _spending(run: Heartbeat) -> str:
     """What the run's ended turns have used of its limits."""
     options = run.options
-    turns = count(run.report.turn_count, "turn")
+    turns = count(run.turn_count, "turn")
     if options.max_turns is not None:
-        turns = f"{run.report.turn_count:,} of {count(options.max_turns, 'turn')}"
-    parts = [
-        ledger.describe_money(run.report.spent, run.report.estimated_usd, allowed=options.max_usd),
-        turns,
-    ]
+        turns = f"{run.turn_count:,} of {count(options.max_turns, 'turn')}"
+    parts = [run.money(allowed=options.max_usd), turns]
     if run.ending:
         parts.append("ending")
     elif options.until:
@@ -101,11 +99,11 @@ def draw(seen: Snapshot, spending: str, width: int, height: int) -> RenderableTy
     most_queue_rows, most_question_rows = 1, 1
     if height >= TALL:
         most_queue_rows, most_question_rows = MOST_QUEUE_ROWS, MOST_QUESTION_ROWS
-    above = [Text(), *_progress(seen, spending)]
+    above = [Text(), *_progress(seen["goals"], spending, height // 4)]
     below = [*_queue(seen, most_queue_rows), *_questions(seen, most_question_rows)]
     below.append(_line("Ctrl-C stops now; `loopx run --stop` lets turns finish.", "dim"))
     room = max(1, height - len(above) - len(below) - 1)
-    return Group(*above, *_agents(seen["agents"], width, room), *below)
+    return Group(*above, *_agents(_each_agent_once(seen), width, room), *below)
 
 
 def _line(text: str, style: str = "") -> Text:
@@ -117,16 +115,39 @@ def _joined(*parts: Text) -> Text:
     return Text("  ", no_wrap=True, overflow="ellipsis").join(part for part in parts if part)
 
 
-def _progress(seen: Snapshot, spending: str) -> list[Text]:
-    lines = []
-    for goal in seen["goals"]:
-        done, total = done_of(goal)
-        filled = BAR_WIDTH * done // max(total, 1)
-        bar = Text.assemble(("#" * filled, "green"), ("-" * (BAR_WIDTH - filled), "dim"))
-        lines.append(_joined(_line(goal["goal_id"], "bold"), bar, _line(f"{done:,} of {total:,} done")))
-        lines.append(_line(f"This run: {spending}"))
-        lines.append(_line(f"Goal: {ledger.describe(goal['quota'])}", "dim"))
-    return lines
+def _progress(goals: Sequence[Progress], spending: str, most_rows: int) -> list[Text]:
+    this_run = _line(f"This run: {spending}")
+    if len(goals) == 1:
+        return [_bar(goals[0]), this_run, _line(f"Goal: {ledger.describe(goals[0]['quota'])}", "dim")]
+    lines = [_joined(_bar(goal), _line(ledger.describe(goal["quota"]), "dim")) for goal in goals[:most_rows]]
+    if len(goals) > most_rows:
+        lines.append(_line(f"and {count(len(goals) - most_rows, 'goal')} more", "dim"))
+    return [*lines, this_run]
+
+
+def _bar(goal: Progress) -> Text:
+    done, total = done_of(goal)
+    filled = BAR_WIDTH * done // max(total, 1)
+    bar = Text.assemble(("#" * filled, "green"), ("-" * (BAR_WIDTH - filled), "dim"))
+    return _joined(_line(goal["goal_id"], "bold"), bar, _line(f"{done:,} of {total:,} done"))
+
+
+def _each_agent_once(seen: Snapshot) -> list[AgentRow]:
+    """An agent of several goals is shown where it is busiest."""
+    goal_ids = [goal["goal_id"] for goal in seen["goals"]]
+    rows: dict[str, AgentRow] = {}
+    for row in seen["agents"]:
+        shown = rows.get(row["agent_id"])
+        if row["goal_id"] not in goal_ids or (shown and _rank(shown) <= _rank(row)):
+            continue
+        if len(goal_ids) > 1 and row["title"]:
+            row = {**row, "title": f"{row['goal_id']}: {row['title']}"}
+        rows[row["agent_id"]] = row
+    return list(rows.values())
+
+
+def _rank(agent: AgentRow) -> int:
+    return STATES.index(agent["state"])
 
 
 def _agents(agents: Sequence[AgentRow], width: int, room: int) -> list[RenderableType]:
@@ -134,7 +155,7 @@ def _agents(agents: Sequence[AgentRow], width: int, room: int) -> list[Renderabl
         return []
     if len(agents) <= room:
         return [_agent_table(agents, width)]
-    busiest_first = sorted(agents, key=lambda agent: STATES.index(agent["state"]))
+    busiest_first = sorted(agents, key=_rank)
     hidden = Counter(agent["state"] for agent in busiest_first[room - 1 :])
     counts = ", ".join(f"{number} {state}" for state, number in hidden.items())
     more = _line(f"and {counts}; `loopx ps` lists them", "dim")

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import chain
 from typing import Any
 
 from loopx.errors import Refused
+from loopx.kernel.context import require_registered
 from loopx.kernel.ledger import describe_money
 from loopx.kernel.operation import runs
 from loopx.session import Session
 from loopx.text import Result, count, paint, renders, table
 from loopx.turns.options import Running
-from loopx.turns.starting import Interrupted, interruptible, runnable_goal
+from loopx.turns.starting import Interrupted, interruptible, require_shell
 
 
 @runs("run")
@@ -19,23 +21,23 @@ def run(session: Session, request: Running) -> dict[str, Any]:
 
     It needs one: --max-turns, --until, --max-usd, --until-idle, or the goal's --quota-usd.
     """
-    from loopx.turns import heartbeat, retiring
-
-    goal = runnable_goal(session)
     if request.stop:
-        stopping = retiring.ask_to_stop(session.repo, goal, request.agents)
-        return {"goal_id": goal.goal_id, "stopping": stopping}
+        return _stop(session, request)
+    from loopx.turns import heartbeat
+
     view = None
     if session.on_terminal and not request.check:
         from loopx.commands.live_view import LiveView
 
-        view = LiveView(session, goal.goal_id)
+        view = LiveView(session)
         session.say = view.say
         session.progress = lambda _: None  # the view shows all that a status line would
-    beat = heartbeat.Heartbeat(session, request, on_event=lambda event: session.say(heartbeat.line(event)))
+    beat = heartbeat.Heartbeat(
+        session, request, on_event=lambda event: session.say(heartbeat.line(event, request.all))
+    )
     with interruptible():
         if request.check:
-            return {"goal_id": goal.goal_id, "ready": True, **beat.check()}
+            return {"goal_id": beat.goal_id, "ready": True, **beat.check()}
         with view.showing(beat) if view else nullcontext():
             summary = beat.run()
     if summary["stopped_by"] == "interrupted":
@@ -43,6 +45,30 @@ def run(session: Session, request: Running) -> dict[str, Any]:
     if summary["stopped_by"] == "failing":
         raise Refused("run_failing", beat.trouble, "Fix that, then run again.", **summary)
     return dict(summary)
+
+
+def _stop(session: Session, request: Running) -> dict[str, Any]:
+    """Unless a goal is named, every run in this clone is meant."""
+    from loopx.turns import retiring
+
+    require_shell(session)
+    context = session.context()
+    goals = context.state.goals()
+    if session.call.goal_id or len(goals) < 2:
+        goals = [context.goal()]
+    for agent in request.agents:
+        if not any(agent in goal.agents for goal in goals):
+            require_registered(goals[0], agent)
+    stopping = {}
+    for goal in goals:
+        agents = [agent for agent in request.agents if agent in goal.agents]
+        if agents or not request.agents:
+            stopping[goal.goal_id] = retiring.ask_to_stop(session.repo, goal, agents)
+    running = [goal_id for goal_id, agents in stopping.items() if agents] or list(stopping)
+    goal_id = None
+    if len(running) == 1:
+        goal_id = running[0]
+    return {"goal_id": goal_id, "stopping": list(dict.fromkeys(chain(*stopping.values())))}
 
 
 @renders("run", on_failure=True)
@@ -60,12 +86,24 @@ def render_run(result: Result) -> Iterator[str]:
 
 def _render_summary(result: Result) -> Iterator[str]:
     yield ""
-    done = f"{count(result['completed_count'], 'todo')} done in {count(result['turn_count'], 'turn')}"
-    yield paint(f"{done}, for {describe_money(result['cost_usd'], result['estimated_usd'])}.", "bold")
-    if result["landed_count"]:
-        yield f"{count(result['landed_count'], 'commit')} landed on {result['branch']}: loopx work show"
+    yield paint(_done(result), "bold")
+    for goal in result.get("goals", ()):
+        yield f"{goal['goal_id']}: {_done(goal)}"
+        if goal["landed_count"]:
+            yield f"  {_landed(goal)} --goal-id {goal['goal_id']}"
+    if result["landed_count"] and result["branch"]:
+        yield _landed(result)
     if result["open_gate_count"]:
         yield f"Waiting for you: {count(result['open_gate_count'], 'question')}. See `loopx gate list`."
         yield from table(
             ((paint(gate["gate_id"], "cyan"), gate["question"]) for gate in result["gates"]), "  "
         )
+
+
+def _done(tally: Result) -> str:
+    done = f"{count(tally['completed_count'], 'todo')} done in {count(tally['turn_count'], 'turn')}"
+    return f"{done}, for {describe_money(tally['cost_usd'], tally['estimated_usd'])}."
+
+
+def _landed(tally: Result) -> str:
+    return f"{count(tally['landed_count'], 'commit')} landed on {tally['branch']}: loopx work show"

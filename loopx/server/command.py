@@ -106,11 +106,7 @@ def _check_options(request: Serve) -> None:
 
 def _heartbeat(session: Session, request: Serve) -> Heartbeat:
     """Make the heartbeat, and refuse one that could not run. This comes before the link is printed."""
-    heartbeat = Heartbeat(session, request, on_event=lambda event: session.say(line(event)))
-    if not heartbeat.agents:
-        raise UsageError(
-            "agent_required", f"Goal {heartbeat.goal_id} has no agent.", "Add one: loopx agent add NAME"
-        )
+    heartbeat = Heartbeat(session, request, on_event=lambda event: session.say(line(event, request.all)))
     heartbeat.check()
     return heartbeat
 

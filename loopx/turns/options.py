@@ -104,6 +104,7 @@ Deadline = Annotated[str, Form(_deadline, "TIME")]
 
 @request
 class Running(Hosting):
+    all: bool = option("Run every active goal, sharing agents and limits by compute weight.", default=False)
     agents: Names = option("An agent to run; all of the goal's unless given.", default=(), flag="--agent")
     max_turns: Count | None = option("Stop after this many turns in all.", default=None)
     until: Deadline | None = option("Start no turn after this, such as 07:30, 8h or a date.", default=None)
@@ -111,4 +112,4 @@ class Running(Hosting):
     until_idle: bool = option("Stop, without planning, when nothing is runnable.", default=False)
     notify: Command | None = option("Run this on a new gate, spent quota or a stop.", default=None)
     check: bool = option("Test that everything is ready, and take no turn.", default=False)
-    stop: bool = option("Ask this goal's run, or each --agent, to end after its turn.", default=False)
+    stop: bool = option("Ask the runs here, or each --agent, to end after their turns.", default=False)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -44,8 +44,8 @@ class Event(TypedDict):
     message: str
 
 
-class Summary(TypedDict):
-    goal_id: str
+class Tally(TypedDict):
+    goal_id: str | None  # None for all goals together, as is `branch`
     stopped_by: str
     turn_count: int
     completed_count: int
@@ -55,14 +55,44 @@ class Summary(TypedDict):
     estimated_usd: float  # the part of `cost_usd` that no host reported
     unknown_cost_count: int
     tokens: int
-    branch: str
+    branch: str | None
     open_gate_count: int
     gates: list[GateSummary]
 
 
-def line(event: Event) -> str:
+class Summary(Tally):
+    goals: NotRequired[list[Tally]]  # with --all
+
+
+def of_all(goals: list[Summary], ending: str) -> Summary:
+    """The summary of a run of several goals."""
+    result_counts: Counter[str] = Counter()
+    for goal in goals:
+        result_counts.update(goal["result_counts"])
+    return {
+        "goal_id": None,
+        "stopped_by": ending,
+        "turn_count": sum(goal["turn_count"] for goal in goals),
+        "completed_count": sum(goal["completed_count"] for goal in goals),
+        "landed_count": sum(goal["landed_count"] for goal in goals),
+        "result_counts": dict(result_counts),
+        "cost_usd": round(sum(goal["cost_usd"] for goal in goals), 6),
+        "estimated_usd": round(sum(goal["estimated_usd"] for goal in goals), 6),
+        "unknown_cost_count": sum(goal["unknown_cost_count"] for goal in goals),
+        "tokens": sum(goal["tokens"] for goal in goals),
+        "branch": None,
+        "open_gate_count": sum(goal["open_gate_count"] for goal in goals),
+        "gates": [gate for goal in goals for gate in goal["gates"]][:SHOWN_GATES],
+        "goals": list(goals),
+    }
+
+
+def line(event: Event, with_goal: bool = False) -> str:
     clock = times.moment(event["time"]).astimezone().strftime("%H:%M:%S")
-    return f"{clock}  {event['agent_id'] or '*':<8} {event['message']}"
+    who = f"{event['agent_id'] or '*':<8}"
+    if with_goal:
+        who = f"{event['goal_id']:<12} {who}"
+    return f"{clock}  {who} {event['message']}"
 
 
 class Report:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from loopx import local
 from loopx.errors import Unavailable
 from loopx.git import Repo, read_text
-from loopx.kernel.context import require_registered
 from loopx.model.goal import Goal
 from loopx.turns import journal
 
@@ -15,7 +14,6 @@ WHOLE_RUN = ""
 
 def ask_to_stop(repo: Repo, goal: Goal, agents: Sequence[str] = ()) -> list[str]:
     """Ask these agents, or else the goal's whole runs, to end. Returns those of them that are in a run."""
-    require_registered(goal, *agents)
     for who in agents or [WHOLE_RUN]:
         local.write(journal.lane_path(repo, goal.goal_id, who, "stop"), os.urandom(8).hex())
     running = []

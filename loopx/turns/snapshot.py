@@ -91,6 +91,7 @@ def take(session: Session, listing: Listing) -> Snapshot:
         for gate in questions.open_in_order(view.facts):
             question = _one_line(gate.question)
             asked.append(Question(goal_id=goal.goal_id, gate_id=gate.gate_id, question=question))
+    _note_other_goals(agents)
     shown = list(listing.cut(queue))
     for row in shown:
         todo = context.state.todo(row["goal_id"], row["todo_id"])
@@ -106,6 +107,15 @@ def take(session: Session, listing: Listing) -> Snapshot:
         "questions": asked[:SHOWN_QUESTIONS],
         "question_count": len(asked),
     }
+
+
+def _note_other_goals(agents: list[AgentRow]) -> None:
+    """In a run of all goals, an agent is idle in one goal while it works or rests in another."""
+    occupied = {row["agent_id"]: row for row in agents if row["state"] in ("working", "resting")}
+    for row in agents:
+        other = occupied.get(row["agent_id"])
+        if other and row["state"] == "idle":
+            row["reason"] = f"{other['state']} in goal {other['goal_id']}"
 
 
 def _one_line(text: str) -> str:
