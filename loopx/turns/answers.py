@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
-from typing_extensions import TypedDict
-
-from loopx.model.values import Amount, Priority, clip, conform
+from loopx.kernel import planned
+from loopx.kernel.planned import Planned
+from loopx.kernel.todos import TodoFields
+from loopx.model.values import Amount, clip, conform
 
 REQUEST_SCHEMA = "loopx_turn_host_request_v0"
 KINDS = {
@@ -67,13 +68,24 @@ def _optional(about: str) -> dict[str, Any]:
 
 
 _TEXT = {"type": "string"}
-_TODO = _object(
-    title=_TEXT,
-    description=_optional("What to do."),
-    priority=_optional("P0 to P4."),
-    depends_on=_list({"type": "integer"}, "Positions of earlier todos in this list, from 0."),
-    repairs_base={"type": "boolean", "description": "True only if it gets failing validators to pass."},
-)
+
+
+def _todo_field(declared: Field[Any]) -> dict[str, Any]:
+    """The schema of one of `todo add`'s options."""
+    about = declared.metadata["help"]
+    if declared.name == "depends_on":
+        reference = {"anyOf": [{"type": "integer"}, _TEXT]}
+        return _list(reference, "What must be done first: positions in this list, from 0, or ids of todos.")
+    if declared.name == "parent":
+        return {"type": ["integer", "null"], "description": "The position of the todo that it is part of."}
+    if declared.default == ():
+        return _list(_TEXT, about)
+    if declared.type == bool | None:
+        return {"type": "boolean", "description": about}
+    return _optional(about)
+
+
+_TODO = _object(title=_TEXT, **{declared.name: _todo_field(declared) for declared in fields(TodoFields)})
 SCHEMA = _object(
     result_kind={"type": "string", "enum": [*KINDS]},
     summary=_TEXT,
@@ -83,9 +95,12 @@ SCHEMA = _object(
     options=_list(_TEXT, "A list of choices for the question."),
     todos=_list(
         _TODO,
-        "A list of todos to add, each with title, description, priority (P0 to P4) and depends_on "
-        "(positions in this list, from 0).",
+        "A list of todos to add. Each has a title, and may have description, priority (P0 to P4), "
+        "depends_on (positions in this list, from 0), and the lists acceptance, write_scopes, validators and "
+        "decision_scopes, or any other field of `loopx todo add`.",
     ),
+    validators=_list(_TEXT, "Only when asked for them: a list of the commands that test the whole project."),
+    setup=_optional("Only when asked for it: the command that prepares a fresh clone; empty for none."),
     result_hash=_optional("What a look saw."),
     child_receipts=_list(
         _object(child_id=_TEXT, status=_TEXT, summary=_TEXT),
@@ -215,16 +230,6 @@ def prompt(
     )
 
 
-class Proposed(TypedDict):
-    """A todo that a host asks to add. `depends_on` holds positions in the same list."""
-
-    title: str
-    description: str | None
-    priority: str
-    depends_on: list[int]
-    repairs_base: bool
-
-
 @dataclass(kw_only=True)
 class Answer:
     """A host's result, with every text redacted and bounded."""
@@ -234,7 +239,9 @@ class Answer:
     next_action: str | None = None
     question: str | None = None
     options: list[str] = field(default_factory=list)
-    todos: list[Proposed] = field(default_factory=list)
+    todos: list[Planned] = field(default_factory=list)
+    validators: list[str] = field(default_factory=list)  # for the goal, from a turn that drafts a plan
+    setup: str | None = None  # likewise; empty for none
     result_hash: str | None = None
     no_follow_up: bool = False
     child_receipts: object = None  # as given; the capability reconciles and redacts them
@@ -314,6 +321,8 @@ def read(said: Mapping[str, Any], redact: Callable[[str], str]) -> Answer:
         question=clean_text(said.get("question")),
         options=[clip(each, 200) for each in map(clean_text, _items(said.get("options"))[:10]) if each],
         todos=_todos(_items(said.get("todos"))[:MOST_TODOS], clean_text),
+        validators=[each for each in map(clean_text, _items(said.get("validators"))[:MOST_TODOS]) if each],
+        setup=_setup(said.get("setup"), clean_text),
         result_hash=clean_text(said.get("result_hash")),
         no_follow_up=said.get("no_follow_up") is True,
         child_receipts=said.get("child_receipts") or None,
@@ -345,27 +354,33 @@ def _items(value: object) -> list[Any]:
     return []
 
 
-def _todos(offered: list[Any], clean_text: Callable[[object], str | None]) -> list[Proposed]:
-    kept: dict[int, Proposed] = {}
+def _todos(offered: list[Any], clean_text: Callable[[object], str | None]) -> list[Planned]:
+    """Their fields are checked when they are added, by `planned.mended`."""
+
+    def clean(value: object) -> object:
+        if isinstance(value, list):
+            return [clean_one(item) for item in value[:MOST_TODOS] if item not in planned.UNSET]
+        return clean_one(value)
+
+    def clean_one(value: object) -> object:
+        if isinstance(value, int | None):
+            return value
+        return clean_text(value) or ""
+
+    kept: dict[int, Planned] = {}
     for position, each in enumerate(offered):
         given = {"title": each}  # a bare title is a todo too
         if isinstance(each, dict):
             given = each
         title = clean_text(given.get("title"))
-        if not title:
-            continue
-        try:
-            priority = conform(Priority, given.get("priority"))
-        except ValueError:
-            priority = "P1"
-        # Positions shift when a todo without a title is left out.
-        wanted = _items(given.get("depends_on"))
-        depends_on = [new for new, old in enumerate(kept) if old in wanted]
-        kept[position] = Proposed(
-            title=clip(title, 300),
-            description=clean_text(given.get("description")),
-            priority=priority,
-            depends_on=depends_on,
-            repairs_base=given.get("repairs_base") is True,
-        )
-    return [*kept.values()]
+        if title:
+            found = {name: clean(value) for name, value in planned.fields_of(given).items()}
+            kept[position] = {"title": clip(title, 300), **found}
+    return planned.renumbered(kept)
+
+
+def _setup(value: object, clean_text: Callable[[object], str | None]) -> str | None:
+    """An empty text says that there is no set-up, and null says nothing."""
+    if not isinstance(value, str):
+        return None
+    return clean_text(value) or ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from loopx import trust
 from loopx.git import history
 from loopx.kernel import ownership, red_base
 from loopx.kernel.context import Context
@@ -51,16 +52,21 @@ class TurnEligibility(DriverEligibility):
 
     Of the unclaimed todos with the best priority, it prefers those whose scope nobody is working in, and
     then those that hold up the longest line of other work. After a failure of the host, it tries another
-    todo before the same one.
+    todo before the same one. A todo whose commands are not yet trusted holds up no other.
     """
 
     def select(self, agent: str | None) -> Todo | None:
         best = self._best(agent)
-        if best and blame.has_unexplained_failure(self.context, best):
+        if best and self._goes_last(best):
             for todo in self.lane(agent):
-                if not self.work_hold(todo, agent) and not blame.has_unexplained_failure(self.context, todo):
+                if not self.work_hold(todo, agent) and not self._goes_last(todo):
                     return todo
         return best
+
+    def _goes_last(self, todo: Todo) -> bool:
+        if self._code and trust.untrusted(self._code.repo, todo.commands()):
+            return True
+        return blame.has_unexplained_failure(self.context, todo)
 
     def _best(self, agent: str | None) -> Todo | None:
         first = super().select(agent)

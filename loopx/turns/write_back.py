@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from loopx.errors import LoopxError
 from loopx.kernel import (
@@ -11,16 +10,17 @@ from loopx.kernel import (
     gates,
     lifecycle,
     ownership,
+    planned,
     reservations,
     submissions,
     telling,
-    todos,
     turn_results,
 )
 from loopx.kernel.decision import turns_on
 from loopx.kernel.draft import Draft
 from loopx.kernel.stopping import PLAN_SCOPE
 from loopx.kernel.turn_results import STRIKES, VALIDATED
+from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.record import digest
 from loopx.model.run import FAILURES, Run, Turn
@@ -88,6 +88,13 @@ def _result(draft: Draft, turn: Journal) -> TurnResult:
     return {**made, "result_kind": "wait", "reason": "No change."}
 
 
+def _within(outer: tuple[str, ...], asked: tuple[str, ...]) -> tuple[str, ...]:
+    """The scope of a todo that another's turn adds. Splitting a todo must not be a way out of its scope."""
+    if scopes.outside(outer, asked):
+        return outer
+    return scopes.narrowed(outer, asked)
+
+
 class _WriteBack:
     def __init__(self, draft: Draft, goal: Goal, turn: Journal) -> None:
         self.draft = draft
@@ -150,16 +157,13 @@ class _WriteBack:
         return own is not None and reservations.release(draft, own)
 
     def _add_todos(self) -> list[str]:
-        ids: list[str] = []
-        for proposed in self.answer.todos:
-            values: dict[str, Any] = {**proposed}
-            values["depends_on"] = tuple(ids[position] for position in proposed["depends_on"])
+        plan = planned.mended(self.draft, self.goal, self.answer.todos)
+        for each in plan:
             if not self.turn.request.get("red_base"):  # the mark would hide a later red base
-                values["repairs_base"] = False
-            if self.turn.todo_id:  # or splitting a todo would be a way out of its scope
-                values["write_scopes"] = self.todo.write_scopes
-            ids.append(todos.create(self.draft, self.goal, **values).todo_id)
-        return ids
+                each["repairs_base"] = False
+            if self.turn.todo_id:
+                each["write_scopes"] = _within(self.todo.write_scopes, each.get("write_scopes", ()))
+        return [todo.todo_id for todo in planned.add(self.draft, self.goal, plan)]
 
     def _planned(self) -> None:
         """A plan is progress if it left work to do. Only the user can say that the goal is reached."""
