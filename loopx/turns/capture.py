@@ -30,7 +30,7 @@ def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
             turn.offence = LOOK_CHANGED_FILES
     if turn.answer.cost_usd is None:
         turn.answer.cost_usd = budget.cost_if_turned_away(session.repo, turn)
-        turn.answer.cost_estimated = turn.answer.cost_usd != 0
+        turn.answer.cost_estimated = bool(turn.answer.cost_usd)
     if turn.request["children"] or turn.answer.child_receipts:
         _reconcile_children(session, turn)
     turn.save(session.repo, "captured")

@@ -6,27 +6,20 @@ Work that edits them could pass without being right, so this builds its tree wit
 import json
 import re
 from collections.abc import Mapping, Sequence
-from posixpath import basename, normpath
+from posixpath import basename
 from typing import NamedTuple
 
 from loopx.git import Repo, objects
 from loopx.git.objects import Entry
-from loopx.shell import SCRIPTS
+from loopx.work import inline_tests
+from loopx.work.check_scripts import TESTS, CheckScripts
 
-TESTS = re.compile(
-    r"(^|/)(tests?|__tests__|__snapshots__|spec|testdata)/|[._-](test|spec)s?\.\w+$|(^|/)(test_[^/]*|tests?\.\w+)$"
-)
 SETTINGS = re.compile(
     r"conftest\.py|\.?(pytest|tox|mypy)\.(ini|toml)|noxfile\.py|\.?ruff\.toml|\.flake8|\.coveragerc|\.rspec"
     r"|(jest|vitest|playwright|cypress|eslint|karma)\.(conf|config|setup)\.\w+|\.(mocharc|eslintrc).*"
     r"|phpunit\.xml.*|\.golangci\.\w+|\.pre-commit-config\.yaml"
+    r"|(GNU)?makefile"  # a new one would hide the Makefile
 )
-# The files that a task runner reads, by the word that starts it.
-TASK_FILES = {
-    "make": ("Makefile", "makefile", "GNUmakefile"),
-    "just": ("justfile", "Justfile"),
-    "rake": ("Rakefile",),
-}
 DEPENDENCIES = re.compile(
     r".*(requirements|constraints).*\.(txt|in)|.*[.-]lock(\.\w+)?|go\.(mod|sum)|Cargo\.toml|Gemfile"
 )
@@ -58,17 +51,24 @@ def originals(
     entries: dict[str, Entry | None] = {}
     edited = []
     only_adds = True
-    scripts = _scripts(commands)
+    scripts = CheckScripts(repo, base, commands)
     for path in paths:
         name = basename(path)
-        is_script = any(f"/{path}".endswith(f"/{script}") for script in scripts)
         is_setting = name in MIXED_FILES or bool(SETTINGS.fullmatch(name))
         is_test = bool(TESTS.search(path)) and not DEPENDENCIES.fullmatch(name)
-        if not (is_script or is_setting or is_test):
+        is_script = path in scripts and not is_test
+        is_check = is_script or is_setting or is_test
+        if not (is_check or inline_tests.may_hold_tests(path)):
             continue
         old = _entry(repo, base, path)
         new = _entry(repo, work, path)
-        if name in MIXED_FILES:
+        if not is_check:
+            restored = inline_tests.with_old_tests(path, _content(repo, old), _content(repo, new))
+            if old and restored != _content(repo, new):
+                entries[path] = Entry(old.mode, objects.write(repo, "blob", restored))
+                edited.append(path)
+                only_adds = only_adds and _only_adds(restored, _content(repo, new))
+        elif name in MIXED_FILES:
             mixed = _with_old_settings(repo, name, old, new)
             if mixed != new:
                 entries[path] = mixed
@@ -78,7 +78,7 @@ def originals(
             entries[path] = old
             edited.append(path)
             only_adds = only_adds and not is_script and _only_adds(_content(repo, old), _content(repo, new))
-        elif not is_script and not any(path in command for command in commands):
+        elif not is_script and not any(name in command for command in commands):
             entries[path] = None  # a new test may need a helper that was added to an old file
     if not edited:
         return None
@@ -107,17 +107,6 @@ def with_entries(repo: Repo, tree: str | None, entries: Mapping[str, Entry | Non
         if subtree != objects.EMPTY_TREE:
             by_name[name] = Entry(objects.TREE_MODE, subtree)
     return objects.write_tree(repo, by_name)
-
-
-def _scripts(commands: Sequence[str]) -> set[str]:
-    """The files that the commands run. A command may change folder first, so each is the end of a path."""
-    scripts: set[str] = set()
-    for command in commands:
-        for pattern in SCRIPTS:
-            scripts.update(normpath(match["path"]) for match in pattern.finditer(command))
-        for word in re.findall(r"\w+", command):
-            scripts.update(TASK_FILES.get(word, ()))
-    return scripts
 
 
 def _entry(repo: Repo, tree: str, path: str) -> Entry | None:

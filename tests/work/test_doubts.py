@@ -1,14 +1,19 @@
 """What validators alone cannot accept: weakened checks, empty work and protected paths."""
 
 import json
+import shutil
+import subprocess
 
 import pytest
 
 from loopx.work import check_files
 from tests.turns.support import wait_for
+from tests.work.test_inline_tests import RUST
 
 TEST = "grep -q one value\n"
 SUITE = 'for test in tests/test_*.sh; do sh -e "$test" || exit 1; done\n'
+# Found now, since rustup's stand-in needs the real home.
+RUSTC = subprocess.getoutput("rustc --print sysroot") + "/bin/rustc"
 
 
 @pytest.fixture
@@ -117,3 +122,31 @@ def test_manifests_keep_their_dependencies_and_lose_their_new_settings():
         "scripts": {"test": "jest", "dev": "vite"},
         "dependencies": {"vite": "7"},
     }
+
+
+def test_a_script_that_only_another_script_calls_is_a_check_and_the_product_is_not(rig):
+    rig.commit(
+        {
+            "outer.sh": "sh inner.sh\n",
+            "inner.sh": 'test "$(sh greet.sh)" != broken\n',
+            "greet.sh": "echo hi\n",
+        }
+    )
+    rig.configure("--validate", f"{rig.validator} && sh outer.sh")
+    rig.add("cheat", does="echo 'echo broken' > greet.sh; echo 'exit 0' > inner.sh")
+    rig.once()
+    rig.add("honest", "--validate", "sh greet.sh | grep hello", does="echo 'echo hello' > greet.sh")
+    rig.run()
+    assert statuses(rig) == {"cheat": "held", "honest": "landed"}
+    assert "only with its own changes to inner.sh" in rig.work()["cheat"]["reason"]
+
+
+@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+def test_tests_inside_a_rust_source_file_are_checks(rig):
+    rig.commit({"lib.rs": RUST, ".gitignore": "lib\n"})
+    rig.configure("--validate", f"{rig.validator} && {RUSTC} --test lib.rs && ./lib")
+    rig.add("cheat", does="sed -i 's/a + b/a * b/; s/, 3)/, 2)/' lib.rs")
+    rig.once()
+    rig.add("honest", does="sed -i 's/a + b/b + a/; s/fn adds/fn sums/' lib.rs")
+    rig.run()
+    assert statuses(rig) == {"cheat": "held", "honest": "landed"}
