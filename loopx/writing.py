@@ -165,6 +165,10 @@ class Write:
                 return first
 
         draft = self._new_draft(base, state)
+        if call.if_revision and call.seen:
+            from loopx.store.seen import require_as_seen
+
+            require_as_seen(base, draft, call.if_revision, call.seen)
         result = dict(self.decide(draft))
         parents.follow_children(draft)
         review.govern(draft)
@@ -174,7 +178,7 @@ class Write:
             format_1.require_understood(draft)
         if not (self.one_winner or call.propose or call.dry_run) and review.takes_claim(draft):
             raise _TakesClaim
-        if call.if_revision:
+        if call.if_revision and not call.seen:
             _require_unchanged(base, draft, call.if_revision)
         if key and draft.changes:
             receipts.keep(draft, key, self.session.request_digest, result)

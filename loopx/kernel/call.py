@@ -3,13 +3,21 @@
 from typing import Annotated, Any
 
 from loopx.kernel.operation import Operation, option, request
-from loopx.model.values import FilePath, Form, Line, Name, line
+from loopx.model.values import FilePath, Form, Line, Lines, Name, line
 
 Revision = Annotated[str, Form(line, "REV")]
 
 # The fields of `Call` that every operation takes, and those that depend on its access.
 ALWAYS = ("project", "goal_id", "agent_id", "as_operator")
 BY_ACCESS = {"read": ("at",), "write": ("dry_run", "idempotency_key", "if_revision"), "local": ()}
+
+
+@request
+class Seen:
+    """What a caller read at `if_revision`. A write then minds changes to that, and no others."""
+
+    fields: dict[Line, Lines] = option("Field names, by each record's id or path. No names means all.")
+    own_writes: Lines = option("The commits of the caller's writes since, oldest first.", default=())
 
 
 @request
@@ -27,6 +35,7 @@ class Call:
     idempotency_key: Line | None = option("A repeat with this key returns the first result.", default=None)
     if_revision: Revision | None = option("Refuse if what this changes has changed since.", default=None)
     propose: Name | None = option("Commit to this proposal for review, not to the state.", default=None)
+    seen: Seen | None = option("Narrows if_revision. Only the HTTP server takes it.", default=None)
 
 
 def common_options(operation: Operation[Any, Any, Any]) -> tuple[str, ...]:

@@ -15,11 +15,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 import loopx
+from loopx import wire
 from loopx.attention.page import page
 from loopx.errors import LoopxError, Refused, Unavailable, UsageError
 from loopx.server import offered, stream
 from loopx.server.access import HEADERS, Access, guarded
 from loopx.server.offered import AnyOperation
+from loopx.server.pasting import command_line
 from loopx.server.projects import Projects, encode
 
 MAX_BODY = 1 << 20
@@ -75,13 +77,21 @@ async def _call(access: Access, projects: Projects, operation: AnyOperation, req
         arguments = await _body(request)
     else:
         arguments = _query(operation, request.query_params)
-    if offered.method(operation) == "POST" and not access.allow_writes:
-        raise Refused("writes_disabled", "This server is read-only.", "Start it with --allow-writes.")
+    key = request.headers.get("idempotency-key")
+    if key and "idempotency_key" in wire.parameters(operation):
+        arguments.setdefault("idempotency_key", key)
 
     def run() -> bytes:
         name = arguments.pop("project", None)
         project = projects.named(name)
-        return project.run(operation, arguments, access.call, request.state.role, was_named=name is not None)
+        try:
+            if offered.method(operation) == "POST" and not access.allow_writes:
+                raise Refused("writes_disabled", "This server is read-only.", "Start it with --allow-writes.")
+            return project.run(operation, arguments, access.call, request.state.role, name is not None)
+        except LoopxError as error:
+            if error.code in ("writes_disabled", "operator_only"):
+                error.details["command"] = command_line(operation, arguments, projects.listed_name(name))
+            raise
 
     return Response(await run_in_threadpool(run), headers=HEADERS, media_type="application/json")
 

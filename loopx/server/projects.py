@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,10 @@ class Project:
                 agent_id = None
                 if operation.access != "read":
                     agent_id = started.agent_id
-                call, request = wire.parse(operation, arguments, agent_id=agent_id, as_operator=as_operator)
+                own = {name: value for name, value in arguments.items() if name != "seen"}
+                call, request = wire.parse(
+                    operation, own, agent_id=agent_id, as_operator=as_operator, seen=arguments.get("seen")
+                )
                 if was_named and self.store:
                     call = replace(call, project=self.store.repo.root)
                 host = None
@@ -99,6 +103,13 @@ class Projects:
         if isinstance(name, str) and name in listed:
             return listed[name]
         raise Refused("project_not_found", "No project has that name.", "See `loopx registry list`.")
+
+    def listed_name(self, name: object) -> str | None:
+        """The name, if `--project @NAME` would find it."""
+        with suppress(LoopxError):
+            if name in projects.projects():
+                return str(name)
+        return None
 
     def all(self) -> dict[str, Project]:
         with self._listing:

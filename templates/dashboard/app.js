@@ -1,26 +1,27 @@
 // The frame around every view, and the loop that draws it.
 
 import { follow, loading, peek, recorded, rights } from "api.js";
-import { h, patch } from "dom.js";
+import { h } from "dom.js";
 import { goalView } from "goal.js";
-import { homeOf, homeView, needCount, proposalCount } from "home.js";
+import { homeOf } from "home.js";
 import * as part from "parts.js";
-import { reviewView } from "review.js";
-import { link, redraw, remember, route, ui } from "state.js";
+import { viewCalled, viewsOf } from "registry.js";
+import { render } from "render.js";
+import { link, remember, route, ui } from "state.js";
+import { toastList } from "toasts.js";
 import { clock, number, prefer, preferences, t, term } from "words.js";
+import { writing } from "writes.js";
 
 const THEMES = ["auto", "light", "dark"];
 const root = document.getElementById("app");
 
 function draw() {
   const projects = (peek("projects")?.projects ?? []).map(({ name }) => ({ name, home: homeOf(name, peek) }));
-  const total = (count) => projects.reduce((sum, each) => sum + (each.home ? count(each) : 0), 0);
-  const waiting = total(({ home }) => needCount(home));
-  const reviews = total(({ name, home }) => home.conflict_count + proposalCount(name));
-  const view = route.goal ? goalView : route.view === "review" && !recorded ? reviewView : homeView;
-  const main = h("main", { key: [route.project, route.goal].join(), class: ui.busy && "writing" }, banner(), h("div.view", { key: "view" }, part.guarded(view)));
-  patch(root, [sidebar(projects, waiting, reviews), main, h("div.notices", { role: "status" }, notice())]);
-  root.setAttribute("aria-busy", String(ui.busy || loading()));
+  const waiting = viewCalled("top").count();
+  const view = route.goal ? goalView : viewCalled("top", route.view).draw;
+  const place = route.goal ? [route.project, route.goal].join() : route.view;
+  render(root, [sidebar(projects), h("main", { key: place }, banner(), h("div.view", { key: "view" }, part.guarded(view))), toastList()]);
+  root.setAttribute("aria-busy", String(writing() || loading()));
   document.title = `${waiting ? `(${waiting}) ` : ""}${route.goal ? `${route.goal} · ` : ""}LoopX`;
   document.documentElement.lang = preferences.language;
   document.documentElement.dataset.theme = preferences.theme;
@@ -29,7 +30,7 @@ function draw() {
   if (!loading()) ui.focus = null;
 }
 
-function sidebar(projects, waiting, reviews) {
+function sidebar(projects) {
   const entry = (to, current, lead, text, count) =>
     h("a", { href: link(to), "aria-current": current && "page", onclick: () => remember({ menu: false }) },
       lead, h("span.clip", text), count > 0 && h("span.pill", number(count)));
@@ -48,8 +49,7 @@ function sidebar(projects, waiting, reviews) {
       h("span.end.row.small.muted", { id: "connection" }, !recorded && [h("span.dot", { class: ui.connection }), term(ui.connection)]),
       h("button.quiet.menu", { "aria-label": t("Menu"), "aria-expanded": String(open), onclick: () => remember({ menu: !open }) }, part.icon("menu"))),
     h("nav", { "aria-label": t("Projects") },
-      entry({}, !route.goal && !route.view, part.icon("inbox"), t("Needs you"), waiting),
-      !recorded && entry({ view: "review" }, route.view === "review", part.icon("review"), t("Review"), reviews),
+      viewsOf("top").map((view) => entry({ view: view.name }, !route.goal && view === viewCalled("top", route.view), part.icon(view.icon), view.title(), view.count?.())),
       projects.map(goals)),
     h("div.foot", h("p.small.muted", part.prose(standing())), h("div.row", settings())));
 }
@@ -83,25 +83,6 @@ function banner() {
   return said && h("p.banner", { role: "alert", key: "banner" }, part.icon("alert"), h("span", part.prose(said)));
 }
 
-/** The outcome of the last write. It stays until it is dismissed or replaced. */
-function notice() {
-  if (!ui.notice) return null;
-  const { text, answer, error } = ui.notice;
-  const dismiss = () => redraw((ui.notice = null));
-  const proof = () => (answer.changed === false ? t("Nothing changed.") : [t("Commit"), " ", h("code", { title: answer.revision }, part.short(answer.revision))]);
-  return h("div.toast",
-    error ? part.problem(error) : h("div.proof", part.icon("check"), h("div", h("strong", part.prose(text)), h("p", proof()), part.warnings(answer))),
-    h("button.quiet", { "aria-label": t("Dismiss"), onclick: dismiss }, part.icon("close")));
-}
-
-/** The first click may remove its card, and the second would then decide the one that moved up. */
-function ignoreDoubleClick(event) {
-  if (event.detail < 2 || !event.target.closest("main button")) return;
-  event.preventDefault();
-  event.stopPropagation();
-}
-
-addEventListener("click", ignoreDoubleClick, { capture: true });
 for (const act of ["keydown", "pointerdown"]) addEventListener(act, () => (ui.focus = null), { capture: true });
 addEventListener("redraw", draw);
 draw();

@@ -1,11 +1,16 @@
 // The Kanban board. A move is a request to the kernel, which may refuse it.
 
-import { mayWrite, peek, read, recorded, write } from "api.js";
+import { mayWrite, peek, read, recorded } from "api.js";
 import { h } from "dom.js";
 import { completed } from "home.js";
 import * as part from "parts.js";
+import { register } from "registry.js";
 import { focusOn, remember, route, thisGoal, ui } from "state.js";
+import { toast } from "toasts.js";
 import { number, sentence, t, term } from "words.js";
+import { write as queue } from "writes.js";
+
+const write = (operation, args, done) => queue(operation, args, { about: operation, done });
 
 const PAGE = 20;
 const PLAIN_HOLDS = ["done", "cancelled", "user_todo"]; // the lane says as much
@@ -127,7 +132,7 @@ function choose(board, card, to) {
 }
 
 function refuse(card, error) {
-  ui.notice = { error };
+  toast({ about: card.title, error });
   close(card);
 }
 
@@ -153,3 +158,5 @@ function close(card) {
   remember({ moving: null, asking: null });
   focusOn(`[data-todo="${CSS.escape(card.todo_id)}"] .move`);
 }
+
+register({ name: "board", title: () => t("Board"), scope: "goal", order: 10, saved: true, draw: boardView });

@@ -1,10 +1,14 @@
 // The capability editor: preview a change, apply it, and read back what the state now says.
 
-import { mayWrite, read, write } from "api.js";
+import { mayWrite, read } from "api.js";
 import { h } from "dom.js";
 import * as part from "parts.js";
+import { register } from "registry.js";
 import { remember, route, thisGoal, ui } from "state.js";
 import { t, term } from "words.js";
+import { write as queue } from "writes.js";
+
+const write = (operation, args, done) => queue(operation, args, { about: operation, done });
 
 const PHASES = ["before_plan", "before_delegate", "after_delegate_result"];
 
@@ -45,11 +49,11 @@ function settings(card, revision, step) {
     remember({ editing: { id: step.id, ...(verb === "apply" ? { applied: answer, before: revision } : { preview: answer }) } });
   };
   const input = (each) =>
-    h("label", h("strong", each.name), h("input", { name: `set.${each.name}`, value: each.value ?? "", autocomplete: "off" }), h("span.small.muted", each.help));
+    h("label", h("strong", each.name), h("input", { name: `set.${each.name}`, mounted: (box) => (box.value = each.value ?? ""), autocomplete: "off" }), h("span.small.muted", each.help));
   // What was previewed is what is applied: any edit asks for a new preview.
   const oninput = () => step.preview && remember({ editing: { ...step, preview: null } });
   return part.form(".stack", { key: "form", oninput }, act,
-    h("label.switch", h("input", { type: "checkbox", name: "enabled", checked: card.enabled }), t("On for this goal")),
+    h("label.switch", h("input", { type: "checkbox", name: "enabled", mounted: (box) => (box.checked = card.enabled) }), t("On for this goal")),
     card.settings.length > 0 && h("div.settings", card.settings.map(input)),
     step.preview && preview(card, step.preview),
     h("div.row", { key: "buttons" },
@@ -80,3 +84,5 @@ function context(phase, position) {
     found && h("ul.rows", found.contributions.map(said), found.failures.map((each) => h("li", h("code", each.provider_id), " ", part.badge("blocked", term(each.code))))),
   ];
 }
+
+register({ name: "capabilities", title: () => t("Capabilities"), scope: "goal", order: 90, draw: capabilitiesView });

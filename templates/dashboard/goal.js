@@ -1,39 +1,28 @@
 // One goal: its heading, its tabs, and the slider through its past.
 
-import { activityView, runsView } from "activity.js";
-import { agentsView } from "agents.js";
 import { peek, read, recorded } from "api.js";
-import { boardView } from "board.js";
-import { capabilitiesView } from "capabilities.js";
 import { h } from "dom.js";
-import { graphView } from "graph.js";
 import { homeOf } from "home.js";
 import * as part from "parts.js";
-import { plotsView } from "plots.js";
+import { viewCalled, viewsOf } from "registry.js";
 import { here, link, route, thisGoal } from "state.js";
 import { todoPanel } from "todo.js";
-import { clock, t, term } from "words.js";
-
-const VIEWS = {
-  board: boardView,
-  graph: graphView,
-  agents: agentsView,
-  channel: activityView,
-  runs: runsView,
-  trends: plotsView,
-  ...(!recorded && { capabilities: capabilitiesView }),
-};
+import { clock, number, t } from "words.js";
 
 export function goalView() {
-  const current = Object.hasOwn(VIEWS, route.view) ? route.view : "board";
-  const tab = (view) => h("a", { href: here({ view, todo: null }), "aria-current": view === current && "page" }, term(view));
+  const current = viewCalled("goal", route.view);
+  const tab = (view) => {
+    const count = view.count?.();
+    const href = link({ project: route.project, goal: route.goal, at: route.at, view: view.name });
+    return h("a", { key: view.name, href, "aria-current": view === current && "page" }, view.title(), count > 0 && h("span.pill", number(count)));
+  };
   const title = part.guarded(summary);
-  if (title.matches?.(".problem")) return [title, route.at && past()]; // each view would only say it again
+  if (title.attributes?.role === "alert") return [title, route.at && past()]; // each view would only say it again
   return [
     h("header.title.split", { key: "title" }, title),
-    h("div.toolbar", { key: "tabs" }, h("nav.tabs", { "aria-label": t("Views") }, Object.keys(VIEWS).map(tab)), !recorded && slider()),
+    h("div.toolbar", { key: "tabs" }, h("nav.tabs", { "aria-label": t("Views") }, viewsOf("goal").map(tab)), !recorded && slider()),
     route.at && past(),
-    h("section.stack", { key: current, "aria-label": term(current) }, part.guarded(VIEWS[current])),
+    h("section.stack", { key: current.name, "aria-label": current.title() }, part.guarded(current.draw)),
     route.todo && !recorded && todoPanel(),
   ];
 }

@@ -1,10 +1,14 @@
 // The first screen: what needs the reader, in every project, and how each goal stands.
 
-import { mayWrite, peek, read, recorded, rights, write } from "api.js";
+import { mayWrite, peek, read, recorded, rights } from "api.js";
 import { h } from "dom.js";
 import * as part from "parts.js";
+import { register } from "registry.js";
 import { link } from "state.js";
 import { sentence, t } from "words.js";
+import { write as queue } from "writes.js";
+
+const write = (operation, args, done) => queue(operation, args, { about: operation, done });
 
 const PAGE = 20;
 const PROPOSED = ["proposal", "suggestion"];
@@ -138,3 +142,5 @@ function goalCard(project, goal) {
     goal.claims.length > 0 && h("ul.claims", goal.claims.slice(0, 4).map((claim) =>
       h("li", part.person(claim.owner), h("span.clip.muted", claim.title), claim.stale && part.badge("stale")))));
 }
+
+register({ name: "", title: () => t("Needs you"), scope: "top", icon: "inbox", order: 10, saved: true, draw: homeView, count: () => (peek("projects")?.projects ?? []).reduce((sum, { name }) => sum + (homeOf(name, peek)?.needs.matched_count ?? 0), 0) });

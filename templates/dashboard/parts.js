@@ -52,10 +52,21 @@ export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? h("co
 
 export const empty = (title, help, name = "inbox") => h("div.empty", icon(name), h("strong", title), help && h("p", prose(help)));
 
-export function problem(error, subject) {
-  const said = [h("strong", subject && `${subject}: `, t(error.message)), error.hint && h("p", prose(t(error.hint)))];
-  return h("div.problem", { role: "alert" }, icon("alert"), h("div", said));
+/** A sentence that the server wrote, in the reader's language. */
+export const sentenceOf = (text) => prose(t(text));
+
+/** A command to paste. */
+export function command(text) {
+  const copy = () => navigator.clipboard.writeText(text).then(() => remember({ copied: text }));
+  return h("div.command", h("code", text), h("button.quiet", { type: "button", onclick: copy }, ui.local.copied === text ? t("Copied") : t("Copy")));
 }
+
+export const explained = (error, subject) => [
+  h("strong", subject && `${subject}: `, sentenceOf(error.message)),
+  error.command ? command(error.command) : error.hint && h("p", sentenceOf(error.hint)),
+];
+
+export const problem = (error, subject) => h("div.problem", { role: "alert" }, icon("alert"), h("div", explained(error, subject)));
 
 /** Draw a part that reads. A failure is shown as one, and never as an empty list. */
 export function guarded(draw, subject) {
@@ -70,17 +81,30 @@ export function guarded(draw, subject) {
 
 export const warnings = (answer) => answer.warnings?.map((message) => problem({ message }));
 
-/** How many rows a list asks for; `more` raises it. */
-export const limit = (page) => page * (ui.local.pages ?? 1);
+/** How many rows a list asks for; `more` raises it. A view with several lists names each. */
+export const limit = (page, list = "") => page * (ui.local[`pages ${list}`] ?? 1);
 
-export function more(shown, total) {
-  const next = () => remember({ pages: (ui.local.pages ?? 1) * 2 });
+export function more(shown, total, list = "") {
+  const next = () => remember({ [`pages ${list}`]: limit(2, list) });
   return shown < total && h("p.more", t("{0} of {1}", shown, total), !recorded && h("button.quiet", { onclick: next }, t("Show more")));
 }
 
-function meter(label, value, whole, say, kind = value >= whole ? "warn" : "accent") {
-  const filled = h("i", { class: kind, style: { width: `${Math.min(100, (100 * value) / (whole || 1))}%` } });
-  return h("div.meter", h("p.muted", label), h("p", h("strong", say(value)), h("span.muted", ` / ${say(whole)}`)), h("div.bar", filled));
+const [LONG_TEXT, MANY_LINES] = [700, 10];
+
+/** The whole of `text`, or of what is `drawn` from it. If it is long, it is folded, with a button for the rest. */
+export function whole(name, text, drawn = h("p.text", text)) {
+  if (!text) return null;
+  const long = text.length > LONG_TEXT || text.split("\n").length > MANY_LINES;
+  const open = Boolean(ui.local[`unfolded ${name}`]);
+  const show = (wanted) => remember({ [`unfolded ${name}`]: wanted });
+  return h("div.whole", { key: `whole ${name}` },
+    h("div", { class: long && !open && "folded", onfocusin: () => show(true) }, drawn),
+    long && h("button.quiet", { type: "button", "aria-expanded": String(open), onclick: () => show(!open) }, open ? t("Show less") : t("Show the rest")));
+}
+
+function meter(label, value, most, say, kind = value >= most ? "warn" : "accent") {
+  const filled = h("i", { class: kind, style: { width: `${Math.min(100, (100 * value) / (most || 1))}%` } });
+  return h("div.meter", h("p.muted", label), h("p", h("strong", say(value)), h("span.muted", ` / ${say(most)}`)), h("div.bar", filled));
 }
 
 export function progress({ todo_counts: counts }) {
@@ -93,9 +117,9 @@ function money(quota) {
   const figure = quota.allowed_usd == null
     ? h("div.meter", h("p.muted", label), h("p", h("strong", dollars(quota.spent_usd))))
     : meter(label, quota.spent_usd, quota.allowed_usd, dollars);
-  if (quota.estimated_usd) figure.append(h("p.muted", t("{0} estimated", dollars(quota.estimated_usd))));
-  if (quota.reserved_usd) figure.append(h("p.muted", t("{0} reserved", dollars(quota.reserved_usd))));
-  return figure;
+  return h("div.meter", figure.children,
+    quota.estimated_usd > 0 && h("p.muted", t("{0} estimated", dollars(quota.estimated_usd))),
+    quota.reserved_usd > 0 && h("p.muted", t("{0} reserved", dollars(quota.reserved_usd))));
 }
 
 export const spending = (quota) => [

@@ -1,9 +1,13 @@
 // Proposals to accept or reject, and conflicts to settle, in every project.
 
-import { mayWrite, peek, read, write } from "api.js";
+import { mayWrite, peek, read } from "api.js";
 import { h } from "dom.js";
 import * as part from "parts.js";
+import { register } from "registry.js";
 import { sentence, t } from "words.js";
+import { write as queue } from "writes.js";
+
+const write = (operation, args, done) => queue(operation, args, { about: operation, done });
 
 const PAGE = 20;
 
@@ -63,3 +67,5 @@ function conflictCard(project, conflict, revision) {
     conflict.cause && h("p.muted", conflict.cause),
     h("div.settings", side("ours"), side("theirs")));
 }
+
+register({ name: "review", title: () => t("Review"), scope: "top", icon: "review", order: 20, draw: reviewView });

@@ -1,7 +1,7 @@
 // Where the reader is, which lives in the address, and what they have open, which does not.
 
 export const route = {};
-export const ui = { connection: "connecting", notice: null, busy: false, local: {} };
+export const ui = { connection: "connecting", local: {} };
 
 let scheduled = false;
 
@@ -35,8 +35,9 @@ export const thisGoal = () => ({ project: route.project, goal_id: route.goal, at
 
 function readAddress() {
   const next = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  if (["project", "goal", "view"].some((part) => next[part] !== route[part])) {
+  if (["project", "goal", "view", "item"].some((part) => next[part] !== route[part])) {
     ui.local = {};
+    dispatchEvent(new Event("navigated"));
     scrollTo(0, 0);
   }
   if (next.todo !== route.todo) ui.focus = next.todo ? "#detail" : `[data-todo="${CSS.escape(route.todo)}"] a`;

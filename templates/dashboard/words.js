@@ -1,25 +1,18 @@
 // Language and theme, and numbers and times as people say them.
 
 import { redraw } from "state.js";
-import { zh } from "zh.js";
+import { forBrowser } from "storage.js";
 
-/** A browser may refuse storage, above all to a saved file. The choice then lasts until a reload. */
-function stored(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return null;
-  }
-}
+const zh = JSON.parse(document.getElementById("chinese").textContent);
 
 export const preferences = {
-  language: stored((kept) => kept.getItem("loopx.language")) ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en"),
-  theme: stored((kept) => kept.getItem("loopx.theme")) ?? "auto",
+  language: forBrowser.get("language") ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en"),
+  theme: forBrowser.get("theme") ?? "auto",
 };
 
 export function prefer(name, value) {
   preferences[name] = value;
-  stored((kept) => kept.setItem(`loopx.${name}`, value));
+  forBrowser.set(name, value);
   redraw();
 }
 

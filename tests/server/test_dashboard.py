@@ -1,5 +1,6 @@
 """The dashboard in headless Chromium."""
 
+import json
 import os
 import re
 import shutil
@@ -46,7 +47,7 @@ def button(within, name):
 
 def expect_proof(page, project):
     settled(page)
-    expect(page.locator(".toast")).to_contain_text(f"Commit {project.tip[:8]}")
+    expect(page.locator(".notices")).to_contain_text(f"Commit {project.tip[:8]}")
 
 
 @pytest.fixture
@@ -116,9 +117,9 @@ def test_a_dragged_card_moves_or_says_why_not(goal, server, page):
     page.goto(server.link + BOARD)
     lane(page, "waiting").locator(".todo").drag_to(lane(page, "in_progress"))
     button(page, "Move").click()
-    expect(page.locator(".toast")).to_contain_text(f"it waits for {first}")
+    expect(page.locator(".notices")).to_contain_text(f"it waits for {first}")
     lane(page, "ready").locator(".todo").drag_to(lane(page, "needs_you"))
-    expect(page.locator(".toast")).to_contain_text("cannot be put in Needs you")
+    expect(page.locator(".notices")).to_contain_text("cannot be put in Needs you")
     assert goal.tip == tip
     lane(page, "ready").locator(".todo").drag_to(lane(page, "done"))
     expect(lane(page, "ready")).to_contain_text("Second")
@@ -257,7 +258,9 @@ def test_saving_where_there_is_no_folder_says_so(goal):
 
 def test_every_phrase_has_its_chinese():
     scripts = {path.name: path.read_text() for path in (ROOT / "templates/dashboard").glob("*.js")}
-    chinese = dict(re.findall(r'^  "(.+)": "(.+)",$', scripts["zh.js"], re.M))
+    chinese = {}
+    for path in (ROOT / "templates/dashboard").glob("*.zh.json"):
+        chinese.update(json.loads(path.read_text()))
     phrases = {phrase for text in scripts.values() for phrase in re.findall(r'\bt\("([^"]+)"', text)}
     assert len(phrases) > 100 and not phrases - {*chinese}
     for phrase, said in chinese.items():
