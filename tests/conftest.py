@@ -5,7 +5,10 @@ import pytest
 
 from loopx.host_markers import HOST_MARKERS
 from loopx.work.landing import CI_VARIABLES
+from tests.forge.hosting import gitea, gitea_server, hosted  # noqa: F401
 from tests.support import Project
+
+SHELL_PREFIXES = ("GIT_", "LOOPX_", "XDG_", "GH_", "GITHUB_", "GITLAB_", "GLAB_", "GITEA_", "FORGEJO_")
 
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -15,7 +18,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def isolated(tmp_path, monkeypatch):
     """A scratch home with a fixed git identity, and no trace of the shell that runs the tests."""
     for name in list(os.environ):
-        if name.startswith(("GIT_", "LOOPX_", "XDG_")) or name in (*HOST_MARKERS, "EMAIL", *CI_VARIABLES):
+        if name.startswith(SHELL_PREFIXES) or name in (*HOST_MARKERS, "EMAIL", *CI_VARIABLES):
             monkeypatch.delenv(name)
     home = tmp_path / "home"
     home.mkdir()
