@@ -3,17 +3,19 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
+from heapq import nlargest
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from loopx.attention.board import Placer, work_placer
+from loopx.attention import bottlenecks
+from loopx.attention.board import work_placer
 from loopx.attention.health import unreadable_warnings
 from loopx.attention.lanes import visible_todos
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import Counted, Listing, argument, option, reads, request
-from loopx.model.gate import Gate
 from loopx.model.todo import waits_for
 from loopx.model.values import Count, Ref, clip
 from loopx.text import Result, harmless, renders
@@ -29,6 +31,7 @@ FILLS = {
     "blocked": "#ffe3e3",
     "done": "#e9ecef",
 }
+SHOWN_HOLDERS = 5
 
 
 class Key(NamedTuple):
@@ -39,8 +42,8 @@ class Key(NamedTuple):
 
 
 class Link(NamedTuple):
-    source: Key
-    target: Key
+    source: str
+    target: str
     kind: str
 
 
@@ -52,6 +55,8 @@ class Node(TypedDict):
     status: str  # "missing" for a todo that is named but cannot be read
     lane: str | None  # its column on the board
     claimed_by: str | None
+    holds: int  # the open todos that wait for it, directly or through others
+    critical: bool  # it is on its goal's longest chain of open work
 
 
 class Edge(TypedDict):
@@ -69,6 +74,52 @@ class Graph(Counted):
     warnings: list[str]
 
 
+class GoalGraph:
+    """One goal's links, and the facts about each node."""
+
+    def __init__(self, facts: Eligibility) -> None:
+        self.facts = facts
+        self.goal_id = facts.goal.goal_id
+        self.gates = {gate.gate_id: gate for gate in facts.gates}
+        self.links = list(_links(facts))
+        self.bottlenecks = bottlenecks.find(facts)
+        self._critical = set(self.bottlenecks.critical_path)
+        self._place = work_placer(facts)
+
+    @cached_property
+    def holding_most(self) -> list[str]:
+        return nlargest(SHOWN_HOLDERS, self.bottlenecks.holds, key=self.bottlenecks.holds.__getitem__)
+
+    def node(self, node_id: str) -> Node:
+        node: Node = {
+            "id": node_id,
+            "goal_id": self.goal_id,
+            "kind": "todo",
+            "title": clip(node_id, 80),
+            "status": "missing",
+            "lane": None,
+            "claimed_by": None,
+            "holds": self.bottlenecks.holds.get(node_id, 0),
+            "critical": node_id in self._critical,
+        }
+        gate = self.gates.get(node_id)
+        if gate:
+            title = clip(gate.question, 80)
+            return {**node, "kind": "gate", "title": title, "status": gate.status, "lane": "needs_you"}
+        todo = None
+        if self.facts.state.status_of(self.goal_id, node_id):
+            todo = self.facts.state.todo(self.goal_id, node_id)
+        if todo is None:
+            return node
+        return {
+            **node,
+            "title": clip(todo.title, 80),
+            "status": todo.status,
+            "lane": self._place(todo),
+            "claimed_by": todo.claimed_by,
+        }
+
+
 @request
 class GraphRequest(Listing):
     todo_id: Ref | None = argument("Only what is linked to this todo.", default=None, label="ID")
@@ -78,31 +129,32 @@ class GraphRequest(Listing):
 @reads("graph")
 def graph(context: Context, request: GraphRequest) -> Graph:
     """Draw the dependency graph, as Mermaid. Takes --format mermaid and --format dot too."""
-    goals = {goal.goal_id: Eligibility(context, goal) for goal in context.goals()}
-    links = [link for facts in goals.values() for link in _links(facts)]
+    graphs = {goal.goal_id: GoalGraph(Eligibility(context, goal)) for goal in context.goals()}
+    edges: list[Edge] = []
     neighbours: dict[Key, list[Key]] = {}
-    for link in links:
-        neighbours.setdefault(link.target, []).append(link.source)
-        neighbours.setdefault(link.source, []).append(link.target)
-    gates = {Key(gate.goal_id, gate.gate_id): gate for facts in goals.values() for gate in facts.gates}
+    for goal_id, each in graphs.items():
+        for source, target, kind in each.links:
+            edges.append({"source": source, "target": target, "goal_id": goal_id, "kind": kind})
+            neighbours.setdefault(Key(goal_id, target), []).append(Key(goal_id, source))
+            neighbours.setdefault(Key(goal_id, source), []).append(Key(goal_id, target))
     if request.todo_id:
         todo = context.todo(request.todo_id)
-        goals.setdefault(todo.goal_id, Eligibility(context, context.goal(todo.goal_id)))
+        if todo.goal_id not in graphs:
+            graphs[todo.goal_id] = GoalGraph(Eligibility(context, context.goal(todo.goal_id)))
         starts = [Key(todo.goal_id, todo.todo_id)]
     else:
-        starts = [*neighbours, *gates]  # linked nodes first, so that the limit cuts the lone ones
-        starts += [
-            Key(todo.goal_id, todo.todo_id) for facts in goals.values() for todo in visible_todos(facts)
-        ]
+        starts = list(neighbours)  # linked nodes first, so that the limit cuts the lone ones
+        starts += [Key(goal_id, gate_id) for goal_id, each in graphs.items() for gate_id in each.gates]
+        for goal_id, each in graphs.items():
+            starts += [Key(goal_id, todo.todo_id) for todo in visible_todos(each.facts)]
     keys = _reachable(starts, neighbours)
-    placers = {goal_id: work_placer(facts) for goal_id, facts in goals.items()}
-    nodes = {key: _node(context, key, gates.get(key), placers[key.goal_id]) for key in request.cut(keys)}
+    nodes = {key: graphs[key.goal_id].node(key.node_id) for key in request.cut(keys)}
     return {
         "nodes": list(nodes.values()),
         "edges": [
-            {"source": source.node_id, "target": target.node_id, "goal_id": source.goal_id, "kind": kind}
-            for source, target, kind in links
-            if source in nodes and target in nodes
+            edge
+            for edge in edges
+            if (edge["goal_id"], edge["source"]) in nodes and (edge["goal_id"], edge["target"]) in nodes
         ],
         **request.counted(len(keys)),
         "warnings": unreadable_warnings(context),
@@ -110,17 +162,17 @@ def graph(context: Context, request: GraphRequest) -> Graph:
 
 
 def _links(facts: Eligibility) -> Iterator[Link]:
-    goal_id = facts.goal.goal_id
     todos = {todo.todo_id: todo for todo in visible_todos(facts)}
     for todo in todos.values():
-        for needed in dict.fromkeys(waits_for(todo)):
-            yield Link(Key(goal_id, needed), Key(goal_id, todo.todo_id), "depends_on")
+        # A wait for a superseded todo is a wait for what replaced it.
+        for needed in dict.fromkeys(facts.outcome(named)[0] for named in waits_for(todo)):
+            yield Link(needed, todo.todo_id, "depends_on")
         if todo.parent:
-            yield Link(Key(goal_id, todo.parent), Key(goal_id, todo.todo_id), "parent")
+            yield Link(todo.parent, todo.todo_id, "parent")
     for gate in facts.gates:
         for todo in facts.held_by(gate):
             if todo.todo_id in todos:
-                yield Link(Key(goal_id, gate.gate_id), Key(goal_id, todo.todo_id), "gate")
+                yield Link(gate.gate_id, todo.todo_id, "gate")
 
 
 def _reachable(starts: list[Key], neighbours: dict[Key, list[Key]]) -> list[Key]:
@@ -134,38 +186,6 @@ def _reachable(starts: list[Key], neighbours: dict[Key, list[Key]]) -> list[Key]
                 seen[key] = None
                 queue += neighbours.get(key, ())
     return list(seen)
-
-
-def _node(context: Context, key: Key, gate: Gate | None, place: Placer) -> Node:
-    node: Node = {
-        "id": key.node_id,
-        "goal_id": key.goal_id,
-        "kind": "todo",
-        "title": clip(key.node_id, 80),
-        "status": "missing",
-        "lane": None,
-        "claimed_by": None,
-    }
-    if gate:
-        return {
-            **node,
-            "kind": "gate",
-            "title": clip(gate.question, 80),
-            "status": gate.status,
-            "lane": "needs_you",
-        }
-    todo = None
-    if context.state.status_of(key.goal_id, key.node_id):
-        todo = context.state.todo(key.goal_id, key.node_id)
-    if todo is None:
-        return node
-    return {
-        **node,
-        "title": clip(todo.title, 80),
-        "status": todo.status,
-        "lane": place(todo),
-        "claimed_by": todo.claimed_by,
-    }
 
 
 def _numbered_edges(result: Result) -> Iterator[tuple[int, int, str]]:

@@ -22,6 +22,7 @@ from loopx.turns import activity, briefing, envelope, logs
 from loopx.turns.options import Once, Planning
 from loopx.turns.starting import interruptible, runnable_goal
 from loopx.work import feedback
+from loopx.work.failures import COLOUR
 
 SHOWN_LOG_CHARACTERS = 8_000
 SHOWN_ACTIVITY = 40
@@ -287,8 +288,10 @@ class Logged(TypedDict):
 def log(session: Session, request: Shown) -> Logged:
     """Show what a turn's agent said, ran and edited. It stays on this machine.
 
-    The host's own output is in `output`, and is not redacted.
+    The host's own output is in `output`. It is redacted over HTTP, and not on the command line.
     """
+    if request.follow and session.confined:
+        raise Refused("confined", "A turn cannot be followed through this door.", "Ask again for more.")
     turn = logs.find(session, request.turn or "")
     raw = request.raw or not turn.reports_activity
     if request.follow:
@@ -296,6 +299,10 @@ def log(session: Session, request: Shown) -> Logged:
         for line in logs.follow(session.repo, turn, raw):
             session.say(line)
     output = os.fsencode(read_text(turn.log_path) or "").decode(errors="replace")
+    detail = feedback.load(session.repo, turn.turn_id)
+    if session.confined:  # before anything is cut, since the scanner would not know half of a secret
+        output = session.redactor.redact(COLOUR.sub("", output))
+        detail = detail and session.redactor.redact(detail)
     seen = activity.read(turn.log_path)
     shown_output = output
     shown_entries = seen.entries
@@ -320,7 +327,7 @@ def log(session: Session, request: Shown) -> Logged:
         "cost_estimated": seen.estimated,
         "output": shown_output,
         "cut": shown_output != output,
-        "detail": feedback.load(session.repo, turn.turn_id),
+        "detail": detail,
         "shows": shows,
     }
 

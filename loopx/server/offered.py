@@ -6,6 +6,7 @@ from typing import Any
 import loopx
 from loopx import catalog, wire
 from loopx.commands import dashboard
+from loopx.commands.views import diff, graph, jobs
 from loopx.kernel.operation import Operation
 
 AnyOperation = Operation[Any, Any, Any]
@@ -28,8 +29,21 @@ COMMANDS = (
     "turn detail",
     "work list",
     "work approve",
+    "work diff",
+    "work drop",
+    "work merge",
+    "work pr",
+    "work revise",
+    "work show",
+    "turn log",
+    "turn stop",
+    "ps",
+    "tell",
 )
 DASHBOARD = (dashboard.home, dashboard.agents, dashboard.trends, dashboard.revisions, dashboard.sharing)
+VIEWS = (diff.highlighted, graph.picture, jobs.latest, jobs.start_run, jobs.stop_run, jobs.land)
+# These show code and logs, which are not in the state. The agent token reaches every listed project.
+FOR_THE_OPERATOR = ("work diff", "turn log", "dashboard diff", "dashboard jobs")
 SCHEMAS = "#/components/schemas/"
 PROJECT = {"type": "string", "description": "A name from /api/projects; the server's own unless given."}
 
@@ -38,7 +52,7 @@ PROJECT = {"type": "string", "description": "A name from /api/projects; the serv
 def offered() -> list[AnyOperation]:
     """Return every operation that has a route."""
     operations = [operation for word in WHOLE_NOUNS.split() for operation in catalog.under(word)]
-    return [*operations, *filter(None, map(catalog.find, COMMANDS)), *DASHBOARD]
+    return [*operations, *filter(None, map(catalog.find, COMMANDS)), *DASHBOARD, *VIEWS]
 
 
 def path(operation: AnyOperation) -> str:
@@ -47,8 +61,8 @@ def path(operation: AnyOperation) -> str:
 
 def method(operation: AnyOperation) -> str:
     """Return GET for an operation that only reads, and POST for any other."""
-    # `diff` reads too. It is not declared as a read because it takes two revisions in place of --at.
-    if operation.access == "read" or operation.name == "diff":
+    # These two read too. They are not declared as reads because they take no --at.
+    if operation.access == "read" or operation.name in ("diff", "turn log"):
         return "GET"
     return "POST"
 

@@ -16,6 +16,7 @@ from loopx.kernel.call import Call
 from loopx.kernel.operation import Operation
 from loopx.model.values import compact, map_text
 from loopx.server.access import Role
+from loopx.server.offered import FOR_THE_OPERATOR
 from loopx.session import Session
 from loopx.store.clones import locate
 from loopx.store.redactor import Redactor
@@ -54,6 +55,8 @@ class Project:
             try:
                 if self.fault:
                     raise Refused(self.fault.code, self.fault.message, self.fault.hint)
+                if role == "agent" and operation.name in FOR_THE_OPERATOR:
+                    raise Refused("operator_only", "Only an operator may read code and logs.", NEEDS_OPERATOR)
                 as_operator = started.as_operator and role == "operator"
                 # Only for writes: as a filter on reads it would hide other lanes' gates from the page.
                 agent_id = None

@@ -71,13 +71,18 @@ def latest(log_path: str) -> Seen:
     return seen
 
 
-def last_printed(log_path: str) -> str | None:
-    """The last line that the host printed. It is not redacted."""
+def last_lines(log_path: str) -> list[str]:
+    """The whole lines at the end of a log. They are not redacted."""
     start = _tail_start(log_path)
     lines, _ = whole_lines(log_path, start)
     if start:
-        lines = lines[1:]  # the scanner would not know half of a secret
-    return next((line for line in reversed(lines) if line.strip()), None)
+        return lines[1:]  # the scanner would not know half of a secret
+    return lines
+
+
+def last_printed(log_path: str) -> str | None:
+    """The last line that the host printed. It is not redacted."""
+    return next((line for line in reversed(last_lines(log_path)) if line.strip()), None)
 
 
 def _tail_start(path: str) -> int:

@@ -5,6 +5,8 @@ from shlex import quote
 
 from typing_extensions import TypedDict
 
+from loopx.attention import diffs
+from loopx.commands.work.seen import latest_commit
 from loopx.errors import Refused, Unavailable
 from loopx.git import history, patches
 from loopx.kernel import costs, ledger, ownership
@@ -74,11 +76,13 @@ def diff(session: Session, request: Diff) -> Difference:
     work = None
     if request.todo_id:
         todo = context.todo(request.todo_id)
-        work = _describe(context, todo)
+        work = describe(context, todo)
         revisions = _revisions_of(session, context, todo)
     else:
         revisions = _branch_revisions(session, context.goal(), request.base)
     files, patch = _compare(session, revisions, request.paths)
+    if session.confined:
+        patch = diffs.redacted(patch, session.redactor.redact)
     listed = files
     shown = patch
     if request.limit:
@@ -104,16 +108,10 @@ def diff(session: Session, request: Diff) -> Difference:
 
 def _revisions_of(session: Session, context: Context, todo: Todo) -> list[str]:
     """The commit with the todo's latest work, or nothing if that changed no file."""
-    submission = context.state.submission(todo.goal_id, todo.todo_id)
-    commit = None
-    if not session.call.at and not (submission and submission.waiting):
-        commit = session.repo.ref(branch.kept(todo.goal_id, todo.todo_id))
-    if submission:
-        commit = commit or submission.commit
-    commit = commit or todo.commit
+    commit = latest_commit(session, context, todo)
     if commit:
         return [commit]
-    if submission is None:
+    if context.state.submission(todo.goal_id, todo.todo_id) is None:
         raise Refused("no_submission", f"This clone has no work on {todo.todo_id}.", "See `loopx work list`.")
     return []
 
@@ -165,7 +163,7 @@ def _command_for_all(context: Context, request: Diff) -> str:
     return " ".join(map(quote, [*words, "--limit", "0"]))
 
 
-def _describe(context: Context, todo: Todo) -> Work:
+def describe(context: Context, todo: Todo) -> Work:
     cost = costs.of_todo(context.state, todo.goal_id, todo.todo_id, context.now)
     work: Work = {
         "todo_id": todo.todo_id,

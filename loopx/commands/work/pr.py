@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from loopx.attention.unwanted_code import next_step
 from loopx.boundary.report import printable
 from loopx.commands.work.reverting import serve_reverts
+from loopx.commands.work.seen import Seen
 from loopx.commands.work.show import Based, Landed, base_branch, landed_commits, squashed_up_to
 from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, history, merges, remotes, transport
@@ -26,7 +27,7 @@ LISTED_COMMITS = 200
 
 
 @request
-class Open(Based):
+class Open(Seen, Based):
     remote: Line | None = option(
         "Where to push; the code's remote, the only one or origin, unless given.", default=None
     )
@@ -75,6 +76,7 @@ def pull_request(session: Session, request: Open) -> Opened:
         landed = landed_commits(session, goal, tip, base)
     if not tip or not landed:
         raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
+    request.require_current(tip)
     remote = request.remote or _default_remote(repo)
     target = base.removeprefix(f"{remote}/")
     _require_mergeable(repo, tip, base)
@@ -116,7 +118,7 @@ def _require_no_unwanted_work(session: Session, goal: Goal, preview: bool) -> No
 
     if not preview:
         session.catch_up()
-        if owed():
+        if owed() and not session.confined:
             serve_reverts(session, goal.goal_id)
     for todo in owed():
         message = f"{branch.name(goal.goal_id)} still has the unwanted work of {todo.todo_id}."

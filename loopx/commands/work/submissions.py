@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
+from loopx.commands.work.seen import Seen
 from loopx.errors import Refused
 from loopx.git import Repo, history
 from loopx.kernel import costs, ledger
@@ -153,8 +154,13 @@ def _row(submission: Result) -> list[str]:
     ]
 
 
+@request
+class Approve(Seen, TodoRef):
+    pass
+
+
 @runs("work approve", "write", one_winner=True)
-def approve(session: Session, request: TodoRef) -> dict[str, Any]:
+def approve(session: Session, request: Approve) -> dict[str, Any]:
     """Let work land that is held or in review. If it is in this clone, it lands now."""
     from loopx.kernel import acceptance, gates
 
@@ -162,6 +168,7 @@ def approve(session: Session, request: TodoRef) -> dict[str, Any]:
 
     def decide(draft: Draft) -> dict[str, Any]:
         submission = _held(draft, request.todo_id)
+        request.require_current(submission.commit)
         gate = draft.state.gate(submission.goal_id, submission.gate_id or "")
         if submission.waiting and gate and gate.status == "open":
             gates.decide(draft, gate, "approve")

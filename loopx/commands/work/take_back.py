@@ -7,6 +7,7 @@ from typing import Any, NotRequired, cast
 from typing_extensions import TypedDict
 
 from loopx.commands.work.reverting import await_revert, landed_commit
+from loopx.commands.work.seen import Seen, latest_commit
 from loopx.errors import Refused, UsageError
 from loopx.git import refs
 from loopx.kernel import removals
@@ -36,7 +37,7 @@ class TakenBack(TypedDict):
 
 
 @request
-class Revise(TodoRef):
+class Revise(Seen, TodoRef):
     comment: Text = option("What to change.")
     at_line: Line | None = option("The line that the comment is about, as PATH:N.", default=None)
 
@@ -49,6 +50,7 @@ def revise(session: Session, request: Revise) -> TakenBack:
 
     def decide(draft: Draft) -> TakenBack:
         todo = draft.todo(request.todo_id)
+        request.require_current(latest_commit(session, draft, todo))
         landed = _require_work(session, draft, todo)
         submission = draft.state.submission(todo.goal_id, todo.todo_id)
         if submission and submission.status == "dropped" and not (landed or _is_kept(session, todo)):
@@ -71,7 +73,7 @@ def _placed_comment(request: Revise) -> str:
 
 
 @request
-class Drop:
+class Drop(Seen):
     todo_id: Ref | None = argument("The todo, or a prefix of its id.", default=None, label="ID")
     reason: Text = option("Why.")
     keep_todo: bool = option("Discard unlanded work only, and leave the todo to be done.", default=False)
@@ -95,6 +97,7 @@ def drop(session: Session, request: Drop) -> TakenBack:
 
     def decide(draft: Draft) -> TakenBack:
         todo = draft.todo(todo_ref)
+        request.require_current(latest_commit(session, draft, todo))
         if todo.status == "done" and _is_kept(session, todo) and not landed_commit(session, draft, todo):
             return _result(draft, todo, None)  # it was done some other way, and only leftovers go
         landed = _require_work(session, draft, todo)

@@ -1,0 +1,71 @@
+"""Which todos and gates hold up the most work, and the longest chain of work that is left."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loopx.kernel.eligibility import Eligibility
+from loopx.model.todo import waits_for
+
+
+class Bottlenecks(NamedTuple):
+    holds: dict[str, int]  # by todo or gate, the open todos that wait for it, directly or through others
+    critical_path: list[str]  # first to last; empty if nothing waits for anything
+
+
+def find(facts: Eligibility) -> Bottlenecks:
+    waiters = _waiters(facts)
+    # A set of todos is an integer with one bit for each, so that ten thousand unions stay quick.
+    bits: dict[str, int] = {}
+    held: dict[str, int] = {}
+    length: dict[str, int] = {}
+    successor: dict[str, str | None] = {}
+    for node in _waiters_first(waiters):
+        known = [waiter for waiter in waiters.get(node, ()) if waiter in held]  # all, except in a cycle
+        bits[node] = 1 << len(bits)
+        held[node] = 0
+        for waiter in known:
+            held[node] |= bits[waiter] | held[waiter]
+        length[node] = 1 + max((length[waiter] for waiter in known), default=0)
+        successor[node] = max(known, key=length.__getitem__, default=None)
+    holds = {node: held[node].bit_count() for node in waiters}
+    path = []
+    step = max(waiters, key=lambda node: (length[node], holds[node]), default=None)
+    while step:
+        path.append(step)
+        step = successor[step]
+    holds.update({gate.gate_id: len(facts.todos) for gate in facts.gates if gate.goal_wide})
+    return Bottlenecks(holds, path)
+
+
+def _waiters(facts: Eligibility) -> dict[str, list[str]]:
+    """By open todo or gate, the open todos that wait for it directly. A parent waits for its parts."""
+    open_ids = {todo.todo_id for todo in facts.todos}
+    waiters: dict[str, list[str]] = {}
+    for gate in facts.gates:
+        for todo in facts.held_by(gate):
+            waiters.setdefault(gate.gate_id, []).append(todo.todo_id)
+    for todo in facts.todos:
+        for needed in (*waits_for(todo), *facts.family.awaited.get(todo.todo_id, ())):
+            replacement, _ = facts.outcome(needed)
+            if replacement in open_ids:
+                waiters.setdefault(replacement, []).append(todo.todo_id)
+    return waiters
+
+
+def _waiters_first(waiters: dict[str, list[str]]) -> Iterator[str]:
+    """Every node after those that wait for it. It does not recurse, since a chain can be thousands long."""
+    seen = set()
+    for start in waiters:
+        if start in seen:
+            continue
+        seen.add(start)
+        path = [(start, iter(waiters[start]))]
+        while path:
+            node, rest = path[-1]
+            waiter = next(rest, None)
+            if waiter is None:
+                path.pop()
+                yield node
+            elif waiter not in seen:
+                seen.add(waiter)
+                path.append((waiter, iter(waiters.get(waiter, ()))))
