@@ -262,6 +262,13 @@ def _held_work(goal: GoalInput) -> Iterator[Need]:
             yield Need(HELD_WORK, why, command, about=todo.todo_id)
 
 
+def _pull_requests(goal: GoalInput) -> Iterator[Need]:
+    if goal.facts.submissions or "pr_follow" in goal.facts.goal.capabilities:
+        from loopx.attention import pull_requests
+
+        yield from (Need("pull_request", *waiting) for waiting in pull_requests.waiting(goal.facts))
+
+
 def _stuck_lanes(goal: GoalInput) -> Iterator[Need]:
     """Lanes that have work, and either make no progress or have no agent."""
     for agent, lane in goal.lanes.items():
@@ -326,6 +333,8 @@ def _held_todos(goal: GoalInput) -> Iterator[Need]:
         if hold.code == "submitted":  # `_held_work` and `_unattended_queues` tell a person, if need be
             why = f"{todo.title}: its work waits to land"
             yield Need(hold.code, why, about=todo.todo_id, who=AGENT, severity="watch")
+        elif hold.code == "published":  # and `_pull_requests` for this
+            yield Need("waiting", why, about=todo.todo_id, who=EXTERNAL_EVIDENCE, severity="watch")
         elif hold.code == "monitor":
             yield Need("waiting", why, about=todo.todo_id, who=MONITOR, severity="watch")
         elif todo.resume_when and hold.code in ("resume_when", "deferred"):
@@ -404,6 +413,7 @@ GOAL_SOURCES: list[Callable[[GoalInput], Iterable[Need]]] = [
     _health_warnings,
     _user_todos,
     _held_work,
+    _pull_requests,
     _stuck_lanes,
     _runnable_lanes,
     _waits,

@@ -20,8 +20,9 @@ def waiting(facts: Eligibility) -> Iterator[tuple[Todo, "Submission"]]:
     if not facts.submissions:
         return
     for todo in facts.todos:
-        if todo.todo_id in facts.submissions and has_waiting_work(facts.context, todo):
-            yield todo, facts.submissions[todo.todo_id]
+        submission = facts.submissions.get(todo.todo_id)
+        if submission and submission.waiting and has_waiting_work(facts.context, todo):
+            yield todo, submission
 
 
 def is_held_without_gate(facts: Eligibility, todo: Todo, submission: "Submission") -> bool:

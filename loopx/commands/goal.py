@@ -10,7 +10,7 @@ from loopx.kernel import goals, ledger, lists
 from loopx.kernel.context import Context, require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import Counted, Listing, argument, given, option, reads, request, runs, writes
-from loopx.model.goal import ExploreProfile, Goal, KindValidator, Orchestration, PathValidator
+from loopx.model.goal import ExploreProfile, Goal, KindValidator, MergePolicy, Orchestration, PathValidator
 from loopx.model.record import ABOUT_THE_FILE
 from loopx.model.todo import STATUSES
 from loopx.model.values import (
@@ -186,6 +186,9 @@ class Configure(lists.ListEdits, GoalFields, GoalRef):
     )
     validate_every_commit: bool | None = option(
         "Land no commit that passed only with later ones.", default=None
+    )
+    merge_policy: MergePolicy | None = option(
+        "With `auto`, LoopX merges its pull requests once validated, green and approved.", default=None
     )
     claim_stale_after: Duration | None = option("When an idle claim shows as stale.", default=None)
     orchestration: Orchestration | None = option("Whether agents may have children.", default=None)

@@ -30,6 +30,7 @@ HINTS = {
     "throttled": "Wait for the window to move on, or ask an operator for more quota.",
     "capability": "Add --available-capability if you have it.",
     "submitted": "See `loopx work list`.",
+    "published": "To have it changed: loopx work revise ID --comment TEXT",
     "conflict": "See `loopx conflict list`.",
 }
 
@@ -106,6 +107,8 @@ class Eligibility:
         submission = self.submissions[todo.todo_id]
         if not has_waiting_work(self.context, todo):
             return None
+        if submission.status == "published":
+            return Hold("published", "it waits for its pull request to merge", todo.todo_id)
         if submission.status == "held":
             return Hold("submitted", _with_detail("its work is held", submission.reason), todo.todo_id)
         if submission.status == "in_review":
@@ -470,6 +473,8 @@ class Eligibility:
 def has_waiting_work(context: Context, todo: Todo) -> bool:
     """Whether the todo's claimer has submitted work that may still land."""
     submission = context.state.open_submission(todo.goal_id, todo.todo_id)
+    if submission and submission.status == "published":
+        return todo.own_pr
     if submission is None or not submission.waiting or submission.agent_id != todo.claimed_by:
         return False
     if submission.clone == context.actor.clone:

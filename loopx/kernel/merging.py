@@ -16,7 +16,15 @@ from loopx.model.todo import CLOSED, Lease, Note, Todo
 Side = Literal["ours", "theirs"]
 Values = Mapping[str, Any]  # a record's fields, by name
 # Of two fates of the same work, the greater stands.
-SUBMISSION_PROGRESS = {"queued": 0, "in_review": 0, "held": 0, "returned": 1, "dropped": 2, "landed": 3}
+SUBMISSION_PROGRESS = {
+    "queued": 0,
+    "in_review": 0,
+    "held": 0,
+    "published": 1,
+    "returned": 2,
+    "dropped": 3,
+    "landed": 4,
+}
 
 
 class Clash(NamedTuple):

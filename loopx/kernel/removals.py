@@ -41,6 +41,8 @@ def drop(draft: Draft, todo: Todo, reason: str, landed: str | None, keep_todo: b
     if submission and submission.status != "dropped" and not _holds_landed_code(submission, todo, landed):
         submissions.give_up(draft, submission, reason)
     todo = draft.todo(todo.todo_id, todo.goal_id)
+    if todo.own_pr:  # which leaves its pull request to be closed
+        todo = draft.update(todo, ended_prs=todo.ended_prs + 1)
     if keep_todo:
         todo = _mark(draft, todo, reason, landed)
     else:

@@ -42,7 +42,7 @@ def submit(draft: Draft, goal: Goal, todo: Todo, submission: Submission, has_val
         draft.remove(earlier)
     submission = draft.add(submission)
     if earlier and not earlier.closed:
-        submission = draft.update(submission, revisions=earlier.revisions)
+        submission = draft.update(submission, revisions=earlier.revisions, rounds=earlier.rounds)
     todo = draft.update(draft.todo(todo.todo_id, goal.goal_id), unwanted=False)
     draft.say(f"Submit {todo.todo_id}: {todo.title}", goal.goal_id)
     if has_validators:
@@ -125,7 +125,7 @@ def hold(
         submission, status="held", reason=reason, red_base=red_base, expires_at=expires_at
     )
     if not submission.turn_recorded:
-        submission = _record(draft, submission, "user_action_required", gate_id=gate_id)
+        submission = record(draft, submission, "user_action_required", gate_id=gate_id)
     draft.say(f"Hold the work on {submission.todo_id}: {reason}", submission.goal_id)
     return submission
 
@@ -151,7 +151,7 @@ def land(
     submission = draft.update(
         submission, status="landed", reason=None, commit=commit, validated_with=validated_with
     )
-    submission = draft.update(submission, passed=_own_validators(draft, submission, passed))
+    submission = draft.update(submission, passed=own_validators(draft, submission, passed))
     kind = "validated_completion"
     try:
         report = completion.Report(submission.summary, no_follow_up=submission.no_follow_up)
@@ -161,12 +161,12 @@ def land(
         submission = draft.update(submission, reason=f"Its work landed, but: {error.message}")
         note_late_landing(draft, submission, commit)
     subject = draft.subject
-    submission = _record(draft, submission, kind)
+    submission = record(draft, submission, kind)
     draft.say(subject or f"Land the work on {submission.todo_id}", submission.goal_id)
     return submission
 
 
-def _own_validators(draft: Draft, submission: Submission, passed: Collection[str]) -> tuple[str, ...]:
+def own_validators(draft: Draft, submission: Submission, passed: Collection[str]) -> tuple[str, ...]:
     """Those of the commands that are this work's, and not another todo's in the same stack."""
     todo = draft.state.todo(submission.goal_id, submission.todo_id)
     if todo is None:
@@ -210,7 +210,7 @@ def send_back(
         gate_id = turn_results.ask_after_strikes(draft, goal, todo, kind, reason)
     if not (submission.keeps_claim or submission.commit) and todo.claimed_by == submission.agent_id:
         ownership.assign(draft, todo, None)  # no kept work ties it to this clone
-    submission = _record(draft, submission, kind, gate_id=gate_id, strikes=strikes)
+    submission = record(draft, submission, kind, gate_id=gate_id, strikes=strikes)
     draft.say(f"Record {kind} on {todo.todo_id}: {todo.title}", goal.goal_id)
     return submission
 
@@ -225,7 +225,7 @@ def reserve_repair(draft: Draft, todo: Todo) -> None:
 def drop(draft: Draft, submission: Submission, reason: str) -> Submission:
     submission = draft.update(submission, status="dropped", reason=reason)
     if not submission.turn_recorded:
-        submission = _record(draft, submission, "writeback_failed")
+        submission = record(draft, submission, "writeback_failed")
     draft.say(f"Drop the work on {submission.todo_id}: {reason}", submission.goal_id)
     return submission
 
@@ -249,11 +249,13 @@ def clear_stale(draft: Draft, goal: Goal) -> None:
         status = draft.state.status_of(goal.goal_id, submission.todo_id)
         if status in ("done", "cancelled"):
             drop(draft, submission, f"{submission.todo_id} is already {status}.")
+        elif submission.status == "published":
+            continue  # it waits for a merge, and for no clone
         elif not ours and submission.expires_at < draft.lease_time:
             give_up(draft, submission, "It expired: the clone that holds the work has not landed it.")
 
 
-def _record(
+def record(
     draft: Draft, submission: Submission, kind: str, gate_id: str | None = None, strikes: int = 0
 ) -> Submission:
     """Write a run for what has just become of the submission."""
@@ -265,7 +267,7 @@ def _record(
             turn["flagged"] = submission.turn["flagged"]
         if "escalated_to" in submission.turn:
             turn["escalated_to"] = submission.turn["escalated_to"]
-    if submission.commit and submission.status == "landed":
+    if submission.commit and submission.status in ("landed", "published"):
         turn["commit"] = submission.commit
     elif submission.commit:
         turn["kept"] = submission.commit

@@ -78,6 +78,15 @@ def said_to(context: Context, goal: Goal, agent: str | None, todo: Todo | None) 
     if todo:
         notes += [note for note in todo.notes if _is_a_persons(goal, note)]
     notes += [_as_note(message) for message in _in_force(context, goal) if message.to in (None, agent)]
+    return _as_said(notes)
+
+
+def notes_on(goal: Goal, todo: Todo) -> list[Said]:
+    """What people have said about this todo in particular, oldest first."""
+    return _as_said(note for note in todo.notes if _is_a_persons(goal, note))
+
+
+def _as_said(notes: Iterable[Note]) -> list[Said]:
     by_id = {_id(note): note for note in notes}
     said = [
         Said(message_id=message_id, by=note.get("by"), at=note.get("at"), text=note["text"])

@@ -72,6 +72,7 @@ class TodoFields:
     repairs_base: bool | None = option(
         "It may run while the goal's validators fail without it.", default=None
     )
+    own_pr: bool | None = option("It gets a pull request of its own, and is done at the merge.", default=None)
 
 
 class Edited(NamedTuple):
@@ -200,6 +201,8 @@ def lost_guard(goal: Goal, old: Todo, new: Todo) -> str | None:
         return "validators"
     if old.role == "user" and new.role != "user":
         return "role"
+    if old.own_pr and not new.own_pr:
+        return "own pull request"
     if scopes.widens(old.write_scopes, new.write_scopes):
         return "write scope"
     for name in ("acceptance", "excluded_agents", "decision_scopes"):

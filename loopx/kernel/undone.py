@@ -19,8 +19,13 @@ def _undone_ids(tree: Tree, folder: str) -> list[str]:
     todo_ids = [
         todo.todo_id
         for todo in records_in(tree, folder, Todo)
-        if todo.commit and todo.status != "done" and not todo.merges
+        if todo.commit and todo.status != "done" and not todo.merges and not _awaits_own_pr(todo)
     ]
     for name in subfolders_of(tree, folder):
         todo_ids += tree.memo(layout.join(folder, name), _undone_ids)
     return todo_ids
+
+
+def _awaits_own_pr(todo: Todo) -> bool:
+    """Landed work that is given a pull request of its own is still wanted, although its todo is open."""
+    return todo.own_pr and not todo.closed and not todo.unwanted

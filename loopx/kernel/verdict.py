@@ -75,6 +75,8 @@ def is_finished(eligibility: Eligibility) -> bool:
     """Whether only optional work is left, and a completion since the newest todo said that none follows."""
     stats = eligibility.folder_stats
     latest = stats["latest"]
+    if eligibility.goal.issue_label:
+        return False
     if "closed_out" not in latest or latest["closed_out"] < latest.get("added", ""):
         return False
     if stats["unreadable"] or any(gate.status == "open" for gate in eligibility.gates):
@@ -140,6 +142,9 @@ def _with_nothing_runnable(eligibility: Eligibility, agent: str | None) -> Verdi
     for gate in eligibility.gates:
         if gate.status == "open":
             return _held_by(Hold("gate", f"no work is left, and gate {gate.gate_id} is open", gate.gate_id))
+    label = eligibility.goal.issue_label
+    if label:  # its backlog is on the forge, so no turn is paid to invent one
+        return Verdict("waiting", "wait", f"no issue labelled {label} is left", hold=Hold("claimed", ""))
     return Verdict("eligible", "replan_required", "no todo is open; plan the next ones")
 
 

@@ -30,6 +30,7 @@ GoalStatus = Annotated[Literal["active", "paused", "completed", "archived"], WOR
 Orchestration = Annotated[Literal["default", "multi_subagent"], WORD]
 ExploreProfile = Annotated[Literal["generic", "adaptive-resilient", "moe-router"], WORD]
 Boundary = Annotated[Literal["public", "private_redacted", "local_private"], WORD]
+MergePolicy = Annotated[Literal["manual", "auto"], WORD]
 Freshness = Annotated[Literal["current", "stale", "unknown"], WORD]
 
 
@@ -92,6 +93,7 @@ class Goal(Record):
     setup: Command | None = field(default=None, topic="validators", command=True)
     # The branch that work starts from and follows. The first turn stores it, if nobody has.
     base: Line | None = field(default=None, merge="theirs", topic="objective", filled_in=True)
+    merge_policy: MergePolicy = field(default="manual", guard=True)  # for LoopX's own pull requests
     authority: Annotated[tuple[AuthoritySource, ...], MANY] = field(
         default=(), item_key="source_id", topic="objective"
     )
@@ -138,6 +140,13 @@ class Goal(Record):
     @property
     def reviewers(self) -> list[str]:
         return [settings["agent_id"] for settings in self.agent_settings if settings.get("reviews")]
+
+    @property
+    def issue_label(self) -> str | None:
+        """The label with which issues on the forge become its todos, if they do."""
+        if "issue_fix" not in self.capabilities:
+            return None
+        return (self.capability_settings or {}).get("issue_fix.label")
 
     @property
     def delegates(self) -> bool:

@@ -8,7 +8,9 @@ from loopx.model.record import Record, record
 from loopx.model.run import Turn
 from loopx.model.values import WORD, Amount, Commands, Count, Line, Lines, Name, Names, Switch, Text, Time
 
-SubmissionStatus = Annotated[Literal["queued", "in_review", "held", "returned", "landed", "dropped"], WORD]
+SubmissionStatus = Annotated[
+    Literal["queued", "in_review", "held", "published", "returned", "landed", "dropped"], WORD
+]
 MOST_LISTED_FILES = 50
 
 
@@ -39,6 +41,8 @@ class Submission(Record):
     accepted_by: Line | None = None  # who approved it while it was in review
     revisions: Count = 0  # how often a reviewer has returned the todo's work
     failed_reviews: Count = 0
+    rounds: Count = 0  # how often feedback on the todo's own pull request has returned it
+    log: Text | None = field(default=None, with_status=True)  # of the forge's checks that returned it
     needs_earlier_work: Switch = False  # it conflicts or fails without the work that it was built on
     red_base: Name | None = None  # the failing tree that it is held for
     landed_before: Switch = False  # a parent's own work is on the branch, and only its validators are left

@@ -110,6 +110,9 @@ class Todo(Record):
     checkout: CheckoutWork | None = field(default=None, with_status=True)
     repairs_base: Switch = False  # it may run although the goal's validators fail without it
     merges: Name | None = None  # a commit that its work has to merge into the work branch
+    # Its work lands on `own_branch`, and it is done when that merges; see `kernel/own_prs.py`.
+    own_pr: Switch = field(default=False, guard=True, restricts=True)
+    ended_prs: Count = field(default=0, merge="greatest")
     successors: Names = ()
     superseded_by: Name | None = field(default=None, with_status=True)
     no_follow_up: Switch = field(default=False, with_status=True)
@@ -138,6 +141,14 @@ class Todo(Record):
     @property
     def awaits_revert(self) -> bool:
         return self.unwanted and self.commit is not None and self.status != "done"
+
+    @property
+    def own_branch(self) -> str:
+        """The branch of its own pull request. A request that has ended leaves its branch behind."""
+        name = f"loopx-work/{self.goal_id}--{self.todo_id}"
+        if self.ended_prs:
+            return f"{name}--{self.ended_prs + 1}"
+        return name
 
     @property
     def order(self) -> tuple[str, str, str]:

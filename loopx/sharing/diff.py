@@ -44,6 +44,7 @@ SUBMISSION_VERBS = {
     "queued": "queues",
     "in_review": "asks for a review of",
     "held": "holds",
+    "published": "publishes",
     "returned": "returns",
     "landed": "lands",
     "dropped": "drops",

@@ -25,6 +25,7 @@ from loopx.turns import (
     hosts,
     journal,
     judge,
+    own_branch,
     relay,
     result,
     staffing,
@@ -40,7 +41,7 @@ from loopx.turns.result import TurnResult
 from loopx.turns.workspace import InPlace, OwnClone, Workspace
 from loopx.turns.write_back import write_back
 from loopx.work import branch, environment, feedback
-from loopx.work.goal_code import GoalCode
+from loopx.work.goal_code import GoalCode, OwnCode
 from loopx.work.outcomes import OPERATION
 from loopx.work.stack import with_queued_work
 
@@ -211,6 +212,8 @@ class Driver:
 
     def _start(self, turn: Journal, goal: Goal) -> None:
         """Take the turn as far as a recorded answer. `goal` is as it was planned, with trusted settings."""
+        if turn.own_pr:
+            self._start_on_own_branch(turn, goal)
         # Read before the tip, so that work which lands in between is in one or the other.
         queued = self._own_queued_work(turn)
         turn.tip, turn.built_on = with_queued_work(self.repo, turn.tip or self._tip(goal), queued)
@@ -240,12 +243,20 @@ class Driver:
         self.was_interrupted = turn.answer.excuse == "interrupted" and not turn.stopped
         turn.save(self.repo, "answered")
 
+    def _start_on_own_branch(self, turn: Journal, goal: Goal) -> None:
+        todo = self.session.context().todo(str(turn.todo_id), self.goal_id)
+        try:
+            own_branch.start(OwnCode(self.code, todo), goal, turn)
+        except LoopxError:
+            self._give_back(turn)
+            raise
+
     def _own_queued_work(self, turn: Journal) -> list[Submission]:
         """A new todo starts on the agent's own queued work, so that an agent never conflicts with itself.
 
         A repair does not, so that its next failure is surely its own.
         """
-        if turn.action != "deliver" or turn.in_place or turn.request["resume"]:
+        if turn.action != "deliver" or turn.in_place or turn.own_pr or turn.request["resume"]:
             return []
         context = self.session.context()
         queued = [
@@ -255,6 +266,7 @@ class Driver:
             and submission.agent_id == self.agent
             and submission.clone == context.actor.clone
             and submission.commit == self.repo.ref(branch.kept(self.goal_id, submission.todo_id))
+            and self.code.for_todo(context.state.todo(self.goal_id, submission.todo_id)) is self.code
         ]
         return sorted(queued, key=lambda submission: submission.submitted_at)
 

@@ -40,6 +40,7 @@ class Journal:
     todo_id: str | None
     title: str
     wording: str | None = None  # of the todo, as the host is given it
+    own_pr: bool = False  # it works on the branch of its todo's own pull request
     merges: str | None = None  # the commit that the todo is to merge
     reviews: str | None = None  # the turn whose work this one reviews
     was_claimed: bool
@@ -98,7 +99,7 @@ class Journal:
 
     @property
     def in_place(self) -> bool:
-        return bool(self.options.get("in_place")) and not self.reviews
+        return bool(self.options.get("in_place")) and not (self.reviews or self.own_pr)
 
     def save(self, repo: Repo, step: Step) -> None:
         self.step = step

@@ -105,7 +105,7 @@ def _validate_progress(session: Session, turn: Journal, code: GoalCode) -> None:
         turn.blameless = True
         return
     todo = session.context().state.todo(turn.goal_id, str(turn.todo_id))
-    if failure.command not in goal.validators or (todo and todo.repairs_base):
+    if failure.command not in goal.validators or turn.own_pr or (todo and todo.repairs_base):
         return
     base_failure = _failure(code, goal, turn.tip, list(goal.validators))
     if base_failure:

@@ -62,6 +62,7 @@ def new_journal(
         return turn
     turn.wording = todo.wording
     turn.merges = todo.merges
+    turn.own_pr = todo.own_pr and chosen.action == "deliver"
     turn.probe = todo.probe
     turn.scopes[1] = list(todo.write_scopes)
     turn.validators = list(ownership.validators(goal, todo))
@@ -72,6 +73,8 @@ def new_journal(
     if chosen.action == "deliver":
         turn.resumed = repo.ref(branch.kept(goal.goal_id, todo.todo_id))
     failure = _last_failure(repo, chosen)
+    if returned and returned.status == "returned" and returned.log:
+        failure = f"{failure or returned.reason}\n{returned.log}"
     if failure or turn.resumed or turn.merges:
         turn.request["resume"] = {"failure": failure, "conflicts": []}
     return turn

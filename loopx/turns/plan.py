@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from loopx import trust
 from loopx.errors import Refused
-from loopx.kernel import leases, lifecycle, ownership, parents, red_base, reservations, submissions
+from loopx.kernel import leases, lifecycle, own_prs, ownership, parents, red_base, reservations, submissions
 from loopx.kernel.decision import Decision, decision, turns_on
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility, has_waiting_work
@@ -66,6 +66,7 @@ def plan(draft: Draft, code: GoalCode, options: Planning, purse: Purse | None = 
     budget.charge_abandoned(draft, goal, code.repo)
     reservations.release_dead(draft, goal)
     submissions.clear_stale(draft, goal)
+    own_prs.return_stale(draft, goal)
     parents.catch_up(draft, goal.goal_id)
     goal = staffing.with_free_turns(code.with_base(goal), draft.actor.agent_id, options)
     red = _follow_base(draft, goal, code)
@@ -213,7 +214,7 @@ def _obstacle(code: GoalCode, chosen: Plan, host_settings: list[str]) -> str | N
         return f"`{clip(command, 80)}` is not trusted in this clone; an operator can run `loopx trust`"
     obstacle = code.no_base(goal)
     if obstacle is None and lands:
-        return landing.immovable(code.repo, goal.goal_id)
+        return landing.immovable(code.repo, code.for_todo(todo).branch.goal_id)
     return obstacle
 
 

@@ -12,7 +12,7 @@ from loopx.kernel.eligibility import Eligibility, Hold
 from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo, waits_for
-from loopx.turns import blame
+from loopx.turns import blame, own_branch
 from loopx.work import checkout_work
 from loopx.work.goal_code import GoalCode
 
@@ -30,6 +30,8 @@ class DriverEligibility(Eligibility):
         if todo.awaits_revert:
             return Hold("missing_work", "its earlier work has yet to be taken off the work branch")
         hold = super().waiting_hold(todo)
+        if self._code and todo.own_pr:
+            return hold or own_branch.hold(self.context, self._code, self.goal, todo)
         if hold or self._code is None or not (todo.depends_on or todo.merges or todo.checkout):
             return hold
         repo = self._code.repo

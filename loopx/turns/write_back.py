@@ -163,7 +163,10 @@ class _WriteBack:
                 each["repairs_base"] = False
             if self.turn.todo_id:
                 each["write_scopes"] = _within(self.todo.write_scopes, each.get("write_scopes", ()))
-        return [todo.todo_id for todo in planned.add(self.draft, self.goal, plan)]
+        added = planned.add(self.draft, self.goal, plan)
+        if self.turn.own_pr:  # its base can get its parts only through pull requests of their own
+            added = [self.draft.update(todo, own_pr=True) for todo in added]
+        return [todo.todo_id for todo in added]
 
     def _planned(self) -> None:
         """A plan is progress if it left work to do. Only the user can say that the goal is reached."""

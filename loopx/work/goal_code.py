@@ -5,15 +5,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from loopx import shell
-from loopx.git import Repo, history, transport
+from loopx.git import Repo, history, merges, transport
 from loopx.model.goal import Goal
+from loopx.model.todo import Todo
 from loopx.model.values import relative
 from loopx.store.redactor import Redactor
 from loopx.work import following, landing
 from loopx.work.base import Base
 from loopx.work.following import Incoming, Refusal
 from loopx.work.in_place import UserCheckout
-from loopx.work.landing import WorkBranch
+from loopx.work.landing import OwnBranch, WorkBranch
 from loopx.work.validation import Validation
 
 
@@ -33,6 +34,12 @@ class GoalCode:
         self.notify: Callable[[str], None] = lambda _: None  # a warning for whoever watches
         self._setup = setup
         self._validations: dict[str | None, Validation] = {}
+
+    def for_todo(self, todo: Todo | None) -> "GoalCode":
+        """The code that a todo's work starts from and lands on."""
+        if todo and todo.own_pr:
+            return OwnCode(self, todo)
+        return self
 
     def setup(self, goal: Goal) -> str | None:
         return self._setup or goal.setup
@@ -63,6 +70,9 @@ class GoalCode:
     def fetch(self, goal: Goal) -> None:
         """Bring in the remote's copies of the work branch and the base branch, if code is shared."""
         self.branch.fetch()
+        self.fetch_base(goal)
+
+    def fetch_base(self, goal: Goal) -> None:
         base = self.with_base(goal).base
         if self.remote and base:
             upstream = following.upstream(self.repo, base, self.remote)
@@ -99,3 +109,42 @@ class GoalCode:
         before = checkout.snapshot()
         ran = shell.run(command, checkout.folder, seconds)
         return ran._replace(output=relative(ran.output, (checkout.folder,))), checkout.snapshot() != before
+
+
+class OwnCode(GoalCode):
+    """The goal's code, with the branch of a todo's own pull request in place of the work branch.
+
+    That branch starts from the base, and takes it in only to resolve a conflict: each push costs the
+    forge's checks again, and may dismiss its reviews.
+    """
+
+    branch: OwnBranch
+
+    def __init__(self, code: GoalCode, todo: Todo) -> None:
+        vars(self).update(vars(code))
+        self.branch = OwnBranch(code.repo, todo.own_branch, code.remote)
+
+    def starting_point(self, goal: Goal) -> str | None:
+        return self.branch.tip or self.base_commit(goal)
+
+    def base_commit(self, goal: Goal) -> str | None:
+        return following.base_commit(self.repo, self.with_base(goal), self.remote)
+
+    def sources(self, goal: Goal) -> list[Incoming]:
+        return []
+
+    def fork_point(self, goal: Goal) -> str | None:
+        """What the pull request's changes are measured from."""
+        tip = self.branch.tip
+        base = self.base_commit(goal)
+        if tip and base:
+            return history.merge_base(self.repo, tip, base)
+        return base
+
+    def conflicts(self, goal: Goal) -> list[str]:
+        """The files in which the branch conflicts with the base, as both were last fetched."""
+        tip = self.branch.tip
+        base = self.base_commit(goal)
+        if tip and base and self.fork_point(goal):
+            return merges.merge(self.repo, tip, base).conflicts
+        return []

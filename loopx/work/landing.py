@@ -151,3 +151,30 @@ class WorkBranch:
         why = immovable(self.repo, self.goal_id)
         if why:
             raise Unavailable("branch_unavailable", f"{why}.", "Nothing was lost. Then run again.")
+
+
+class OwnBranch(WorkBranch):
+    """The branch of a todo's own pull request. People may push to it, and may rewrite it there."""
+
+    def __init__(self, repo: Repo, name: str, remote: str | None) -> None:
+        super().__init__(repo, name.removeprefix(branch.PREFIX), remote)
+
+    def fetch(self) -> None:
+        """Each landing was pushed first, so a copy that has diverged was rebased, and is taken as it is."""
+        super().fetch()
+        if not self.remote:
+            return
+        ours = self.tip
+        theirs = self.repo.ref(transport.tracking_ref(self.remote, self.ref))
+        if ours and theirs and not history.is_ancestor(self.repo, theirs, ours):
+            self._move(ours, theirs)
+
+    def _stays_diverged(self, old: str | None, new: str) -> bool:
+        return False
+
+    def delete(self) -> None:
+        """Remove this clone's copy, once the pull request has ended. The forge keeps its commits."""
+        names = list(self.repo.refs(branch.trail(self.goal_id)))
+        if not worktrees.on_branch(self.repo, self.ref):
+            names.append(self.ref)
+        refs.update(self.repo, dict.fromkeys(names, (refs.ANY, None)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from loopx.boundary.report import printable
 from loopx.errors import LoopxError
 from loopx.git import history, refs
-from loopx.kernel import acceptance, merge_todos, red_base, submissions
+from loopx.kernel import acceptance, merge_todos, own_prs, red_base, submissions
 from loopx.kernel.acceptance import Doubt
 from loopx.kernel.draft import Draft
 from loopx.kernel.red_base import Red
@@ -50,6 +50,18 @@ class Outcomes:
             lambda draft, now: submissions.land(draft, now, commit, validated_with, passed),
             otherwise=lambda draft: submissions.note_late_landing(draft, submission, commit),
         )
+        self._release_kept(submission)
+
+    def published(self, submission: Submission, head: str, passed: Collection[str]) -> None:
+        """The work is on the branch of the todo's own pull request."""
+        self._write(submission, lambda draft, now: own_prs.publish(draft, now, head, passed))
+        self._release_kept(submission)
+
+    def not_pushed(self, submission: Submission, error: LoopxError) -> None:
+        reason = f"It has passed, but its branch was not pushed. {self.session.safe(error).message}"
+        self._write(submission, lambda draft, now: acceptance.ask_person(draft, now, reason))
+
+    def _release_kept(self, submission: Submission) -> None:
         if submission.commit:
             refs.update(
                 self.repo, {branch.kept(submission.goal_id, submission.todo_id): (submission.commit, None)}
@@ -109,6 +121,11 @@ class Outcomes:
 
         def decide(draft: Draft, now: Submission) -> None:
             goal = draft.goal(now.goal_id)
+            if red.commit != self.code.starting_point(goal):
+                # Only the base of its own pull request is red. That stops no turn, so a repair would loop.
+                reason = f"The commit that it starts from, {red.commit[:10]}, is red. {red.reason}"
+                submissions.hold(draft, now, reason, red_base=red.tree)
+                return
             gate = red_base.ask(draft, goal, red)
             gate_id = None
             if gate:

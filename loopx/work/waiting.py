@@ -60,7 +60,7 @@ def _local_obstacle(context: Context, goal: Goal, code: GoalCode, submission: Su
     for command in trust.untrusted(repo, commands):
         return Obstacle("held", f"`{clip(command, 80)}` is not trusted in this clone; see `loopx trust`.")
     if submission.red_base:
-        tip = str(code.starting_point(goal))
+        tip = str(code.for_todo(context.todo(submission.todo_id, goal.goal_id)).starting_point(goal))
         same_base = history.tree_of(repo, tip) == submission.red_base
         if same_base and not code.base.known_green(goal, tip, code.validation(goal)):
             return Obstacle("held", "The base is red.")

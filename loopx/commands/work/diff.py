@@ -109,11 +109,26 @@ def diff(session: Session, request: Diff) -> Difference:
 def _revisions_of(session: Session, context: Context, todo: Todo) -> list[str]:
     """The commit with the todo's latest work, or nothing if that changed no file."""
     commit = latest_commit(session, context, todo)
+    if commit and todo.own_pr and not todo.closed:
+        return [*_fork_point(session, context.goal(todo.goal_id), commit), commit]
     if commit:
         return [commit]
     if context.state.submission(todo.goal_id, todo.todo_id) is None:
         raise Refused("no_submission", f"This clone has no work on {todo.todo_id}.", "See `loopx work list`.")
     return []
+
+
+def _fork_point(session: Session, goal: Goal, commit: str) -> list[str]:
+    """Where a todo's own pull request leaves the base, so that its repairs are shown with the rest."""
+    from loopx.work import unwanted
+
+    bases = unwanted.base_tips(session.repo, goal)
+    if not bases or history.missing(session.repo, [commit]):
+        return []
+    fork = history.merge_base(session.repo, commit, *bases)
+    if fork is None or fork == commit:
+        return []
+    return [fork]
 
 
 def _branch_revisions(session: Session, goal: Goal, named_base: str | None) -> list[str]:

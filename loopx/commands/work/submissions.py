@@ -16,13 +16,14 @@ from loopx.kernel.requests import TodoRef
 from loopx.kernel.tree import Tree, records_in, subfolders_of
 from loopx.model import layout
 from loopx.model.submission import Submission
+from loopx.model.todo import Todo
 from loopx.model.values import WORD, clip
 from loopx.session import Session
 from loopx.text import Result, count, paint, renders, table
 from loopx.work import queue_status
 
 Status = Annotated[
-    Literal["queued", "validating", "in_review", "held", "returned", "landed", "dropped"], WORD
+    Literal["queued", "validating", "in_review", "held", "published", "returned", "landed", "dropped"], WORD
 ]
 SHOWN_FILES = 10
 COLOURS = {"landed": "green", "held": "yellow", "returned": "red", "dropped": "dim"}
@@ -41,6 +42,7 @@ class SubmissionSummary(TypedDict):
     estimated_usd: float  # the part of `cost_usd` that no host reported
     reason: str | None
     in_this_clone: bool
+    pull_request: str | None  # the address or number of the todo's own, while that is open
 
 
 @request
@@ -63,7 +65,14 @@ def list_submissions(session: Session, request: List) -> Listed:
         validating = queue_status.validating(session.repo, goal_id)
     rows = list(context.state.tree.memo(layout.archived_submissions_folder(goal_id), _closed_rows))
     for found in context.state.submissions(goal_id).values():
-        rows.append((found.waiting, found.submitted_at, found.todo_id, _status(context, found, validating)))
+        rows.append(
+            (
+                found.waiting or found.status == "published",
+                found.submitted_at,
+                found.todo_id,
+                _status(context, found, validating),
+            )
+        )
     rows.sort(reverse=True)
     matched = [todo_id for _, _, todo_id, status in rows if request.status in (None, status)]
     shown = (context.state.submission(goal_id, todo_id) for todo_id in request.cut(matched))
@@ -102,8 +111,11 @@ def _summary(
 ) -> SubmissionSummary:
     todo = context.state.todo(submission.goal_id, submission.todo_id)
     title = None
+    pull_request = None
     if todo:
         title = clip(todo.title, 120)
+    if todo and todo.own_pr:
+        pull_request = _pull_request(context, todo)
     files = list(submission.files) or _files_of_commit(repo, submission.commit)
     cost = costs.of_todo(context.state, submission.goal_id, submission.todo_id, context.now)
     return {
@@ -119,7 +131,17 @@ def _summary(
         "estimated_usd": min(cost["estimated_usd"], submission.cost_usd),
         "reason": submission.reason,
         "in_this_clone": submission.clone == context.actor.clone,
+        "pull_request": pull_request,
     }
+
+
+def _pull_request(context: Context, todo: Todo) -> str | None:
+    from loopx.kernel import followed
+
+    pull = followed.pull_of(context.state, todo)
+    if pull is None:
+        return None
+    return pull.url or f"#{pull.number}"
 
 
 def _files_of_commit(repo: Repo, commit: str | None) -> list[str]:
@@ -138,6 +160,8 @@ def render_list(result: Result) -> Iterator[str]:
         yield row
         if submission["reason"]:
             yield paint(f"  {clip(submission['reason'], 300)}", "dim")
+        if submission["pull_request"]:
+            yield paint(f"  Pull request {submission['pull_request']}", "dim")
 
 
 def _row(submission: Result) -> list[str]:
@@ -200,6 +224,11 @@ def _held(context: Context, todo_ref: str) -> Submission:
     if submission.status in ("returned", "dropped"):
         message = f"The work on {todo.todo_id} was {submission.status}. {submission.reason or ''}".strip()
         raise Refused("not_held", message, "Only held work can be approved.")
+    if submission.status == "published":
+        message = f"The work on {todo.todo_id} waits for its pull request, which is approved on the forge."
+        raise Refused(
+            "not_held", message, f"To open it, or get its address: loopx work pr --todo {todo.todo_id}"
+        )
     if submission.status == "held" and not submission.gate_id:
         message = (
             f"The work on {todo.todo_id} does not wait for an approval. {submission.reason or ''}".strip()
