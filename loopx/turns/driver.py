@@ -40,7 +40,7 @@ from loopx.turns.plan import ACTIONS_ON_THE_BASE, ACTIONS_WITH_A_HOST, Plan, pla
 from loopx.turns.result import TurnResult
 from loopx.turns.workspace import InPlace, OwnClone, Workspace
 from loopx.turns.write_back import write_back
-from loopx.work import branch, environment, feedback
+from loopx.work import branch, feedback, isolation
 from loopx.work.goal_code import GoalCode, OwnCode
 from loopx.work.outcomes import OPERATION
 from loopx.work.stack import with_queued_work
@@ -150,7 +150,7 @@ class Driver:
             hosts.require(choice, self.repo.root)
         if preview.plan.todo and preview.plan.action == "deliver":
             commands = ownership.validators(goal, preview.plan.todo)
-            environment.require_isolation(self.repo, commands, self.code.setup(goal))
+            isolation.require_isolation(self.repo, commands, self.code.setup(goal))
         if preview.needs_base_check:
             self.session.progress("Validating the base")
             self.code.base.check(goal, self._tip(goal), self.code.validation(goal), self.code.interrupt)

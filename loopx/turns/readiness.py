@@ -21,7 +21,7 @@ from loopx.sharing import transport
 from loopx.turns import driver, hosts, staffing
 from loopx.turns.options import Once, Running
 from loopx.turns.selection import RedBaseEligibility
-from loopx.work import branch, environment, following, landing
+from loopx.work import branch, following, isolation, landing
 from loopx.work.goal_code import GoalCode
 
 OLDEST_GIT = (2, 38)  # the first that merges without a checkout
@@ -72,7 +72,7 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
     obstacle = code.no_base(goal) or landing.immovable(repo, goal.goal_id)
     if obstacle:
         raise Refused("not_ready", f"No work could land: {obstacle}.", "Do that, then run again.")
-    environment.require_isolation(repo, sorted(validators), code.setup(goal))
+    isolation.require_isolation(repo, sorted(validators), code.setup(goal))
     for command in sorted(validators):
         warnings += _startable(repo, str(start), command, has_setup=bool(code.setup(goal)))
     warnings += _unseen(code, goal, str(start), options)

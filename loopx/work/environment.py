@@ -4,15 +4,13 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from loopx import local
-from loopx.errors import Refused
 from loopx.git import Repo
-from loopx.git.tracked import ignored_paths
-from loopx.model.values import clip
-from loopx.work.installs import EXTENSION_MODULES, Checkout, Editable
+from loopx.work import thin_venvs
+from loopx.work.installs import Checkout
 
 PYTHON_REDIRECT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "redirect")
 # Variables that hold a path, or a list of paths, where code is looked for.
@@ -22,22 +20,8 @@ SEARCH_PATHS = (
     *("DYLD_LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "JULIA_LOAD_PATH", "R_LIBS", "CDPATH"),
     *("GOWORK", "BUNDLE_GEMFILE", "JULIA_PROJECT", "PIPENV_PIPFILE", "UV_PROJECT", "PIXI_PROJECT_MANIFEST"),
 )
-WORD = re.compile(r"""[^\s;&|()<>=:'"`]+""")
 VENV_PROGRAM = re.compile(r"""(?<![^\s;&|(=])(?P<venv>[\w.][\w./-]*)/bin/(?=[\w.-]+)""")
-IGNORES_PYTHONPATH = re.compile(
-    r"\bpython[\d.]*(\s+-[A-Za-z]+)*?\s+-[bBdOqsuvP]*[IE]"
-    r"|\benv\s+(-i\b|-u\s*PYTHONPATH)|\bunset\s+PYTHONPATH"
-)
-SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH=(\S*)")
 MAKES_ITS_OWN_PYTHON = re.compile(r"(-m\s*venv|\bvirtualenv|\buv\s+(venv|sync|run)|\btox|\bnox)\b")
-# Each of these points an environment that the user shares at the folder in which it runs.
-PIP_EDITABLE = re.compile(r"\bpip[\d.]*\s+install\b[^;&|]*\s(-e|--editable)\b")
-INSTALLS_IN_ACTIVE_VENV = re.compile(r"\b(poetry install|pdm install|flit install|maturin develop)\b")
-GLOBAL_LINK = re.compile(r"\b(npm|yarn) link\s*($|[;&|])")
-OWN_ENVIRONMENT = (
-    "Give each folder an environment of its own, with a set-up such as "
-    "`python -m venv .venv && .venv/bin/pip install -e .`, and name `.venv/bin/python` in the validator."
-)
 
 
 def for_folder(repo: Repo, folder: str) -> dict[str, str]:
@@ -52,7 +36,7 @@ def for_folder(repo: Repo, folder: str) -> dict[str, str]:
             paths[name] = _moved(checkout, folder, name, os.environ[name].split(os.pathsep))
 
     # `npm link` leaves symbolic links to the checkout. Links of the same names go in front of them.
-    overlay = local.clone_path(repo, "links", hashlib.sha256(os.fsencode(folder)).hexdigest()[:16])
+    overlay = _overlay(repo, folder)
     for name in ("PATH", "NODE_PATH"):
         links = _links_on(checkout, os.environ.get(name, "").split(os.pathsep))
         if links:
@@ -63,15 +47,32 @@ def for_folder(repo: Repo, folder: str) -> dict[str, str]:
         links = checkout.links_in(os.path.join(repo.root, "node_modules"))
         _link(os.path.join(folder, "node_modules"), links, folder)
 
+    variables = _redirection(repo, folder)
+    if checkout.has_python:
+        variables |= thin_venvs.put_first(paths.get("PATH", []), variables)
     paths["PYTHONPATH"] = [PYTHON_REDIRECT, *paths.get("PYTHONPATH", ())]
-    variables = {name: os.pathsep.join(entries) for name, entries in paths.items()}
+    variables |= {name: os.pathsep.join(entries) for name, entries in paths.items()}
     if os.path.isabs(os.environ.get("UV_PROJECT_ENVIRONMENT", "")):
         # `uv run` would install the folder into the user's own environment.
         variables["UV_PROJECT_ENVIRONMENT"] = ".venv"
-    variables["LOOPX_REDIRECT_TO"] = folder
-    variables["LOOPX_REDIRECT_FROM"] = "\n".join(checkout.roots)
-    variables["LOOPX_REDIRECT_NAMES"] = "/".join(checkout.top_names)
     return {name: value for name, value in variables.items() if value != os.environ.get(name)}
+
+
+def _overlay(repo: Repo, folder: str) -> str:
+    """Where a folder's links and thin environments are."""
+    return local.clone_path(repo, "links", hashlib.sha256(os.fsencode(folder)).hexdigest()[:16])
+
+
+def _redirection(repo: Repo, folder: str) -> dict[str, str]:
+    """The variables with which a Python imports the folder's code in place of the checkout's."""
+    checkout = Checkout.of(repo)
+    return {
+        "PYTHONPATH": PYTHON_REDIRECT,
+        "LOOPX_REDIRECT_TO": folder,
+        "LOOPX_REDIRECT_FROM": "\n".join(checkout.roots),
+        "LOOPX_REDIRECT_NAMES": "/".join(checkout.top_names),
+        "LOOPX_REDIRECT_VENVS": os.path.join(_overlay(repo, folder), "venvs"),
+    }
 
 
 def with_venvs(repo: Repo, folder: str, command: str) -> str:
@@ -87,26 +88,12 @@ def with_venvs(repo: Repo, folder: str, command: str) -> str:
         venv = os.path.normpath(os.path.join(same_place, found["venv"]))
         if os.path.exists(os.path.join(cwd, found["venv"])) or not os.path.exists(f"{venv}/pyvenv.cfg"):
             return found[0]
-        return f"{shlex.quote(venv)}/bin/"
+        thin = thin_venvs.of(f"{venv}/bin/python", _redirection(repo, os.path.realpath(folder)))
+        return f"{shlex.quote(thin or venv)}/bin/"
 
     if MAKES_ITS_OWN_PYTHON.search(command):
         return command
     return VENV_PROGRAM.sub(anchored, command)
-
-
-def require_isolation(repo: Repo, commands: Iterable[str], setup: str | None) -> None:
-    """Refuse validators that would test the user's checkout, and commands that would reinstall it."""
-    checkout = Checkout.of(repo)
-    commands = list(commands)
-    for command in (*commands, setup or ""):
-        _require_no_shared_install(command, setup or "")
-    for command in commands:
-        _require_no_checkout_path(checkout, command)
-        if MAKES_ITS_OWN_PYTHON.search(command):
-            continue
-        for editable in checkout.editables(_program_folders(repo, checkout, command, setup)):
-            _require_redirect(editable, command)
-            _require_no_build(repo, checkout, editable, setup)
 
 
 def _moved(checkout: Checkout, folder: str, variable: str, entries: list[str]) -> list[str]:
@@ -145,96 +132,3 @@ def _link(where: str, links: Mapping[str, str], folder: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with suppress(FileExistsError):
             os.symlink(os.path.join(folder, target), path)
-
-
-def _program_folders(repo: Repo, checkout: Checkout, command: str, setup: str | None) -> list[str]:
-    """The `bin` folders of the Pythons that a command may start: those it names, or else those on PATH."""
-    words = map(_expanded, WORD.findall(command))
-    named = [os.path.dirname(os.path.join(repo.root, word)) for word in words if "/bin/" in word]
-    named = [each for each in named if os.path.exists(os.path.join(each, "..", "pyvenv.cfg"))]
-    folders = named
-    if not named:
-        folders = [os.path.expanduser("~/.local/bin")]
-        for entry in os.environ.get("PATH", "").split(os.pathsep):
-            folders.append(entry)
-            if os.path.exists(os.path.join(entry, "python3")):
-                break
-    if setup and MAKES_ITS_OWN_PYTHON.search(setup):
-        return [each for each in folders if checkout.relative(each) is None]
-    return folders
-
-
-def _expanded(word: str) -> str:
-    return os.path.expanduser(re.sub(r"^\$\{?HOME\b\}?", "~", word))
-
-
-def _require_no_checkout_path(checkout: Checkout, command: str) -> None:
-    words = WORD.findall(command)
-    with suppress(ValueError):  # a quoted path may hold spaces
-        words += shlex.split(command)
-    for word in words:
-        place = checkout.relative(_expanded(word))
-        if place is not None and place in checkout.tracked:
-            raise _refusal(
-                f"The validator `{clip(command)}` names your checkout, and would test that, not the work.",
-                f"Give the path from the top of the repository: `./{place}`.",
-            )
-
-
-def _require_no_shared_install(command: str, setup: str) -> None:
-    shares_python = PIP_EDITABLE.search(command)
-    if os.environ.get("VIRTUAL_ENV"):
-        shares_python = shares_python or INSTALLS_IN_ACTIVE_VENV.search(command)
-    # A new environment is used only if the command names it, or if uv finds it for want of an active one.
-    uv_finds_it = re.search(r"\buv\s", command) and not os.environ.get("VIRTUAL_ENV")
-    uses_new_one = VENV_PROGRAM.search(command) or uv_finds_it
-    if shares_python and not (uses_new_one and MAKES_ITS_OWN_PYTHON.search(f"{setup}\n{command}")):
-        raise _refusal(
-            f"`{clip(command)}` would point your own Python environment at a temporary folder.",
-            OWN_ENVIRONMENT,
-        )
-    if GLOBAL_LINK.search(command):
-        raise _refusal(
-            f"`{clip(command)}` would point your global packages at a temporary folder.",
-            "Use a set-up that installs only in the folder, such as `npm ci`.",
-        )
-
-
-def _require_redirect(editable: Editable, command: str) -> None:
-    """The redirection rests on PYTHONPATH. A command may replace that only with the project's own paths."""
-    redirected = not IGNORES_PYTHONPATH.search(command)
-    for value in SETS_PYTHONPATH.findall(command):
-        entries = {
-            os.path.normpath(re.sub(r"\$\{?PWD\}?", ".", each)) for each in value.strip("\"'").split(":")
-        }
-        if "PYTHONPATH" not in value and not entries >= set(map(os.path.normpath, editable.import_paths)):
-            redirected = False
-    if not redirected:
-        raise _refusal(
-            f"{editable.name} is installed in editable mode, and `{clip(command)}` ignores or replaces "
-            "PYTHONPATH, so it would test your checkout, not the work.",
-            "Drop -I, -E or `env -i`, and add to the variable: `PYTHONPATH=$PYTHONPATH:DIR`. "
-            f"Or: {OWN_ENVIRONMENT}",
-        )
-
-
-def _require_no_build(repo: Repo, checkout: Checkout, editable: Editable, setup: str | None) -> None:
-    compiled = editable.loads_a_build
-    if not compiled and not setup:  # a set-up can build extension modules beside the folder's sources
-        places = tuple(os.path.join(place, "") for place in editable.import_paths)
-        compiled = any(
-            path.endswith(EXTENSION_MODULES)
-            and path.startswith(places)
-            and os.path.dirname(path) in checkout.tracked
-            for path in ignored_paths(repo)
-        )
-    if compiled:
-        raise _refusal(
-            f"{editable.name} is installed in editable mode with compiled code, which was built from your "
-            "checkout and not from the work.",
-            OWN_ENVIRONMENT,
-        )
-
-
-def _refusal(message: str, hint: str) -> Refused:
-    return Refused("not_isolated", message, hint)

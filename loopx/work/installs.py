@@ -42,6 +42,7 @@ class Checkout:
                 self.tracked.add(path)
                 path = os.path.dirname(path)
         self.top_names = sorted(path for path in self.tracked if path and "/" not in path)
+        self.has_python = any(path.endswith(".py") for path in self.tracked)
         self._links: dict[str, dict[str, str]] = {}
 
     @staticmethod
@@ -86,6 +87,15 @@ class Checkout:
                     if source["dir_info"]["editable"] and project is not None and project in self.tracked:
                         found.append(self._read_editable(origin.parent, project))
         return found
+
+    def as_if_installed(self) -> list[Editable]:
+        """The install that a Python which we cannot look into may have."""
+        if not self.tracked & {"pyproject.toml", "setup.py"}:
+            return []
+        import_paths = [""]
+        if "src" in self.tracked:
+            import_paths = ["src"]
+        return [Editable("the project", "", import_paths, loads_a_build=False)]
 
     def _read_editable(self, info: Path, project: str) -> Editable:
         files = [line.partition(",")[0] for line in (info / "RECORD").read_text().splitlines()]

@@ -3,13 +3,15 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from loopx import shell
 from loopx.errors import Refused
 from loopx.git import Repo
-from loopx.work.environment import for_folder, require_isolation, with_venvs
+from loopx.work.environment import for_folder, with_venvs
+from loopx.work.isolation import require_isolation
 from loopx.work.validation import Validation
 
 INSTALL = os.environ.get("LOOPX_TEST_INSTALL") == "1"  # read now: each test gets a clean environment
@@ -81,6 +83,58 @@ def test_an_editable_install_leads_to_the_folder(repo, shop, python):
     assert output(repo, shop, f"{python} {SHOW}") == "folder"
 
 
+SPAWN = "import subprocess, sys; subprocess.run([sys.executable, 'show.py'], env={}, cwd='%s')"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "PYTHONPATH=tests python show.py",
+        "unset PYTHONPATH; python3 -I show.py",
+        "PYTHONPATH= show",
+        'env -i "$(command -v python)" show.py',
+        f'python -c "{SPAWN % "."}"',
+        f'"$OWN/bin/python" -c "{SPAWN % "."}"',
+        '. "$VIRTUAL_ENV/bin/activate"; python -E show.py',
+    ],
+)
+def test_a_script_that_drops_the_variables_still_imports_the_folder(repo, shop, monkeypatch, script):
+    show = "import shop; print(shop.WHERE)"
+    write(repo.path, {".venv/bin/show": f"#!{repo.path}/.venv/bin/python\n{show}"})
+    write(shop, {"show.py": show, "check.sh": script})
+    for name in ("VIRTUAL_ENV", "OWN"):
+        monkeypatch.setenv(name, f"{repo.path}/.venv")
+    before = sorted(repo.path.glob(".venv/**/*"))
+    assert shell.run("sh check.sh", str(shop), 60).output == "checkout"
+    assert output(repo, shop, "sh check.sh") == "folder"
+    assert sorted(repo.path.glob(".venv/**/*")) == before
+
+
+def test_an_install_in_the_users_site_leads_to_the_folder(repo, tmp_path, monkeypatch):
+    folder = copy_of(repo, {"src/shop/__init__.py": "WHERE = 'checkout'"}, "../a folder")
+    python = os.path.join(sys.base_prefix, "bin", "python3")
+    monkeypatch.setenv("PATH", f"{Path.home()}/.local/bin:{os.path.dirname(python)}:{os.environ['PATH']}")
+    site = subprocess.getoutput(f"{python} -m site --user-site")
+    write(Path(site), {"shop.pth": f"{repo.path}/src\n"})
+    write(Path.home(), {".local/bin/show": f"#!{python}\nimport shop; print(shop.WHERE)"})
+    command = f"export PYTHONPATH=tests; python3 {SHOW}; show"
+    assert shell.run(command, str(folder), 60).output == "checkout\ncheckout"
+    assert output(repo, folder, command) == "folder\nfolder"
+
+
+def test_a_script_that_picks_a_python_and_drops_the_variables_is_refused(repo):
+    scripts = {
+        "picks.sh": "conda activate shop\npytest",
+        "drops.sh": "PYTHONPATH=tests pytest",
+        "both.sh": ". ~/envs/shop/bin/activate\nsh drops.sh",
+    }
+    copy_of(repo, {"pyproject.toml": "", "src/shop.py": "", **scripts})
+    project = Repo.require(str(repo.path))
+    require_isolation(project, ["sh picks.sh", "sh drops.sh"], None)
+    with pytest.raises(Refused, match="picks its own Python with `~/envs/shop/bin/`"):
+        require_isolation(project, ["sh both.sh"], None)
+
+
 def test_code_that_the_work_deletes_is_not_found_in_the_checkout(repo, shop):
     shutil.rmtree(shop / "src")
     assert "ModuleNotFoundError" in output(repo, shop, f"python {SHOW}")
@@ -125,7 +179,7 @@ def test_search_paths_move(repo, monkeypatch):
         ("poetry", "shop", "uv", "../outside"),
     ],
 )
-def test_real_editable_installs(repo, backend, package, installer, venv):
+def test_real_editable_installs(repo, monkeypatch, backend, package, installer, venv):
     requires, module, settings = BACKENDS[backend]
     pyproject = f"""
 [build-system]
@@ -150,6 +204,8 @@ scripts = {{ shop = "shop:main" }}
         install("uv", "pip", "install", "-q", "--python", venv, *installer.split()[1:], "-e", repo.path)
     assert shell.run(f"{venv}/bin/shop", str(folder), 60).output == "checkout"
     assert output(repo, folder, f"{venv}/bin/shop") == "folder"
+    monkeypatch.setenv("PATH", f"{venv}/bin:{os.environ['PATH']}")
+    assert output(repo, folder, f"unset PYTHONPATH; shop; python -I {SHOW}") == "folder\nfolder"
     project = Repo.require(str(repo.path))
     require_isolation(project, [f"{venv}/bin/shop"], None)
     with pytest.raises(Refused):
@@ -192,7 +248,8 @@ def test_what_cannot_be_isolated_is_refused(repo, shop):
         return False
 
     own = "python -m venv .venv && .venv/bin/pip install -e ."
-    for command in ("python -I x.py", "python3 -B -sE x.py", "PYTHONPATH=tests pytest", "env -i pytest"):
+    python = f"{repo.path}/.venv/bin/python"
+    for command in (f"{python} -I x.py", f"{python} -B -sE x.py", f"PYTHONPATH=t {python}", "env -i pytest"):
         assert refused(command) and not refused(command, own), command
     for command in (
         f"cd {repo.path} && make",
@@ -202,6 +259,8 @@ def test_what_cannot_be_isolated_is_refused(repo, shop):
         assert refused(command, own), command
     for command in (
         "python -m pytest -E",
+        "python -I x.py",
+        "PYTHONPATH=tests pytest",
         "PYTHONPATH=src pytest",
         "PYTHONPATH=$PYTHONPATH:tests pytest",
         f"{repo.path}/.venv/bin/python x.py",

@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
+HERE = os.path.dirname(__file__)
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -24,15 +25,19 @@ class Redirect:
         self.folder = folder
         self.checkouts = checkouts
         self.tracked = {"", *tracked}  # names at the top of a checkout
-        self.prefixes = [os.path.realpath(prefix) for prefix in {sys.prefix, sys.base_prefix}]
+        # In a thin environment, the user's own is known only by its `lib/python3.x/site-packages`.
+        libraries = [entry for entry in sys.path if os.path.basename(entry) in LIBRARY_FOLDERS]
+        prefixes = {sys.prefix, sys.base_prefix, *(f"{library}/../../.." for library in libraries)}
+        self.prefixes = [os.path.realpath(prefix) for prefix in prefixes]
         self.linked: dict[str, str] = {}
+        self.moved_any = False
 
     def move(self, path: str) -> str:
         """The path's counterpart in the folder, or the path itself if it is not the checkout's code."""
         if not os.path.isabs(path):
             return path
         real = os.path.realpath(path)
-        if is_within(real, self.folder):  # which may itself be inside a checkout
+        if is_within(real, self.folder) or path == HERE:  # either may be inside a checkout
             return path
         for checkout in self.checkouts:
             if not is_within(real, checkout):
@@ -42,6 +47,7 @@ class Redirect:
             is_python = any(is_within(real, each) for each in own_prefixes)
             is_library = any(name in parts for name in LIBRARY_FOLDERS)
             if parts[0] in self.tracked and not is_python and not is_library:
+                self.moved_any = True
                 return os.path.normpath(os.path.join(self.folder, *parts))
         return path
 
@@ -111,13 +117,26 @@ def run_hidden_sitecustomize() -> None:
         sys.modules.setdefault("sitecustomize", ours)
 
 
+def hand_on(home: str) -> None:
+    """Make `sys.executable` a Python that stays redirected, whatever variables it is started with."""
+    import loopx_thin_venv  # type: ignore[import-not-found]
+
+    try:  # noqa: SIM105 (contextlib would slow every start)
+        sys.executable = loopx_thin_venv.python_in(home)
+    except OSError:  # as in an agent's sandbox
+        pass
+
+
 def main() -> None:
-    here = os.path.dirname(__file__)
-    sys.path[:] = [entry for entry in sys.path if entry != here]
     folder = os.environ.get("LOOPX_REDIRECT_TO")
     if folder:
         checkouts = os.environ["LOOPX_REDIRECT_FROM"].split("\n")
-        Redirect(folder, checkouts, os.environ["LOOPX_REDIRECT_NAMES"].split("/")).apply()
+        redirect = Redirect(folder, checkouts, os.environ["LOOPX_REDIRECT_NAMES"].split("/"))
+        redirect.apply()
+        home = os.environ.get("LOOPX_REDIRECT_VENVS")
+        if redirect.moved_any and home and not is_within(sys.prefix, home):
+            hand_on(home)
+    sys.path[:] = [entry for entry in sys.path if entry != HERE]
     run_hidden_sitecustomize()
 
 
