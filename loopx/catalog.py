@@ -52,6 +52,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
         "ps": Noun("What each agent is doing, and the landing queue."),
         "tell": Noun("Send a message to an agent, a todo or the goal."),
         "turn": Noun("Plan, run, stop or verify one turn."),
+        "notify": Noun("Send what waits for you to a phone or a chat."),
         "work": Noun("The branch that validated work lands on."),
     },
     "Decide": {

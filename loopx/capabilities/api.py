@@ -1,11 +1,11 @@
-"""What a capability, a provider and an extension are made of. Extensions import only this module."""
+"""What an extension and its parts are made of. Extensions import only this module."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from loopx.model.todo import Todo
-from loopx.model.values import Line, Lines, Name, Names, Priority, Switch, Text
+from loopx.model.values import Line, Lines, Name, Names, Priority, Switch, Text, Time
 
 API_VERSION = 1
 
@@ -109,6 +109,37 @@ class Provider:
 
 
 @dataclass(frozen=True)
+class Notice:
+    """Plain text for a person. One that is tried again has the same `key`."""
+
+    key: str
+    title: str
+    body: str
+
+
+@dataclass(frozen=True)
+class ChatMessage:
+    """What a person wrote in a chat."""
+
+    message_id: Line
+    sender: Line  # the chat's own id for them
+    sent_at: Time
+    text: Text
+    reply_to: Line | None = None  # a message's id
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A chat, for the URLs of one scheme in `loopx notify add`. Each function gets the URL first."""
+
+    scheme: str
+    name: str
+    check: Callable[[str], object]  # raises ValueError if the URL is malformed
+    send: Callable[[str, Notice], str]  # returns the message's id
+    receive: Callable[[str, str], Iterable[ChatMessage]]  # since an ISO 8601 time, oldest first
+
+
+@dataclass(frozen=True)
 class Extension:
     """What an entry point of the group `loopx.extensions` names."""
 
@@ -117,3 +148,4 @@ class Extension:
     permissions: Sequence[str] = ("observe",)  # the kinds of transition that it may propose
     timeout: float = 30
     api: int = API_VERSION
+    channels: Sequence[Channel] = ()

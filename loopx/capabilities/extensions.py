@@ -3,16 +3,28 @@
 import json
 import shlex
 import sys
-from collections.abc import Iterator
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
+import loopx
 from loopx import local
-from loopx.capabilities.api import API_VERSION, TRANSITIONS, Capability, Provider, Setting, Transition, View
+from loopx.capabilities.api import (
+    API_VERSION,
+    TRANSITIONS,
+    Capability,
+    ChatMessage,
+    Notice,
+    Provider,
+    Setting,
+    Transition,
+    View,
+)
 from loopx.capabilities.builtin import checked
 from loopx.errors import Refused
 from loopx.git import Repo, read_text
@@ -22,6 +34,7 @@ GROUP = "loopx.extensions"
 LOAD_SECONDS = 20
 MAX_SECONDS = 600
 MAX_BYTES = 1 << 20
+NOTICES_PER_CALL = 10
 _HINT = "Nothing was changed. Fix or upgrade it, then enable it again; or use `loopx extension disable`."
 
 
@@ -33,6 +46,9 @@ class Package(NamedTuple):
     version: str
     summary: str
     target: str
+
+
+LARK = Package("lark", "loopx-git", loopx.__version__, "A chat in Lark or Feishu", "loopx.lark:extension")
 
 
 class _Setting(TypedDict):
@@ -53,12 +69,23 @@ class _Provider(TypedDict):
     capability: Name
 
 
+class _Channel(TypedDict):
+    scheme: Name
+    name: Line
+
+
+class _Sent(TypedDict):
+    message_ids: list[Line]
+    error: Text | None
+
+
 class Manifest(TypedDict):
     api: Count
     timeout: Amount
     permissions: Lines
     capabilities: list[_Capability]
     providers: list[_Provider]
+    channels: NotRequired[list[_Channel]]
 
 
 class Grant(TypedDict):
@@ -74,6 +101,8 @@ def installed() -> dict[str, Package]:
     from importlib.metadata import entry_points
 
     packages = []
+    if find_spec("lark_oapi"):  # the extension comes with loopx, and its SDK with the extra `lark`
+        packages.append(LARK)
     for entry in entry_points(group=GROUP):
         if entry.dist:
             summary = str(entry.dist.metadata.json.get("summary", ""))
@@ -114,6 +143,8 @@ def package_of(extension_id: str, grant: Grant | None = None) -> Package:
     package = installed().get(extension_id)
     if package is None or (grant and grant["distribution"] != package.distribution):
         hint = "Install its package beside loopx, then enable it; see `loopx extension list`."
+        if extension_id == LARK.extension_id:
+            hint = "Add Lark's SDK beside loopx, as in `pipx inject loopx-git lark-oapi`, or with its pip."
         raise Refused("extension_not_installed", f"The extension {extension_id} is not installed.", hint)
     return package
 
@@ -156,6 +187,43 @@ def parts(extension_id: str, grant: Grant) -> tuple[list[Capability], list[Provi
         for provider in grant["manifest"]["providers"]
     ]
     return capabilities, providers
+
+
+class RemoteChannel:
+    """A stand-in for an extension's `Channel`, whose methods call into its process."""
+
+    def __init__(self, package: Package, grant: Grant, declared: _Channel, root: str) -> None:
+        self.name = declared["name"]
+        self._package = package
+        seconds = min(grant["manifest"]["timeout"], MAX_SECONDS)
+        self._ask = partial(_ask, package, root, seconds, id=declared["scheme"])
+
+    def check(self, url: str) -> None:
+        self._ask(step="check", url=url)
+
+    def send(self, url: str, notices: Sequence[Notice]) -> Iterator[str]:
+        """Yield the id of each message that was sent, and then raise the failure if there was one."""
+        for start in range(0, len(notices), NOTICES_PER_CALL):
+            batch = [asdict(notice) for notice in notices[start : start + NOTICES_PER_CALL]]
+            sent: _Sent = checked(_Sent, self._ask(step="send", url=url, notices=batch), "What it sent")
+            yield from sent["message_ids"]
+            if sent["error"]:
+                raise _fault(self._package, "failed", f"raised {sent['error'].rstrip('.')}")
+
+    def receive(self, url: str, since: str) -> list[ChatMessage]:
+        """The messages, oldest first."""
+        reply = self._ask(step="receive", url=url, since=since)
+        messages: list[ChatMessage] = checked(list[ChatMessage], reply, "What it received")
+        return sorted(messages, key=lambda message: message.sent_at)
+
+
+def channel(repo: Repo, scheme: str) -> RemoteChannel | None:
+    """The channel for URLs of this scheme, if an extension that is enabled here declared one."""
+    for extension_id, grant in grants(repo).items():
+        for declared in grant["manifest"].get("channels", ()):
+            if declared["scheme"] == scheme:
+                return RemoteChannel(package_of(extension_id, grant), grant, declared, repo.root)
+    return None
 
 
 def _transition(extension_id: str, grant: Grant, proposed: object) -> Transition:

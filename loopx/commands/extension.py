@@ -26,6 +26,7 @@ class ExtensionSummary(TypedDict):
     permissions: list[str]
     capabilities: list[str]
     providers: list[str]
+    channels: list[str]  # the schemes of the URLs that `notify add` takes for it
 
 
 class Listed(Counted):
@@ -48,6 +49,7 @@ def _summary(extension_id: str, package: Package | None, grant: Grant | None) ->
         "permissions": [],
         "capabilities": [],
         "providers": [],
+        "channels": [],
     }
     if package:
         summary["distribution"] = package.distribution
@@ -58,6 +60,7 @@ def _summary(extension_id: str, package: Package | None, grant: Grant | None) ->
         summary["permissions"] = list(manifest["permissions"])
         summary["capabilities"] = [capability["id"] for capability in manifest["capabilities"]]
         summary["providers"] = [provider["id"] for provider in manifest["providers"]]
+        summary["channels"] = [channel["scheme"] for channel in manifest.get("channels", ())]
     return summary
 
 
@@ -133,10 +136,12 @@ def render_switched(result: Result) -> Iterator[str]:
     extension = result["extension"]
     yield f"{paint(extension['extension_id'], 'cyan')}  {on_or_off(extension['enabled'])} in this clone"
     yield from fields(
-        {key: extension[key] for key in ("permissions", "capabilities", "providers")}, indent="  "
+        {key: extension[key] for key in ("permissions", "capabilities", "providers", "channels")}, indent="  "
     )
     if extension["capabilities"]:
         yield paint(f"Next: loopx capability enable {extension['capabilities'][0]}", "dim")
+    elif extension["channels"]:
+        yield paint(f"Next: loopx notify add {extension['channels'][0]}://...", "dim")
 
 
 @request

@@ -16,6 +16,7 @@ from loopx.git import Repo
 from loopx.kernel.context import Actor
 from loopx.kernel.operation import option, request, runs, spelling
 from loopx.model.values import Count
+from loopx.notify import courier
 from loopx.session import Session
 from loopx.text import Result, renders
 from loopx.turns.heartbeat import Heartbeat, Summary, line
@@ -70,7 +71,12 @@ def serve(session: Session, request: Serve) -> Served:
     )
     summary = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), serving(listener, access, projects) as server:
+
+    def repos() -> list[Repo]:
+        return [project.store.repo for project in projects.all().values() if project.store]
+
+    sending = courier.sending(session, repos, access.port)
+    with suppress(KeyboardInterrupt), sending, serving(listener, access, projects) as server:
         # `__main__` nearly turns garbage collection off, which suits a short command but not a server.
         gc.freeze()
         gc.set_threshold(20_000)

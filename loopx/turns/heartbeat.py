@@ -14,6 +14,7 @@ from loopx.git import STATE_REF
 from loopx.kernel.ledger import describe_money
 from loopx.model import times
 from loopx.model.goal import Goal
+from loopx.notify import courier
 from loopx.session import Session
 from loopx.turns import readiness, report, resting, shares, starting
 from loopx.turns.goal_run import LOOK_SECONDS, GoalRun
@@ -101,6 +102,7 @@ class Heartbeat:
             for run in self.goals:
                 held.callback(run.release_agents)
                 self._get_ready(run)
+            held.enter_context(courier.sending(self.session, lambda: [self.session.repo]))
             self._present = list(self.goals)
             try:
                 for run in self.goals:

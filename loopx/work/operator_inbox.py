@@ -31,13 +31,17 @@ def folder(root: str, private: str, goal_id: str, setting: str) -> str:
     return os.path.join(private, "inbox", goal_id)
 
 
+def folder_of(repo: Repo, goal: Goal) -> str:
+    setting = (goal.capability_settings or {}).get("operator_inbox.folder", "")
+    return folder(repo.root, local.clone_path(repo), goal.goal_id, setting)
+
+
 def waiting(repo: Repo, goal: Goal) -> list[Said]:
     """The unhandled messages, oldest first. An id goes into the state, so it is not made from the text."""
     if "operator_inbox" not in goal.capabilities:
         return []
-    setting = (goal.capability_settings or {}).get("operator_inbox.folder", "")
     try:
-        paths = files(folder(repo.root, local.clone_path(repo), goal.goal_id, setting)) or []
+        paths = files(folder_of(repo, goal)) or []
         # A link could lead to any private file.
         messages = {path.name: read(path) for path in paths if not path.is_symlink()}
     except (Refused, ValueError, OSError):  # polling the capability reports a bad setting or folder

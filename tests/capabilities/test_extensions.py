@@ -56,7 +56,7 @@ def test_the_example_takes_an_observation_through_to_a_commit(goal, example_site
     use_site(example_site)
     waiting = goal.add("Announce 1.2")
     goal.ok("todo", "defer", waiting, "--resume-when", "observed:release:1.2")
-    [listed] = goal.ok("extension", "list")["extensions"]
+    listed = goal.ok("extension", "list")["extensions"][-1]
     assert (listed["extension_id"], listed["version"], listed["enabled"]) == ("release-watch", "1.0", False)
     assert goal.fails("capability", "enable", "release")["code"] == "capability_not_found"
 
@@ -134,7 +134,7 @@ def test_shared_state_alone_runs_no_extension(goal, install, tmp_path):
     install(f"open({str(tmp_path / 'loaded')!r}, 'w')")
     assert "no extension enabled here" in other.ok("capability", "run")["warnings"][0]
     assert not other.ok("capability", "show", "odd")["capability"]["available"]
-    assert other.ok("extension", "list")["extensions"][0]["enabled"] is False
+    assert other.ok("extension", "list")["extensions"][-1]["enabled"] is False
     assert other.fails("extension", "enable", "odd", "--agent-id", "a")["code"] == "operator_only"
     assert not (tmp_path / "loaded").exists()
 
@@ -171,7 +171,7 @@ def test_an_upgrade_gains_no_permission_until_it_is_enabled_again(goal, install,
 def test_a_broken_package_is_not_enabled(goal, install, parts, code):
     install(**parts)
     assert goal.fails("extension", "enable", "odd")["code"] == code
-    assert goal.ok("extension", "list")["extensions"][0]["enabled"] is False
+    assert goal.ok("extension", "list")["extensions"][-1]["enabled"] is False
 
 
 def test_an_extension_can_provide_for_a_built_in_capability(goal, install):

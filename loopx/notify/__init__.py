@@ -1,0 +1,1 @@
+"""Sending needs to people, and taking their answers from a chat."""
