@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from typing_extensions import TypedDict
 
@@ -26,22 +26,16 @@ CLASSES = {
     "Token.Literal.String": "string",
     "Token.Literal.Number": "number",
     "Token.Name.Builtin": "number",
-    "Token.Name.Function": "name",
-    "Token.Name.Class": "name",
-    "Token.Name.Decorator": "name",
-    "Token.Name.Tag": "name",
-    "Token.Generic.Heading": "name",
-    "Token.Generic.Subheading": "name",
+    "Token.Name.Function": "defined",
+    "Token.Name.Class": "defined",
+    "Token.Name.Decorator": "defined",
+    "Token.Name.Tag": "defined",
+    "Token.Generic.Heading": "defined",
+    "Token.Generic.Subheading": "defined",
 }
 
 Span = str | tuple[str, str]  # plain text, or a class and its text
-
-
-class Line(NamedTuple):
-    mark: str  # +, - or a space
-    old: int | None  # its number before the change
-    new: int | None
-    spans: list[Span]
+Line = tuple[str, int | None, int | None, list[Span]]  # its mark, its old and new numbers, and its text
 
 
 class Hunk(TypedDict):
@@ -107,14 +101,14 @@ def _numbered(code: list[str], old: int, new: int, lexer: "Lexer | None") -> Ite
     after = _highlighted([_visible(line[1:]) for line in code if line[0] != "-"], lexer)
     for line in code:
         if line[0] == "-":
-            yield Line("-", old, None, next(before))
+            yield ("-", old, None, next(before))
             old += 1
         elif line[0] == "+":
-            yield Line("+", None, new, next(after))
+            yield ("+", None, new, next(after))
             new += 1
         else:
             next(before)
-            yield Line(" ", old, new, next(after))
+            yield (" ", old, new, next(after))
             old += 1
             new += 1
 

@@ -10,7 +10,7 @@ from loopx.git import Repo, patches
 
 
 def text_of(line):
-    return "".join(span if isinstance(span, str) else span[1] for span in line.spans)
+    return "".join(span if isinstance(span, str) else span[1] for span in line[3])
 
 
 def change(repo, **files):
@@ -33,15 +33,16 @@ def test_each_line_is_the_line_of_that_number_in_its_file(repo):
         lines = [line for hunk in diffs.hunks("a.py", section) for line in hunk["lines"]]
         assert len(lines) > 50
         for line in lines:
-            assert line.old is None or text_of(line) == old[line.old - 1]
-            assert line.new is None or text_of(line) == new[line.new - 1]
+            _, old_number, new_number, _ = line
+            assert old_number is None or text_of(line) == old[old_number - 1]
+            assert new_number is None or text_of(line) == new[new_number - 1]
         old = new
 
 
 def test_code_is_highlighted_and_what_cannot_be_seen_is_escaped(repo):
     found = change(repo, **{"a.py": "def f():  # \u202eok\r\n"})
     [line] = diffs.hunks("a.py", found["a.py"])[0]["lines"]
-    assert line.spans == [("keyword", "def"), " ", ("name", "f"), "():  ", ("comment", "# \\u202eok")]
+    assert line[3] == [("keyword", "def"), " ", ("defined", "f"), "():  ", ("comment", "# \\u202eok")]
 
 
 def test_renames_modes_binaries_and_changes_of_type_each_have_one_section(repo):
@@ -68,4 +69,4 @@ def test_a_secret_of_several_lines_is_hidden_and_later_lines_keep_their_numbers(
     section = diffs.redacted(change(repo, key=text)["key"], Scanner().redact)
     assert not any(line in section for line in body)
     last = diffs.hunks("key", section)[0]["lines"][-1]
-    assert (last.new, text_of(last)) == (7, "after")
+    assert (last[2], text_of(last)) == (7, "after")
