@@ -1,7 +1,7 @@
 """`history`: a goal's runs, each with the reward that a person gave it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import merge
 from itertools import islice
 from typing import Any
@@ -42,18 +42,22 @@ def history(context: Context, request: HistoryFilter) -> History:
         longest_text = sys.maxsize
     goal_ids = [goal.goal_id for goal in context.goals()]
     runs = merge(*map(context.state.runs, goal_ids), key=lambda run: run.created_at, reverse=True)
-    rewards: dict[str, Reward] = {}
-    rows = []
-    for run in islice(runs, request.limit or None):
-        # A reward is newer than the run that it rates, so it is known by the time that run comes.
-        if run.reward:
-            rewards.setdefault(run.reward["run_id"], run.reward)
-        rows.append(_row(run, run.reward or rewards.get(run.run_id), longest_text))
+    shown = islice(rated_runs(runs), request.limit or None)
+    rows = [run_row(run, reward, longest_text) for run, reward in shown]
     total = sum(context.state.folder_stats(goal_id)["counts"].get("runs", 0) for goal_id in goal_ids)
     return {"runs": rows, **request.counted(total), "warnings": unreadable_warnings(context)}
 
 
-def _row(run: Run, reward: Reward | None, longest_text: int) -> RunRow:
+def rated_runs(newest_first: Iterable[Run]) -> Iterator[tuple[Run, Reward | None]]:
+    """Each run with its latest reward. A reward is newer than its run, so it is known when that comes."""
+    rewards: dict[str, Reward] = {}
+    for run in newest_first:
+        if run.reward:
+            rewards.setdefault(run.reward["run_id"], run.reward)
+        yield run, run.reward or rewards.get(run.run_id)
+
+
+def run_row(run: Run, reward: Reward | None, longest_text: int) -> RunRow:
     not_details = {*RunRow.__annotations__, "reward", "resume_contract", "state_digest"}
     row: RunRow = {
         **run_summary(run, longest_text),
