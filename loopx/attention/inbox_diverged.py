@@ -43,7 +43,11 @@ def combine(clones: Sequence[CloneBriefs]) -> list[Brief]:
 
 
 def _without_decided(brief: Brief, state: State, others: Sequence[State]) -> Brief:
-    gates = [row for row in brief["gates"] if not any(_gate_decided(row, state, other) for other in others)]
+    gates = [
+        row
+        for row in brief["gates"]
+        if not any(gate_decided(str(row["goal_id"]), row["gate_id"], state, other) for other in others)
+    ]
     decisions = [
         row for row in brief["decisions"] if not any(_dealt_with(row, state, other) for other in others)
     ]
@@ -57,10 +61,10 @@ def _without_decided(brief: Brief, state: State, others: Sequence[State]) -> Bri
     }
 
 
-def _gate_decided(row: rows.GateRow, state: State, other: State) -> bool:
+def gate_decided(goal_id: str, gate_id: str, state: State, other: State) -> bool:
     """Whether the other clone has decided the gate since this one last opened it."""
-    ours = state.gate(str(row["goal_id"]), row["gate_id"])
-    theirs = other.gate(str(row["goal_id"]), row["gate_id"])
+    ours = state.gate(goal_id, gate_id)
+    theirs = other.gate(goal_id, gate_id)
     # A gate that is stored as approved is asked again when its work is reworded, which is news here.
     if ours is None or theirs is None or ours.status != "open" or theirs.status == "open":
         return False

@@ -166,12 +166,14 @@ def enable(session: Session, request: Enable) -> dict[str, Any]:
     capability = known.capability(request.capability_id)
     settings = _parse_settings(capability, request.settings)
 
-    def decide(draft: Draft) -> dict[str, CapabilitySummary]:
+    def decide(draft: Draft) -> dict[str, Any]:
         goal = draft.goal()
         draft.require_operator("enable a capability; an agent can propose it with --propose NAME")
+        accounted_for = (*goal.capabilities, capability.id)
         goal = known.enable(draft, goal, capability, settings)
         draft.say(f"Enable {capability.id} for {goal.goal_id}", goal.goal_id)
-        return {"capability": _summary(known, goal, capability.id)}
+        also_enabled = [name for name in goal.capabilities if name not in accounted_for]
+        return {"capability": _summary(known, goal, capability.id), "also_enabled": also_enabled}
 
     return session.transact(decide)
 
@@ -219,6 +221,8 @@ def render_capability(result: Result) -> Iterator[str]:
     if capability["providers"]:
         rows.append(("provider", ", ".join(capability["providers"]), ""))
     yield from table(rows, "  ")
+    for other in result.get("also_enabled", ()):
+        yield f"It needs {other}, so that is switched on too."
     if result.get("report"):
         yield ""
         yield from _report_lines(result["report"])

@@ -64,7 +64,9 @@ def render_list(result: Result) -> Iterator[str]:
 @reads("conflict show")
 def show(context: Context, request: ConflictRef) -> ConflictResult:
     """Show both values of one conflict in full."""
-    return {"conflict": conflicts.summary(conflicts.find(context.state, request.conflict_id))}
+    return {
+        "conflict": conflicts.as_it_stands(context.state, conflicts.find(context.state, request.conflict_id))
+    }
 
 
 @renders("conflict show")
@@ -75,6 +77,10 @@ def render_show(result: Result) -> Iterator[str]:
         yield ""
         yield f"{paint(side, 'bold')}  {_origin(conflict, side)}".rstrip()
         yield from block(_in_full(conflict[side]))
+    if "current" in conflict:
+        yield ""
+        yield f"{paint('current', 'bold')}  {paint('edited since, in effect', 'dim')}"
+        yield from block(_in_full(conflict["current"]))
 
 
 @runs("conflict resolve", "write")
@@ -117,6 +123,8 @@ def render_conflict(conflict: Result) -> Iterator[str]:
         ("ours", brief_ours, _origin(conflict, "ours")),
         ("theirs", brief_theirs, _origin(conflict, "theirs")),
     ]
+    if "current" in conflict:
+        rows.append(("current", _brief(conflict["current"]), paint("edited since, in effect", "dim")))
     yield from table(rows, "  ")
     if brief_ours != ours or brief_theirs != theirs:
         yield paint(f"  In full: loopx conflict show {conflict['conflict_id']}", "dim")
@@ -158,7 +166,7 @@ def _origin(conflict: Result, side: str) -> str:
     author = conflict[f"{side}_by"]
     if author:
         remarks.append(f"by {author}")
-    if conflict["stands"] == side:
+    if conflict["stands"] == side and "current" not in conflict:
         remarks.append("in effect")
     return paint(", ".join(remarks), "dim")
 

@@ -3,101 +3,31 @@
 from bisect import bisect_right
 from datetime import datetime, timedelta
 from itertools import accumulate
-from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from loopx.attention import needs
-from loopx.attention.status import NeedItem, Overview, Status, need_item
 from loopx.git import history
 from loopx.kernel import closings, costs, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.operation import Listing, Nothing, reads, runs
+from loopx.kernel.operation import Nothing, reads, runs
 from loopx.kernel.summaries import (
-    GateSummary,
     LeaseSummary,
     TodoSummary,
-    gate_summary,
     lease_summary,
     todo_summary,
 )
 from loopx.kernel.verdict import verdict
 from loopx.model import layout, times
-from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.session import Session
 from loopx.sharing import remote
-from loopx.store.store import RESTORE
 
-SHOWN_HELD = 4
 SHOWN_CLAIMS = 8
 SHOWN_REVISIONS = 500
 CHART_POINTS = 72
 CHART_WINDOWS = 7  # how many quota windows the spend chart covers
-
-
-class Question(GateSummary):
-    held: list[TodoSummary]
-    held_count: int
-
-
-class Home(Status):
-    """A person's needs, divided among `gates`, `user_todos` and `notices`."""
-
-    revision: str | None
-    warnings: NotRequired[list[str]]
-    gates: list[Question]
-    gate_count: int
-    user_todos: list[TodoSummary]
-    user_todo_count: int
-    notices: list[NeedItem]
-    notice_count: int
-    conflict_count: int
-
-
-@runs("dashboard home", "read")
-def home(session: Session, request: Listing) -> Home:
-    """Status, with the gates and todos that wait for a person. Deferred gates come last."""
-    return home_page(session, session.context(), request)
-
-
-def home_page(session: Session, context: Context, request: Listing) -> Home:
-    overview = Overview(session, context)
-    gates: list[Gate] = []
-    user_todos: list[Todo] = []
-    notices = []
-    for need in overview.for_a_person:
-        if need.kind == needs.GATE:
-            goal_gates = overview.goals[str(need.goal_id)].gates
-            gates += [gate for gate in goal_gates if gate.gate_id == need.about]
-        elif need.kind == needs.USER_TODO:
-            user_todos.append(context.todo(need.about, need.goal_id))
-        else:
-            notices.append(need)
-    gates.sort(key=lambda gate: (gate.decision == "defer", gate.created_at or "~"))
-    result: Home = {
-        "revision": context.state.revision,
-        **overview.status(Listing(limit=0)),  # type: ignore[typeddict-item]
-        "needs": overview.need_list(request),
-        "gates": [_question(overview.goals[gate.goal_id], gate) for gate in request.cut(gates)],
-        "gate_count": len(gates),
-        "user_todos": [todo_summary(todo) for todo in request.cut(user_todos)],
-        "user_todo_count": len(user_todos),
-        "notices": [need_item(need) for need in request.cut(notices)],
-        "notice_count": len(notices),
-        "conflict_count": len(context.state.conflicts()),
-    }
-    if context.state.fault:
-        result["warnings"] = [f"{context.state.fault}. {RESTORE}"]
-    return result
-
-
-def _question(facts: Eligibility, gate: Gate) -> Question:
-    held = facts.held_by(gate)
-    shown = [todo_summary(todo) for todo in held[:SHOWN_HELD]]
-    return {**gate_summary(gate), "held": shown, "held_count": len(held)}
 
 
 class Claim(TypedDict):

@@ -60,7 +60,7 @@ def log(session: Session, request: Log) -> Events:
     """Show who changed what and when, newest first."""
     context = session.context()
     context.require_known_agent()
-    paths = _paths(session, context, request.record)
+    paths = paths_of(session, context, request.record)
     revision = str(context.state.revision)
     commits = history.walk(session.repo, "--date-order", revision, paths=paths, limit=request.limit or None)
     events = [_event(session, commit, paths) for commit in commits]
@@ -70,7 +70,7 @@ def log(session: Session, request: Log) -> Events:
     return {"revision": context.state.revision, "events": events, **request.counted(total)}
 
 
-def _paths(session: Session, context: Context, ref: str | None) -> list[str]:
+def paths_of(session: Session, context: Context, ref: str | None) -> list[str]:
     """The paths whose history to show. An empty list means the whole branch."""
     if not ref:
         if context.goal_id:
@@ -122,7 +122,7 @@ def _event(session: Session, commit: history.Commit, paths: list[str]) -> Event:
     trailers = {key: redact(value) for key, value in commit.trailers}
     old = session.store.snapshot(next(iter(commit.parents), None), keep=False)
     new = session.store.snapshot(commit.id, keep=False)
-    records = _changed_records(old, new, paths)
+    records = changed_in(old, new, paths)
     changes = [_changed(old, new, record_paths) for record_paths in records[:MOST_CHANGES]]
     for changed in changes:
         changed["path"] = redact(changed["path"])
@@ -140,7 +140,7 @@ def _event(session: Session, commit: history.Commit, paths: list[str]) -> Event:
     }
 
 
-def _changed_records(old: Tree, new: Tree, paths: list[str]) -> list[list[str]]:
+def changed_in(old: Tree, new: Tree, paths: list[str]) -> list[list[str]]:
     """The paths of each record that changed and was asked for. Receipts are left out."""
     wanted = {record_key(path) for path in paths if layout.kind_of(path)}
     records = []

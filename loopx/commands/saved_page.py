@@ -2,16 +2,19 @@
 
 import os
 
+from loopx.attention import titles
 from loopx.attention.board import board
 from loopx.attention.page import page
+from loopx.attention.status import Overview
 from loopx.commands import dashboard
 from loopx.commands.graph import GraphRequest, graph
 from loopx.commands.history import HistoryFilter, history
-from loopx.commands.log import Log, log
+from loopx.commands.views.channel import Reading, channel
+from loopx.commands.views.home import home_page
 from loopx.errors import UsageError
 from loopx.kernel.context import Context
 from loopx.kernel.operation import Listing, Nothing
-from loopx.model.values import map_text
+from loopx.model.values import compact, map_text
 from loopx.session import Session
 
 ROWS = 100
@@ -20,7 +23,7 @@ ROWS = 100
 def save(session: Session, context: Context, path: str) -> None:
     """Write the page to `path`. It never replaces a file that is not a page."""
     _require_page_path(path)
-    home = dashboard.home_page(session, context, Listing(limit=ROWS))
+    home = home_page(Overview(session, context), Listing(limit=ROWS))
     answers: dict[str, object] = {
         "server": {"allow_writes": False},
         "projects": {"projects": [{"name": os.path.basename(session.repo.main_checkout), "own": True}]},
@@ -31,7 +34,12 @@ def save(session: Session, context: Context, path: str) -> None:
         goal_context = Context(context.state, context.actor, context.now, goal_id, context.grace)
         for name, answer in _goal_answers(session, goal_context).items():
             answers[f"{name} of {goal_id}"] = answer
-    recorded = {"revision": context.state.revision, "time": context.time, "answers": answers}
+    recorded = {
+        "revision": context.state.revision,
+        "time": context.time,
+        "answers": answers,
+        "titles": titles.mentioned(context.state, compact(answers)),
+    }
     # The project's exceptions do not apply: text that was allowed on the state branch may not be public.
     text = page(map_text(recorded, session.redactor.scanner.redact))
     with open(path, "w", encoding="utf-8", errors="replace") as file:
@@ -53,7 +61,7 @@ def _goal_answers(session: Session, context: Context) -> dict[str, object]:
         "board": board(context, Listing(limit=ROWS)),
         "graph": graph(context, GraphRequest(limit=2 * ROWS)),
         "history": history(context, HistoryFilter(limit=ROWS)),
-        "log": log(pinned, Log(limit=ROWS)),
+        "dashboard channel": channel(pinned, Reading(limit=ROWS)),
         "dashboard agents": dashboard.agents(context, Nothing()),
         "dashboard trends": dashboard.trends(context, Nothing()),
     }

@@ -1,7 +1,7 @@
 """Listing and finding conflicts, and giving a disputed field one side's value."""
 
 import json
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -34,6 +34,7 @@ class ConflictSummary(TypedDict):
     ours_by: str | None
     theirs_by: str | None
     stands: str
+    current: NotRequired[Any]  # given if a later edit has replaced the value that stood
     cause: str | None
     holds_work: bool
 
@@ -70,11 +71,22 @@ def summary(conflict: Conflict, most: int = WHOLE_TEXT) -> ConflictSummary:
     }
 
 
-def listed(state: State, request: Listing, goal_id: str | None = None) -> Conflicts:
+def as_it_stands(state: State, conflict: Conflict, most: int = WHOLE_TEXT) -> ConflictSummary:
+    """Like `summary`, with the field's value now if it has been edited since the clash."""
+    shown = summary(conflict, most)
+    record = subject(state, conflict)
+    if record and conflict.field in record.__dataclass_fields__:
+        current = json.loads(json.dumps(getattr(record, conflict.field)))
+        if current != value(getattr(conflict, conflict.stands)):
+            shown["current"] = map_text(current, lambda text: clip(text, most))
+    return shown
+
+
+def listed(state: State, request: Listing, goal_id: str | None = None, most: int = LISTED_TEXT) -> Conflicts:
     """The conflicts of one goal or of all, with those that hold work first."""
     matched = [conflict for conflict in state.conflicts() if goal_id in (None, conflict.goal)]
     matched.sort(key=_listing_order)
-    shown = [summary(conflict, LISTED_TEXT) for conflict in request.cut(matched)]
+    shown = [as_it_stands(state, conflict, most) for conflict in request.cut(matched)]
     return {"conflicts": shown, **request.counted(len(matched))}
 
 

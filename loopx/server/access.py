@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from loopx.attention.page import page
 from loopx.errors import Refused
 from loopx.kernel.call import Call
 
@@ -67,6 +68,9 @@ class Access:
             return "operator"
         if has_link or secrets.compare_digest(token.encode(), self.agent_token.encode()):
             return "agent"
+        if request.scope["path"] == "/" and "text/html" in request.headers.get("accept", ""):
+            # The page holds no data. It uses the token that the browser has kept, or says how to get one.
+            return HTMLResponse(page(), 401, {**HEADERS, "WWW-Authenticate": "Bearer"})
         return _turned_away(401, "unauthorized", "The token is missing, or is from an earlier run.")
 
 

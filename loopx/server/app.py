@@ -46,7 +46,15 @@ def build(access: Access, projects: Projects, stopping: Callable[[], bool]) -> A
         return _json({"ok": True, "version": loopx.__version__, **rights})
 
     def names(_: Request) -> Response:
-        listed = [{"name": name, "own": project is projects.own} for name, project in projects.all().items()]
+        listed = [
+            {
+                "name": name,
+                "own": project is projects.own,
+                "listed_as": projects.listed_name(name),
+                "beside": projects.beside.get(project, []),
+            }
+            for name, project in projects.all().items()
+        ]
         return _json({"ok": True, "projects": listed, "warnings": projects.warnings})
 
     def events(_: Request) -> Response:
@@ -77,6 +85,7 @@ async def _call(access: Access, projects: Projects, operation: AnyOperation, req
         arguments = await _body(request)
     else:
         arguments = _query(operation, request.query_params)
+    for_the_page = "loopx-page" in request.headers  # which also gets titles for ids, and commands to paste
     key = request.headers.get("idempotency-key")
     if key and "idempotency_key" in wire.parameters(operation):
         arguments.setdefault("idempotency_key", key)
@@ -87,9 +96,11 @@ async def _call(access: Access, projects: Projects, operation: AnyOperation, req
         try:
             if offered.method(operation) == "POST" and not access.allow_writes:
                 raise Refused("writes_disabled", "This server is read-only.", "Start it with --allow-writes.")
-            return project.run(operation, arguments, access.call, request.state.role, name is not None)
+            return project.run(
+                operation, arguments, access.call, request.state.role, name is not None, for_the_page
+            )
         except LoopxError as error:
-            if error.code in ("writes_disabled", "operator_only"):
+            if for_the_page and error.code in ("writes_disabled", "operator_only"):
                 error.details["command"] = command_line(operation, arguments, projects.listed_name(name))
             raise
 

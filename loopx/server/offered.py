@@ -6,7 +6,7 @@ from typing import Any
 import loopx
 from loopx import catalog, wire
 from loopx.commands import dashboard
-from loopx.commands.views import diff, graph, jobs
+from loopx.commands.views import channel, diff, disputes, graph, home, jobs, todo
 from loopx.kernel.operation import Operation
 
 AnyOperation = Operation[Any, Any, Any]
@@ -40,7 +40,19 @@ COMMANDS = (
     "ps",
     "tell",
 )
-DASHBOARD = (dashboard.home, dashboard.agents, dashboard.trends, dashboard.revisions, dashboard.sharing)
+DASHBOARD = (
+    home.home,
+    home.one_gate,
+    todo.panel,
+    channel.channel,
+    channel.one_commit,
+    disputes.whole_proposal,
+    disputes.whole_conflicts,
+    dashboard.agents,
+    dashboard.trends,
+    dashboard.revisions,
+    dashboard.sharing,
+)
 VIEWS = (diff.highlighted, graph.picture, jobs.latest, jobs.start_run, jobs.stop_run, jobs.land)
 # These show code and logs, which are not in the state. The agent token reaches every listed project.
 FOR_THE_OPERATOR = ("work diff", "turn log", "dashboard diff", "dashboard jobs")

@@ -3,12 +3,14 @@
 import os
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
 from loopx import projects, wire
+from loopx.attention import clone_facts, titles
+from loopx.attention.portfolio import READ_ERRORS
 from loopx.boundary.engine import Scanner
 from loopx.errors import LoopxError, Refused
 from loopx.git import Repo
@@ -18,7 +20,7 @@ from loopx.model.values import compact, map_text
 from loopx.server.access import Role
 from loopx.server.offered import FOR_THE_OPERATOR
 from loopx.session import Session
-from loopx.store.clones import locate
+from loopx.store.clones import contains, listed_clones, locate
 from loopx.store.redactor import Redactor
 from loopx.store.store import Store
 
@@ -45,6 +47,7 @@ class Project:
         started: Call,
         role: Role,
         was_named: bool = False,
+        with_titles: bool = False,
     ) -> bytes:
         """Run an operation and return its response as JSON.
 
@@ -72,11 +75,22 @@ class Project:
                 if role == "agent":
                     host = "An agent's token"
                 session = Session(call, self.store, confined=True, host=host)
-                return self._redacted(session, session.run(operation, request))
+                response = session.run(operation, request)
+                if with_titles:
+                    response["titles"] = self._titles(compact(response))
+                return self._redacted(session, response)
             except LoopxError as error:
                 if role == "agent" and error.code == "operator_only":
                     error.hint = NEEDS_OPERATOR
+                if with_titles:
+                    error.details["titles"] = self._titles(error.message)
                 raise Session(Call(), self.store).safe(error) from None
+
+    def _titles(self, text: str) -> dict[str, titles.Title]:
+        if self.store and titles.MENTION.search(text):
+            with suppress(LoopxError):
+                return titles.mentioned(self.store.current(), text)
+        return {}
 
     def _redacted(self, session: Session, response: dict[str, Any]) -> bytes:
         """Records are redacted as they are read. This catches what an operation adds, or echoes."""
@@ -94,6 +108,8 @@ class Projects:
         if own:
             self.own = Project(Store(own))
         self.warnings: list[str] = []
+        # For a second clone of a project: the registry's numbers for the clones that are listed before it.
+        self.beside: dict[Project, list[int]] = {}
         self._opened: dict[str, Project] = {}
         self._named: dict[str, Project] = {}
         self._listed_at = -float("inf")
@@ -108,11 +124,20 @@ class Projects:
         raise Refused("project_not_found", "No project has that name.", "See `loopx registry list`.")
 
     def listed_name(self, name: object) -> str | None:
-        """The name, if `--project @NAME` would find it."""
+        """What to give after `--project @` for the project of this name, if it is in the registry."""
         with suppress(LoopxError):
-            if name in projects.projects():
-                return str(name)
+            if isinstance(name, str) and listed_clones(f"@{name}"):
+                return self._numbered(name)
         return None
+
+    def _numbered(self, name: str) -> str:
+        """Of several clones, `@NAME` alone means the furthest ahead, which need not be the one served."""
+        clones = listed_clones(f"@{name}")
+        store = self.named(name).store
+        for number, clone in enumerate(clones, 1):
+            if len(clones) > 1 and store and clone.folder == store.repo.main_checkout:
+                return f"{clone.name}/{number}"
+        return name
 
     def all(self) -> dict[str, Project]:
         with self._listing:
@@ -134,6 +159,12 @@ class Projects:
         for name in listed:
             if name not in by_name:
                 by_name[name] = self._open(name)
+        beside = {}
+        for name, clones in listed.items():
+            for number, earlier in _clones_with_news(by_name[name], clones):
+                by_name[f"{name}/{number}"] = self._open(f"{name}/{number}")
+                beside[by_name[f"{name}/{number}"]] = earlier
+        self.beside = beside
         shown: dict[str, Project] = {}
         for name, project in by_name.items():
             public_name = _public_name(name, project)
@@ -153,6 +184,35 @@ class Projects:
         except (OSError, ValueError) as error:  # libgit2 raises the second for a ref that holds rubbish
             message = f"The project cannot be opened ({type(error).__name__})."
             return Project(None, Refused("project_unreadable", message, "Run `loopx doctor` in it."))
+
+
+def _clones_with_news(first: Project, clones: list[projects.Entry]) -> Iterator[tuple[int, list[int]]]:
+    """Each other clone with writes or proposals of its own: its number, and those of the ones before."""
+    if first.store is None or len(clones) < 2:
+        return
+    with ExitStack() as cleanup:
+        stores = {}
+        for number, clone in enumerate(clones, 1):
+            repo = clone.find()
+            if repo:
+                stores[number] = Store(repo)
+                cleanup.callback(stores[number].cache.close)
+        folder = first.store.repo.main_checkout
+        shown = [number for number in stores if clones[number - 1].folder == folder]
+        for number, store in stores.items():
+            with suppress(*READ_ERRORS):
+                if number not in shown and not any(_covers(stores[other], store) for other in shown):
+                    yield number, list(shown)
+                    shown.append(number)
+
+
+def _covers(store: Store, other: Store) -> bool:
+    if not contains(store, other):
+        return False
+    known = {proposal.tip for proposal in clone_facts.open_proposals(store, store.current())}
+    return all(
+        proposal.tip in known for proposal in clone_facts.open_proposals(other, other.current(), [store])
+    )
 
 
 def _own_name(repo: Repo, listed: Mapping[str, list[projects.Entry]]) -> str:

@@ -12,6 +12,8 @@ from loopx.kernel.tree import Tree, record_at
 from loopx.model.record import ABOUT_THE_FILE
 from loopx.store.snapshot import Snapshot
 
+HINT = "Read it again, and decide on what it says now."
+
 
 def require_as_seen(base: Snapshot, context: Context, since: str, seen: Seen) -> None:
     """Raise if anything but the caller's own writes has changed a field that they read at `since`."""
@@ -32,7 +34,7 @@ def require_as_seen(base: Snapshot, context: Context, since: str, seen: Seen) ->
             changed = [name for name in changed if expected.get(name) != current.get(name)]
         if changed:
             message = f"{ref} has changed since {since[:12]}: {', '.join(changed)}."
-            raise ConflictError("stale_revision", message, "Read it again, and decide on what it says now.")
+            raise ConflictError("stale_revision", message, HINT)
 
 
 def _paths(context: Context, ref: str) -> list[str]:
@@ -40,9 +42,11 @@ def _paths(context: Context, ref: str) -> list[str]:
     try:
         record = context.record(ref)
     except Refused as error:
-        if error.code == "not_found" and "/" in ref:
+        if error.code != "not_found":
+            raise
+        if "/" in ref:
             return [ref]
-        raise
+        raise ConflictError("stale_revision", f"{ref} has been removed.", HINT) from None
     return [record.path, *homes(record)]
 
 
