@@ -10,6 +10,10 @@ from loopx.model.todo import Todo
 STALLS_BEFORE_WAITING = 3
 UNCHANGED_POLLS_BEFORE_REPLAN = 6
 RECENT_RUNS = 50  # how far back the rules look in a goal's history
+PLAN_HOLDS = {
+    "waiting": "a plan waits for approval; see `loopx plan show`",
+    "rejected": "the last plan was rejected; ask for another with `loopx plan TEXT`",
+}
 
 
 class Verdict(NamedTuple):
@@ -145,6 +149,10 @@ def _with_nothing_runnable(eligibility: Eligibility, agent: str | None) -> Verdi
     label = eligibility.goal.issue_label
     if label:  # its backlog is on the forge, so no turn is paid to invent one
         return Verdict("waiting", "wait", f"no issue labelled {label} is left", hold=Hold("claimed", ""))
+    if eligibility.goal.holds_planning:
+        return _held_by(Hold("gate", PLAN_HOLDS[str(eligibility.goal.plan_status)]))
+    if eligibility.goal.plan_request:
+        return Verdict("eligible", "replan_required", "a person has asked for a plan; see `loopx plan show`")
     return Verdict("eligible", "replan_required", "no todo is open; plan the next ones")
 
 

@@ -28,10 +28,17 @@ from loopx.model.values import (
 
 GoalStatus = Annotated[Literal["active", "paused", "completed", "archived"], WORD]
 Orchestration = Annotated[Literal["default", "multi_subagent"], WORD]
+PlanStatus = Annotated[Literal["waiting", "rejected"], WORD]
 ExploreProfile = Annotated[Literal["generic", "adaptive-resilient", "moe-router"], WORD]
 Boundary = Annotated[Literal["public", "private_redacted", "local_private"], WORD]
 MergePolicy = Annotated[Literal["manual", "auto"], WORD]
 Freshness = Annotated[Literal["current", "stale", "unknown"], WORD]
+PLAN_PREFIX = "plan-"
+
+
+def plan_proposal(goal_id: str) -> str:
+    """The name of the proposal that holds a goal's draft plan."""
+    return PLAN_PREFIX + goal_id
 
 
 class AuthoritySource(TypedDict):
@@ -97,6 +104,12 @@ class Goal(Record):
     authority: Annotated[tuple[AuthoritySource, ...], MANY] = field(
         default=(), item_key="source_id", topic="objective"
     )
+    approve_plans: Switch | None = None  # whether the plans of a run's planning turns wait for a person
+    # Planning turns write these two, so their topic is one that no policy reviews. See `kernel/plans.py`.
+    plan_status: PlanStatus | None = field(default=None, merge="theirs", topic="plan")
+    plan_request: Text | None = field(
+        default=None, topic="plan"
+    )  # a person's words, until a draft answers them
     adapter_kind: Line = "generic"
     adapter_status: Line = "connected"
     next_probe: Command | None = field(default=None, topic="validators", command=True)
@@ -147,6 +160,20 @@ class Goal(Record):
         if "issue_fix" not in self.capabilities:
             return None
         return (self.capability_settings or {}).get("issue_fix.label")
+
+    @property
+    def drafts_plans(self) -> bool:
+        """Whether the next plan is a draft, which waits for approval."""
+        return bool(self.approve_plans or self.plan_request or self.holds_planning)
+
+    @property
+    def holds_planning(self) -> bool:
+        """Whether no planning turn is taken until a person approves a plan, or asks for one."""
+        if self.plan_request:
+            return False
+        return self.plan_status == "waiting" or (
+            self.plan_status == "rejected" and self.approve_plans is not False
+        )
 
     @property
     def delegates(self) -> bool:
