@@ -127,9 +127,9 @@ def _load(name: str) -> None:
 
 
 def find(*names: str) -> Operation[Any, Any, Any] | None:
-    """The first operation with one of these full names, such as "todo add". The longest name comes last."""
+    """The operation with the longest of these full names, such as "todo add". That one comes last."""
     _load(names[-1])
-    for name in names:
+    for name in reversed(names):
         if name in DECLARED:
             return DECLARED[name]
     return None

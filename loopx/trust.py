@@ -35,3 +35,9 @@ def require(repo: Repo, commands: Iterable[str]) -> None:
             f"This stored command has not been accepted in this clone: {clip(unknown[0])}",
             "An operator can review it with `loopx trust`, and accept it with `loopx trust --yes`.",
         )
+
+
+def no_command_in_a_plan(command: str) -> Refused:
+    """The error for a confined door. Approving a plan trusts its commands, so such a door may add none."""
+    message = f"No command can be added to a plan through this door: {clip(command)}"
+    return Refused("confined", message, "Add it with `loopx plan edit` in a terminal.")

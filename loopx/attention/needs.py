@@ -24,6 +24,7 @@ from loopx.kernel.tree import walk
 from loopx.kernel.verdict import Verdict
 from loopx.model import layout
 from loopx.model.gate import READ_ONLY_MAP_GATE, Gate
+from loopx.model.goal import plan_proposal
 from loopx.model.values import clip
 from loopx.store.store import Store
 from loopx.text import count
@@ -40,6 +41,7 @@ GATE = "operator_gate"
 USER_TODO = "user_action"
 HELD_WORK = "held_work"
 PAUSED = "paused"
+PLAN = "plan"
 PROPOSAL = "proposal"
 SUGGESTION = "suggestion"
 ROLLBACK = "planned_rollback"
@@ -230,6 +232,18 @@ def _open_gates(goal: GoalInput) -> Iterator[Need]:
         )
 
 
+def _plan(goal: GoalInput) -> Iterator[Need]:
+    """A plan that waits for approval, or a goal that stands still since its plan was rejected."""
+    record = goal.facts.goal
+    name = plan_proposal(record.goal_id)
+    if record.plan_status == "waiting" and not record.plan_request:
+        why = f"Read and approve the plan for: {clip(record.objective)}"
+        yield Need(PLAN, why, f"loopx plan show {goal.goal_option}", about=name)
+    elif record.holds_planning and not goal.facts.unordered:
+        why = "The last plan was rejected. Ask for another, or close the goal."
+        yield Need("needs_plan", why, f"loopx plan TEXT {goal.goal_option}")
+
+
 def _map_opt_in(goal: GoalInput) -> Iterator[Need]:
     record = goal.facts.goal
     if record.adapter_status == "planned" and not goal.facts.state.gate(record.goal_id, READ_ONLY_MAP_GATE):
@@ -381,12 +395,23 @@ def _planned_rollbacks(context: Context) -> Iterator[Need]:
 def _open_proposals(clone: CloneInput) -> Iterator[Need]:
     for proposal in clone_facts.open_proposals(clone.store, clone.context.state, clone.other_clones):
         name = proposal.name
+        if _is_a_waiting_plan(clone.context, proposal):  # which is a need of its goal
+            continue
         if proposal.suggested_title:
             why = f"Suggested: {proposal.suggested_title}"
             yield Need(SUGGESTION, why, f"loopx dreaming promote {quote(name)}", name, proposal.goal_ids)
         else:
             why = f"Proposal {name} {proposal.summary}"
             yield Need(PROPOSAL, why, f"loopx proposal diff {quote(name)}", name, proposal.goal_ids)
+
+
+def _is_a_waiting_plan(context: Context, proposal: clone_facts.OpenProposal) -> bool:
+    goals = (
+        context.state.goal(goal_id)
+        for goal_id in proposal.goal_ids
+        if proposal.name == plan_proposal(goal_id)
+    )
+    return any(goal and goal.plan_status == "waiting" for goal in goals)
 
 
 def _untrusted_commands(clone: CloneInput) -> Iterator[Need]:
@@ -409,6 +434,7 @@ def _unattended_queues(clone: CloneInput) -> Iterator[Need]:
 GOAL_SOURCES: list[Callable[[GoalInput], Iterable[Need]]] = [
     _handover,
     _open_gates,
+    _plan,
     _map_opt_in,
     _health_warnings,
     _user_todos,

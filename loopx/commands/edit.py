@@ -63,7 +63,7 @@ def edit(session: Session, request: Edit) -> dict[str, Any]:
     scratch = local.clone_path(session.repo, "edits", os.urandom(3).hex(), layout.name_of(path))
     local.write(scratch, os.fsdecode(opened.content(path) or b""))
     try:
-        content = _run_editor(session, scratch)
+        content = run_editor(session, scratch)
         result = session.transact(lambda draft: _apply(draft, opened, path, content), founding=True)
     except LoopxError as error:
         error.hint += f" Your text is kept in .git/{os.path.relpath(scratch, session.repo.common_dir)}."
@@ -93,7 +93,7 @@ def _path_to_edit(session: Session, snapshot: Snapshot, name: str | None) -> str
     return session.context().record(name).path
 
 
-def _run_editor(session: Session, path: str) -> bytes:
+def run_editor(session: Session, path: str) -> bytes:
     """Let the user edit the file, and return what it then holds."""
     editor = config.editor(session.repo)
     # Git runs the editor through a shell too. Its output goes to stderr, since stdout holds the result.

@@ -105,6 +105,7 @@ def _by_goal(draft: Draft, path: str, tasks: list[Task], defaults: Data) -> Iter
         with located(path, own[0].line):
             goal = draft.goal(goal_id)
         todos.require_taking_work(goal)
+        todos.require_not_planning(draft, goal)
         yield goal, own
 
 

@@ -244,6 +244,9 @@ def _interaction(facts: Eligibility, agent: str | None, verdict: Verdict) -> Int
 
     instruction = INSTRUCTION_BY_ACTION[verdict.action]
     commands = _next_commands(verdict)
+    if verdict.action == "replan_required" and facts.goal.drafts_plans:
+        instruction = "Draft the next todos for the user to approve, or ask whether the goal is reached."
+        commands = ["plan edit --from FILE", "gate open QUESTION"]
     if verdict.selected:
         kept_turn = left_unlanded(facts.context, verdict.selected)
         if kept_turn:

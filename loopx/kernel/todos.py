@@ -87,6 +87,17 @@ def require_taking_work(goal: Goal) -> None:
         raise Refused("goal_closed", f"Goal {goal.goal_id} is {goal.status}.", hint)
 
 
+def require_not_planning(draft: Draft, goal: Goal) -> None:
+    """Refuse an agent's todos if they would be a plan, and the goal's plans wait for approval."""
+    if not goal.drafts_plans or draft.actor.operator or draft.proposing:
+        return
+    turns = draft.state.reservations(goal.goal_id)
+    in_planning_turn = any(turn.agent_id == draft.actor.agent_id and turn.todo_id is None for turn in turns)
+    if in_planning_turn or not draft.base.todos(goal.goal_id):
+        hint = "Give the todos in your turn's result, or in a session use `loopx plan edit --from FILE`."
+        raise Refused("plan_needs_approval", f"The plans of goal {goal.goal_id} wait for approval.", hint)
+
+
 def create(draft: Draft, goal: Goal, upcoming_ids: Container[str] = (), /, **values: Any) -> Todo:
     """Add a todo with these field values.
 

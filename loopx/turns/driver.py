@@ -22,6 +22,7 @@ from loopx.shell import CANNOT_START
 from loopx.turns import (
     budget,
     capture,
+    drafting,
     hosts,
     journal,
     judge,
@@ -193,6 +194,7 @@ class Driver:
             if chosen.runs:
                 turn = new_journal(draft, self.code, chosen, self.options, self.agent, turn_id)
                 steering.add_messages(self.repo, draft, chosen.goal, turn)
+                drafting.add_request(self.session, self.code, chosen.goal, turn)
                 turn.key = key
                 turn.named_goal = named_goal
                 turn.lost_usd = lost_usd
@@ -350,6 +352,7 @@ class Driver:
                 judge.judge(self.session, turn, self.code)
                 feedback.save(self.repo, turn.turn_id, turn.detail)
                 turn.save(self.repo, "judged")
+            drafting.save(self.session, turn)
             written = self._write_back(turn)
         except LoopxError as error:
             raise Refused(

@@ -12,6 +12,7 @@ from loopx import local
 from loopx.errors import ConflictError, Refused, Unavailable
 from loopx.git import Repo, read_text
 from loopx.model.record import digest
+from loopx.model.run import FAILURES
 from loopx.turns import format_1
 from loopx.turns.answers import Answer
 from loopx.turns.paths import lane_path as lane_path
@@ -100,6 +101,12 @@ class Journal:
     @property
     def in_place(self) -> bool:
         return bool(self.options.get("in_place")) and not (self.reviews or self.own_pr)
+
+    @property
+    def drafts_a_plan(self) -> bool:
+        """Whether the host has given todos that have to wait for approval."""
+        succeeded = self.kind not in FAILURES and not self.stopped
+        return "planning" in self.request and succeeded and bool(self.answer.todos)
 
     def save(self, repo: Repo, step: Step) -> None:
         self.step = step

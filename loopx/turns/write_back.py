@@ -11,6 +11,7 @@ from loopx.kernel import (
     lifecycle,
     ownership,
     planned,
+    plans,
     reservations,
     submissions,
     telling,
@@ -130,7 +131,7 @@ class _WriteBack:
             heard = self.turn.heard or ()
             telling.record_heard(self.draft, self.goal, self.turn.agent_id, self.turn.todo_id, heard)
         added = []
-        if self.kind not in FAILURES:
+        if self.kind not in FAILURES and "planning" not in self.turn.request:
             added = self._add_todos()
         if self.turn.todo_id is None:
             self._planned()
@@ -172,9 +173,12 @@ class _WriteBack:
         """A plan is progress if it left work to do. Only the user can say that the goal is reached."""
         if self.kind in FAILURES or self.turn.stopped:
             return
+        planning = self.turn.request.get("planning")
+        if planning and self.turn.drafts_a_plan:
+            plans.answered(self.draft, self.goal, planning["asked"])
         if self.kind == "user_action_required":
             self._ask_about_plan(self.answer.question or self.answer.summary, self.answer.options)
-        elif self.draft.state.todos(self.goal.goal_id):
+        elif self.turn.drafts_a_plan or (not planning and self.draft.state.todos(self.goal.goal_id)):
             self.kind = "validated_progress"
         elif self.kind == "validated_completion":
             self.kind = "user_action_required"
@@ -323,7 +327,7 @@ class _WriteBack:
             summary=self.answer.summary,
             next_action=self.answer.next_action,
         )
-        if turn.todo_id is None and (self.answer.excuse or self.gate_id):
+        if turn.todo_id is None and (self.answer.excuse or self.gate_id or turn.drafts_a_plan):
             run = self.draft.update(run, state_digest=None)  # or three would pass for a stalled planner
         about = "planning"
         if turn.todo_id:

@@ -46,6 +46,7 @@ def add(session: Session, request: Add) -> dict[str, Any]:
 
     def add_one(draft: Draft) -> TodoResult:
         goal = draft.goal(_implied_goal_id(draft, request))
+        todos.require_not_planning(draft, goal)
         return {"todo": todo_summary(todos.create(draft, goal, **values))}
 
     return session.transact(add_one)
