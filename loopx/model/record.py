@@ -1,7 +1,7 @@
 """What all records share. A record is one file on the state branch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, FrozenInstanceError, dataclass, fields
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
@@ -19,11 +19,9 @@ CUT_HINT = "Put the text in quotes. If it is meant as a comment, put a space aft
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 def record(cls: type[T]) -> type[T]:
-    """Make a class a frozen dataclass.
-
-    Generating methods costs start-up time, so `__eq__` and `__repr__` are inherited from `Record`.
-    """
-    kind: Any = dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+    """Make a class a dataclass. Generating methods costs start-up time, so they come from `Record`."""
+    cls.__doc__ = cls.__doc__ or cls.__name__  # spares dataclass the cost of writing one
+    kind: Any = dataclass(init=False, kw_only=True, eq=False, repr=False)(cls)
     # `fields` leaves out the class variables, which `__dataclass_fields__` would otherwise list.
     kind.__dataclass_fields__ = {declared.name: declared for declared in fields(kind)}
     return cls
@@ -52,6 +50,25 @@ class Record:
     found_at: str | None = None  # set when a person left the file somewhere other than `home()`
     leaks: tuple[Leak, ...] = ()  # private text in the file; the fields show it redacted
     cut_short: tuple[tuple[str, int], ...] = ()  # field and line, where a `#` seems to be part of the text
+
+    if not TYPE_CHECKING:  # the type checker takes these from `record`
+
+        def __init__(self, **values):
+            names, required = self._names()
+            if not required <= values.keys() <= names:
+                wrong = (required - values.keys()) | (values.keys() - names)
+                raise TypeError(f"{type(self).__name__} lacks or does not know {sorted(wrong)}")
+            self.__dict__.update(values)
+
+        def __setattr__(self, name, value):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+    @classmethod
+    @cache
+    def _names(cls) -> tuple[set[str], set[str]]:
+        """The names of all the fields, and of those that have no default."""
+        declared = cls.__dataclass_fields__
+        return set(declared), {name for name, each in declared.items() if each.default is MISSING}
 
     @classmethod
     @cache
