@@ -8,6 +8,7 @@ import re
 from loopx.boundary import sources
 from loopx.boundary.edits import CleanVersions, new_matches, occurrences
 from loopx.boundary.engine import STATE, Scanner, fingerprint
+from loopx.boundary.objects import Objects
 from loopx.boundary.policy import MARKER, Policy
 from loopx.boundary.terms import load_terms
 from loopx.errors import Unavailable
@@ -19,12 +20,12 @@ if TYPE_CHECKING:
     from loopx.boundary import lfs
     from loopx.boundary.edits import Occurrence
     from loopx.boundary.engine import Match
-    from loopx.boundary.objects import Objects
     from loopx.boundary.sources import Change, Commit
 
 MESSAGE = "(commit message)"
 TAG_MESSAGE = "(tag message)"
 REF_NAME = "(ref name)"
+COMMITS_WORTH_A_PROCESS = 100
 _LARGEST_LFS_POINTER = 1024
 _COMPRESSED = (b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\0", b"PK\3\4")  # how gzip, bzip2, xz and zip start
 
@@ -136,8 +137,25 @@ class Scan:
 
     def history(self) -> None:
         """Scan everything that a ref reaches, except the stash and LoopX's private refs."""
-        self._clean = CleanVersions()
-        self.revisions("--exclude=refs/stash", "--exclude=refs/loopx/*", "--all")
+        from loopx import forks
+
+        ids = self.objects.commit_ids("--reverse", "--exclude=refs/stash", "--exclude=refs/loopx/*", "--all")
+
+        def scan_apart(part: Sequence[str]) -> tuple[list[Finding], int, int, int]:
+            with Objects(self.objects.repo) as objects:
+                other = Scan(objects, self.policy, self._allowed_in_state)
+                other._clean = CleanVersions()
+                if part[:1] == ids[:1]:
+                    other.progress = self.progress
+                other.commits(part)
+            return other.findings, other.file_count, other.byte_count, other.excused_count
+
+        self.commit_count += len(ids)
+        for findings, files, size, excused in forks.in_slices(scan_apart, ids, COMMITS_WORTH_A_PROCESS):
+            self.findings += findings
+            self.file_count += files
+            self.byte_count += size
+            self.excused_count += excused
         for oid, kind in self.objects.ref_targets().items():
             if kind != "commit":
                 self.peel(oid)
@@ -160,7 +178,7 @@ class Scan:
 
     def commits(self, ids: Sequence[str]) -> None:
         for batch in sources.commits(self.objects, ids):
-            self.progress(f"Scanning commit {self.commit_count + 1:,} of {len(ids):,}")
+            self.progress(f"Scanning commits: {self.commit_count * 100 // len(ids)}%")
             self.commit_count += len(batch)
             self.changes(batch)
 

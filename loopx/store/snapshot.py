@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 Row = tuple[str, int, dict[str, Any]]
 KINDS = (None, Document, Unreadable)  # None stands for the folder's own kind
 HISTORY_FOLDERS_KEPT = 4
+FILES_WORTH_A_PROCESS = 2_000
 EMPTY_LISTING: tuple[Entries, Entries] = ({}, {})
 
 
@@ -163,7 +164,39 @@ class Snapshot:
         if oid is None:
             return compute(self, folder)
         key = self.key(f"{compute.__module__}.{compute.__name__}", folder)
-        return self._remembered(key, oid, lambda: compute(self, folder))
+
+        def build() -> T:
+            is_first_time = (
+                self.keep and layout.is_history(folder) and self.store.cache.get(key, None) is None
+            )
+            if is_first_time and not layout.is_history(layout.folder_of(folder)):
+                self._fill_cache(folder, compute)
+            return compute(self, folder)
+
+        return self._remembered(key, oid, build)
+
+    def _fill_cache(self, folder: str, compute: Callable[[Tree, str], object]) -> None:
+        """Compute for the innermost folders of a long history on every core, and cache the results."""
+        from loopx import forks
+
+        def fill(folders: Sequence[str]) -> None:
+            for each in dict.fromkeys(folders):
+                self.memo(each, compute)
+            self.store.cache.flush()
+
+        folder_of_each_file = [each for each, count in self._innermost(folder) for _ in range(count)]
+        if len(folder_of_each_file) >= 2 * FILES_WORTH_A_PROCESS:
+            self.store.cache.flush()
+            self.store.cache.close()  # a connection must not cross a fork
+            forks.in_slices(fill, folder_of_each_file, FILES_WORTH_A_PROCESS)
+
+    def _innermost(self, folder: str) -> Iterator[tuple[str, int]]:
+        """Each folder under this one that has no subfolder, and how many files it has."""
+        files, folders = self.listing(folder)
+        if not folders:
+            yield folder, len(files)
+        for name in folders:
+            yield from self._innermost(layout.join(folder, name))
 
     def content(self, path: str) -> bytes | None:
         """A file's bytes as stored, with nothing redacted."""
