@@ -6,9 +6,7 @@ from loopx.attention import titles
 from loopx.attention.board import board
 from loopx.attention.page import page
 from loopx.attention.status import Overview
-from loopx.commands import dashboard
-from loopx.commands.graph import GraphRequest, graph
-from loopx.commands.history import HistoryFilter, history
+from loopx.commands.views import agents, graph, runs, trends
 from loopx.commands.views.channel import Reading, channel
 from loopx.commands.views.home import home_page
 from loopx.errors import UsageError
@@ -57,11 +55,14 @@ def _require_page_path(path: str) -> None:
 
 def _goal_answers(session: Session, context: Context) -> dict[str, object]:
     pinned = session.child(goal_id=context.goal_id, at=context.state.revision)
+    working = agents.agents(session.child(goal_id=context.goal_id), Listing(limit=ROWS))
+    for agent in working["agents"]:
+        agent["activity"] = None  # a turn's log stays on this machine
     return {
         "board": board(context, Listing(limit=ROWS)),
-        "graph": graph(context, GraphRequest(limit=2 * ROWS)),
-        "history": history(context, HistoryFilter(limit=ROWS)),
+        "dashboard graph": graph.picture(context, graph.Drawn(limit=2 * ROWS)),
+        "dashboard runs": runs.latest(pinned, Listing(limit=ROWS)),
         "dashboard channel": channel(pinned, Reading(limit=ROWS)),
-        "dashboard agents": dashboard.agents(context, Nothing()),
-        "dashboard trends": dashboard.trends(context, Nothing()),
+        "dashboard agents": working,
+        "dashboard trends": trends.trends(context, Nothing()),
     }

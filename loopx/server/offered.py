@@ -6,7 +6,7 @@ from typing import Any
 import loopx
 from loopx import catalog, wire
 from loopx.commands import dashboard
-from loopx.commands.views import channel, diff, disputes, graph, home, jobs, todo
+from loopx.commands.views import agents, channel, diff, disputes, graph, home, jobs, runs, todo, trends
 from loopx.kernel.operation import Operation
 
 AnyOperation = Operation[Any, Any, Any]
@@ -48,12 +48,19 @@ DASHBOARD = (
     channel.one_commit,
     disputes.whole_proposal,
     disputes.whole_conflicts,
-    dashboard.agents,
-    dashboard.trends,
+    agents.agents,
+    diff.highlighted,
+    diff.standing,
+    graph.picture,
+    jobs.latest,
+    jobs.start_run,
+    jobs.stop_run,
+    jobs.land,
+    runs.latest,
+    trends.trends,
     dashboard.revisions,
     dashboard.sharing,
 )
-VIEWS = (diff.highlighted, graph.picture, jobs.latest, jobs.start_run, jobs.stop_run, jobs.land)
 # These show code and logs, which are not in the state. The agent token reaches every listed project.
 FOR_THE_OPERATOR = ("work diff", "turn log", "dashboard diff", "dashboard jobs")
 SCHEMAS = "#/components/schemas/"
@@ -64,7 +71,7 @@ PROJECT = {"type": "string", "description": "A name from /api/projects; the serv
 def offered() -> list[AnyOperation]:
     """Return every operation that has a route."""
     operations = [operation for word in WHOLE_NOUNS.split() for operation in catalog.under(word)]
-    return [*operations, *filter(None, map(catalog.find, COMMANDS)), *DASHBOARD, *VIEWS]
+    return [*operations, *filter(None, map(catalog.find, COMMANDS)), *DASHBOARD]
 
 
 def path(operation: AnyOperation) -> str:

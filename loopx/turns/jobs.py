@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from tempfile import TemporaryFile
 from typing import Any, Literal, get_args
 
 from typing_extensions import TypedDict
@@ -38,7 +39,7 @@ def _path(repo: Repo, goal_id: str, kind: str, suffix: str) -> str:
     return local.clone_path(repo, "jobs", goal_id, f"{kind}.{suffix}")
 
 
-def start(repo: Repo, goal_id: str, kind: Kind, words: Sequence[str]) -> None:
+def start(repo: Repo, goal_id: str, kind: Kind, words: Sequence[str], stdin: str) -> None:
     """Start `loopx WORDS` for a goal, unless its last job of this kind is still going."""
     # -P keeps a folder of the project from being imported in place of loopx or its libraries.
     argv = [sys.executable, "-P", "-m", "loopx", *words, f"--goal-id={goal_id}", "--format=json"]
@@ -50,11 +51,13 @@ def start(repo: Repo, goal_id: str, kind: Kind, words: Sequence[str]) -> None:
             begun = {"started_at": times.stamp(datetime.now(UTC)), "options": options}
             local.write(_path(repo, goal_id, kind, "json"), json.dumps(begun))
             local.write(log_path, "")
-            with open(log_path, "ab") as log:
+            with open(log_path, "ab") as log, TemporaryFile() as given:
+                given.write(stdin.encode(errors="replace"))
+                given.seek(0)
                 process = subprocess.Popen(
                     argv,
                     cwd=repo.root,
-                    stdin=subprocess.DEVNULL,
+                    stdin=given,
                     stdout=result.fd,
                     stderr=log,
                     start_new_session=True,

@@ -2,22 +2,28 @@
 
 import { read } from "api.js";
 import { h } from "dom.js";
+import { cost } from "money.js";
+import { register } from "registry.js";
 import { thisGoal } from "state.js";
 import { clock, dollars, number, t } from "words.js";
 
 const DAY = 86_400_000;
 
-export function plotsView() {
-  const { quota, spend, work } = read("dashboard trends", thisGoal());
+register({ name: "trends", title: () => t("Trends"), scope: "goal", order: 70, saved: true, draw: plotsView });
+
+function plotsView() {
+  const { total, quota, spend, work } = read("dashboard trends", thisGoal());
   const paid = quota.allowed_usd != null || spend.some((point) => point.usd);
-  return h("div.grid.wide",
+  const estimated = quota.estimated_usd > 0 && t("{0} estimated", dollars(quota.estimated_usd));
+  const plots = h("div.grid.wide",
     plot(t("Todos done"), work, "done", number, null, "good"),
-    paid && plot(t("Cost in {0}", quota.window), spend, "usd", dollars, quota.allowed_usd, "accent"),
+    paid && plot(t("Cost in {0}", quota.window), spend, "usd", dollars, quota.allowed_usd, "accent", estimated),
     plot(t("Slots in {0}", quota.window), spend, "slots", number, quota.allowed_slots, "accent"));
+  return [h("p", h("strong", t("All that the goal has cost: {0}", cost(total.spent_usd, total.estimated_usd)))), plots];
 }
 
 /** A step chart. The drawing stretches to its box, so the labels are HTML beside it. */
-function plot(title, points, measure, say, allowed, tone) {
+function plot(title, points, measure, say, allowed, tone, note) {
   const values = points.map((point) => point[measure]);
   const peak = Math.max(...values);
   // A quota far above the spend would flatten the line; the caption still gives it.
@@ -30,7 +36,7 @@ function plot(title, points, measure, say, allowed, tone) {
   const ticks = [0, points.length >> 1, points.length - 1].map((at) => h("span", clock(points[at].time, style)));
   const described = t("From {0} to {1}, at most {2}", say(values[0]), say(values.at(-1)), say(peak));
   return h("figure.card.plot", { class: tone },
-    h("figcaption", h("h2", title), h("p", h("span.figure", say(values.at(-1))), allowed != null && h("span.muted", ` / ${say(allowed)}`))),
+    h("figcaption", h("h2", title), h("p", h("span.figure", say(values.at(-1))), allowed != null && h("span.muted", ` / ${say(allowed)}`), note && h("span.muted", ` · ${note}`))),
     h("div.y", [top, top / 2, 0].map((value) => h("span", say(value)))),
     h("div.canvas",
       h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": described },

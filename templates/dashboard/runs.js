@@ -1,45 +1,65 @@
-// The runs, with their rewards.
+// The runs: what each came to and cost, with its reward.
 
-import { agentsView } from "agents.js";
-import { mayWrite, read } from "api.js";
+import { mayAct, read, recorded } from "api.js";
 import { h } from "dom.js";
-import { graphView } from "graph.js";
+import { draftOf, input } from "drafts.js";
+import { goalNow } from "jobs.js";
+import { cost } from "money.js";
 import * as part from "parts.js";
-import { plotsView } from "plots.js";
 import { register } from "registry.js";
-import { route, thisGoal } from "state.js";
+import { remember, thisGoal } from "state.js";
+import { editedTests, workLink } from "submission.js";
 import { t, term } from "words.js";
 import { write } from "writes.js";
 
 const PAGE = 30;
 const REWARDS = ["positive", "mixed", "negative"];
 
-register({ name: "graph", title: () => t("Graph"), scope: "goal", order: 40, saved: true, draw: graphView });
-register({ name: "agents", title: () => t("Agents"), scope: "goal", order: 30, saved: true, draw: agentsView });
-register({ name: "trends", title: () => t("Trends"), scope: "goal", order: 70, saved: true, draw: plotsView });
 register({ name: "runs", title: () => t("Runs"), scope: "goal", order: 60, saved: true, draw: runsView });
 
 function runsView() {
-  const answer = read("history", { ...thisGoal(), limit: part.limit(PAGE) });
-  // A reward is stored as a run of its own, and shown on the run that it judges.
-  const runs = answer.runs.filter((run) => run.classification !== "human_reward");
+  const answer = read("dashboard runs", { ...thisGoal(), limit: part.limit(PAGE) });
   if (!answer.runs.length) return [part.warnings(answer), part.empty(t("No runs yet"), t("Each turn of an agent leaves one. Start with `loopx run`."))];
-  return [part.warnings(answer), h("ol.card.channel", runs.map(runRow)), part.more(answer.runs.length, answer.matched_count)];
+  const older = () => remember({ "pages ": part.limit(2) });
+  return [
+    part.warnings(answer),
+    h("ol.card.listing.reading", { key: "runs", steady: true }, answer.runs.map(runRow)),
+    answer.truncated && h("p.more.reading", recorded ? t("Older runs are not in this file.") : h("button.quiet", { onclick: older }, t("Show more"))),
+  ];
 }
 
 function runRow(run) {
-  const given = run.human_reward;
-  const judge = (reward) => write("reward", { project: route.project, goal_id: route.goal, run_id: run.run_id, reward }, { about: run.summary, done: t("Reward recorded") });
-  const button = (reward) => h("button.quiet", { "aria-pressed": String(given?.reward === reward), onclick: () => judge(reward) }, term(reward));
+  const turn = run.details.turn;
+  const said = run.summary || run.operator_gate_resume_contract?.question;
+  const commit = turn?.commit ?? turn?.kept;
   const who = run.agent_id ?? run.actor ?? "?";
-  return h("li.message", { key: run.run_id }, part.avatar(who),
-    h("div.grow",
-      h("div.row.small", h("strong", who), part.badge(run.classification), h("span.muted", part.when(run.created_at)),
-        mayWrite()
-          ? h("div.end.segments", { role: "group", "aria-label": t("Reward") }, REWARDS.map(button))
-          : given && h("span.end", part.badge(given.reward))),
-      h("p.text", run.summary || run.operator_gate_resume_contract?.question),
-      run.todo_id && h("p.small.muted", part.todoLink(run, run.todo_id)),
-      run.next_action && h("p.small.muted.text", t("Next: {0}", run.next_action)),
-      given?.reason_summary && h("p.small.muted.text", t("Reward: {0}", given.reason_summary))));
+  return h("li.ran", { key: run.run_id, "data-run": run.run_id },
+    h("div.row.small", h("strong", part.person(who)), part.badge(run.classification), h("span.muted", part.when(run.created_at)),
+      turn && h("span.muted.end", cost(turn.cost_usd, turn.cost_known === false && turn.cost_usd))),
+    run.todo_id && h("p.name", part.todoLink(run, run.title ?? run.todo_id)),
+    turn?.reason && h("div.banner", { class: run.failed ? "bad" : "plain" }, part.icon("alert"), part.whole(`reason ${run.run_id}`, turn.reason, h("p.text", part.sentenceOf(turn.reason)))),
+    said && h("div", { class: run.failed && "claimed" }, run.failed && h("p.small.muted", t("The agent's own account, which was not borne out:")), part.whole(run.run_id, said)),
+    editedTests(turn?.flagged ?? []),
+    (commit || run.files.length > 0) && h("p.row.small.muted",
+      commit && h("code", { title: commit }, part.short(commit)),
+      run.files.length > 0 && h("span", run.files.join(", "), run.file_count > run.files.length && ` ${t("and {0} more", run.file_count - run.files.length)}`),
+      !recorded && run.todo_id && h("a.subject", { href: workLink(run.todo_id) }, t("The todo's latest work"))),
+    run.next_action && h("p.small.muted.text", t("Next: {0}", run.next_action)),
+    mayAct() ? rewarding(run) : run.human_reward && h("p.row.small.muted", part.badge(run.human_reward.reward), run.human_reward.reason_summary));
+}
+
+function rewarding(run) {
+  const given = run.human_reward;
+  const draft = draftOf(`reward ${run.run_id}`);
+  const reason = (draft.values.reason ?? given?.reason_summary ?? "").trim();
+  const reworded = given && reason !== (given.reason_summary ?? "").trim();
+  const judge = (reward) => {
+    if (reward === given?.reward && !reworded) return;
+    write("reward", { ...goalNow(), run_id: run.run_id, reward, reason_summary: reason }, { about: run.title ?? run.summary, done: t("Reward recorded"), draft });
+  };
+  const button = (reward) => h("button.quiet", { "aria-pressed": String(given?.reward === reward), onclick: () => judge(reward) }, term(reward));
+  return h("div.row.rewarding", { key: "reward" },
+    h("div.segments", { role: "group", "aria-label": t("Reward") }, REWARDS.map(button)),
+    input(draft, "reason", t("Reason (optional)"), { class: "grow", value: given?.reason_summary ?? "" }),
+    reworded && h("button.slim", { onclick: () => judge(given.reward) }, t("Save")));
 }

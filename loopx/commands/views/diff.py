@@ -1,12 +1,14 @@
-"""`dashboard diff`: what `work diff` shows, highlighted."""
+"""`dashboard diff`: what `work diff` shows, highlighted. `dashboard work` follows it cheaply."""
 
 from typing_extensions import TypedDict
 
 from loopx.attention import diffs, markdown
-from loopx.commands.work.diff import Diff, FileChange, Work, diff
+from loopx.commands.work.diff import Diff, FileChange, Work, describe, diff
+from loopx.commands.work.seen import latest_commit
 from loopx.kernel.operation import option, request, runs
-from loopx.model.values import Count, Ref
+from loopx.model.values import Count, Name, Ref
 from loopx.session import Session
+from loopx.work import branch
 
 
 @request
@@ -51,3 +53,29 @@ def highlighted(session: Session, request: Highlighted) -> Reading:
         "files": files,
         "line_count": line_count,
     }
+
+
+@request
+class Opened:
+    todo_id: Ref | None = option("The todo; the whole work branch unless given.", default=None)
+    commit: Name | None = option("The commit that was read, if the work had one.", default=None)
+
+
+class Standing(TypedDict):
+    revision: str | None
+    work: Work | None
+    stale: bool  # the work is now another commit
+
+
+@runs("dashboard work", "read")
+def standing(session: Session, request: Opened) -> Standing:
+    """How the work that a page shows stands now."""
+    context = session.context()
+    work = None
+    if request.todo_id:
+        todo = context.todo(request.todo_id)
+        work = describe(context, todo)
+        commit = latest_commit(session, context, todo)
+    else:
+        commit = branch.tip(session.repo, context.goal().goal_id)
+    return {"revision": context.state.revision, "work": work, "stale": commit != request.commit}

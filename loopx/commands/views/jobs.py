@@ -9,19 +9,22 @@ from typing import cast
 
 from typing_extensions import TypedDict
 
+from loopx import local
 from loopx.errors import UsageError
 from loopx.kernel.operation import Nothing, option, request, runs
 from loopx.model.values import Amount, Names
 from loopx.session import Session
-from loopx.turns import jobs, retiring
+from loopx.turns import jobs, paths, retiring
 from loopx.turns.options import Deadline
+from loopx.work import reverts, waiting
+from loopx.work.goal_code import GoalCode
 
 
 class Started(TypedDict):
     goal_id: str
 
 
-def start(session: Session, kind: jobs.Kind, goal_id: str, words: Sequence[str]) -> Started:
+def start(session: Session, kind: jobs.Kind, goal_id: str, words: Sequence[str], stdin: str = "") -> Started:
     """Start a job once for each idempotency key, so that a repeated request spends no second budget."""
     session.actor.require_operator(f"start `loopx {words[0]}`")
     first = session.replay()
@@ -30,7 +33,7 @@ def start(session: Session, kind: jobs.Kind, goal_id: str, words: Sequence[str])
     if session.call.as_operator:
         words = [*words, "--as-operator"]
     if not session.call.dry_run:
-        jobs.start(session.repo, goal_id, kind, words)
+        jobs.start(session.repo, goal_id, kind, words, stdin)
     started = {"changed": False, "revision": session.store.tip().revision, "goal_id": goal_id}
     return cast(Started, session.remember(started))
 
@@ -82,13 +85,21 @@ def stop_run(session: Session, request: Retire) -> Stopping:
 class Jobs(TypedDict):
     revision: str | None
     jobs: dict[str, jobs.Job]  # the latest of each kind
+    run_alive: bool  # whoever started it
+    landing_due: bool  # this clone's queue has something to do
 
 
 @runs("dashboard jobs", "read")
 def latest(session: Session, request: Nothing) -> Jobs:
     """The long work that was last started from the dashboard, and how it ended."""
     context = session.context()
-    found = {}
-    if not session.call.at:
-        found = jobs.latest(session.repo, context.goal().goal_id, session.redactor.redact)
-    return {"revision": context.state.revision, "jobs": found}
+    goal = context.goal()
+    repo = session.repo
+    code = GoalCode(repo, goal.goal_id)
+    run_locks = (paths.lane_path(repo, goal.goal_id, agent, "run") for agent in goal.agents)
+    return {
+        "revision": context.state.revision,
+        "jobs": jobs.latest(repo, goal.goal_id, session.redactor.redact),
+        "run_alive": any(map(local.is_locked, run_locks)),
+        "landing_due": bool(waiting.pending(context, goal, code) or reverts.pending(context, goal, code)),
+    }
