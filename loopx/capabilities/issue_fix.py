@@ -1,18 +1,23 @@
-"""The board's columns for issue fixes. They are derived from todos and their pull requests, not stored."""
+"""Issue Fix and the following of LoopX's own pull requests, as capabilities. `forge_work/` does both.
+
+The board's columns for issue fixes are derived from todos and their pull requests, not stored.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from loopx.capabilities.api import View
-from loopx.capabilities.builtin import BuiltIn
+from loopx.capabilities.api import Setting, View
+from loopx.capabilities.builtin import Acted, BuiltIn
 from loopx.capabilities.pr_watch import references
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.tree import record_at
 from loopx.model.observation import Observation
 from loopx.model.todo import Todo
+from loopx.session import Session
 
 COLUMNS = ("feasibility", "patch", "checks", "review", "merge")
 TITLES = {column: column.capitalize() for column in COLUMNS}
+EVERY_SECONDS = 60
 Facts = Mapping[str, str]
 
 
@@ -33,6 +38,9 @@ def _column(todo: Todo, observed: Callable[[str], Facts | None]) -> str | None:
     if todo.action_kind != "issue_fix" and not any(link.startswith("issue:") for link in todo.links):
         return None
     pull_requests = [observed(f"pr:{ref}") or {} for ref in references(todo)]
+    own = observed(f"pull:{todo.own_branch}")
+    if own:
+        pull_requests.append({"checks": "none", **own})
     live = [facts for facts in pull_requests if facts.get("state") not in ("closed", "not_found")]
     if live:
         return min(map(_pull_request_column, live), key=COLUMNS.index)
@@ -64,6 +72,33 @@ def report(view: View) -> dict[str, Any]:
     return {"fixes": fixes}
 
 
+def _one_pass(session: Session, goal_id: str) -> Acted:
+    from loopx.capabilities.forge_work import one_pass
+
+    return one_pass.run(session, goal_id)
+
+
+def _pull_requests(view: View) -> dict[str, Any]:
+    shown = ("number", "todo_id", "checks", "review", "waits_for", "url")
+    followed = [facts for subject, facts in view.observations.items() if subject.startswith("pull:")]
+    return {"pull_requests": [{name: facts.get(name) for name in shown} for facts in followed]}
+
+
 CAPABILITY = BuiltIn(
-    "issue_fix", "Show fixes in lanes, from feasibility to merge.", report=report, needs=("pr_watch",)
+    "issue_fix",
+    "Take labelled issues to merged pull requests, and show fixes in lanes.",
+    settings=(Setting("label", "The label that makes an issue a todo; none unless given.", ""),),
+    every=EVERY_SECONDS,
+    report=report,
+    subjects=("issue",),
+    needs=("pr_watch",),
+    act=_one_pass,
+)
+FOLLOWING = BuiltIn(
+    "pr_follow",
+    "Return the feedback on LoopX's own pull requests to agents, and act on their merge.",
+    every=EVERY_SECONDS,
+    report=_pull_requests,
+    subjects=("pull",),
+    act=_one_pass,
 )

@@ -1,7 +1,7 @@
 """Polling: providers observe, capabilities propose transitions, and one commit applies them all."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -10,7 +10,8 @@ from typing_extensions import TypedDict
 
 from loopx import local
 from loopx.capabilities import registry
-from loopx.capabilities.api import Observe, Transition
+from loopx.capabilities.api import Capability, Observe, Transition
+from loopx.capabilities.builtin import Act, BuiltIn
 from loopx.capabilities.registry import CapabilityRegistry
 from loopx.capabilities.transitions import Applier
 from loopx.errors import LoopxError, Refused
@@ -50,10 +51,19 @@ def poll(session: Session, capability_ids: Sequence[str]) -> dict[str, Any]:
                 warnings.append(f"{name} is on for the goal, but no extension enabled here brings it.")
     proposed: dict[str, list[Transition]] = {}
     errors: dict[str, Failure] = {}
+    done: dict[str, list[str]] = {}
+    acts_done = set()  # two capabilities may share one
     for capability_id in asked:
         session.progress(f"Running {capability_id}")
         try:
             proposed[capability_id] = _propose(session, context, goal, known, capability_id)
+            act = _act_of(known.capability(capability_id))
+            if act and act not in acts_done:
+                acts_done.add(act)
+                done[capability_id], failures = act(session, goal.goal_id)
+                warnings += [_failure(session, error)["message"] for error in failures[1:]]
+                if failures:
+                    raise failures[0]
         except (LoopxError, OSError) as error:
             errors[capability_id] = _failure(session, error)
 
@@ -65,12 +75,28 @@ def poll(session: Session, capability_ids: Sequence[str]) -> dict[str, Any]:
             subject = f"Apply {len(lines)} change(s): {lines[-1]}"
         draft.say(subject, goal.goal_id)
         rows: list[Polled] = [
-            {"capability_id": name, "changes": changes.get(name, []), "error": errors.get(name)}
+            {
+                "capability_id": name,
+                "changes": done.get(name) or changes.get(name, []),
+                "error": errors.get(name),
+            }
             for name in asked
         ]
         return {"goal_id": goal.goal_id, "capabilities": rows, "warnings": warnings}
 
-    return session.transact(decide)
+    before = context.state.revision
+    result = session.transact(decide)
+    if any(done.values()):
+        result["changed"] = result["revision"] != before
+    if any(done.values()) and session.call.dry_run:
+        result["would_change"] = True
+    return result
+
+
+def _act_of(capability: Capability) -> Act | None:
+    if isinstance(capability, BuiltIn):
+        return capability.act
+    return None
 
 
 def _propose(
@@ -119,20 +145,29 @@ def _failure(session: Session, error: LoopxError | OSError) -> Failure:
     return {"code": safe.code, "message": clip(safe.message, 500), "hint": safe.hint}
 
 
-def poll_due(session: Session, goal_id: str) -> list[str]:
-    """Run the goal's capabilities whose interval has passed in this clone. Returns what went wrong."""
+def poll_due(session: Session, goal_id: str, last: bool = False) -> list[str]:
+    """Run the goal's capabilities whose interval has passed in this clone. Returns what went wrong.
+
+    On a run's `last` look, those that act on the outside world are due too, so that nothing is left untold.
+    """
     child = session.child(goal_id=goal_id, at=None, idempotency_key=None, if_revision=None, propose=None)
     try:
-        due = _take_due(child)
+        due = _take_due(child, last)
         if not due:
             return []
-        rows = child.perform("capability run", lambda polling: poll(polling, due))["capabilities"]
+        try:
+            polled = child.perform("capability run", lambda polling: poll(polling, due))
+        finally:
+            _mark(child, lambda _: due)  # or after a slow poll the next would be due at once
     except LoopxError as error:
         return [error.message]
-    return [f"{row['capability_id']}: {row['error']['message']}" for row in rows if row["error"]]
+    failed = [row for row in polled["capabilities"] if row["error"]]
+    return [
+        f"{row['capability_id']}: {row['error']['message']} {row['error']['hint']}".strip() for row in failed
+    ]
 
 
-def _take_due(session: Session) -> list[str]:
+def _take_due(session: Session, last: bool) -> list[str]:
     """The capabilities that are due. They are marked as polled, so that no other process runs them too."""
     goal = session.context().goal()
     now = session.clock().timestamp()
@@ -140,16 +175,23 @@ def _take_due(session: Session) -> list[str]:
     enabled = []
     if goal.status == "active":
         enabled = [known[name] for name in goal.capabilities if name in known]
-    due: list[str] = []
 
-    def mark_due(text: str) -> str:
+    def is_due(capability: Capability, polled_at: float) -> bool:
+        if _act_of(capability) and last:
+            return True
+        return bool(capability.decide or _act_of(capability)) and abs(now - polled_at) >= capability.every
+
+    return _mark(session, lambda times: [each.id for each in enabled if is_due(each, times.get(each.id, 0))])
+
+
+def _mark(session: Session, choose: Callable[[dict[str, float]], list[str]]) -> list[str]:
+    """Note the time for the capabilities that `choose` picks, given when each was last polled."""
+    chosen: list[str] = []
+
+    def mark(text: str) -> str:
         polled_at = json.loads(text or "{}")
-        for capability in enabled:
-            if capability.decide and abs(now - polled_at.get(capability.id, 0)) >= capability.every:
-                due.append(capability.id)
-                if capability.every:
-                    polled_at[capability.id] = now
-        return json.dumps(polled_at)
+        chosen.extend(choose(polled_at))
+        return json.dumps({**polled_at, **dict.fromkeys(chosen, session.clock().timestamp())})
 
-    local.update(local.clone_path(session.repo, "polled", goal.goal_id), mark_due)
-    return due
+    local.update(local.clone_path(session.repo, "polled", str(session.call.goal_id)), mark)
+    return chosen

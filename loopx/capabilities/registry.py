@@ -30,7 +30,7 @@ class CapabilityRegistry:
             (pr_watch.CAPABILITY, experiments.CAPABILITY, inbox.CAPABILITY, issue_fix.CAPABILITY),
             (pr_watch.PROVIDER, experiments.PROVIDER, inbox.PROVIDER),
         )
-        self._add(SWITCHES.values(), ())
+        self._add((issue_fix.FOLLOWING, *SWITCHES.values()), ())
         for extension_id, grant in grants.items():
             self._add(*extensions.parts(extension_id, grant), extension_id)
 

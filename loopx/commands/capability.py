@@ -273,6 +273,7 @@ def render_polled(result: Result) -> Iterator[str]:
         name = paint(polled["capability_id"], "cyan")
         error = polled["error"]
         if error:
+            yield from (f"{name}  {line}" for line in polled["changes"])
             yield f"{name}  {paint('failed', 'red')}  {error['message']}"
             yield paint(f"  {error['hint']}", "dim")
         else:

@@ -1,7 +1,7 @@
 """What LoopX remembers of the issues and pull requests that it follows. Each is stored as an observation."""
 
-from dataclasses import asdict, dataclass, fields
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 from loopx.kernel.draft import Draft
 from loopx.kernel.state import State
@@ -10,22 +10,27 @@ from loopx.model import layout
 from loopx.model.observation import Observation
 from loopx.model.todo import Todo
 
+NEEDS_LABEL = "Someone without write access edited the issue after it was labelled. Apply the label again."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Thread:
     """What an issue and a pull request have in common: a number, and comments."""
 
-    KIND: ClassVar[str]
+    KIND: ClassVar[Literal["issue", "pull"]]
+    NOUN: ClassVar[str]
 
     number: int = 0
     url: str = ""  # empty if it is private text
     todo_id: str = ""  # empty for the goal's own pull request
-    updated_at: str = ""  # by the forge, when it was last read
     heard: tuple[str, ...] = ()  # the comments, failures and conflicts that have been acted on
-    asked: tuple[str, ...] = ()  # the gates that the progress comment shows
-    shown: str = ""  # a digest of that comment
     problem: str = ""  # why a person's last command was not followed
-    posting: str = ""  # the clone that may post the comment, and until when
+    poster: str = ""  # the clone that may post the progress comment
+    posting_until: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.NOUN} #{self.number}"
 
     @property
     def key(self) -> str:
@@ -70,6 +75,12 @@ class Thread:
         if new is not old:
             draft.update(new, observed_at=draft.time)
 
+    def update(self, draft: Draft, goal_id: str, **values: Any) -> None:
+        """Change some of what is stored now, unless the thread is no longer followed."""
+        now = self.load(draft.state, goal_id, self.key)
+        if now:
+            replace(now, **values).save(draft, goal_id)
+
     def forget(self, draft: Draft, goal_id: str) -> None:
         stored = draft.state.get(layout.observation_path(goal_id, f"{self.KIND}:{self.key}"), Observation)
         if stored:
@@ -79,9 +90,9 @@ class Thread:
 @dataclass(frozen=True, kw_only=True)
 class Issue(Thread):
     KIND = "issue"
+    NOUN = "issue"
 
-    wording: str = ""  # a digest of the title and text that someone with write access stands for
-    labelled_at: str = ""
+    merged: int = 0  # the pull request that has settled it
     outcome: str = ""  # set once there is only the last comment left to write
 
     @property
@@ -92,14 +103,16 @@ class Issue(Thread):
 @dataclass(frozen=True, kw_only=True)
 class Pull(Thread):
     KIND = "pull"
+    NOUN = "pull request"
 
     branch: str = ""
     remote: str = ""  # as it is named in the clone that opened the request
-    head: str = ""
     checks: str = ""  # passing, failing or pending; empty until there has been one
-    review: str = ""  # approved or changes_requested
+    review: str = ""  # approved, changes_requested or none
     waits_for: str = ""  # what a person has to do, if that is all it waits for
-    rounds: int = 0  # for the goal's own; a todo's are counted on its submission
+    # These two are for the goal's own. A todo's is repaired by that todo, whose submission has the count.
+    repair: str = ""  # the latest todo that its feedback made
+    rounds: int = 0
 
     @property
     def key(self) -> str:

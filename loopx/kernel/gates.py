@@ -97,6 +97,13 @@ def withdraw(draft: Draft, goal_id: str, gate_id: str) -> None:
         draft.say(f"Withdraw {gate_id}: {gate.question}", goal_id)
 
 
+def withdraw_about(draft: Draft, todo: Todo) -> None:
+    """Take back the open questions that hold only this todo, which is about to close."""
+    for gate in draft.state.gates(todo.goal_id):
+        if gate.blocks == (todo.todo_id,) and not (gate.blocks_agents or gate.decision_scopes or gate.name):
+            withdraw(draft, todo.goal_id, gate.gate_id)
+
+
 def reopen(draft: Draft, gate: Gate) -> Gate:
     """Take back a gate's decision, if it has one."""
     draft.require_operator("reopen a gate")

@@ -48,7 +48,7 @@ class Watch:
         if goal.capabilities:
             from loopx.capabilities.poll import poll_due
 
-            for warning in poll_due(self.session, goal.goal_id):
+            for warning in poll_due(self.session, goal.goal_id, last=now):
                 self.warn(warning)
 
     def _sync(self, goal: Goal) -> None:

@@ -1,0 +1,1 @@
+"""Following issues and LoopX's own pull requests on the forge. `one_pass.py` is the way in."""

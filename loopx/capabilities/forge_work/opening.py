@@ -1,0 +1,84 @@
+"""Opening the pull request of a todo, and starting to follow one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from loopx.errors import Unavailable
+from loopx.forge.interface import Forge
+from loopx.forge.records import Opened, PullRequest
+from loopx.forge.safe_text import fenced, safe_text, safe_title
+from loopx.git import history
+from loopx.kernel import followed
+from loopx.kernel.draft import Draft
+from loopx.kernel.followed import Pull
+from loopx.model.goal import Goal
+from loopx.model.submission import Submission
+from loopx.model.todo import Todo
+from loopx.work import following
+from loopx.work.goal_code import OwnCode
+from loopx.work.landing import OwnBranch
+
+
+class Proposed(NamedTuple):
+    """A pull request as it would be opened."""
+
+    base: str
+    head: str
+    title: str
+    body: str
+
+
+def describe(
+    code: OwnCode, goal: Goal, todo: Todo, submission: Submission, remote: str, redact: Callable[[str], str]
+) -> Proposed:
+    """Its title is its first commit's subject, which is in the project's style."""
+    title = todo.title
+    base = code.base_commit(goal)
+    if base and submission.commit and not history.missing(code.repo, [submission.commit]):
+        commits = history.walk(code.repo, "--first-parent", submission.commit, f"^{base}")
+        title = next((commit.subject for commit in reversed(commits)), title)
+    parts = []
+    if followed.issue_number(todo):
+        parts.append(f"For issue #{followed.issue_number(todo)}.")
+    sections = {
+        "The agent's summary": submission.summary,
+        "Acceptance": "\n".join(todo.acceptance),
+        "Validators that passed": "\n".join(submission.passed),
+        "Tests and build files that the agent edited": "\n".join(submission.turn.get("flagged", ())),
+    }
+    parts += [f"### {heading}\n\n{fenced(text)}" for heading, text in sections.items() if text]
+    body = safe_text("\n\n".join(parts), redact)
+    return Proposed(base_on(code, goal, remote), todo.own_branch, safe_title(title, redact), body)
+
+
+def base_on(code: OwnCode, goal: Goal, remote: str) -> str:
+    """The base branch's name on the forge."""
+    return following.upstream(code.repo, str(goal.base), remote).removeprefix("refs/heads/")
+
+
+def push(code: OwnCode, commit: str, remote: str) -> None:
+    """Make sure that the remote's copy of the branch has this commit."""
+    copy = OwnBranch(code.repo, code.branch.name, remote)
+    copy.fetch()
+    if history.missing(code.repo, [commit]):
+        hint = "Run `loopx work pr --todo ID` in the clone where the agent ran."
+        raise Unavailable("work_elsewhere", f"This clone does not have commit {commit[:10]}.", hint)
+    copy.publish(commit)  # False if people have pushed more
+
+
+def open_one(forge: Forge, proposed: Proposed) -> Opened:
+    """The branch serves one pull request only, so one that has already ended is not opened again."""
+    found = forge.find_pull_request(proposed.head)
+    if found:
+        return Opened(found, created=False)
+    return forge.open_pull_request(**proposed._asdict())
+
+
+def start_following(
+    draft: Draft, goal_id: str, pull: PullRequest, remote: str, todo_id: str, url: str
+) -> None:
+    known = Pull.load(draft.state, goal_id, pull.head)
+    if known is None or known.number != pull.number:
+        Pull(number=pull.number, url=url, todo_id=todo_id, branch=pull.head, remote=remote).save(
+            draft, goal_id
+        )

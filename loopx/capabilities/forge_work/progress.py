@@ -1,0 +1,200 @@
+"""The one comment that says how the work stands. It is edited in place."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from datetime import timedelta
+
+from loopx.capabilities.forge_work.visit import Visit
+from loopx.forge.records import Comment
+from loopx.forge.safe_text import fenced, safe_text
+from loopx.kernel import followed
+from loopx.kernel.context import Context
+from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.followed import Pull, Thread
+from loopx.model import times
+from loopx.model.gate import Gate
+from loopx.model.record import digest
+from loopx.model.todo import Todo
+
+MARK = "<!-- loopx"
+# How long other clones leave the first comment to the clone that set out to post it.
+POSTING_LASTS = timedelta(minutes=10)
+LONGEST_QUOTE = 3_000
+_HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_CODE = re.compile(r"(^```.*?^```|`[^`\n]+`)", re.DOTALL | re.MULTILINE)
+
+
+def visible(markdown: str) -> str:
+    """The text without HTML comments and invisible characters, which a person who read it did not see."""
+    parts = _CODE.split(markdown.replace("\r\n", "\n"))
+    parts[::2] = [_HIDDEN.sub("", part) for part in parts[::2]]
+    text = "".join(parts)
+    return "".join(
+        each for each in text if each in "\n\t" or unicodedata.category(each) not in ("Cc", "Cf")
+    ).strip()
+
+
+def cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n(The rest is left out.)"
+
+
+def heading(gate: Gate) -> str:
+    return f"**Question** `{gate.gate_id}`"
+
+
+def home_of(context: Context, goal_id: str, thread: Thread) -> Thread:
+    """Where the progress comment is: on the todo's issue, or with none on the pull request."""
+    todo = None
+    if thread.todo_id:
+        todo = context.state.todo(goal_id, thread.todo_id)
+    return (todo and followed.issue_of(context.state, todo)) or thread
+
+
+def shown_text(visit: Visit, thread: Thread) -> str:
+    ours = _ours(visit, home_of(visit.context, visit.goal_id, thread))
+    if ours is None:
+        return ""
+    return ours.body
+
+
+def show(visit: Visit, thread: Thread) -> None:
+    """Bring the comment up to date. A pull request gets one only once there is something to say."""
+    thread = visit.current(thread)
+    lines = list(_lines(visit, thread))
+    text = safe_text("\n\n".join([_mark(visit), *lines]), visit.redact)
+    if visit.readings.shows(thread.title, digest(text)) and not visit.has_read(thread):
+        return
+    forge = visit.forge
+    ours = _ours(visit, thread)
+    if ours is None and isinstance(thread, Pull) and not _has_news(visit, thread):
+        visit.readings.note_shown(thread.title, digest(text))
+        return
+    if ours is None:
+        if not _may_post(visit, thread):
+            return
+        ours = _ours(visit, thread, fresh=True)
+    if ours is None:
+        visit.do(f"Comment on {thread.title}", lambda: forge.post(thread.KIND, thread.number, text), text)
+    elif ours.body.replace("\r\n", "\n").strip() != text:
+        comment_id = ours.id
+        about = f"Update the comment on {thread.title}"
+        visit.do(about, lambda: forge.edit_comment(thread.KIND, thread.number, comment_id, text), text)
+    visit.readings.note_shown(thread.title, digest(text))
+
+
+def _mark(visit: Visit) -> str:
+    return f"{MARK} {digest(visit.goal_id, size=8)} -->"
+
+
+def _ours(visit: Visit, thread: Thread, fresh: bool = False) -> Comment | None:
+    """A stranger can copy the mark. Another clone may have posted it under another login."""
+    for comment in visit.comments(thread, fresh):
+        if comment.body.startswith(_mark(visit)) and (
+            visit.forge.can_write(comment.author) or comment.author == visit.forge.me
+        ):
+            return comment
+    return None
+
+
+def claim(draft: Draft, goal_id: str, thread: Thread) -> None:
+    """Take the right to post the first comment, unless another clone has it."""
+    now = thread.load(draft.state, goal_id, thread.key)
+    if now and now.posting_until < draft.lease_time:
+        until = times.stamp(draft.now + POSTING_LASTS)
+        now.update(draft, goal_id, poster=draft.actor.clone, posting_until=until)
+
+
+def _may_post(visit: Visit, thread: Thread) -> bool:
+    visit.write(
+        f"Prepare to comment on {thread.title}", lambda draft: claim(draft, visit.goal_id, thread), True
+    )
+    return visit.is_preview or visit.current(thread).poster == visit.context.actor.clone
+
+
+def _todo_of(visit: Visit, thread: Thread) -> Todo | None:
+    if isinstance(thread, Pull) and not thread.todo_id:
+        return visit.todo(thread.repair)
+    return visit.todo(thread.todo_id)
+
+
+def _has_news(visit: Visit, pull: Pull) -> bool:
+    todo = _todo_of(visit, pull)
+    submission = todo and visit.context.state.submission(visit.goal_id, todo.todo_id)
+    was_repaired = pull.repair or (submission and submission.rounds)
+    return bool(pull.problem or was_repaired or (todo and _questions(visit, todo)))
+
+
+def _questions(visit: Visit, todo: Todo) -> list[Gate]:
+    """Only those about this todo. The state may be private, and so may the goal's other questions."""
+    if todo.closed:
+        return []
+    holding = visit.context.state.gates(visit.goal_id)
+    return [gate for gate in holding if gate.status == "open" and todo.todo_id in gate.blocks]
+
+
+def _lines(visit: Visit, thread: Thread) -> Iterator[str]:
+    """Stored text goes in a fence, where it renders as nothing else."""
+    state = visit.context.state
+    todo = _todo_of(visit, thread)
+    pull = None
+    if isinstance(thread, Pull):
+        pull = thread
+    elif todo:
+        pull = followed.pull_of(state, todo)
+    yield f"**LoopX:** {_stage(visit, thread, todo, pull)}"
+    if pull and pull is not thread:
+        yield f"Pull request: {reference(visit, pull.number)}"
+    submission = todo and state.submission(visit.goal_id, todo.todo_id)
+    if submission and submission.status in ("published", "landed") and submission.summary:
+        yield f"The agent says:\n{fenced(cut(submission.summary, LONGEST_QUOTE))}"
+    if todo:
+        for gate in _questions(visit, todo):
+            yield from _question_lines(gate)
+    for problem in {each.problem: None for each in (thread, pull) if each and each.problem}:
+        yield f"The last command was not followed:\n{fenced(problem)}"
+
+
+def reference(visit: Visit, number: int) -> str:
+    if visit.forge.repository.site.kind == "gitlab":
+        return f"!{number}"
+    return f"#{number}"
+
+
+def _stage(visit: Visit, thread: Thread, todo: Todo | None, pull: Pull | None) -> str:
+    if isinstance(thread, followed.Issue) and thread.outcome:
+        return thread.outcome
+    if todo is None or todo.closed:
+        return "no feedback is waiting for an agent."
+    if todo.status != "open":
+        if todo.reason == followed.NEEDS_LABEL:
+            return f"paused. {todo.reason}"
+        return "paused by a maintainer."
+    if _questions(visit, todo):
+        return "waiting for an answer."
+    submission = visit.context.state.submission(visit.goal_id, todo.todo_id)
+    status = submission and submission.status
+    if status == "published" and pull:
+        return f"the pull request waits for {pull.waits_for or 'its checks'}."
+    if status in ("queued", "in_review", "held", "published"):
+        return "checking the change."
+    if pull:
+        return "working on the feedback."
+    if todo.claimed_by:
+        return "working on a change."
+    if Eligibility(visit.context, visit.goal).waiting_hold(todo):
+        return "waiting for other work."
+    return "waiting for an agent, which first judges whether this can be done."
+
+
+def _question_lines(gate: Gate) -> Iterator[str]:
+    choices = [f"- {option}" for option in gate.options]
+    text = "\n".join([gate.question, *choices])
+    yield f"{heading(gate)}\n{fenced(cut(text, LONGEST_QUOTE))}"
+    yield (
+        "Someone with write access can answer in a comment that starts with `/loopx approve` "
+        "or `/loopx reject`, followed by the answer or the reason."
+    )
