@@ -35,6 +35,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
     },
     "Do the work": {
         "todo": Noun("Add, list, claim and finish todos."),
+        "brief": Noun("What an agent is told about a todo."),
         "quota": Noun("Ask whether to run; record what was spent."),
         "task-lease": Noun("Lock a todo and its files for a time."),
         "refresh-state": Noun("Write back what a turn did."),

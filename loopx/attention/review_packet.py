@@ -9,6 +9,8 @@ from loopx.attention import needs
 from loopx.attention.health import find_problems
 from loopx.attention.lanes import lane_verdicts
 from loopx.attention.problem import Diagnostic
+from loopx.brief import document, sections
+from loopx.brief.subject import Subject
 from loopx.kernel import ownership
 from loopx.kernel.decision import decision
 from loopx.kernel.eligibility import Eligibility
@@ -19,6 +21,9 @@ from loopx.model import scopes
 from loopx.model.values import clip
 
 SHOWN = 5
+MOST_HANDOFF_LINES = 16
+MOST_HANDOFF_CHARACTERS = 1_799  # and the last line's end
+LONGEST_ITEM = 150
 SUGGESTIONS = {
     "health": "Repair the state before more work is done.",
     "controller": "Decide from the evidence. If it is not enough, leave things as they are.",
@@ -110,11 +115,6 @@ def handoff(facts: Eligibility) -> str:
         validation = _validation(len(ownership.validators(goal, lane.todo)))
         writable = scopes.narrowed(goal.write_scopes, lane.todo.write_scopes)
     sources = [source.get("ref") or source["source_id"] for source in ranked(goal)]
-    answers = [
-        f"{clip(gate['question'] or gate['gate_id'], 60)} {gate['decision']}: {gate['answer']}"
-        for gate in should_run["gate_answers"]
-        if gate["answer"]
-    ]
     # Each part has a label, a text and a longest length. Stored commands are not quoted, because
     # `todo complete` runs them, and only if they are trusted.
     parts = [
@@ -122,7 +122,6 @@ def handoff(facts: Eligibility) -> str:
         ("First", f"loopx quota should-run --goal-id {goal.goal_id} --agent-id {agent or 'AGENT'}", 250),
         ("Action", action, 220),
         ("How", should_run["interaction_contract"]["agent_channel"]["primary_action"], 90),
-        ("Decided", "; ".join(answers), 150),
         ("Sources", ", ".join(sources) or "the goal's STATE.md, in `loopx goal show`", 150),
         ("Validate", validation, 100),
         ("Write only", ", ".join(scopes.included(writable)), 120),
@@ -131,7 +130,20 @@ def handoff(facts: Eligibility) -> str:
         ("Stop", "after one bounded piece, when should-run says no, or when a person must decide.", 90),
     ]
     lines = [f"{label}: {_one_line(text, longest)}" for label, text, longest in parts if text]
-    return "\n".join((*lines, "This packet approves nothing."))
+    return _with_the_brief(lines, Subject(facts.context, goal, agent, lane.todo))
+
+
+def _with_the_brief(lines: list[str], subject: Subject) -> str:
+    """The lines, as many of the brief's most important items as fit, and the way to the rest."""
+    items = document.highlights(sections.gather(subject))
+    shown = [document.one_line(item, LONGEST_ITEM) for item in items[:MOST_HANDOFF_LINES]]
+    while True:
+        last = [sections.pointer(subject, len(items) - len(shown)), "This packet approves nothing."]
+        text = "\n".join((*lines, *shown, *last))
+        fits = len(text) <= MOST_HANDOFF_CHARACTERS and text.count("\n") < MOST_HANDOFF_LINES
+        if fits or not shown:
+            return text
+        shown.pop()
 
 
 def _readiest_agent(facts: Eligibility) -> str | None:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typing_extensions import TypedDict
 
+from loopx.errors import UsageError
 from loopx.kernel import memory
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
@@ -64,6 +65,9 @@ def remember(draft: Draft, request: Remember) -> LessonResult:
 
     A person's come first in a brief, and an agent's are marked as its own.
     """
+    if len(request.text) > memory.LONGEST_TEXT:
+        hint = "Put the details in a file of the repository, and name that file."
+        raise UsageError("invalid_value", f"A lesson has at most {memory.LONGEST_TEXT:,} characters.", hint)
     goal, todo_id = draft.goal_of_todo(request.todo_id)
     kept = memory.remember(draft, goal, request.text, kind=request.kind, todo_id=todo_id, paths=request.paths)
     return {"lesson": lesson_summary(kept)}

@@ -23,7 +23,10 @@ class Rate:
 
 @writes("reward")
 def reward(draft: Draft, request: Rate) -> RunResult:
-    """Record a person's verdict on a run. The run itself is left alone."""
+    """Record a person's verdict on a run. The run itself is left alone.
+
+    The verdict and the follow-up go into the next briefs, and the lesson is remembered.
+    """
     return {"run": run_summary(runs.add_reward(draft, **given(request)))}
 
 

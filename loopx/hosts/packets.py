@@ -3,8 +3,9 @@
 import re
 from textwrap import indent
 
+from loopx.brief.document import quoted
 from loopx.hosts import surfaces
-from loopx.hosts.briefing import identity, quoted
+from loopx.hosts.briefing import identity
 from loopx.hosts.surfaces import HOSTS, REPORTS, SCRATCH
 from loopx.hosts.template import render
 from loopx.model.goal import Goal

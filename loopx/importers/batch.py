@@ -175,6 +175,8 @@ class _GoalBatch:
             values["imported"] = {**task.kept, **values.get("imported", {})}
         if task.from_tracker:
             self._link_missing_relatives(task, values)
+        if values.get("notes"):
+            values["notes"] = self._attributed(task, values["notes"])
         if task.parent:
             values["parent"] = self._id_of(task.parent)
         if task.after:
@@ -192,6 +194,15 @@ class _GoalBatch:
         todo = todos.create(self.draft, self.goal, self.new_ids, **values)
         self.draft.authored.update(todo.commands())
         return todo
+
+    def _attributed(self, task: Task, notes: tuple[Data, ...]) -> tuple[Data, ...]:
+        """Agents follow a person's note, so no other may pass for one, whatever name it gives."""
+        marks = {}
+        if task.from_tracker:
+            marks = {"source": "outside"}
+        elif not self.draft.actor.operator:
+            marks = {"source": "agent"}
+        return tuple({**note, **marks} for note in notes)
 
     def _id_of(self, task: Task) -> str:
         if task not in self.ids:

@@ -89,7 +89,7 @@ def _note(comment: Data) -> Data | None:
     note = take(comment, text="text", by="author", at="created_at")
     if not note["text"]:
         return None
-    return {key: value for key, value in note.items() if is_set(value)}
+    return {key: value for key, value in note.items() if is_set(value)} | {"source": "outside"}
 
 
 def _edge(source: Source, source_id: str, dependency: Data) -> tuple[str, str] | None:
@@ -135,7 +135,7 @@ def _item(source: Source, source_id: str, data: Data) -> ParsedTodo:
             values["resume_when"] = f"resume_at:{deferred_until}"
     values["description"] = _take_description(data)
     values["acceptance"] = acceptance.sentences(data.pop("acceptance_criteria", None))
-    notes = [{"text": as_text(each)} for each in as_list(data.pop("notes", None))]
+    notes = [{"text": as_text(each), "source": "outside"} for each in as_list(data.pop("notes", None))]
     values["notes"] = notes + _take_entries(data, "comments", "text", _note)
     if as_keyword(data.get("status")) in ("open", "closed"):
         del data["status"]

@@ -52,33 +52,31 @@ def remember(
     kind: LessonKind = "lesson",
     todo_id: str | None = None,
     paths: tuple[str, ...] = (),
+    agent: str | None = None,
 ) -> Lesson:
-    """Keep the actor's lesson, and return it. If it is known already, the stored one is returned.
+    """Keep a lesson of the actor's, or of `agent`'s, and return it. One that is known is not added again.
 
     A person who repeats a lesson makes it their own, and brings it back if it was retired.
     """
     text = text.strip()
     if not text:
         raise UsageError("invalid_value", "The lesson is empty.", "Say what later turns should know.")
-    if len(text) > LONGEST_TEXT:
-        hint = "Put the details in a file of the repository, and name that file."
-        raise UsageError("invalid_value", f"A lesson has at most {LONGEST_TEXT:,} characters.", hint)
-    agent_id = None
-    if not draft.actor.operator:
-        agent_id = draft.actor.name
+    if agent is None and not draft.actor.operator:
+        agent = draft.actor.name
     new = Lesson(
         goal_id=goal.goal_id,
         lesson_id=draft.new_id("lesson"),
         text=text,
         kind=kind,
-        agent_id=agent_id,
-        by=draft.actor.name,
+        agent_id=agent,
+        by=agent or draft.actor.name,
         source=source,
         todo_id=todo_id,
         paths=paths,
         created_at=draft.tick(),
     )
-    known = next((lesson for lesson in lessons(draft.state, goal.goal_id) if lesson.gist == new.gist), None)
+    gist = new.gist
+    known = next((lesson for lesson in lessons(draft.state, goal.goal_id) if lesson.gist == gist), None)
     if known and not new.is_a_persons:
         return known
     draft.say(f"Remember: {clip(text.splitlines()[0], 60)}", goal.goal_id)
@@ -97,16 +95,22 @@ def remember(
     )
 
 
-def learn(draft: Draft, goal: Goal, texts: Iterable[str], source: str, todo_id: str | None) -> None:
-    """Keep the lessons in a host's result. It never refuses, so that a paid turn is not lost over one."""
+def learn(
+    draft: Draft, goal: Goal, agent: str, texts: Iterable[str], source: str, todo_id: str | None
+) -> None:
+    """Keep the lessons in a host's result."""
     for text in texts:
-        if text.strip():
-            remember(draft, goal, clip(text.strip(), LONGEST_TEXT), source=source, todo_id=todo_id)
+        remember(draft, goal, clip(text, LONGEST_TEXT), source=source, todo_id=todo_id, agent=agent)
 
 
 def retire(draft: Draft, lesson: Lesson, reason: str | None) -> Lesson:
-    """Keep a lesson out of later briefs. `review.govern` leaves a person's lesson to an operator."""
-    if lesson.status == "retired":
-        return lesson
-    draft.say(f"Retire {lesson.lesson_id}: {clip(lesson.text.splitlines()[0], 60)}", lesson.goal_id)
-    return draft.update(lesson, status="retired", reason=reason, retired_by=draft.actor.name)
+    """Keep a lesson out of later briefs, along with the copies that other clones made of it.
+
+    `review.govern` leaves a person's lesson to an operator.
+    """
+    for each in active(draft.state, lesson.goal_id):
+        is_copy = each.gist == lesson.gist and (lesson.is_a_persons or not each.is_a_persons)
+        if is_copy:
+            draft.update(each, status="retired", reason=reason, retired_by=draft.actor.name)
+    draft.say(f"Retire {lesson.lesson_id}: {clip(' '.join(lesson.text.split()), 60)}", lesson.goal_id)
+    return find(draft, lesson.lesson_id)

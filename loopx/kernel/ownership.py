@@ -84,8 +84,13 @@ def hand_on(draft: Draft, claimer: str | None, replacement: Todo) -> Todo:
     return assign(draft, replacement, claimer)
 
 
-def add_note(draft: Draft, todo: Todo, text: str) -> Todo:
-    note = Note(text=text, by=draft.actor.name, at=draft.time)
+def add_note(draft: Draft, todo: Todo, text: str, outsider: str | None = None) -> Todo:
+    """Add the actor's note, or one that quotes an outsider, such as the author of a comment on a forge."""
+    note = Note(text=text, by=outsider or draft.actor.name, at=draft.time)
+    if outsider:
+        note["source"] = "outside"
+    elif not draft.actor.operator:
+        note["source"] = "agent"
     return draft.update(todo, notes=(*todo.notes, note))
 
 

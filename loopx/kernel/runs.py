@@ -50,7 +50,13 @@ def add_reward(draft: Draft, reward: str, run_id: str | None = None, **details: 
     goal = draft.goal_holding(run_id, layout.RUNS)
     draft.require_operator("reward a run")
     rated = _run_to_rate(draft, goal, run_id)
-    rating = {"run_id": rated.run_id, "reward": reward, **details}
+    rating = {"run_id": rated.run_id, "reward": reward, "todo_id": rated.todo_id, **details}
+    lesson = details.get("lesson_summary", "")
+    if lesson.strip():
+        from loopx.kernel import memory  # every write imports this module, and few keep a lesson
+
+        kept = memory.remember(draft, goal, lesson, source="reward", todo_id=rated.todo_id)
+        rating["lesson_id"] = kept.lesson_id
     run = append(draft, goal, REWARD_CLASSIFICATION, reward=rating, summary=details.get("reason_summary", ""))
     draft.say(f"Reward {rated.run_id}: {reward}", goal.goal_id)
     return run

@@ -76,14 +76,14 @@ def said_to(context: Context, goal: Goal, agent: str | None, todo: Todo | None) 
     """All that the agent has to know of when it works on the todo, oldest first."""
     notes: list[Note] = []
     if todo:
-        notes += [note for note in todo.notes if _is_a_persons(goal, note)]
+        notes += [note for note in todo.notes if is_a_persons(goal, note)]
     notes += [_as_note(message) for message in _in_force(context, goal) if message.to in (None, agent)]
     return _as_said(notes)
 
 
 def notes_on(goal: Goal, todo: Todo) -> list[Said]:
     """What people have said about this todo in particular, oldest first."""
-    return _as_said(note for note in todo.notes if _is_a_persons(goal, note))
+    return _as_said(note for note in todo.notes if is_a_persons(goal, note))
 
 
 def _as_said(notes: Iterable[Note]) -> list[Said]:
@@ -182,8 +182,9 @@ def _remove_spent(draft: Draft, goal: Goal) -> None:
             draft.remove(message)
 
 
-def _is_a_persons(goal: Goal, note: Note) -> bool:
-    return note.get("by") not in (*goal.agents, "unidentified-agent")
+def is_a_persons(goal: Goal, note: Note) -> bool:
+    """An agent's note has no `source` if an earlier release wrote it."""
+    return "source" not in note and note.get("by") not in (*goal.agents, "unidentified-agent")
 
 
 def _as_note(message: "Message") -> Note:

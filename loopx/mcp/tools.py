@@ -37,6 +37,7 @@ LISTED = {
     "task-lease renew": "todo_id agent_id",
     "task-lease release": "todo_id agent_id",
     "refresh-state": "goal_id agent_id summary next_action",
+    "brief": "todo_id agent_id",
     "remember": "text goal_id agent_id",
     "search": "text",
     "agent-context": "phase goal_id agent_id",
@@ -50,9 +51,13 @@ COMMANDS = {command.replace(" ", "_").replace("-", "_"): command for command in 
 # Where the command's own help would mislead, or take more of the list's 10 KB than it needs.
 DESCRIPTIONS = {
     "status": "Show each goal, and who must act next.",
-    "agent-onboard": "Get your brief: goal, todo, answers and lessons.",
-    "quota should-run": "Ask whether to take a turn now, and on what.",
+    "agent-onboard": "Learn the goal, your claim and the next step.",
+    "brief": "Read this before you work on a todo.",
+    "quota should-run": "Ask whether to take a turn, and on what.",
     "quota spend-slot": "Record a turn's cost.",
+    "todo show": "Show a todo, and whether it can run.",
+    "todo claim": "Take a todo, or the next.",
+    "todo block": "Stop a todo on an obstacle.",
     "todo release": "Give up a claim.",
     "todo reopen": "Open a blocked, deferred or closed todo again.",
     "todo poll": "Record a monitor's look.",
@@ -60,13 +65,15 @@ DESCRIPTIONS = {
     "work list": "List submitted work.",
     "task-lease acquire": "Claim a todo and lock its files.",
     "task-lease renew": "Extend your lease.",
+    "task-lease release": "End a lease and its claim.",
+    "remember": "Keep a lesson for later turns.",
     "refresh-state": "Record what happened, and what comes next.",
     "search": "Search todos, notes, runs, gates and lessons.",
     "agent-context": "Get guidance for coordinating child agents.",
     "global-summary": "All projects: progress, cost and decisions.",
     "global-gates": "All projects: open gates.",
     "global-todos": "All projects: todos to act on.",
-    "global-risks": "All projects: leaks, failing checks, stale runs.",
+    "global-risks": "All projects: risks.",
     "todo add": "Add a todo.",
     "todo complete": "Finish your claim. With validators it stays open, awaiting_validation: "
     "run `loopx todo complete` in a shell.",
@@ -106,12 +113,13 @@ def listing(tool: str) -> dict[str, Any]:
 
 
 def _short_input_schema(declared: Operation[Any, Any, Any]) -> wire.Schema:
-    """The listed arguments only, without their descriptions."""
+    """The listed arguments only, without their descriptions and defaults."""
     full = wire.input_schema(declared)
     properties = {}
     for name in LISTED[declared.name].split():
         properties[name] = full["properties"][name]
         del properties[name]["description"]
+        properties[name].pop("default", None)
     schema = {"type": "object", "properties": properties}
     if full["required"]:
         schema["required"] = full["required"]

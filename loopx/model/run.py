@@ -21,11 +21,13 @@ class Reward(TypedDict):
 
     run_id: Name
     reward: Rating
+    todo_id: NotRequired[Name]  # that the rated run worked on
     decision: NotRequired[Line]
     reason_summary: NotRequired[Text]
     follow_up: NotRequired[Text]
     lesson_kind: NotRequired[Line]
     lesson_summary: NotRequired[Text]
+    lesson_id: NotRequired[Name]  # the record that keeps that lesson
 
 
 class ResumeContract(TypedDict):

@@ -15,7 +15,7 @@ AnyOperation = Operation[Any, Any, Any]
 # become reachable just by existing.
 WHOLE_NOUNS = """status history board graph log check todo quota task-lease refresh-state gate operator-gate
 reward review-packet goal agent authority conflict diff agent-context rollback
-remember lesson search global-summary global-gates global-todos global-risks"""
+brief remember lesson search global-summary global-gates global-todos global-risks"""
 COMMANDS = (
     "proposal list",
     "proposal diff",

@@ -10,6 +10,7 @@ from loopx.kernel.changes import Change
 from loopx.model import layout
 from loopx.model.gate import Gate
 from loopx.model.goal import Goal
+from loopx.model.lesson import Lesson
 from loopx.model.project import Project, Receipt
 from loopx.model.record import Document, Record, Unreadable
 from loopx.model.reservation import Reservation
@@ -39,6 +40,7 @@ VERBS = {
     "paused": "pauses",
     "completed": "completes",
     "archived": "archives",
+    "retired": "retires",
 }
 SUBMISSION_VERBS = {
     "queued": "queues",
@@ -57,6 +59,7 @@ LABEL_FIELDS: dict[type[Record], str] = {
     Gate: "question",
     Goal: "objective",
     Run: "classification",
+    Lesson: "text",
 }
 
 Action = Literal["added", "changed", "removed"]

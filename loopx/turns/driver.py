@@ -27,6 +27,7 @@ from loopx.turns import (
     journal,
     judge,
     own_branch,
+    prompt,
     relay,
     result,
     staffing,
@@ -232,13 +233,14 @@ class Driver:
         workspace = self._workspace(goal, turn.in_place)
         try:
             opened = workspace.open(turn, self.code.interrupt)
+            if opened.conflicts:
+                turn.request["resume"]["conflicts"] = opened.conflicts
+            prompt.add_brief(turn.request, self.session.context(), goal, turn.todo_id)
         except LoopxError:
             self._give_back(turn)
             raise
         turn.base = opened.base
         turn.opened = opened.tree
-        if opened.conflicts:
-            turn.request["resume"]["conflicts"] = opened.conflicts
         turn.save(self.repo, "started")
         self.session.progress(f"{self.agent} is working on: {turn.title}")
         turn.answer = self._ask(turn, goal, workspace)
@@ -394,6 +396,7 @@ def _withhold(turn: Journal) -> None:
     turn.answer = replace(
         turn.answer, summary=WITHHELD, next_action=None, question=None, options=[], todos=[], comments=[]
     )
+    turn.answer.lessons = []
     if turn.reason:
         turn.reason = WITHHELD
     turn.ignored = None

@@ -9,6 +9,7 @@ from loopx.kernel import (
     escalation,
     gates,
     lifecycle,
+    memory,
     ownership,
     planned,
     plans,
@@ -39,9 +40,11 @@ def write_back(draft: Draft, turn: Journal) -> TurnResult:
     if _is_written(draft, turn):
         return _result(draft, turn)
     if turn.reviews:
+        memory.learn(draft, goal, turn.agent_id, turn.answer.lessons, "review", turn.todo_id)
         _WriteBack(draft, goal, turn).settle_reservation()
         review.write_back(draft, goal, turn)
     else:
+        memory.learn(draft, goal, turn.agent_id, turn.answer.lessons, "turn", turn.todo_id)
         turn = blame.with_host_blamed(draft, turn)
         try:  # on a copy first, since a refusal may come after some changes
             _WriteBack(Draft(draft, "rehearsal"), goal, turn).apply()

@@ -118,4 +118,4 @@ def two_clones(project):
 def host_request(*validators):
     """The least request that a host can be asked with."""
     envelope = {"agent_id": "a", "goal_id": "g", "boundary": {"validators": validators}}
-    return {"turn_id": "turn-1", "instruction": "Do it.", "turn_envelope": envelope, "details": {}}
+    return {"turn_id": "turn-1", "brief": "Do it.", "turn_envelope": envelope, "details": {}}

@@ -16,6 +16,7 @@ from loopx.turns.hosts.events import Said
 from loopx.turns.hosts.failures import Failure
 from loopx.turns.hosts.meter import Meter
 from loopx.turns.hosts.prices import Tokens
+from loopx.turns.prompt import closed
 from tests.turns.support import host_request
 
 DONE = {"result_kind": "validated_completion", "summary": "Wrote x."}
@@ -222,7 +223,7 @@ def test_tokens_cost_nothing_only_if_the_user_says_so():
 
 
 def test_the_prompt_agrees_with_the_schemas():
-    prompt = answers.prompt(host_request())
+    prompt = closed(host_request())
     jsonschema.validate(answers.find(answers.AS_LAST_LINE), answers.lenient(answers.SCHEMA))
     assert all(name in prompt for name in answers.SCHEMA["properties"])
     assert answers.SCHEMA["required"] == list(answers.SCHEMA["properties"])

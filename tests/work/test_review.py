@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from loopx.turns import answers as results
 from tests.turns.support import turn, wait_for
 from tests.work.rig import answers
 
@@ -35,7 +34,7 @@ def test_comments_reach_the_author_and_approved_work_lands(reviewed):
     assert (review["review"]["todo_id"], review["review"]["acceptance"]) == (todo_id, ["Every row is kept."])
     assert review["review"]["checks"] == [{"command": reviewed.validator, "passed": True}]
     assert "+ok" in review["review"]["patch"]
-    assert "+ok" in results.prompt(review)
+    assert "+ok" in review["brief"]
     assert "one.txt:1: This drops the last row." in repair["resume"]["failure"]
     assert reviewed.text("one.txt") == "ok\nok"
     assert summary["cost_usd"] == reviewed.work()["one"]["cost_usd"] == 1.5

@@ -1,6 +1,6 @@
 """The part of an ACP host that its conversation uses. `acp.py` adds starting and ending the conversation."""
 
-from loopx.turns import answers
+from loopx.turns import prompt
 from loopx.turns.hosts.acp_policy import Policy, ToolCall
 from loopx.turns.hosts.acp_usage import Usage
 from loopx.turns.hosts.assignment import Assignment, HostChoice
@@ -23,4 +23,4 @@ class AcpBase(Host):
 
     def first_prompt(self) -> str:
         assignment = self.assignment
-        return answers.prompt(assignment.request, self.policy.describe(), in_place=assignment.in_place)
+        return prompt.for_model(assignment.request, self.policy.describe(), in_place=assignment.in_place)

@@ -7,7 +7,7 @@ import shlex
 
 from loopx.process import Process
 from loopx.shell import SCRIPTS
-from loopx.turns import answers
+from loopx.turns import answers, prompt
 from loopx.turns.answers import Answer
 from loopx.turns.hosts.assignment import Assignment
 from loopx.turns.hosts.base import Ending, Host
@@ -50,7 +50,9 @@ class Command(Host):
         return {**super().variables(), **{name: value for name, value in models.items() if value}}
 
     def begin(self, process: Process) -> None:
-        line = json.dumps(self.assignment.request, ensure_ascii=False) + "\n"
+        request = self.assignment.request
+        brief = prompt.closed(request, in_place=self.assignment.in_place)
+        line = json.dumps({**request, "brief": brief}, ensure_ascii=False) + "\n"
         process.send(line.encode(errors="replace"))
         process.close_input()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from loopx.process import Process
-from loopx.turns import answers
+from loopx.turns import answers, prompt
 from loopx.turns.hosts.base import Host
 from loopx.turns.hosts.events import Edited, Ran
 
@@ -27,7 +27,9 @@ class Preset(Host):
 
     def prompt(self) -> str:
         assignment = self.assignment
-        return answers.prompt(assignment.request, self.surroundings(), self.result_form, assignment.in_place)
+        return prompt.for_model(
+            assignment.request, self.surroundings(), self.result_form, assignment.in_place
+        )
 
     def begin(self, process: Process) -> None:
         process.send(self.prompt().encode(errors="replace"))

@@ -1,0 +1,1 @@
+"""The brief: what an agent needs for one turn, as Markdown. `sections.py` lists its parts."""

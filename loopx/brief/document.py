@@ -1,0 +1,166 @@
+"""Laying a brief out within a size. Stored text is always quoted, and nothing is left out in silence."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from loopx.model.values import clip
+from loopx.text import harmless
+
+MOST_BYTES = 12_000
+MOST_APPENDIX_BYTES = 256_000
+LONGEST_TITLE = 200
+SHORTEST_EXCERPT = 120  # bytes; an item that would get fewer is left out
+APPENDIX = "# Appendix\n\nThese did not fit above. They count as much as the rest."
+CUT = "\n(Cut short.)"
+
+
+class Item(NamedTuple):
+    """One piece of stored text. `source` is in our own words, so it holds no stored text but ids."""
+
+    source: str
+    text: str = ""
+    title: str = ""  # a stored line that follows the source, such as a todo's title
+    essential: bool = False  # if it does not fit, the appendix has it whole
+
+
+class Section(NamedTuple):
+    """One part of a brief. It is left out if it has no items."""
+
+    heading: str
+    items: Sequence[Item]  # the most important first
+    advice: str = ""  # what to do with the items, in our own words
+    weight: int = 1  # its share of the room, when not everything fits
+    most: int | None = None  # how many items bear on the turn; the others are only counted
+    highlights: bool = False  # its first items also go into the short forms, such as the handoff
+
+
+class Brief(NamedTuple):
+    text: str
+    appendix: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text}\n\n{self.appendix}".strip()
+
+
+def quoted(text: str) -> str:
+    """Stored text on one line and in quotes, so that it cannot pass for an instruction."""
+    return harmless(json.dumps(text, ensure_ascii=False)).replace("\u2028", " ").replace("\u2029", " ")
+
+
+def size(text: str) -> int:
+    return len(text.encode())
+
+
+def render(opening: str, sections: dict[str, Section], command: str, most_bytes: int = MOST_BYTES) -> Brief:
+    """The opening and the sections. `command`, followed by a section's name, prints all of that section."""
+    text, lost = _fit(opening, sections, command, most_bytes, has_appendix=True)
+    if not lost:
+        return Brief(text)
+    appendix, _ = _fit(APPENDIX, lost, command, MOST_APPENDIX_BYTES, has_appendix=False)
+    return Brief(text, appendix)
+
+
+def whole(section: Section) -> str:
+    """Every item of a section, however long."""
+    return "\n\n".join([_head(section), *map(_block, section.items)])
+
+
+def highlights(sections: dict[str, Section]) -> list[Item]:
+    """What a short form shows for as long as it has room: each section's first item, then its second."""
+    lists = [section.items[: section.most] for section in sections.values() if section.highlights]
+    return [item for row in zip_longest(*lists) for item in row if item]
+
+
+def one_line(item: Item, longest: int) -> str:
+    """An item for a short form, with at most `longest` characters of its text."""
+    line = item.source
+    if item.title:
+        line += f" {quoted(clip(item.title, longest // 2))}"
+    if item.text:
+        line += f": {quoted(clip(item.text, longest))}"
+    return line
+
+
+def _fit(
+    opening: str, sections: dict[str, Section], command: str, most_bytes: int, has_appendix: bool
+) -> tuple[str, dict[str, Section]]:
+    """The text, and the essential items that it does not hold whole."""
+    blocks = {name: _blocks(section, most_bytes) for name, section in sections.items() if section.items}
+    needs = {name: sum(size(block) + 2 for block in blocks[name]) for name in blocks}
+    # A heading and a notice are paid for first, so that no section can vanish.
+    room = most_bytes - size(opening) - 1
+    for name in blocks:
+        room -= size(_head(sections[name])) + 2
+    notices = {name: size(_notice(len(sections[name].items), True, command, name)) + 2 for name in blocks}
+    room -= sum(notices.values())
+    fitted: dict[str, list[str]] = {}
+    # The least needy go first, so that what they leave is shared among the others.
+    waiting = sorted(blocks, key=lambda name: needs[name] / sections[name].weight)
+    lost = {}
+    for index, name in enumerate(waiting):
+        section = sections[name]
+        share = room * section.weight // sum(sections[other].weight for other in waiting[index:])
+        shown = list(_excerpts(blocks[name], share))
+        room -= sum(size(block) + 2 for block in shown)
+        is_whole = [block == excerpt for block, excerpt in zip(blocks[name], shown, strict=False)]
+        missing = [item for item, has_all in zip_longest(section.items, is_whole) if not has_all]
+        essential = [item for item in missing if item.essential and has_appendix]
+        if essential:
+            lost[name] = Section(section.heading, essential, weight=section.weight)
+        if missing:
+            shown.append(_notice(len(missing), bool(essential), command, name))
+        else:
+            room += notices[name]
+        fitted[name] = [_head(section), *shown]
+    text = "\n\n".join([opening, *(block for name in blocks for block in fitted[name])])
+    return text, {name: lost[name] for name in blocks if name in lost}
+
+
+def _blocks(section: Section, most_bytes: int) -> list[str]:
+    """The section's items as text, up to the first that could never fit."""
+    blocks = []
+    for item in section.items[: section.most]:
+        if most_bytes < 0:
+            break
+        blocks.append(_block(item))
+        most_bytes -= min(size(blocks[-1]), SHORTEST_EXCERPT)
+    return blocks
+
+
+def _excerpts(blocks: list[str], room: int) -> Iterator[str]:
+    """As many blocks as fit. A long one is cut, so that it leaves up to half the room to those after it."""
+    rest = sum(size(block) + 2 for block in blocks)
+    for block in blocks:
+        rest -= size(block) + 2
+        allowed = room - min(rest, room // 2) - 2
+        if size(block) + 2 <= room and size(block) <= max(allowed, 4 * SHORTEST_EXCERPT):
+            excerpt = block
+        elif allowed >= size(block.partition("\n")[0]) + SHORTEST_EXCERPT:
+            excerpt = block.encode()[: allowed - size(CUT)].decode(errors="ignore").rstrip() + CUT
+        else:
+            return
+        room -= size(excerpt) + 2
+        yield excerpt
+
+
+def _head(section: Section) -> str:
+    return f"## {section.heading}\n\n{section.advice}".strip()
+
+
+def _block(item: Item) -> str:
+    source = item.source
+    if item.title:
+        source += f" {quoted(clip(item.title, LONGEST_TITLE))}"
+    lines = [f"> {harmless(line)}".rstrip() for line in item.text.strip("\n").splitlines()]
+    if not lines:
+        return source
+    return "\n".join([f"{source}:", *lines])
+
+
+def _notice(count: int, has_appendix: bool, command: str, name: str) -> str:
+    notice = f"({count:,} not shown in full: `{command} {name}`"
+    if has_appendix:
+        return f"{notice}. Read the appendix.)"
+    return f"{notice})"
