@@ -108,6 +108,13 @@ GROUPS: dict[str, dict[str, Noun]] = {
     },
 }
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}
+# What `loopx --help` shows, in the order of use. `--help-all` shows GROUPS.
+EVERYDAY = {
+    "Start": ("demo", "bootstrap", "todo"),
+    "Leave agents working": ("run", "ps", "tell", "turn"),
+    "Come back": ("status", "gate", "work", "serve", "search", "remember"),
+    "Set up": ("goal", "agent", "notify", "remote", "slash-commands", "doctor"),
+}
 
 
 def _load(name: str) -> None:

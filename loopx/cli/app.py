@@ -6,7 +6,7 @@ from typing import Any
 
 from loopx import catalog
 from loopx.cli import options, output
-from loopx.errors import LoopxError, UsageError, internal_error
+from loopx.errors import LoopxError, Refused, UsageError, internal_error
 from loopx.kernel.call import Call, common_options
 from loopx.kernel.operation import Operation
 from loopx.session import Session
@@ -16,6 +16,13 @@ MOVABLE_OPTIONS = ("--format", "--project", "--goal-id", "--agent-id")
 FROM_ENVIRONMENT = {"goal_id": "LOOPX_GOAL_ID", "agent_id": "LOOPX_AGENT_ID"}
 # The options whose commands run at the root of the work tree.
 STORED_COMMANDS = ("validators", "kind_validators", "path_validators", "setup", "probe", "next_probe")
+WELCOME = """LoopX has no goal here yet. In a git repository:
+
+  loopx plan "Add CSV export"    an agent reads the code and drafts todos
+  loopx plan approve             once you have read them
+  loopx run --max-usd 20         agents work, and what passes your tests lands on a branch
+
+`loopx demo` shows all this with scripted agents. `loopx --help` lists the commands."""
 
 
 def main(argv: list[str]) -> int:
@@ -46,7 +53,11 @@ def _wants_json(argv: list[str]) -> bool:
 def _dispatch(argv: list[str], as_json: bool) -> int:
     moved, words = _take_movable_options(argv)
     operation = None
-    if words and "_LOOPX_COMPLETE" not in os.environ:
+    if "_LOOPX_COMPLETE" not in os.environ:
+        if not argv and not _has_state():
+            print(WELCOME)
+            return 0
+        words = words or ["status"]
         operation = catalog.find(words[0], " ".join(words[:2]))
     if operation is None:
         return _answer_without_operation(words, as_json)
@@ -59,6 +70,16 @@ def _dispatch(argv: list[str], as_json: bool) -> int:
         print(_help_of(operation))
         return 0
     return _run(operation, values)
+
+
+def _has_state() -> bool:
+    """Whether this folder is in a repository that uses LoopX. Raises if that cannot be told."""
+    try:
+        return Session(Call()).store.tip().revision is not None
+    except Refused as error:
+        if error.code != "not_a_repository":
+            raise
+        return False
 
 
 def _take_movable_options(argv: list[str]) -> tuple[list[str], list[str]]:

@@ -1,6 +1,7 @@
 """Help, completion and mistyped names, through typer. A command that runs never loads this."""
 
 import inspect
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, Field
 from difflib import get_close_matches
 from typing import Annotated, Any, NamedTuple
@@ -17,9 +18,11 @@ from loopx.model.values import label
 
 HELP = """A control plane for long-running coding agents, on Git alone.
 
-Every command takes --format text|json and --project DIR, before or after its name.
-Exit codes: 0 done, 1 refused or findings, 2 wrong usage, 3 conflict, 4 could not do the job.
+With no command, it says where this repository stands and what to do next.
 """
+COMMON = """Every command takes --format text|json and --project DIR, before or after its name.
+
+Exit codes: 0 done, 1 refused or findings, 2 wrong usage, 3 conflict, 4 could not do the job."""
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
@@ -80,10 +83,27 @@ class Root(TyperGroup):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, catalog.NOUNS))
-        for title, nouns in catalog.GROUPS.items():
-            with formatter.section(title):
-                formatter.write_dl([(word.ljust(width), noun.summary) for word, noun in nouns.items()])
+        _list_commands(formatter, catalog.EVERYDAY)
+        formatter.write_paragraph()
+        formatter.write_text(
+            "`loopx --help-all` lists every command, and `loopx COMMAND --help` explains one."
+        )
+
+
+def _list_commands(formatter: Any, groups: Mapping[str, Collection[str]]) -> None:
+    width = max(len(word) for words in groups.values() for word in words)
+    for title, words in groups.items():
+        with formatter.section(title):
+            formatter.write_dl([(word.ljust(width), catalog.NOUNS[word].summary) for word in words])
+
+
+def _help_all(context: typer.Context, asked: bool) -> None:
+    if asked:
+        formatter = context.make_formatter()
+        formatter.write_text(COMMON)
+        _list_commands(formatter, catalog.GROUPS)
+        typer.echo(formatter.getvalue().rstrip())
+        raise typer.Exit
 
 
 def _version(asked: bool) -> None:
@@ -95,6 +115,9 @@ def _version(asked: bool) -> None:
 def _root_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+    help_all: Annotated[
+        bool, typer.Option("--help-all", callback=_help_all, is_eager=True, help="List every command.")
     ] = False,
 ) -> None:
     pass

@@ -70,7 +70,7 @@ def render_status(result: Result) -> Iterator[str]:
         yield paint("Who acts next", "bold")
         yield from table(rows, "  ")
     elif not result["goals"]:
-        yield "No goal is in use. Start one: loopx bootstrap --goal-id ID --objective TEXT"
+        yield 'No goal is in use. Start one: loopx plan "WHAT YOU WANT"'
     elif not result["needs"]["matched_count"]:
         yield "Nobody needs to act."
     contract = result["contract"]
@@ -152,10 +152,11 @@ def _who_acts_next(result: Result) -> Iterator[tuple[str, str, str]]:
     if len(shown) < len(by_cause) or needed["truncated"]:
         note = f"{needed['matched_count']:,} things need you; see `loopx global-summary`."
         yield "", "", paint(note, "dim")
+    running = {goal["goal_id"] for goal in result["goals"] if goal["quota"]["reserved_slots"]}
     told = {(need["goal_id"], need["why"]) for need in shown}
     for item in result["attention_queue"]["items"]:
         if (item["goal_id"], item["recommended_action"]) not in told:
-            yield from _queue_rows(item)
+            yield from _queue_rows(item, is_running=item["goal_id"] in running)
         if item["stale_latest_run_warning"]:
             note = "The state changed after the latest run; `loopx refresh-state` records it."
             yield "", item["goal_id"], paint(note, "dim")
@@ -180,8 +181,15 @@ def _need_rows(need: Result) -> Iterator[tuple[str, str, str]]:
         yield "", "", paint(command, "cyan")
 
 
-def _queue_rows(item: Result) -> Iterator[tuple[str, str, str]]:
+def _queue_rows(item: Result, is_running: bool) -> Iterator[tuple[str, str, str]]:
     who = paint(WHO.get(item["waiting_on"], "Waiting"), COLOURS[item["severity"]])
     yield who, item["goal_id"], item["recommended_action"]
-    if item["command"]:
-        yield "", "", paint(item["command"], "cyan")
+    command = item["command"]
+    if (
+        item["waiting_on"] == needs.AGENT and command
+    ):  # in JSON it is the agent's own, and a person reads this
+        command = f"loopx run --goal-id {item['goal_id']}"
+        if is_running:
+            command = "loopx ps"
+    if command:
+        yield "", "", paint(command, "cyan")

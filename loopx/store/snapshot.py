@@ -58,7 +58,7 @@ class Reader:
     def state(self, snapshot: Snapshot, fault: str | None = None) -> State:
         """Typed access to a snapshot, if it is loopx's and in a format that this program knows."""
         if snapshot.revision is None:
-            hint = "Run `loopx init`, or `loopx bootstrap --goal-id ID --objective TEXT`."
+            hint = "Start a goal with `loopx plan TEXT` or `loopx bootstrap`, or run `loopx init`."
             raise Refused("not_initialized", f"This repository has no {STATE_BRANCH} branch.", hint)
         state = State(snapshot, fault=fault)
         stored_format = state.project().format

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -8,11 +9,11 @@ import pytest
 
 from loopx import catalog
 from tests.reference import REFERENCE, reference
-from tests.support import LOOPX, ROOT, cli
+from tests.support import LOOPX, ROOT, Project, cli
 
 
 def test_every_command_is_in_help_and_in_the_reference():
-    top, page = cli("--help").out, REFERENCE.read_text()
+    top, page = cli("--help-all").out, REFERENCE.read_text()
     for operation in catalog.operations():
         noun, _, verb = operation.name.partition(" ")
         assert f"\n  {noun} " in top
@@ -21,6 +22,23 @@ def test_every_command_is_in_help_and_in_the_reference():
         assert f"### loopx {operation.name}\n" in page
     assert all(map(catalog.under, catalog.NOUNS))
     assert page == reference(), "run `make docs`"
+
+
+def test_help_shows_the_everyday_commands_and_how_to_list_the_rest():
+    text = cli("--help").out
+    shown = re.findall(r"^  ([a-z-]+)  ", text, re.MULTILINE)
+    assert len(shown) <= 20 and "--help-all" in text
+    assert shown.index("bootstrap") < shown.index("run") < shown.index("work")
+
+
+def test_bare_loopx_says_where_things_stand_and_what_to_do_next(repo, tmp_path):
+    for place in (repo, Project(tmp_path)):
+        ran = place.run()
+        assert ran.code == 0 and 'loopx plan "' in ran.out
+    repo.ok("bootstrap", "--goal-id", "g", "--objective", "Tidy up", "--agent", "a")
+    repo.add("Fix the links")
+    out = repo.run().out
+    assert "Tidy up" in out and "1 ready" in out and "loopx run --goal-id g" in out
 
 
 def test_imports_point_inward():
@@ -32,7 +50,6 @@ def test_imports_point_inward():
 @pytest.mark.parametrize(
     "words",
     [
-        "",
         "nonsense",
         "loop-global-summary",
         "todo",
