@@ -1,6 +1,5 @@
 """Opening a gate, which asks a person a question, and applying the decision to the work that waits."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from loopx.errors import ConflictError, Refused, UsageError
@@ -137,14 +136,9 @@ def decide(
     status = PAST[decision]
     if decision == "defer":
         status = "open"
-    instructions: dict[str, Any] = {"agent_command": agent_command, "follow_up": follow_up}
+    decided_by = draft.actor.name
     if draft.proposing:
-        # A proposal holds no run, so the gate carries the instructions until it is accepted.
         decided_by = f"review (proposed by {draft.actor.name})"
-        carried = instructions
-    else:
-        decided_by = draft.actor.name
-        carried = dict.fromkeys(instructions)
     gate = draft.update(
         stored,
         status=status,
@@ -156,7 +150,8 @@ def decide(
         blocks=in_force.blocks,
         blocks_agents=in_force.blocks_agents,
         decision_scopes=in_force.decision_scopes,
-        **carried,
+        agent_command=agent_command,
+        follow_up=follow_up,
     )
     if decision != "defer":
         for todo in [*eligibility.held_by(in_force), *_closed_todos_of(draft, in_force)]:
@@ -164,7 +159,7 @@ def decide(
     draft.say(f"{decision.capitalize()} {gate.gate_id}: {gate.question}", gate.goal_id)
     if draft.proposing:
         return DecisionOutcome(gate)
-    return DecisionOutcome(gate, announce(draft, replace(gate, **instructions)))
+    return DecisionOutcome(gate, announce(draft, gate))
 
 
 def _require_same_decision(gate: Gate, decision: str, answer: str | None) -> None:

@@ -41,7 +41,6 @@ class Gate(Record):
     decision: Decision | None = field(default=None, with_status=True)
     reason: Text | None = field(default=None, with_status=True)
     answer: Text | None = field(default=None, with_status=True)
-    # A proposed decision keeps these two here, for the run that is written when it is accepted.
     agent_command: Line | None = field(default=None, with_status=True)
     follow_up: Text | None = field(default=None, with_status=True)
     decided_by: Line | None = field(default=None, merge="theirs", with_status=True)
