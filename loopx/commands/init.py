@@ -6,17 +6,18 @@ from typing import Any
 
 from loopx import assets, local
 from loopx.commands.registry import enrol
-from loopx.errors import Refused
+from loopx.errors import Refused, UsageError
 from loopx.git import STATE_BRANCH
 from loopx.githooks.install import record, upkeep
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import option, request, runs
 from loopx.model.project import FORMAT, Project
 from loopx.model.record import Document
+from loopx.model.values import Line, Name
 from loopx.session import Session
 from loopx.store.branch import Branch
 from loopx.store.store import RESTORE, fault
-from loopx.text import Result, renders
+from loopx.text import Result, count, renders
 
 # Site hosts publish every branch of a repository, unless the branch holds a file that says not to.
 NO_DEPLOYMENT = {
@@ -36,16 +37,56 @@ class Hooked:
 @request
 class Init(Hooked):
     local: bool = option("Work alone on state that came from a remote.", default=False)
+    state: Line | None = option("Share the state through this git remote, or this URL.", default=None)
+    code: Line | None = option("Share the work branches through this git remote.", default=None)
+    clone_name: Name | None = option(
+        "Go on from the earlier, vanished clones of this name, such as a CI's jobs.", default=None
+    )
 
 
 @runs("init", "write")
 def init(session: Session, request: Init) -> dict[str, Any]:
-    """Create the state branch, or adopt a remote's, and install the hooks. Safe to repeat."""
+    """Create the state branch, or adopt a remote's, and install the hooks. Safe to repeat.
 
+    A teammate joins with: loopx init --state REMOTE_OR_URL --code origin
+    """
+    if request.state or request.code or request.clone_name:
+        return _join(session, request)
+    return _start(session, request)
+
+
+def _start(session: Session, request: Init) -> dict[str, Any]:
     def decide(draft: Draft) -> dict[str, Any]:
         return {"project_id": ensure_project(session, draft).project_id}
 
     return set_up(session, decide, no_hooks=request.no_hooks, alone=request.local)
+
+
+def _join(session: Session, request: Init) -> dict[str, Any]:
+    from loopx.commands import trust
+    from loopx.work import joining
+
+    repo = session.repo
+    session.actor.require_operator("choose where the state and the code go")
+    if request.local and request.state:
+        raise UsageError("invalid_usage", "--local and --state contradict each other.", "Drop one.")
+    if session.call.dry_run:
+        raise UsageError("invalid_usage", "Joining has no dry run.", "Drop --dry-run.")
+    if request.clone_name:
+        joining.require_nameable(repo, request.clone_name, request.state, request.code)
+    warnings = joining.declare(repo, request.state, request.code)
+    result = _start(session, request)
+    warnings += result["warnings"]
+    warnings += joining.fetch_work(session)
+    if request.clone_name:
+        joining.take_name(session, request.clone_name)
+    return {
+        **result,
+        "remote": local.declared_remote(repo),
+        "code_remote": request.code,
+        "untrusted_count": len(trust.pending(session.child(goal_id=None))),
+        "warnings": warnings,
+    }
 
 
 @renders("init")
@@ -54,7 +95,13 @@ def render_init(result: Result) -> Iterator[str]:
         yield "The branch loopx/state was adopted from a remote."
     else:
         yield "The branch loopx/state is ready."
+    if result.get("remote"):
+        yield f"State goes to {result['remote']}. Everyone who can read that can read all of it."
+    if result.get("code_remote"):
+        yield f"Work branches go to {result['code_remote']}, as each todo lands."
     yield from render_hooks(result)
+    if result.get("untrusted_count"):
+        yield f"Before a run, review {count(result['untrusted_count'], 'stored command')}: loopx trust"
 
 
 def render_hooks(result: Result) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`remote show`, `set` and `unset`: the git remotes that may receive the state and the code."""
 
+import shlex
 from collections.abc import Iterator
 
 from typing_extensions import TypedDict
@@ -147,4 +148,17 @@ def render_remote(result: Result) -> Iterator[str]:
         yield paint("To share it: loopx remote set NAME", "dim")
     if result.get("code_remote"):
         yield f"Work branches go to {paint(result['code_remote'], 'bold')}, as each todo lands."
+    if result.get("remote") and result["ok"]:
+        yield paint(f"A teammate joins, in a clone, with: {_join_command(result)}", "dim")
     yield from render_findings(result)
+
+
+def _join_command(result: Result) -> str:
+    """Every clone has `origin`. Another remote is known to a teammate only by its URL."""
+    state = result["url"] or "URL"
+    if result["remote"] == "origin":
+        state = "origin"
+    words = ["loopx", "init", "--state", state]
+    if result["code_remote"]:
+        words += ["--code", result["code_remote"]]
+    return shlex.join(words)

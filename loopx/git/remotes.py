@@ -9,6 +9,15 @@ def names(repo: Repo) -> list[str]:
     return repo.git("remote").split()
 
 
+def add(repo: Repo, name: str, url: str) -> None:
+    repo.git("remote", "add", "--", name, url)
+
+
+def remove(repo: Repo, name: str) -> None:
+    """Remove a remote, with its tracking refs."""
+    repo.git("remote", "remove", "--", name)
+
+
 def fetch_url(repo: Repo, remote: str) -> str | None:
     """Where git fetches from, or None if there is no such remote."""
     return next(iter(_urls(repo, remote)), None)

@@ -6,6 +6,7 @@ from loopx import local, projects
 from loopx.attention import links
 from loopx.attention.needs import Need
 from loopx.git import Repo, read_text
+from loopx.kernel import followed
 from loopx.model.gate import Gate
 from loopx.session import Session
 
@@ -31,4 +32,14 @@ def project_name(session: Session) -> str:
 
 
 def of_need(session: Session, need: Need, gate: Gate | None) -> str:
+    """The pull request or issue of the todo that it is about, which a phone can open; else the dashboard."""
+    todo_ids: tuple[str, ...] = (need.about,)
+    if gate:
+        todo_ids = gate.blocks
+    state = session.context().state
+    for todo_id in todo_ids:
+        if need.goal_id and todo_id.startswith("todo-"):
+            url = followed.url_of(state, need.goal_id, todo_id)
+            if url and "[redacted" not in url and not session.redactor.findings(url.encode()):
+                return url
     return dashboard(session, links.path_of(need, project_name(session)))

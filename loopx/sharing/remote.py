@@ -1,7 +1,8 @@
 """What this clone remembers of its declared remote. Nothing here uses the network."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
@@ -11,6 +12,8 @@ from loopx.errors import Refused, Unavailable
 from loopx.git import Repo, read_text, remotes
 from loopx.git.repo import address
 from loopx.store.store import Store
+
+ADDED_NAME = "loopx"  # of the git remote that is added for a URL
 
 
 class Seen(NamedTuple):
@@ -39,6 +42,39 @@ def remember(repo: Repo, latest: Seen) -> None:
 def addresses(repo: Repo, name: str) -> list[str]:
     """Where git fetches from, then each place that it pushes to, after its `insteadOf` rules."""
     return [address(url) for url in remotes.all_urls(repo, name)]
+
+
+@contextmanager
+def added_if_url(repo: Repo, given: str) -> Iterator[str]:
+    """The name of the remote that `given` names. A URL that none has is added, unless the block fails."""
+    names = remotes.names(repo)
+    if given in names or not ("/" in given or ":" in given):
+        yield given
+        return
+    if os.path.isdir(given):  # git would read it from the root of the checkout
+        given = os.path.abspath(given)
+    for name in names:
+        if addresses(repo, name)[:1] == [address(given)]:
+            yield name
+            return
+    if ADDED_NAME in names:
+        hint = "Add the URL under another name with `git remote add NAME URL`, and give that name."
+        raise Refused("name_taken", f"The remote {ADDED_NAME} has another URL.", hint)
+    remotes.add(repo, ADDED_NAME, given)
+    try:
+        yield ADDED_NAME
+    except BaseException:
+        remotes.remove(repo, ADDED_NAME)
+        raise
+    local.write(local.clone_path(repo, "added-remote"), ADDED_NAME)
+
+
+def added(repo: Repo) -> str | None:
+    """The git remote that LoopX added, if it is still there."""
+    name = read_text(local.clone_path(repo, "added-remote"))
+    if name in remotes.names(repo):
+        return name
+    return None
 
 
 def require_usable(repo: Repo, name: str) -> list[str]:

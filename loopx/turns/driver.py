@@ -355,6 +355,7 @@ class Driver:
                 feedback.save(self.repo, turn.turn_id, turn.detail)
                 turn.save(self.repo, "judged")
             drafting.save(self.session, turn)
+            self.code.save_spares()  # first, so that the state never names work that only this machine has
             written = self._write_back(turn)
         except LoopxError as error:
             raise Refused(

@@ -350,6 +350,7 @@ class GoalRun:
             job = worker.ended()
             if job and not job.exception() and job.result().get("result_kind"):
                 self.report.took(job.result())
+        self.code.save_spares()
         self.report.flush()
         self.look()
         for agent in self.agents:

@@ -10,7 +10,7 @@ from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.model.values import relative
 from loopx.store.redactor import Redactor
-from loopx.work import following, landing
+from loopx.work import following, landing, spares
 from loopx.work.base import Base
 from loopx.work.following import Incoming, Refusal
 from loopx.work.in_place import UserCheckout
@@ -71,6 +71,12 @@ class GoalCode:
         """Bring in the remote's copies of the work branch and the base branch, if code is shared."""
         self.branch.fetch()
         self.fetch_base(goal)
+
+    def save_spares(self) -> None:
+        """In a named clone, copy the work that has not landed to the remote."""
+        warning = spares.save(self.repo, self.remote)
+        if warning:
+            self.notify(Redactor(self.repo).redact(warning))
 
     def fetch_base(self, goal: Goal) -> None:
         base = self.with_base(goal).base
