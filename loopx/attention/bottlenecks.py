@@ -1,14 +1,19 @@
 """Which todos and gates hold up the most work, and the longest chain of work that is left."""
 
 from collections.abc import Iterator
+from heapq import nlargest
+from itertools import chain
 from typing import NamedTuple
 
 from loopx.kernel.eligibility import Eligibility
 from loopx.model.todo import waits_for
 
+SHOWN_HOLDERS = 5
+
 
 class Bottlenecks(NamedTuple):
     holds: dict[str, int]  # by todo or gate, the open todos that wait for it, directly or through others
+    holding_most: list[str]  # among those that wait for no other, since the rest cannot be started
     critical_path: list[str]  # first to last; empty if nothing waits for anything
 
 
@@ -34,7 +39,9 @@ def find(facts: Eligibility) -> Bottlenecks:
         path.append(step)
         step = successor[step]
     holds.update({gate.gate_id: len(facts.todos) for gate in facts.gates if gate.goal_wide})
-    return Bottlenecks(holds, path)
+    waiting = set(chain.from_iterable(waiters.values()))
+    first = (node for node in holds if node not in waiting and holds[node])
+    return Bottlenecks(holds, nlargest(SHOWN_HOLDERS, first, key=holds.__getitem__), path)
 
 
 def _waiters(facts: Eligibility) -> dict[str, list[str]]:

@@ -3,8 +3,6 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from functools import cached_property
-from heapq import nlargest
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
@@ -31,7 +29,6 @@ FILLS = {
     "blocked": "#ffe3e3",
     "done": "#e9ecef",
 }
-SHOWN_HOLDERS = 5
 
 
 class Key(NamedTuple):
@@ -85,10 +82,6 @@ class GoalGraph:
         self.bottlenecks = bottlenecks.find(facts)
         self._critical = set(self.bottlenecks.critical_path)
         self._place = work_placer(facts)
-
-    @cached_property
-    def holding_most(self) -> list[str]:
-        return nlargest(SHOWN_HOLDERS, self.bottlenecks.holds, key=self.bottlenecks.holds.__getitem__)
 
     def node(self, node_id: str) -> Node:
         node: Node = {

@@ -43,7 +43,7 @@ const around = (node, ...words) => (recorded || !node.lane
 function holders({ holding_most: nodes }) {
   const row = (node) => h("li", { key: node.id, class: node.lane },
     h("p.name", title(node)),
-    h("div.row.small", h("div.bar.grow", h("i", { style: { width: `${(100 * node.holds) / (nodes[0].holds || 1)}%` } })), around(node, t("Holds {0}", node.holds))));
+    h("div.row.small", h("span.id.clip", node.id), h("div.bar.grow", h("i", { style: { width: `${(100 * node.holds) / (nodes[0].holds || 1)}%` } })), around(node, t("Holds {0}", node.holds))));
   return nodes.length > 0 && h("div.card.ranking", { key: "holders" }, h("h2", t("Holds the most work")), h("ol", { steady: true }, nodes.map(row)));
 }
 

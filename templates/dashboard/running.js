@@ -55,6 +55,6 @@ function outcome(result) {
     terminal: t("The goal was finished."),
     stop: t("It was asked to stop."),
   };
-  const figures = t("The last run: {0} done, {1} turns, {2}.", result.completed_count, result.turn_count, cost(result.cost_usd, result.estimated_usd));
+  const figures = t("The last run cost {2}. Turns: {1}. Todos done: {0}.", result.completed_count, result.turn_count, cost(result.cost_usd, result.estimated_usd));
   return h("p.muted", { key: "outcome" }, figures, " ", endings[result.stopped_by]);
 }

@@ -64,7 +64,7 @@ def picture(context: Context, request: Drawn) -> Picture:
     links = list(_waits(graph))
     path = graph.bottlenecks.critical_path
     limit = min(request.limit or MOST_BOXES, MOST_BOXES)
-    starts = [*path[: limit // 2], *graph.holding_most]
+    starts = [*path[: limit // 2], *graph.bottlenecks.holding_most]
     shown = links
     if request.todo_id:
         starts = [context.todo(request.todo_id).todo_id]
@@ -81,7 +81,7 @@ def picture(context: Context, request: Drawn) -> Picture:
         "sheet": sheet,
         "critical_path": [graph.node(step) for step in path[:SHOWN_STEPS]],
         "critical_path_count": len(path),
-        "holding_most": [graph.node(holder) for holder in graph.holding_most],
+        "holding_most": [graph.node(holder) for holder in graph.bottlenecks.holding_most],
         "matched_count": len(neighbours),
         "truncated": len(chosen) < len(neighbours),
         "warnings": unreadable_warnings(context),
@@ -90,9 +90,12 @@ def picture(context: Context, request: Drawn) -> Picture:
 
 def _waits(graph: GoalGraph) -> Iterator[Link]:
     """The links along which something waits, so that every arrow points the way that work is done."""
-    yield from (link for link in graph.links if link.kind != "parent" and link.source != link.target)
-    for parent, parts in graph.facts.family.awaited.items():
-        yield from (Link(part, parent, "part") for part in parts)
+    links = [link for link in graph.links if link.kind != "parent" and link.source != link.target]
+    yield from links
+    parent_of = {part: parent for parent, parts in graph.facts.family.awaited.items() for part in parts}
+    # A part that a sibling waits for reaches the parent through that sibling, and needs no arrow of its own.
+    implied = {source for source, target, _ in links if parent_of.get(source) == parent_of.get(target)}
+    yield from (Link(part, parent, "part") for part, parent in parent_of.items() if part not in implied)
 
 
 def _around(node: str, links: list[Link]) -> list[Link]:
