@@ -132,6 +132,7 @@ class _GoalView:
         self.goal_id = facts.goal.goal_id
         self.is_now = not session.call.at  # locks and logs say nothing of an earlier revision
         self.clone = local.known_clone_id(self.repo)
+        self._may_read_logs = not session.confined or session.actor.operator
         self.in_a_run = {agent for agent in facts.goal.agents if self._holds(agent, "run")}
         self.reservations = facts.state.reservations(self.goal_id)
 
@@ -233,7 +234,7 @@ class _GoalView:
         row["cost_estimated"] = seen.estimated
         if seen.entries:
             row["activity"] = _one_line(f"{seen.entries[-1]['kind']} {seen.entries[-1]['text']}")
-        elif not self.session.confined and self._host_is_a_command(turn.agent_id):
+        elif self._may_read_logs and self._host_is_a_command(turn.agent_id):
             printed = activity.last_printed(log_path)
             if printed:
                 row["activity"] = _one_line(self.session.redactor.redact(COLOUR.sub("", printed)))
