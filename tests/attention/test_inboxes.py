@@ -60,7 +60,7 @@ def test_a_response_is_canonical_read_only_and_names_its_sources(busy, inbox):
 def test_unknown_commands_and_host_aliases_fail_with_help(word):
     ran = cli(word)
     assert (ran.code, ran.out) == (2, "")
-    assert "global-summary" in ran.err and "Usage" in ran.err
+    assert "Did you mean global-" in ran.err and "Usage" in ran.err
 
 
 def test_actions_declare_their_authority_and_their_commands_work_from_anywhere(busy):

@@ -26,7 +26,7 @@ def test_every_command_is_in_help_and_in_the_reference():
 
 def test_help_shows_the_everyday_commands_and_how_to_list_the_rest():
     text = cli("--help").out
-    shown = re.findall(r"^  ([a-z-]+)  ", text, re.MULTILINE)
+    shown = re.findall(r"^  ([a-z][a-z-]+)  ", text, re.MULTILINE)
     assert len(shown) <= 20 and "--help-all" in text
     assert shown.index("bootstrap") < shown.index("run") < shown.index("work")
 
