@@ -12,7 +12,6 @@ SETTINGS = {
     "rankdir": "LR",
     "nodesep": 0.25,
     "ranksep": 0.7,
-    "pack": 24,  # parts that are not linked are laid out one by one, and then fitted together
     "nslimit": 5,  # these bound the time for a tangled graph
     "mclimit": 0.5,
 }

@@ -9,12 +9,13 @@ import * as part from "parts.js";
 import { register } from "registry.js";
 import { runCard } from "running.js";
 import { sight } from "seen.js";
-import { focusOn, remember, route, thisGoal, ui } from "state.js";
+import { focusOn, link, remember, route, thisGoal, ui } from "state.js";
 import { status, workLink } from "submission.js";
 import { clock, dollars, sentence, t, term } from "words.js";
 import { write } from "writes.js";
 
 const PAGE = 20;
+const KINDS = ["said", "ran", "edited", "denied"];
 
 register({ name: "agents", title: () => t("Agents"), scope: "goal", order: 30, saved: true, draw: agentsView });
 
@@ -41,8 +42,9 @@ function standing(agent) {
   if (agent.state === "working") return ["good", t("Working"), agent.reason];
   if (agent.state === "resting") return ["warn", t("Resting"), agent.reason];
   if (agent.turn_id) return ["bad", t("Cut short"), agent.reason];
-  if (agent.short_of) return ["warn", agent.short_of === "money" ? t("Out of money") : t("Out of slots"), agent.hold];
-  if (agent.state === "idle") return ["plain", t("Idle"), agent.reason];
+  if (agent.lacks === "answer") return ["warn", t("Waits for you"), null];
+  if (agent.lacks) return ["warn", agent.lacks === "money" ? t("Out of money") : t("Out of slots"), agent.hold];
+  if (agent.state === "idle") return ["plain", t("Idle"), agent.hold ?? agent.reason];
   return ["plain", mayAct() ? t("Not in a run") : t("Not in a turn"), agent.hold];
 }
 
@@ -54,6 +56,7 @@ function agentCard(agent, revision) {
     h("div.row", h("h2", part.person(agent.agent_id)), h("span.small.muted", agent.host), h("span.badge.end", { class: tone }, word)),
     agent.turn_id && turn(agent),
     why && h("p.muted", part.sentenceOf(sentence(why))),
+    !agent.turn_id && agent.lacks === "answer" && h("p", h("a.subject", { href: link({}) }, t("A question holds its work"))),
     agent.until && h("p.small.muted", t("Back"), " ", part.when(agent.until)),
     h("ul.rows", claims.map(claim), next && h("li", h("p.small.muted", t("Would take next")), part.todoLink(next))),
     agent.claim_count > agent.claims.length && h("p.small.muted", t("and {0} more", agent.claim_count - agent.claims.length)),
@@ -66,7 +69,7 @@ function turn(agent) {
   return h("div.turn", { key: "turn" },
     h("p.name", agent.todo_id ? part.todoLink(agent) : part.sentenceOf(agent.title)),
     h("p.row.small.muted", agent.state === "working" && mayAct() && [part.icon("clock"), elapsed(agent.since), " · "], spent),
-    h("p.latest.clip", kind ? [h("b", term(kind)), " ", words.join(" ")] : "…"));
+    h("p.latest.clip", KINDS.includes(kind) ? [h("b", term(kind)), " ", words.join(" ")] : agent.activity ?? "…"));
 }
 
 function elapsed(since) {

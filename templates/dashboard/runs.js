@@ -4,6 +4,7 @@ import { mayAct, read, recorded } from "api.js";
 import { h } from "dom.js";
 import { draftOf, input } from "drafts.js";
 import { goalNow } from "jobs.js";
+import { markdown } from "markdown.js";
 import { cost } from "money.js";
 import * as part from "parts.js";
 import { register } from "registry.js";
@@ -38,7 +39,7 @@ function runRow(run) {
       turn && h("span.muted.end", cost(turn.cost_usd, turn.cost_known === false && turn.cost_usd))),
     run.todo_id && h("p.name", part.todoLink(run, run.title ?? run.todo_id)),
     turn?.reason && h("div.banner", { class: run.failed ? "bad" : "plain" }, part.icon("alert"), part.whole(`reason ${run.run_id}`, turn.reason, h("p.text", part.sentenceOf(turn.reason)))),
-    said && h("div", { class: run.failed && "claimed" }, run.failed && h("p.small.muted", t("The agent's own account, which was not borne out:")), part.whole(run.run_id, said)),
+    said && h("div", { class: run.failed && "claimed" }, run.failed && h("p.small.muted", t("The agent's own account, which was not borne out:")), part.whole(run.run_id, said, markdown(run.report) || undefined)),
     editedTests(turn?.flagged ?? []),
     (commit || run.files.length > 0) && h("p.row.small.muted",
       commit && h("code", { title: commit }, part.short(commit)),

@@ -27,7 +27,7 @@ class Agent(snapshot.AgentRow):
     in_a_run: bool
     turn_record: str | None  # the path of its turn's reservation
     hold: str | None  # why should-run would have it wait
-    short_of: str | None  # money or slots
+    lacks: str | None  # money, slots or an answer
     next_todo: TodoSummary | None
     claims: list[Claim]
     claim_count: int
@@ -73,7 +73,7 @@ def _agent(session: Session, facts: Eligibility, row: snapshot.AgentRow, cost: c
         "in_a_run": not session.call.at and local.is_locked(run_lock),
         "turn_record": records.get(row["turn_id"] or ""),
         "hold": None,
-        "short_of": None,
+        "lacks": None,
         "next_todo": judged.selected and todo_summary(judged.selected),
         "claims": [_claim(facts, todo) for todo in claimed[:SHOWN_CLAIMS]],
         "claim_count": len(claimed),
@@ -81,10 +81,12 @@ def _agent(session: Session, facts: Eligibility, row: snapshot.AgentRow, cost: c
     }
     if not judged.should_run:
         agent["hold"] = judged.reason
-    if judged.state == "throttled" and ledger.free_slots(facts.usage) > 0:
-        agent["short_of"] = "money"
+    if judged.state == "operator_gate":
+        agent["lacks"] = "answer"
+    elif judged.state == "throttled" and ledger.free_slots(facts.usage) > 0:
+        agent["lacks"] = "money"
     elif judged.state == "throttled":
-        agent["short_of"] = "slots"
+        agent["lacks"] = "slots"
     return agent
 
 

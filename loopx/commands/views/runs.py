@@ -5,6 +5,7 @@ from itertools import islice
 
 from typing_extensions import TypedDict
 
+from loopx.attention import markdown
 from loopx.attention.health import unreadable_warnings
 from loopx.commands.history import RunRow, rated_runs, run_row
 from loopx.git import history
@@ -19,6 +20,7 @@ SHOWN_FILES = 10
 
 class Ran(RunRow):
     title: str | None
+    report: markdown.Tree  # of its summary
     failed: bool  # so its summary is a claim that did not hold
     files: list[str]
     file_count: int
@@ -48,6 +50,7 @@ def latest(session: Session, request: Listing) -> Runs:
             {
                 **run_row(run, reward, sys.maxsize),
                 "title": _title(context, run),
+                "report": markdown.tree(run.summary),
                 "failed": run.classification in FAILURES,
                 "files": [printable(path) for path in files[:SHOWN_FILES]],
                 "file_count": len(files),
