@@ -24,6 +24,7 @@ SHOWN = 5
 MOST_HANDOFF_LINES = 16
 MOST_HANDOFF_CHARACTERS = 1_799  # and the last line's end
 LONGEST_ITEM = 150
+DISCLAIMER = "This packet approves nothing."
 SUGGESTIONS = {
     "health": "Repair the state before more work is done.",
     "controller": "Decide from the evidence. If it is not enough, leave things as they are.",
@@ -136,14 +137,12 @@ def handoff(facts: Eligibility) -> str:
 def _with_the_brief(lines: list[str], subject: Subject) -> str:
     """The lines, as many of the brief's most important items as fit, and the way to the rest."""
     items = document.highlights(sections.gather(subject))
-    shown = [document.one_line(item, LONGEST_ITEM) for item in items[:MOST_HANDOFF_LINES]]
-    while True:
-        last = [sections.pointer(subject, len(items) - len(shown)), "This packet approves nothing."]
-        text = "\n".join((*lines, *shown, *last))
-        fits = len(text) <= MOST_HANDOFF_CHARACTERS and text.count("\n") < MOST_HANDOFF_LINES
-        if fits or not shown:
+    first = [document.one_line(item, LONGEST_ITEM) for item in items[: MOST_HANDOFF_LINES - len(lines) - 2]]
+    for count in range(len(first), -1, -1):
+        text = "\n".join((*lines, *first[:count], sections.pointer(subject, len(items) - count), DISCLAIMER))
+        if len(text) <= MOST_HANDOFF_CHARACTERS:
             return text
-        shown.pop()
+    return "\n".join((*lines, "Read the whole brief first: loopx brief", DISCLAIMER))
 
 
 def _readiest_agent(facts: Eligibility) -> str | None:

@@ -12,6 +12,7 @@ MOST_BYTES = 12_000
 MOST_APPENDIX_BYTES = 256_000
 LONGEST_TITLE = 200
 SHORTEST_EXCERPT = 120  # bytes; an item that would get fewer is left out
+LONGEST_UNCUT = 500  # bytes; an item this short is shown whole if there is room for it at all
 APPENDIX = "# Appendix\n\nThese did not fit above. They count as much as the rest."
 CUT = "\n(Cut short.)"
 
@@ -55,10 +56,10 @@ def size(text: str) -> int:
 
 def render(opening: str, sections: dict[str, Section], command: str, most_bytes: int = MOST_BYTES) -> Brief:
     """The opening and the sections. `command`, followed by a section's name, prints all of that section."""
-    text, lost = _fit(opening, sections, command, most_bytes, has_appendix=True)
+    text, lost = _fit(opening, sections, command, most_bytes)
     if not lost:
         return Brief(text)
-    appendix, _ = _fit(APPENDIX, lost, command, MOST_APPENDIX_BYTES, has_appendix=False)
+    appendix, _ = _fit(APPENDIX, lost, command, MOST_APPENDIX_BYTES)
     return Brief(text, appendix)
 
 
@@ -84,38 +85,39 @@ def one_line(item: Item, longest: int) -> str:
 
 
 def _fit(
-    opening: str, sections: dict[str, Section], command: str, most_bytes: int, has_appendix: bool
+    opening: str, sections: dict[str, Section], command: str, most_bytes: int
 ) -> tuple[str, dict[str, Section]]:
     """The text, and the essential items that it does not hold whole."""
     blocks = {name: _blocks(section, most_bytes) for name, section in sections.items() if section.items}
-    needs = {name: sum(size(block) + 2 for block in blocks[name]) for name in blocks}
-    # A heading and a notice are paid for first, so that no section can vanish.
-    room = most_bytes - size(opening) - 1
-    for name in blocks:
-        room -= size(_head(sections[name])) + 2
-    notices = {name: size(_notice(len(sections[name].items), True, command, name)) + 2 for name in blocks}
-    room -= sum(notices.values())
-    fitted: dict[str, list[str]] = {}
+    # Each section's heading and its longest notice are paid for first, so that none can vanish.
+    notices = {
+        name: _cost([_notice(len(sections[name].items) + 1, 1, f"{command} {name}")]) for name in blocks
+    }
+    room = most_bytes - _cost([opening, *(_head(sections[name]) for name in blocks)]) - sum(notices.values())
     # The least needy go first, so that what they leave is shared among the others.
-    waiting = sorted(blocks, key=lambda name: needs[name] / sections[name].weight)
+    waiting = sorted(blocks, key=lambda name: _cost(blocks[name]) / sections[name].weight)
+    fitted = {}
     lost = {}
     for index, name in enumerate(waiting):
         section = sections[name]
         share = room * section.weight // sum(sections[other].weight for other in waiting[index:])
         shown = list(_excerpts(blocks[name], share))
-        room -= sum(size(block) + 2 for block in shown)
         is_whole = [block == excerpt for block, excerpt in zip(blocks[name], shown, strict=False)]
         missing = [item for item, has_all in zip_longest(section.items, is_whole) if not has_all]
-        essential = [item for item in missing if item.essential and has_appendix]
+        essential = [item._replace(essential=False) for item in missing if item.essential]
         if essential:
             lost[name] = Section(section.heading, essential, weight=section.weight)
         if missing:
-            shown.append(_notice(len(missing), bool(essential), command, name))
-        else:
-            room += notices[name]
+            shown.append(_notice(len(missing), len(essential), f"{command} {name}"))
+        room += notices[name] - _cost(shown)
         fitted[name] = [_head(section), *shown]
     text = "\n\n".join([opening, *(block for name in blocks for block in fitted[name])])
     return text, {name: lost[name] for name in blocks if name in lost}
+
+
+def _cost(blocks: list[str]) -> int:
+    """The bytes of some blocks, each with the empty line after it."""
+    return sum(size(block) + 2 for block in blocks)
 
 
 def _blocks(section: Section, most_bytes: int) -> list[str]:
@@ -131,17 +133,19 @@ def _blocks(section: Section, most_bytes: int) -> list[str]:
 
 def _excerpts(blocks: list[str], room: int) -> Iterator[str]:
     """As many blocks as fit. A long one is cut, so that it leaves up to half the room to those after it."""
-    rest = sum(size(block) + 2 for block in blocks)
+    rest = _cost(blocks)
     for block in blocks:
-        rest -= size(block) + 2
-        allowed = room - min(rest, room // 2) - 2
-        if size(block) + 2 <= room and size(block) <= max(allowed, 4 * SHORTEST_EXCERPT):
+        cost = _cost([block])
+        rest -= cost
+        allowed = room - min(rest, room // 2)
+        source = block.partition("\n")[0]
+        if cost <= allowed or cost <= min(room, LONGEST_UNCUT):
             excerpt = block
-        elif allowed >= size(block.partition("\n")[0]) + SHORTEST_EXCERPT:
-            excerpt = block.encode()[: allowed - size(CUT)].decode(errors="ignore").rstrip() + CUT
+        elif allowed >= size(source) + SHORTEST_EXCERPT:
+            excerpt = block.encode()[: allowed - _cost([CUT])].decode(errors="ignore").rstrip() + CUT
         else:
             return
-        room -= size(excerpt) + 2
+        room -= _cost([excerpt])
         yield excerpt
 
 
@@ -159,8 +163,10 @@ def _block(item: Item) -> str:
     return "\n".join([f"{source}:", *lines])
 
 
-def _notice(count: int, has_appendix: bool, command: str, name: str) -> str:
-    notice = f"({count:,} not shown in full: `{command} {name}`"
-    if has_appendix:
-        return f"{notice}. Read the appendix.)"
-    return f"{notice})"
+def _notice(count: int, essential_count: int, command: str) -> str:
+    """How to get the items that were cut or left out. `command` prints their section."""
+    if essential_count == count:
+        return f"({count:,} not shown in full: read the appendix)"
+    if essential_count:
+        return f"({count:,} not shown in full: read the appendix, and for the rest `{command}`)"
+    return f"({count:,} not shown in full: `{command}`)"

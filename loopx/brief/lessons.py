@@ -11,7 +11,7 @@ from loopx.model.lesson import Lesson
 from loopx.model.words import terms
 
 MOST_FROM_PEOPLE = 40
-MOST_FROM_AGENTS = 12
+MOST_FROM_AGENTS = 15
 NEWEST_FROM_AGENTS = 3  # shown even if they share no word with the todo, as how to run the tests may not
 LONGEST_QUERY = 4_000
 # What these add to a lesson's score. One rare word in common adds about 1.
@@ -31,12 +31,12 @@ def from_people(subject: Subject) -> Section:
 
 def from_agents(subject: Subject) -> Section:
     scored = _scored(subject, [lesson for lesson in _active(subject) if not lesson.is_a_persons])
-    related = min(sum(score > 0 for score, _ in scored), MOST_FROM_AGENTS)
-    if related == len([score for score, _ in scored if score > 0]):
-        related += min(sum(score == 0 for score, _ in scored), NEWEST_FROM_AGENTS)
+    related = sum(score > 0 for score, _ in scored)
+    newest = min(sum(score == 0 for score, _ in scored), NEWEST_FROM_AGENTS)
+    most = min(related + newest, MOST_FROM_AGENTS)
     items = [_item(subject, each, f"Agent {each.agent_id}, in {each.lesson_id}") for _, each in scored]
     advice = "No person has checked these. If one is wrong: `loopx lesson retire ID --reason TEXT`."
-    return Section("Lessons from agents", items, advice, 2, related, highlights=True)
+    return Section("Lessons from agents", items, advice, 2, most, highlights=True)
 
 
 def _active(subject: Subject) -> list[Lesson]:
@@ -61,7 +61,7 @@ def _scored(subject: Subject, lessons: list[Lesson]) -> list[tuple[float, Lesson
         score = sum(log(1 + len(lessons) / frequency[term]) / rarest for term in sorted(common))
         if lesson.todo_id in subject.lineage:
             score += SAME_WORK
-        if lesson.paths and writable:
+        elif lesson.paths and writable:
             score += SAME_FILES
             if not scopes.overlap(lesson.paths, writable):
                 score = -1
@@ -83,9 +83,10 @@ def _query(subject: Subject) -> str:
 def _item(subject: Subject, lesson: Lesson, author: str) -> Item:
     source = author
     if lesson.kind == "decision":
-        source += f", decided{day(lesson.created_at).removeprefix(',')}"
+        source += f", in a decision{day(lesson.created_at)}"
     if lesson.todo_id in subject.lineage:
         source += f", on {subject.relation(lesson.todo_id)}"
     if lesson.paths:
         source += ", about"
-    return Item(source, lesson.text, ", ".join(lesson.paths))
+    is_for_this_work = lesson.is_a_persons and lesson.todo_id in subject.lineage
+    return Item(source, lesson.text, ", ".join(lesson.paths), essential=is_for_this_work)

@@ -1,9 +1,9 @@
-"""The sections on what people have said: messages, answers to gates, rewards, and what they have yet to."""
+"""The sections on what people have said: messages, answers to gates, rewards, and the open questions."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from loopx.brief.document import Item, Section
+from loopx.brief.document import LONGEST_TITLE, Item, Section
 from loopx.brief.subject import Subject, day, person
 from loopx.kernel import telling
 from loopx.kernel.tree import Tree, records_in, subfolders_of
@@ -32,6 +32,8 @@ def messages(subject: Subject) -> Section:
                 source = f"{person(note.get('by'))}{day(note.get('at'))}, on {subject.relation(todo.todo_id)}"
                 items.append(Item(source, note["text"], essential=todo is subject.parent))
     advice = "Follow these. They win over the todo, and a newer one wins over an older. Newest first."
+    if len(items) > len(by_id):
+        advice += " Those on other todos come last, and hold only as far as they bear on yours."
     return Section("What people have told you", items, advice, weight=8, highlights=True)
 
 
@@ -48,14 +50,14 @@ def decisions(subject: Subject) -> Section:
         for ruling in todo.rulings:
             ruled_on.setdefault(ruling["gate_id"], todo.todo_id)
     for gate in filter(None, map(subject.gate, ruled_on.keys() - gates.keys())):
-        if gate.status in ("approved", "rejected"):
+        if gate.status in ("approved", "rejected") and not _signs_off(subject, gate):
             gates[gate.gate_id] = gate
     ranked = []
     for gate in sorted(gates.values(), key=lambda gate: (gate.decided_at or "", gate.gate_id), reverse=True):
         held = (todo_id for todo_id in (*subject.lineage, *gate.blocks) if todo_id in gate.blocks)
         todo_id = ruled_on.get(gate.gate_id) or next(held, None)
         nearness = _nearness_of_gate(subject, gate, todo_id)
-        ranked.append((nearness, _decision(subject, gate, todo_id, nearness)))
+        ranked += [(nearness, item) for item in _decision(subject, gate, todo_id, nearness)]
     advice = "Keep to these answers, and to their conditions. The questions may be an agent's."
     return _nearest_first("What people have decided", ranked, advice, weight=5)
 
@@ -91,7 +93,7 @@ def _signs_off(subject: Subject, gate: Gate) -> bool:
     return gate.status == "approved" and any(each.gate_id == gate.gate_id for each in submissions)
 
 
-def _decision(subject: Subject, gate: Gate, todo_id: str | None, nearness: int) -> Item:
+def _decision(subject: Subject, gate: Gate, todo_id: str | None, nearness: int) -> Iterator[Item]:
     decided: str = gate.status
     if gate.status == "open":
         decided = "deferred"
@@ -104,8 +106,13 @@ def _decision(subject: Subject, gate: Gate, todo_id: str | None, nearness: int) 
     about = subject.relation(todo_id)
     source = f"{person(gate.decided_by)}{day(gate.decided_at)}, on {about}, {decided} the question"
     is_news = (gate.decided_at or "") >= subject.recently
-    essential = nearness <= DEPENDENCY or (nearness == WHOLE_GOAL and is_news)
-    return Item(source, _labelled(words), gate.question, essential)
+    bears_on_it = nearness <= DEPENDENCY or (nearness == WHOLE_GOAL and is_news)
+    essential = bears_on_it and any(words.values())
+    yield Item(source, _labelled(words), gate.question, essential)
+    answer_needs_it = len(gate.question) > LONGEST_TITLE or (gate.options and gate.answer not in gate.options)
+    if gate.answer and answer_needs_it:
+        asked = "\n".join([gate.question, *(f"- {option}" for option in gate.options)])
+        yield Item(f"The whole question of {_asker(subject, gate)}", asked, essential=essential)
 
 
 def rewards(subject: Subject) -> Section:
@@ -159,7 +166,7 @@ def _labelled(words: dict[str, str | None]) -> str:
 def open_gates(subject: Subject) -> Section:
     waiting = [gate for gate in subject.state.gates(subject.goal.goal_id) if gate.status == "open"]
     items = [Item(_asker(subject, gate), gate.question) for gate in _bearing_on_it(subject, waiting)]
-    advice = "Nobody has answered these. Do not do what they ask about, and do not ask them again."
+    advice = "Nobody has answered these. Leave what they ask about undone, and do not ask them again."
     return Section("Open questions", items, advice, most=MOST_OPEN_GATES)
 
 

@@ -55,13 +55,14 @@ def review(subject: Subject) -> Section:
 
 
 def _review_items(work: Mapping[str, Any]) -> Iterator[Item]:
-    yield Item(f"Its author, agent {work['author']}, says", work["summary"] or "")
+    yield Item(f"Its author, agent {work['author']}, says", work["summary"] or "", essential=True)
     if work["revisions"]:
         yield Item(f"Earlier reviews that sent it back: {work['revisions']}.")
     if work["doubts"]:
         yield Item("Doubts that the validators could not settle", work["doubts"], essential=True)
     if work["checks"]:
-        yield Item("These checks pass", "\n".join(check["command"] for check in work["checks"]))
+        commands = "\n".join(check["command"] for check in work["checks"])
+        yield Item("These checks pass", commands, essential=True)
     source = "The patch"
     if work["patch_is_cut"]:
         source = "The start of the patch; read the rest with `git show`"

@@ -15,7 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from loopx.host_markers import HOST_MARKERS
-from tests.bench import delivery, earlier, fixtures, remote_claims, turn_cost
+from tests.bench import delivery, earlier, fixtures, memory, remote_claims, turn_cost
 from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
 
@@ -159,6 +159,12 @@ def growth():
     for work, line in {**lines, "add with a key": "todo add x --idempotency-key k{n}"}.items():
         grown(f"{work}, long history", *(job(each, f"--format json {line}") for each in (old, small)), 1.3)
     print(f"\nThe first read of the long history, with no cache: {first.ms / 1000:.0f} s.")
+
+
+def remembering():
+    project = memory.remembering(SCRATCH / "remembering")
+    memory.search(project)
+    memory.brief(project)
 
 
 def projects():
@@ -310,6 +316,7 @@ SECTIONS = {
         doors,
         scanning,
         growth,
+        remembering,
         projects,
         store,
         turns,

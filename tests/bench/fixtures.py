@@ -91,12 +91,12 @@ def commit_header(branch, seconds):
     return f"commit refs/heads/{branch}\ncommitter dev <dev@example.com> {int(seconds)} +0000\ndata 0\n"
 
 
-def aged(path):
+def aged(path, commits=10_000):
     """100 open todos, after 10,000 commits that each left 10 closed todos and 10 runs, over two years."""
     project = backlog(path, 100)
     with subprocess.Popen(["git", "fast-import", "--quiet"], cwd=path, stdin=subprocess.PIPE) as git:
-        for commit in range(10_000):
-            moment = datetime.now(UTC) - timedelta(hours=1.75 * (10_000 - commit))
+        for commit in range(commits):
+            moment = datetime.now(UTC) - timedelta(hours=1.75 * (commits - commit))
             parent = f"from {project.tip}\n" if not commit else ""
             git.stdin.write((commit_header("loopx/state", moment.timestamp()) + parent).encode())
             for n in range(commit * 10, commit * 10 + 10):
@@ -105,12 +105,19 @@ def aged(path):
                 run = Run(
                     run_id=f"run-{n}", classification="state_refreshed", summary=f"Did task {n}.", **common
                 )
-                for record in (todo, run):
-                    content = codec.encode(record)
-                    git.stdin.write(
-                        f"M 100644 inline {record.path}\ndata {len(content)}\n".encode() + content
-                    )
+                git.stdin.write(inline(todo) + inline(run))
     return project
+
+
+def inline(record):
+    content = codec.encode(record)
+    return f"M 100644 inline {record.path}\ndata {len(content)}\n".encode() + content
+
+
+def commit_records(project, records):
+    header = f"{commit_header('loopx/state', datetime.now(UTC).timestamp())}from {project.tip}\n"
+    stream = header.encode() + b"".join(map(inline, records))
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=project.path, input=stream, check=True)
 
 
 def peer(name, variable, script, path, count):

@@ -142,7 +142,7 @@ def test_a_brief_is_bounded_whatever_is_stored_and_says_what_it_left_out(seed):
     subject = Subject(world.context("ann"), world.goal, "ann", world.todo("it"), request)
     for name, part in sections.gather(subject).items():
         if part.items:
-            assert document.whole(part) in brief or f"--section {name}`" in section(brief, part.heading)
+            assert document.whole(part) in brief or "not shown in full" in section(brief, part.heading), name
 
 
 def test_a_persons_words_that_do_not_fit_follow_whole_in_the_appendix():
@@ -156,7 +156,7 @@ def test_a_persons_words_that_do_not_fit_follow_whole_in_the_appendix():
     brief, sent = as_a_host_gets_it(world, "it")
     assert len(brief.encode()) <= 12_000
     assert "Message 59" in brief
-    assert "Read the appendix" in brief
+    assert "read the appendix" in brief
     assert all(text in sent for text in (*said, "The last requirement."))
 
 
@@ -167,3 +167,12 @@ def test_a_parent_is_told_what_its_parts_did_and_a_part_what_its_parent_was_told
     world.add_todo("left", parent="whole")
     assert "The menu is translated" in brief_in(world, "whole").text
     assert "All of it in French" in section(brief_in(world, "left").text, "What people have told you")
+
+
+def test_an_answer_comes_with_the_whole_question_that_it_refers_to():
+    world = World()
+    world.add_todo("it")
+    world.add_gate("gate-1", question="Some context. " * 30 + "(b) keep both?", blocks=("it",))
+    with world.write() as draft:
+        gates.decide(draft, world.gate("gate-1"), "approve", answer="Do (b)")
+    assert "(b) keep both?" in section(brief_in(world, "it").text, "What people have decided")
