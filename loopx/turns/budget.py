@@ -1,12 +1,14 @@
 """A turn's money: its cap, what it reserves, and what is booked when it ends."""
 
 import os
+from itertools import islice
 from typing import NamedTuple
 
 from loopx.git import Repo
 from loopx.kernel import costs, ledger, ownership, reservations, spending
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import Eligibility
 from loopx.model.goal import Goal
 from loopx.model.run import Turn
 from loopx.turns import hosts, journal
@@ -14,6 +16,7 @@ from loopx.turns.hosts import events
 from loopx.turns.journal import Journal
 from loopx.turns.options import DEFAULT_CAP_USD
 
+LEAST_SHARE_USD = 1.5  # with less, ordinary turns would be stopped at their cap
 REFUSED_START_SECONDS = 3  # too short to start, be answered by a model, and then be turned away
 WHOLE_RESERVATION_SECONDS = 60  # less than a real agent needs to spend it, so that the estimate is high
 
@@ -65,6 +68,16 @@ def allow(context: Context, goal: Goal, given_cap: float | None, purse: Purse) -
             return Short("max_usd", "the rest of the run's money does not cover its turn")
         cap = min(cap, free)
     return Allowance(cap, max(cap, likely))
+
+
+def share(context: Context, goal: Goal, usd: float, agent_count: int) -> float:
+    """One turn's part of a run's money. If the first turn reserved all of it, the other agents would idle."""
+    facts = Eligibility(context, goal)
+    unheld = (todo for todo in facts.unordered if not facts.work_hold(todo))
+    todo_count = len(list(islice(unheld, agent_count)))
+    least = max(LEAST_SHARE_USD, 2 * costs.likely_turn_usd(context.state, goal, context.actor.agent_id))
+    parts = max(1, min(todo_count, int(usd // least)))
+    return round(usd / parts, 6)
 
 
 def cost_if_killed(repo: Repo, turn_id: str, reserved_usd: float) -> float:

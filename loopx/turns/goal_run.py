@@ -14,7 +14,7 @@ from loopx.kernel import acceptance
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.session import Session
-from loopx.turns import journal, readiness, rest_notes, resting, staffing
+from loopx.turns import budget, journal, readiness, rest_notes, resting, staffing
 from loopx.turns.driver import Driver
 from loopx.turns.options import Hosting, Once, Running
 from loopx.turns.plan import ACTIONS_WITH_A_HOST, Plan
@@ -218,12 +218,22 @@ class GoalRun:
             self._look_again_by(rest.until)
             return
         unfinished = journal.pending(self.repo, self.goal_id, worker.name)
+        if run_usd is not None and not unfinished:
+            chosen = self._with_share(driver, chosen, run_usd)
         if chosen.runs or unfinished or preview.needs_base_check or preview.clears_up:
             self._start_turn(worker, chosen, unfinished)
             return
         seconds = chosen.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
         self._look_again_by(time.monotonic() + seconds)
         self.held[worker.name] = chosen
+
+    def _with_share(self, driver: Driver, chosen: Plan, run_usd: float) -> Plan:
+        """Lower a turn's default cap to its share of the money, so that agents work side by side."""
+        if chosen.action != "deliver" or driver.staff(chosen.goal).turn_usd is not None:
+            return chosen
+        unspent_usd = run_usd + sum(worker.reserved_usd for worker in self.busy)
+        share = budget.share(driver.session.context(), chosen.goal, unspent_usd, len(self._workers))
+        return chosen._replace(reserved_usd=min(chosen.reserved_usd, share))
 
     def _look_again_by(self, moment: float) -> None:
         self.next_look = min(self.next_look, moment)

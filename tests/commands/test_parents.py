@@ -156,6 +156,16 @@ def test_turns_are_spent_on_the_children_alone(goal):
     assert goal.ok("todo", "show", after)["hold"]["code"] == "missing_work"
 
 
+def test_a_run_does_a_checklists_child_first_and_closes_the_parent_with_it(goal, tmp_path):
+    (tmp_path / "list.md").write_text("- [ ] parent\n  - [ ] child\n")
+    parent, child = goal.ok("todo", "add", "--from", tmp_path / "list.md")["todos"]
+    goal.ok("goal", "configure", "--validate", "true")
+    answer = json.dumps({"result_kind": "validated_completion", "summary": "ok", "cost_usd": 0})
+    goal.ok("run", "--until-idle", "--host-command", f"echo more >> README.md; echo '{answer}'")
+    assert [run["todo_id"] for run in goal.ok("history")["runs"]] == [child["todo_id"]]
+    assert status(goal, parent["todo_id"]) == "done"
+
+
 def test_a_delegating_parent_is_selected_once_and_closes_after_its_children(goal):
     delegating = ("--orchestration", "multi_subagent", "--spawn-allowed", "--max-children", "2")
     goal.ok("goal", "configure", "--validate", "true", *delegating)
