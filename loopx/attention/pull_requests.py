@@ -22,7 +22,7 @@ def waiting(facts: Eligibility) -> Iterator[Waiting]:
             continue
         pull = followed.pull_of(facts.state, todo)
         publish = f"loopx work pr --todo {todo.todo_id}"
-        if pull is None and not followed.issue_of(facts.state, todo):
+        if pull is None and not followed.issue_of(facts.state, todo):  # the next pass opens an issue's
             yield Waiting(
                 f"The work on {todo.title} has passed, and has no pull request.", publish, todo.todo_id
             )

@@ -1,15 +1,17 @@
 """What LoopX remembers of the issues and pull requests that it follows. Each is stored as an observation."""
 
 from dataclasses import asdict, dataclass, fields, replace
+from datetime import timedelta
 from typing import Any, ClassVar, Literal, Self
 
 from loopx.kernel.draft import Draft
 from loopx.kernel.state import State
 from loopx.kernel.tree import record_at, records_in
-from loopx.model import layout
+from loopx.model import layout, times
 from loopx.model.observation import Observation
 from loopx.model.todo import Todo
 
+POSTING_LASTS = timedelta(minutes=10)  # after this, a clone that set out to post is taken for gone
 NEEDS_LABEL = "Someone without write access edited the issue after it was labelled. Apply the label again."
 
 
@@ -20,12 +22,12 @@ class Thread:
     KIND: ClassVar[Literal["issue", "pull"]]
     NOUN: ClassVar[str]
 
-    number: int = 0
+    number: int = 0  # 0 for a pull request that is about to be opened
     url: str = ""  # empty if it is private text
     todo_id: str = ""  # empty for the goal's own pull request
     heard: tuple[str, ...] = ()  # the comments, failures and conflicts that have been acted on
     problem: str = ""  # why a person's last command was not followed
-    poster: str = ""  # the clone that may post the progress comment
+    poster: str = ""  # the clone that may post the progress comment, or open the pull request
     posting_until: str = ""
 
     @property
@@ -81,6 +83,13 @@ class Thread:
         if now:
             replace(now, **values).save(draft, goal_id)
 
+    def claim(self, draft: Draft, goal_id: str) -> None:
+        """Take the right to post, unless a clone has it. Two that post at once would both succeed."""
+        now = self.load(draft.state, goal_id, self.key) or self
+        if now.posting_until < draft.lease_time:
+            until = times.stamp(draft.now + POSTING_LASTS)
+            replace(now, poster=str(draft.actor.clone), posting_until=until).save(draft, goal_id)
+
     def forget(self, draft: Draft, goal_id: str) -> None:
         stored = draft.state.get(layout.observation_path(goal_id, f"{self.KIND}:{self.key}"), Observation)
         if stored:
@@ -118,6 +127,11 @@ class Pull(Thread):
     def key(self) -> str:
         return self.branch
 
+    def start_following(self, draft: Draft, goal_id: str) -> None:
+        known = self.load(draft.state, goal_id, self.key)
+        if known is None or known.number != self.number:
+            self.save(draft, goal_id)
+
 
 def issue_number(todo: Todo) -> int | None:
     """The issue of this repository that the todo links to."""
@@ -138,7 +152,10 @@ def issue_of(state: State, todo: Todo) -> Issue | None:
 
 def pull_of(state: State, todo: Todo) -> Pull | None:
     """The todo's open pull request."""
-    return Pull.load(state, todo.goal_id, todo.own_branch)
+    pull = Pull.load(state, todo.goal_id, todo.own_branch)
+    if pull and pull.number:
+        return pull
+    return None
 
 
 def url_of(state: State, goal_id: str, todo_id: str) -> str | None:

@@ -1,5 +1,6 @@
 """The changes that wait to land on one branch, and the moves that `strategy.py` chooses for them."""
 
+import re
 import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -24,6 +25,13 @@ from loopx.work.stack import Patch, Stack, patch_of
 from loopx.work.strategy import Blame, Land, RedBase
 from loopx.work.trials import Trials
 from loopx.work.waiting import Pending
+
+# In a commit's message, this closes the issue that follows it once the commit is merged.
+_CLOSING_KEYWORD = re.compile(
+    r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?)"
+    r"(?=:?\s+(?:issues?\s+)?\S*(?:[#!]|\bgh-|/issues/)\d)",
+    re.IGNORECASE,
+)
 
 
 class _Entry(NamedTuple):
@@ -168,6 +176,8 @@ class Line:
         if submission.commit is None:  # a validator, such as a formatter, may still change files
             trailers = messages.turn_trailers(todo.goal_id, todo.todo_id, submission.agent_id, change.key)
             patch = patch._replace(message=messages.plain_message(todo.title, trailers))
+        if todo.own_pr:  # its words may be a stranger's, by way of an agent
+            patch = patch._replace(message=_CLOSING_KEYWORD.sub("Refs", patch.message))
         return _Entry(change, patch, submission)
 
     def _landed_before_crash(self, context: Context, submission: Submission, tip: str) -> bool:

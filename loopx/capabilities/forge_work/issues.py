@@ -174,7 +174,7 @@ def _start(draft: Draft, visit: Visit, thread: Issue, issue: records.Issue, todo
     if followed.issue_of(draft.state, todo) is None:
         thread.save(draft, visit.goal_id)
     thread.update(draft, visit.goal_id, url=visit.storable(issue.url), outcome="", merged=0)
-    progress.claim(draft, visit.goal_id, thread)
+    thread.claim(draft, visit.goal_id)
     return todo
 
 

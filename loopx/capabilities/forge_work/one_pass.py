@@ -20,10 +20,10 @@ def run(session: Session, goal_id: str) -> Acted:
     session = session.as_driver(goal_id=goal_id, agent_id=None)
     code = GoalCode(session.repo, goal_id)
     with local.Lock(local.clone_path(session.repo, "forge-readings", f"{goal_id}.lock")):
+        session.catch_up()
         remote = _remote(session, code)
         if remote is None:
             return Acted([], [])
-        session.catch_up()
         with connect(session.repo, remote, session.redactor.redact) as forge:
             visit = Visit(session, code, forge)
             _visit(visit)
@@ -64,13 +64,19 @@ def _visit(visit: Visit) -> None:
 def _open_pulls(visit: Visit) -> None:
     if visit.code.remote is None:
         return
-    for todo, submission in todo_pulls.unopened(visit.context, visit.goal_id):
+    unopened = todo_pulls.unopened(visit.context, visit.goal_id)
+    branches = {todo.own_branch for todo, _ in unopened}
+    for intent in Pull.load_all(visit.context.state, visit.goal_id):
+        if not intent.number and intent.branch not in branches:
+            with visit.seeing_to(intent.todo_id, intent.todo_id):
+                todo_pulls.settle_intent(visit, intent)
+    for todo, submission in unopened:
         with visit.seeing_to(todo.todo_id, todo.todo_id):
             todo_pulls.open_pull(visit, todo, submission, visit.code.remote)
 
 
 def _follow_pulls(visit: Visit) -> None:
-    pulls = Pull.load_all(visit.context.state, visit.goal_id)
+    pulls = [pull for pull in Pull.load_all(visit.context.state, visit.goal_id) if pull.number]
     standings = visit.forge.standings([pull.number for pull in pulls])
     for pull in pulls:
         with visit.seeing_to(pull.title, pull.todo_id):

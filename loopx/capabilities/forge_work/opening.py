@@ -1,16 +1,14 @@
-"""Opening the pull request of a todo, and starting to follow one."""
+"""Opening the pull request of a todo."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from loopx.errors import Unavailable
 from loopx.forge.interface import Forge
-from loopx.forge.records import Opened, PullRequest
+from loopx.forge.records import Opened
 from loopx.forge.safe_text import fenced, safe_text, safe_title
 from loopx.git import history
 from loopx.kernel import followed
-from loopx.kernel.draft import Draft
-from loopx.kernel.followed import Pull
 from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.model.todo import Todo
@@ -72,13 +70,3 @@ def open_one(forge: Forge, proposed: Proposed) -> Opened:
     if found:
         return Opened(found, created=False)
     return forge.open_pull_request(**proposed._asdict())
-
-
-def start_following(
-    draft: Draft, goal_id: str, pull: PullRequest, remote: str, todo_id: str, url: str
-) -> None:
-    known = Pull.load(draft.state, goal_id, pull.head)
-    if known is None or known.number != pull.number:
-        Pull(number=pull.number, url=url, todo_id=todo_id, branch=pull.head, remote=remote).save(
-            draft, goal_id
-        )

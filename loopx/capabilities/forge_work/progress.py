@@ -3,24 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from datetime import timedelta
 
 from loopx.capabilities.forge_work.visit import Visit
 from loopx.forge.records import Comment
 from loopx.forge.safe_text import fenced, safe_text
 from loopx.kernel import followed
 from loopx.kernel.context import Context
-from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.followed import Pull, Thread
-from loopx.model import times
 from loopx.model.gate import Gate
 from loopx.model.record import digest
 from loopx.model.todo import Todo
 
 MARK = "<!-- loopx"
-# How long other clones leave the first comment to the clone that set out to post it.
-POSTING_LASTS = timedelta(minutes=10)
 LONGEST_QUOTE = 3_000
 _HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _CODE = re.compile(r"(^```.*?^```|`[^`\n]+`)", re.DOTALL | re.MULTILINE)
@@ -74,7 +69,7 @@ def show(visit: Visit, thread: Thread) -> None:
         visit.readings.note_shown(thread.title, digest(text))
         return
     if ours is None:
-        if not _may_post(visit, thread):
+        if not visit.may_post(thread, lambda draft: thread.load(draft.state, visit.goal_id, thread.key)):
             return
         ours = _ours(visit, thread, fresh=True)
     if ours is None:
@@ -98,21 +93,6 @@ def _ours(visit: Visit, thread: Thread, fresh: bool = False) -> Comment | None:
         ):
             return comment
     return None
-
-
-def claim(draft: Draft, goal_id: str, thread: Thread) -> None:
-    """Take the right to post the first comment, unless another clone has it."""
-    now = thread.load(draft.state, goal_id, thread.key)
-    if now and now.posting_until < draft.lease_time:
-        until = times.stamp(draft.now + POSTING_LASTS)
-        now.update(draft, goal_id, poster=draft.actor.clone, posting_until=until)
-
-
-def _may_post(visit: Visit, thread: Thread) -> bool:
-    visit.write(
-        f"Prepare to comment on {thread.title}", lambda draft: claim(draft, visit.goal_id, thread), True
-    )
-    return visit.is_preview or visit.current(thread).poster == visit.context.actor.clone
 
 
 def _todo_of(visit: Visit, thread: Thread) -> Todo | None:

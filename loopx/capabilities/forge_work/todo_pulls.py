@@ -1,6 +1,7 @@
 """A todo's own pull request: opening it, returning its feedback to an agent, and acting on its end."""
 
 import time
+from dataclasses import replace
 
 from loopx.capabilities.forge_work import failures, hearing, merging, opening
 from loopx.capabilities.forge_work.failures import Feedback
@@ -33,20 +34,34 @@ def unopened(context: Context, goal_id: str) -> list[tuple[Todo, Submission]]:
 
 
 def open_pull(visit: Visit, todo: Todo, submission: Submission, remote: str) -> None:
+    intent = Pull(todo_id=todo.todo_id, branch=todo.own_branch, remote=remote)
+    if not visit.may_post(intent, lambda draft: (todo, submission) in unopened(draft, visit.goal_id)):
+        return
     code = OwnCode(visit.code, todo)
     proposed = opening.describe(code, visit.goal, todo, submission, remote, visit.redact)
 
     def act() -> None:
         opening.push(code, str(submission.commit), remote)
-        pull = opening.open_one(visit.forge, proposed).pull
-        url = visit.storable(pull.url)
-        visit.write(
-            f"Follow pull request #{pull.number}",
-            lambda draft: opening.start_following(draft, visit.goal_id, pull, remote, todo.todo_id, url),
-            quietly=True,
-        )
+        _start_following(visit, intent, opening.open_one(visit.forge, proposed).pull)
 
     visit.do(f"Open a pull request for {todo.todo_id}", act, f"{proposed.title}\n\n{proposed.body}")
+
+
+def settle_intent(visit: Visit, intent: Pull) -> None:
+    """A pass was cut short while it opened this, and the todo has moved on since. It may have been opened."""
+    found = visit.forge.find_pull_request(intent.branch)
+    if found:
+        _start_following(visit, intent, found)
+    elif intent.posting_until < visit.context.lease_time:
+        about = f"Open no pull request for {intent.todo_id}"
+        visit.write(about, lambda draft: intent.forget(draft, visit.goal_id), quietly=True)
+
+
+def _start_following(visit: Visit, intent: Pull, opened: PullRequest) -> None:
+    pull = replace(intent, number=opened.number, url=visit.storable(opened.url), posting_until="")
+    visit.write(
+        f"Follow {pull.title}", lambda draft: pull.start_following(draft, visit.goal_id), quietly=True
+    )
 
 
 def follow(visit: Visit, pull: Pull, standing: Standing) -> None:

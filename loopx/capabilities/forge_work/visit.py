@@ -91,6 +91,16 @@ class Visit:
         about = f"Note how {thread.title} stands"
         self.write(about, lambda draft: thread.update(draft, self.goal_id, **values), quietly=True)
 
+    def may_post(self, thread: Thread, needed: Callable[[Draft], object]) -> bool:
+        """Whether this clone has won the right to post. `needed` says if the state still calls for that."""
+
+        def claim(draft: Draft) -> None:
+            if needed(draft):
+                thread.claim(draft, self.goal_id)
+
+        self.write(f"Prepare to post about {thread.todo_id or thread.title}", claim, quietly=True)
+        return self.current(thread).poster == str(self.context.actor.clone)
+
     def do(self, about: str, act: Callable[[], object], text: str = "") -> None:
         """Change something on the forge. `text` is what that publishes."""
         if self.is_preview:

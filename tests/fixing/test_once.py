@@ -1,0 +1,104 @@
+"""Polling twice, from two clones, or after a kill, does each thing once. And it costs few calls."""
+
+import random
+import signal
+import subprocess
+import sys
+
+from tests.support import Project, size
+
+# The program is killed just before or after its Nth act on the outside world.
+KILLED = """
+import itertools, os, signal, sys
+from loopx.cli.app import main
+from loopx.forge.api import Api
+from loopx.git import transport
+from loopx.writing import Write
+
+points = itertools.count(1)
+fatal = int(sys.argv[1])
+
+def point():
+    if next(points) == fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def mortal(act):
+    def wrapped(*args, **named):
+        point()
+        result = act(*args, **named)
+        point()
+        return result
+    return wrapped
+
+Api.send, transport.push, Write.run = mortal(Api.send), mortal(transport.push), mortal(Write.run)
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def run_with_kills(shop, chance, kills):
+    host = shop.hosts("grep -q $LOOPX_TURN x.txt || echo $LOOPX_TURN >> x.txt")
+    words = ["run", "--until-idle", "--agent", "a", "--host-command", host]
+    killed = 0
+    for _ in range(kills):
+        command = [sys.executable, "-c", KILLED, str(chance.randint(3, 16)), *words]
+        ran = subprocess.run(command, cwd=shop.project.path, capture_output=True, text=True)
+        assert ran.returncode in (0, -signal.SIGKILL), ran.stdout + ran.stderr
+        if ran.returncode == 0:
+            break
+        killed += 1
+    shop.run("grep -q $LOOPX_TURN x.txt || echo $LOOPX_TURN >> x.txt")
+    return killed
+
+
+def test_a_run_that_is_killed_duplicates_nothing(shop):
+    forge = shop.forge
+    chance = random.Random(forge.kind)
+    kills = size(3, 30)
+    shop.project.ok("goal", "configure", "--merge-policy", "auto")
+    issue = shop.file()
+    killed = run_with_kills(shop, chance, kills)
+    forge.set_status(shop.pull.head_commit, "ci", "failing")
+    forge.comment("pull", shop.pull.number, "Once more")
+    killed += run_with_kills(shop, chance, kills)
+    forge.set_status(shop.pull.head_commit, "ci", "passing")
+    forge.next_second()
+    forge.review(shop.pull.number, "approved")
+    killed += run_with_kills(shop, chance, kills)
+    shop.poll_until(lambda: forge.issue(issue).state == "closed")
+
+    assert killed >= 3
+    assert [pull.state for pull in forge.pulls()] == ["merged"]
+    assert (len(shop.ours("issue", issue)), shop.ours("pull", shop.pull.number)) == (1, [])
+    assert (shop.todo["status"], len(shop.todo["notes"]), shop.turns) == ("done", 1, 2)
+    assert shop.project.git("rev-list", "--count", f"main..{shop.pull.head_commit}") == "2"
+
+
+def test_two_clones_post_once_and_repair_each_others_work(shop, tmp_path):
+    first = shop.project
+    first.ok("remote", "set", "origin")
+    first.ok("sync")
+    first.git("clone", "-q", f"{shop.forge.url}.git", tmp_path / "second")
+    second = Project(tmp_path / "second")
+    second.ok("init", "--no-hooks")
+    second.ok("remote", "set", "origin")
+    second.ok("remote", "set", "origin", "--code")
+    second.ok("trust", "--yes")
+
+    def race():
+        for process in [project.spawn("capability", "run") for project in (first, second)]:
+            out, err = process.communicate(timeout=120)
+            assert process.returncode == 0 and '"error":{' not in out, out + err
+
+    issue = shop.file()
+    race()
+    first.ok("turn", "run-once", "--agent-id", "a", "--host-command", shop.hosts("echo ok > x.txt"))
+    race()
+    shop.forge.set_status(shop.pull.head_commit, "ci", "failing", log="x needs two lines")
+    shop.forge.comment("issue", issue, "Thanks")
+    race()
+    shop.project = second
+    shop.run()
+
+    assert "x needs two lines" in shop.told and len(shop.todo["notes"]) == 1
+    assert (len(shop.forge.pulls()), len(shop.ours("issue", issue)), shop.turns) == (1, 1, 2)
+    assert second.git("show", f"{shop.pull.head_commit}:x.txt") == "ok\nok"
