@@ -277,7 +277,7 @@ def _held_work(goal: GoalInput) -> Iterator[Need]:
 
 
 def _pull_requests(goal: GoalInput) -> Iterator[Need]:
-    if goal.facts.submissions or "pr_follow" in goal.facts.goal.capabilities:
+    if goal.facts.submissions or goal.facts.goal.follows_forge:
         from loopx.attention import pull_requests
 
         yield from (Need("pull_request", *waiting) for waiting in pull_requests.waiting(goal.facts))

@@ -155,6 +155,11 @@ class Goal(Record):
         return [settings["agent_id"] for settings in self.agent_settings if settings.get("reviews")]
 
     @property
+    def follows_forge(self) -> bool:
+        """Whether a run follows LoopX's own pull requests."""
+        return "pr_follow" in self.capabilities or "issue_fix" in self.capabilities
+
+    @property
     def issue_label(self) -> str | None:
         """The label with which issues on the forge become its todos, if they do."""
         if "issue_fix" not in self.capabilities:

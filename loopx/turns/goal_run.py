@@ -155,6 +155,9 @@ class GoalRun:
         self.queue_has_work = bool(
             waiting.pending(context, goal, self.code) or reverts.pending(context, goal, self.code)
         )
+        if self._queue and self._queue.is_served_here and goal.follows_forge and not self.ending:
+            # A pull request that has just merged may bring what other todos wait for.
+            self.queue_has_work |= bool(waiting.incoming(context, self.code.with_base(goal), self.code))
 
     def heed_stop_requests(self) -> None:
         """Let go of each agent that was asked to stop, once its turn has ended. Another run may take it."""
@@ -362,6 +365,9 @@ class GoalRun:
                 self.report.took(job.result())
         self.code.save_spares()
         self.report.flush()
+        goal = self.session.context().goal()
+        if goal.follows_forge and self.ending in ("max_turns", "until", "max_usd", "stop"):
+            self.watch.poll(goal, last=True)  # so that the last work gets its pull request
         self.look()
         for agent in self.agents:
             if journal.pending(self.repo, self.goal_id, agent):

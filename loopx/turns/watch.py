@@ -45,10 +45,13 @@ class Watch:
                 self._probe(goal, goal.next_probe)
         except LoopxError as error:
             self.warn(self.session.safe(error).message)
+        self.poll(goal, last=now)
+
+    def poll(self, goal: Goal, last: bool) -> None:
         if goal.capabilities:
             from loopx.capabilities.poll import poll_due
 
-            for warning in poll_due(self.session, goal.goal_id, last=now):
+            for warning in poll_due(self.session, goal.goal_id, last):
                 self.warn(warning)
 
     def _sync(self, goal: Goal) -> None:

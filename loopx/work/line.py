@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from loopx import local, trust
+from loopx import local
 from loopx.errors import Refused, Unavailable
 from loopx.git import STATE_REF, history
 from loopx.kernel import acceptance
@@ -61,7 +61,7 @@ class Line:
     def step(self, context: Context, goal: Goal, pending: list[Pending], owed: list[Todo]) -> bool:
         """Make one move. Returns whether there may be another to make at once."""
         self.goal = self.trials.goal = goal
-        incoming = self.incoming(goal)
+        incoming = waiting.incoming(context, goal, self.code)
         if not (pending or incoming or owed or self.entries or self.trials.running):
             return False
         self.code.branch.restore()
@@ -102,19 +102,6 @@ class Line:
         return True
 
     # What waits
-
-    def incoming(self, goal: Goal) -> list[Incoming]:
-        tip = self.code.branch.tip
-        if tip is None or trust.untrusted(self.repo, [*goal.validators, *self.code.stored_commands(goal)]):
-            return []
-        return [other for other in self.code.incoming(goal, tip) if not self._is_refused(other, tip)]
-
-    def _is_refused(self, other: Incoming, tip: str) -> bool:
-        refusal = self.code.refusals.get(other.commit)
-        if refusal and refusal.todo_id:
-            status = self.session.context().state.status_of(self.code.goal_id, refusal.todo_id)
-            return status not in ("done", "cancelled")
-        return refusal is not None and refusal.tip in (None, tip)
 
     def _line_up(
         self,

@@ -34,6 +34,7 @@ class Queue:
         self.outcomes = Outcomes(self.session, code)
         self.goal = self.session.context().goal()
         self.line = Line(self.outcomes, code, self.wake.set)  # of the work branch
+        self.is_served_here = False  # and not by another process
         self._own_lines: dict[str, Line] = {}  # of todos' own pull requests, by branch
         self._shown: list[str] | None = None
 
@@ -73,7 +74,8 @@ class Queue:
         return bool(reverts.pending(context, context.goal(), self.code))
 
     def has_merges(self) -> bool:
-        return bool(self.line.incoming(self.code.with_base(self.session.context().goal())))
+        context = self.session.context()
+        return bool(waiting.incoming(context, self.code.with_base(context.goal()), self.code))
 
     @property
     def _lines(self) -> list[Line]:
@@ -81,6 +83,7 @@ class Queue:
 
     def _serve(self, until: Callable[[], bool]) -> None:
         seen = None
+        self.is_served_here = True
         try:
             while True:
                 self.wake.clear()
@@ -96,6 +99,7 @@ class Queue:
                     return
                 self._pause()
         finally:
+            self.is_served_here = False
             for line in self._lines:
                 line.trials.stop_all()
             self._shown = None

@@ -1,4 +1,4 @@
-"""Which of this clone's submissions may be validated now, and which have to change status first."""
+"""What the landing queue has to see to: this clone's submissions, and the branches to merge."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.model.values import clip
 from loopx.work import branch, operator_inbox
+from loopx.work.following import Incoming
 from loopx.work.goal_code import GoalCode
 
 
@@ -65,6 +66,21 @@ def _local_obstacle(context: Context, goal: Goal, code: GoalCode, submission: Su
         if same_base and not code.base.known_green(goal, tip, code.validation(goal)):
             return Obstacle("held", "The base is red.")
     return None
+
+
+def incoming(context: Context, goal: Goal, code: GoalCode) -> list[Incoming]:
+    """The branches that the work branch lacks, less those that this process has tried and refused."""
+    tip = code.branch.tip
+    if tip is None or trust.untrusted(code.repo, [*goal.validators, *code.stored_commands(goal)]):
+        return []
+    return [other for other in code.incoming(goal, tip) if not _is_refused(context, code, other, tip)]
+
+
+def _is_refused(context: Context, code: GoalCode, other: Incoming, tip: str) -> bool:
+    refusal = code.refusals.get(other.commit)
+    if refusal and refusal.todo_id:
+        return context.state.status_of(code.goal_id, refusal.todo_id) not in ("done", "cancelled")
+    return refusal is not None and refusal.tip in (None, tip)
 
 
 def validators(context: Context, goal: Goal, code: GoalCode, submission: Submission) -> tuple[str, ...]:
