@@ -50,7 +50,7 @@ def submit(draft: Draft, goal: Goal, todo: Todo, submission: Submission, has_val
     see = "No file changed."
     if submission.commit:
         where = f"in the clone where {submission.person} ran {submission.agent_id}"
-        see = f"See the work with `git show {submission.commit[:12]}`, {where}."
+        see = f"See the work with `loopx work diff {todo.todo_id}`, {where}."
     question = (
         f'Is "{clip(todo.title)}" done? No validator can tell; approve to accept it. {see} '
         f"{submission.agent_id} says: {submission.summary or ''}"

@@ -47,17 +47,22 @@ function summary(shown) {
 function taking(opened, shown) {
   const { jobs } = background();
   const saw = { ...goalNow(), commit: opened.answer.commit };
-  const { merged, published, preview } = ui.local;
+  // What came of an act belongs to the commit that it was done on.
+  const [merged, published, preview] = ["merged", "published", "preview"].map((name) => ui.local[`${name} ${saw.commit}`]);
   const blocked = opened.stale || !shown.matched_count || shown.disagreements.length > 0;
   const behind = shown.matched_count > 0 && (shown.behind_count > 0 || shown.update_first);
-  const merge = async () => remember({ merged: await write("work merge", saw, { about: shown.branch, done: t("Merged into {0}", shown.base) }) });
+  const merge = async () => {
+    remember({ [`merged ${saw.commit}`]: await write("work merge", saw, { about: shown.branch, done: t("Merged into {0}", shown.base) }) });
+    focusOn("#merged");
+  };
   const rehearse = async () => {
-    remember({ preview: await call("POST", "work pr", { ...saw, preview: true }).catch((error) => ({ error })) });
+    remember({ [`preview ${saw.commit}`]: await call("POST", "work pr", { ...saw, preview: true }).catch((error) => ({ error })) });
     focusOn("#preview");
   };
   return h("div.card.stack", { key: "taking" },
     h("h2", t("Take the work")),
-    merged ? h("p.banner.good", { role: "status" }, part.icon("check"), t("Merged into {0}", merged.base)) : staleNote(opened),
+    merged && h("p.banner.good", { key: "merged", id: "merged", tabindex: -1 }, part.icon("check"), t("Merged into {0}", merged.base)),
+    staleNote(opened),
     jobs.land?.running ? working(t("Validating and landing. No turn is paid for.")) : (behind || shown.disagreements.length > 0) && [
       behind && h("p", t("{0} has moved on. The work has to be validated with it before a merge.", shown.base)),
       shown.conflicts.length > 0 && h("p.small.muted", t("They conflict in {0}. Updating adds a todo for an agent to resolve that.", shown.conflicts.join(", "))),
@@ -77,7 +82,7 @@ function pullRequest(preview, saw, blocked) {
   const publish = async () => {
     const done = (answer) => (answer.created ? t("Pull request opened") : t("Pull request updated"));
     const published = await write("work pr", saw, { about: preview.title, done });
-    if (published) remember({ published, preview: null });
+    if (published) remember({ [`published ${saw.commit}`]: published, [`preview ${saw.commit}`]: null });
   };
   const commit = (each) => h("li.small", h("code", part.short(each.commit)), " ", each.author, h("p.text", each.message), h("p.muted", each.files.join(", ")));
   return [

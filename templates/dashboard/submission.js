@@ -87,7 +87,10 @@ function decision(opened, draft) {
   const decide = async (verb) => {
     const [more, done] = verbs[verb];
     if (!(await write(`work ${verb}`, { ...saw, ...more }, { about: work.title, done, draft }))) return;
-    if (location.hash === from) location.hash = list;
+    if (location.hash === from) {
+      location.hash = list;
+      focusOn(`[data-work="${CSS.escape(work.todo_id)}"]`);
+    }
     landIfDue(goal);
   };
   const awaited = ["held", "in_review"].includes(work.status);

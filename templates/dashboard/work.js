@@ -29,6 +29,6 @@ function workView() {
 }
 
 const row = (work) => h("li", { key: work.todo_id },
-  h("div.row", h("a.subject.grow", { href: workLink(work.todo_id) }, work.title ?? work.todo_id), status(work.status)),
+  h("div.row", h("a.subject.grow", { href: workLink(work.todo_id), "data-work": work.todo_id }, work.title ?? work.todo_id), status(work.status)),
   h("p.row.small.muted", part.person(work.agent_id), h("span", t("Files: {0}", work.file_count)), h("span", cost(work.cost_usd, work.estimated_usd)), work.commit && h("code", part.short(work.commit))),
   work.reason && h("p.small.muted.why", part.sentenceOf(work.reason)));

@@ -15,7 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from loopx.host_markers import HOST_MARKERS
-from tests.bench import delivery, earlier, fixtures, memory, remote_claims, turn_cost
+from tests.bench import delivery, earlier, fixtures, memory, remote_claims, turn_cost, views
 from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
 
@@ -111,6 +111,10 @@ def doors():
     ):
         if key in found:
             row(work, f"{found[key]:.0f}", verdict("1 s", found[key] <= 1000))
+
+
+def dashboard_views():
+    views.views(SCRATCH / "views")
 
 
 def turns():
@@ -314,6 +318,7 @@ SECTIONS = {
         todos,
         fleet,
         doors,
+        dashboard_views,
         scanning,
         growth,
         remembering,
