@@ -19,6 +19,7 @@ class Noun(NamedTuple):
 GROUPS: dict[str, dict[str, Noun]] = {
     "Start": {
         "demo": Noun("Watch agents work a small goal in a scratch repository.", "demo.command"),
+        "plan": Noun("From a sentence to todos that you approve."),
         "bootstrap": Noun("Start a goal in this repository."),
         "init": Noun("Create or adopt the state branch."),
         "export": Noun("Write the todos as JSON Lines."),
@@ -110,7 +111,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}
 # What `loopx --help` shows, in the order of use. `--help-all` shows GROUPS.
 EVERYDAY = {
-    "Start": ("demo", "bootstrap", "todo"),
+    "Start": ("demo", "plan", "bootstrap", "todo"),
     "Leave agents working": ("run", "ps", "tell", "turn"),
     "Come back": ("status", "gate", "work", "serve", "search", "remember"),
     "Set up": ("goal", "agent", "notify", "remote", "slash-commands", "doctor"),

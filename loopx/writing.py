@@ -15,6 +15,7 @@ from loopx.kernel import parents, review
 from loopx.kernel.draft import Draft
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at
+from loopx.model.goal import PLAN_PREFIX
 from loopx.model.record import digest
 from loopx.model.values import label, relative
 from loopx.store import commits, receipts, transact, upgrade
@@ -185,6 +186,8 @@ class Write:
 
         files = transact.files(base, draft)
         authored = self._authored_commands(draft)
+        if authored and self.session.confined and (call.propose or "").lower().startswith(PLAN_PREFIX):
+            raise trust.no_command_in_a_plan(min(authored))
         if call.dry_run:
             result.update(dry_run=True, would_change=bool(files))
         if call.dry_run or not files:

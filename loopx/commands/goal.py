@@ -190,6 +190,7 @@ class Configure(lists.ListEdits, GoalFields, GoalRef):
     merge_policy: MergePolicy | None = option(
         "With `auto`, LoopX merges its pull requests once validated, green and approved.", default=None
     )
+    approve_plans: bool | None = option("The plans that a run makes wait for your approval.", default=None)
     claim_stale_after: Duration | None = option("When an idle claim shows as stale.", default=None)
     orchestration: Orchestration | None = option("Whether agents may have children.", default=None)
     spawn_allowed: bool | None = option("Allow child agents.", default=None)

@@ -32,7 +32,7 @@ class PlanDraft(NamedTuple):
 
 def find(session: Session, goal: Goal) -> PlanDraft | None:
     store = session.store
-    state = str(store.current().revision)
+    state = str(session.context().state.revision)
     listed = proposals.listed(store, state, plan_proposal(goal.goal_id))
     if not listed or listed[0].status != "open":
         return None

@@ -62,13 +62,7 @@ class Plan(NamedTuple):
 
 def plan(draft: Draft, code: GoalCode, options: Planning, purse: Purse | None = None) -> Plan:
     """The agent's next turn. The draft gets the clearing up that comes first; a preview throws it away."""
-    goal = draft.goal()
-    budget.charge_abandoned(draft, goal, code.repo)
-    reservations.release_dead(draft, goal)
-    submissions.clear_stale(draft, goal)
-    own_prs.return_stale(draft, goal)
-    parents.catch_up(draft, goal.goal_id)
-    goal = staffing.with_free_turns(code.with_base(goal), draft.actor.agent_id, options)
+    goal = _cleared_up(draft, code, options)
     red = _follow_base(draft, goal, code)
 
     chosen = _choose(draft, goal, options, code, selection.TurnEligibility)
@@ -79,6 +73,31 @@ def plan(draft: Draft, code: GoalCode, options: Planning, purse: Purse | None = 
     if red and (chosen.action in ACTIONS_ON_THE_BASE or chosen.state == "waiting"):
         chosen = _choose_on_red_base(draft, goal, options, code, red)
     return _paid_for(draft, code, options, purse, chosen)
+
+
+def planning_turn(draft: Draft, code: GoalCode, options: Planning, purse: Purse) -> Plan:
+    """A planning turn that a person has asked for, whatever else the agent could do."""
+    goal = _cleared_up(draft, code, options)
+    agent = draft.actor.agent_id
+    facts = selection.DriverEligibility(draft, goal)
+    chosen = Plan("replan_required", "eligible", "plan", "a plan is asked for", goal, decision(facts, agent))
+    hold = facts.goal_hold or facts.lane_hold(agent) or facts.quota_hold_for(agent)
+    if hold:
+        return chosen.held("blocked", "waiting", hold.reason)
+    if goal.plan_request is None:
+        return chosen.held("wait", "waiting", "another turn has drafted it")
+    return _paid_for(draft, code, options, purse, chosen)
+
+
+def _cleared_up(draft: Draft, code: GoalCode, options: Planning) -> Goal:
+    """End what earlier turns left behind. Returns the goal as the next turn is to see it."""
+    goal = draft.goal()
+    budget.charge_abandoned(draft, goal, code.repo)
+    reservations.release_dead(draft, goal)
+    submissions.clear_stale(draft, goal)
+    own_prs.return_stale(draft, goal)
+    parents.catch_up(draft, goal.goal_id)
+    return staffing.with_free_turns(code.with_base(goal), draft.actor.agent_id, options)
 
 
 def _choose_review(draft: Draft, code: GoalCode, idle: Plan) -> Plan:

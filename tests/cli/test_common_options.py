@@ -48,6 +48,7 @@ WRITES = {
     "dreaming reject": ("{dream}",),
 }
 TRIED_ELSEWHERE = {"import loopx", "turn run-once", "work approve"}  # each needs a whole tree, or a host
+TRIED_ELSEWHERE |= {"plan", "plan revise", "plan edit", "plan approve", "plan reject"}  # or a draft
 
 
 def test_every_command_is_a_read_a_write_or_known_to_be_neither():

@@ -50,11 +50,15 @@ class Obedient:
 
     def start(self, prompt):
         text = json.loads(prompt.split("\n")[2])
-        connect, plan, record = re.findall(r"`(loopx [^`]+)`", prompt)[:3]
+        connect, plan, add_at_once, record = re.findall(r"`(loopx [^`]+)`", prompt)[:4]
+        if "without approval" in text:
+            plan = add_at_once
         goal, agent = re.search(r'goalId "(.+?)", agentId "(.+?)"', prompt).groups()
         yield self.write(".loopx/goal.txt", text)
         yield bash(connect)
-        yield self.write(".loopx/plan.jsonl", '{"title": "first", "priority": "P0"}\n{"title": "last"}\n')
+        yield self.write(
+            ".loopx/plan.yaml", "todos:\n- {id: a, title: first}\n- {title: last, depends_on: [a]}"
+        )
         yield bash(f"{plan} && {record}")
         yield Tool("loopx_goal_activate", {"goalId": goal, "objective": text, "agentId": agent})
 

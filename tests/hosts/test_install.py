@@ -271,7 +271,7 @@ def test_every_command_line_that_is_mentioned_runs(goal, monkeypatch, tmp_path):
     goal.git("remote", "add", "origin", "https://github.com/example/project")
     monkeypatch.setenv("LOOPX_AGENT_ID", "a")
     write(goal, ".loopx/goal.txt", "Ship it")
-    write(goal, ".loopx/plan.jsonl", '{"title": "Find the cause", "priority": "P0"}\n')
+    write(goal, ".loopx/plan.yaml", "todos:\n- {id: cause, title: Find the cause}\n")
     for surface in ("claude", "codex"):
         monkeypatch.setenv(HOSTS[surface].marker, "s1")
     goal.add("Work")

@@ -164,11 +164,11 @@ def test_claude_takes_a_sentence_to_a_finished_goal_and_books_the_planning(repo)
     def steps():
         yield Tool("Write", {"file_path": str(repo.path / ".loopx/goal.txt"), "content": "Mend the roof"})
         yield Shell(re.search(r"`(loopx start-goal[^`]+)`", model.prompts[0])[1])
-        connect, plan, record, activate = re.findall(r"`(loopx [^`]+)`", model.asked[-1].text)[:4]
-        yield Tool(
-            "Write", {"file_path": str(repo.path / ".loopx/plan.jsonl"), "content": '{"title": "x"}\n'}
-        )
+        connect, plan, _, record, activate = re.findall(r"`(loopx [^`]+)`", model.asked[-1].text)[:5]
+        yield Tool("Write", {"file_path": str(repo.path / ".loopx/plan.yaml"), "content": "todos: [x]\n"})
         yield Shell(f"{connect} && {plan} && {record} && {activate}")
+        assert "1. x" in model.asked[-1].text
+        repo.ok("plan", "approve")
         yield "It is planned."
         commands = " && ".join(re.findall(r"^  (loopx .*--agent-id .*)", model.asked[-1].text, re.M))
         yield Shell(commands.replace("--evidence", "--no-follow-up --evidence"))

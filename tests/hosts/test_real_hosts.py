@@ -73,6 +73,10 @@ def test_it_continues_and_stops_at_a_gate_at_the_quota_and_at_the_end(host, goal
 def test_a_sentence_becomes_a_finished_goal_and_never_meets_a_shell(host, repo):
     host.start()
     host.start_goal(HOSTILE)
+    host.told("a plan waits for approval")
+    assert (turns(host), repo.ok("todo", "list")["todos"]) == (0, [])
+    repo.ok("plan", "approve")
+    host.type("/loopx resume")
     host.told("LoopX stopped")
     assert turns(host) == 2
     assert repo.ok("goal", "show")["goal"]["objective"] == HOSTILE
@@ -152,7 +156,7 @@ def test_pi_withdraws_its_prompt_if_the_user_spoke_during_the_probe(pi, goal, tm
 
 @needs_pi
 def test_pi_loops_headless_and_keeps_no_binding_without_a_session(pi, repo):
-    done = pi.headless("--no-session", "/loopx Fix the flaky tests")
+    done = pi.headless("--no-session", "/loopx Fix the flaky tests, without approval")
     assert done.returncode == 0, done.stderr
     assert repo.should_run("pi")["state"] == "terminal"
     assert not (repo.path / ".loopx" / "pi").exists()
