@@ -11,7 +11,7 @@ from loopx import local, trust
 from loopx.errors import ConflictError, Refused
 from loopx.git.commits import Identity
 from loopx.git.objects import blob_id
-from loopx.kernel import parents, review
+from loopx.kernel import bundles, parents, review
 from loopx.kernel.draft import Draft
 from loopx.kernel.state import State
 from loopx.kernel.tree import object_at
@@ -172,6 +172,7 @@ class Write:
             require_as_seen(base, draft, call.if_revision, call.seen)
         result = dict(self.decide(draft))
         parents.follow_children(draft)
+        bundles.follow_todos(draft)
         review.govern(draft)
         if call.propose and upgrade.is_due(base):
             from loopx.kernel import format_1

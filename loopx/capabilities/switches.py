@@ -58,7 +58,7 @@ SWITCHES = {
         ),
         GoalSwitch(
             "explore_harness",
-            "Plan parallel branches of work with `explore plan`.",
+            "Share out todos as parallel branches, which `explore plan` shows.",
             settings=(Setting("explore_profile", "generic, adaptive-resilient or moe-router.", "generic"),),
             is_on=lambda goal: goal.explore_harness,
             on={"explore_harness": True},

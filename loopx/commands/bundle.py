@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
+from loopx.kernel import bundles
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
@@ -11,7 +12,6 @@ from loopx.kernel.operation import Counted, Listing, argument, option, reads, re
 from loopx.model.bundle import Bundle
 from loopx.model.todo import CLOSED, Todo
 from loopx.model.values import Line, Name, Names, Ref, Text, clip
-from loopx.planning import bundles
 from loopx.text import Result, paint, renders, table
 
 
@@ -23,6 +23,7 @@ class BundleSummary(TypedDict):
     coordinator: str | None
     todos: list[str]
     closed_count: int
+    gathering_todo_id: str | None  # the coordinator's, once the bundle is finished
     summary: str | None
 
 
@@ -37,6 +38,10 @@ def _summary(context: Context, bundle: Bundle) -> BundleSummary:
         status = "closed"
     elif closed_count == len(bundle.todos):
         status = "finished"
+    gathering_id = None
+    gathering = bundles.gathering_todo(context, bundle)
+    if gathering:
+        gathering_id = gathering.todo_id
     return {
         "bundle_id": bundle.bundle_id,
         "goal_id": bundle.goal_id,
@@ -45,6 +50,7 @@ def _summary(context: Context, bundle: Bundle) -> BundleSummary:
         "coordinator": bundles.coordinator(bundles.goal_of(context, bundle), bundle),
         "todos": list(bundle.todos),
         "closed_count": closed_count,
+        "gathering_todo_id": gathering_id,
         "summary": bundle.summary and clip(bundle.summary, 500),
     }
 
@@ -68,7 +74,7 @@ class Create:
 
 @writes("bundle create", proposable=True)
 def create(draft: Draft, request: Create) -> BundleResult:
-    """Bundle todos for peers to work on together. Claims, gates and limits stay as they are."""
+    """Bundle todos for peers to work on together. Its coordinator then gathers their results."""
     bundle = bundles.create(draft, request.todos, request.title, request.coordinator)
     return {"bundle": _summary(draft, bundle)}
 
@@ -187,6 +193,11 @@ def render_shown(result: Result) -> Iterator[str]:
         note = paint(part["evidence"] or part["hold"] or "", "dim")
         rows.append((part["todo_id"], part["status"], part["claimed_by"], part["title"], note))
     yield from table(rows, "  ")
+    bundle = result["bundle"]
+    if bundle["summary"]:
+        yield f"\n{bundle['summary']}"
+    elif bundle["gathering_todo_id"] and bundle["status"] == "finished":
+        yield f"\nIts results are gathered in {bundle['gathering_todo_id']}."
     if result["eligible_lanes"]:
         yield "\nPeers that could start now"
         yield from table(((peer["agent_id"], peer["command"]) for peer in result["eligible_lanes"]), "  ")

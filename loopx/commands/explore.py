@@ -1,19 +1,21 @@
-"""`explore plan`: parallel branches of runnable work. It claims, launches and spends nothing."""
+"""`explore plan`: the todos that `run` would give each agent. It claims, launches and spends nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from typing_extensions import TypedDict
 
 from loopx.errors import Refused, UsageError
 from loopx.kernel.context import Context
-from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.operation import option, reads, request
 from loopx.kernel.requests import Capable
 from loopx.kernel.summaries import TodoSummary, todo_summary
+from loopx.model import scopes
 from loopx.model.goal import ExploreProfile
+from loopx.model.todo import Todo
 from loopx.model.values import Count
-from loopx.planning import explore
 from loopx.text import Result, count, paint, renders, table
+from loopx.turns.forecast import forecast
 
 
 @request
@@ -41,7 +43,7 @@ class Plan(TypedDict):
 
 @reads("explore plan")
 def plan(context: Context, request: Explore) -> Plan:
-    """Share the runnable todos among the agents, so that no two branches touch the same files."""
+    """Show the todos that `run` would give each agent, in order. No two branches touch the same files."""
     goal = context.goal()
     if not goal.explore_harness:
         hint = "An operator can turn it on: loopx goal configure --explore-harness"
@@ -49,22 +51,24 @@ def plan(context: Context, request: Explore) -> Plan:
     if 0 in (request.workers, request.depth):
         raise UsageError("invalid_value", "--workers and --depth must be 1 or more.", "Raise it.")
     profile = request.profile or goal.explore_profile
-    eligibility = Eligibility(context, goal, request.available_capabilities)
-    planned = explore.plan(eligibility, profile, request.workers, request.depth)
+    supposed = replace(goal, explore_profile=profile)
+    planned = forecast(context, supposed, request.available_capabilities, request.workers, request.depth)
+    if profile != goal.explore_profile:
+        planned.notes.append(f"`run` uses the goal's own profile, {goal.explore_profile}")
     return {
         "goal_id": goal.goal_id,
         "profile": profile,
-        "branches": [_summary(branch) for branch in planned.branches],
+        "branches": [_summary(agent, todos) for agent, todos in planned.branches.items()],
         "runnable_count": planned.runnable_count,
-        "unplanned_count": planned.runnable_count - sum(len(branch.todos) for branch in planned.branches),
+        "unplanned_count": planned.runnable_count - sum(map(len, planned.branches.values())),
         "notes": planned.notes,
         "read_only": True,
     }
 
 
-def _summary(branch: explore.Branch) -> BranchSummary:
-    todos = [todo_summary(todo) for todo in branch.todos]
-    return {"agent_id": branch.agent, "todos": todos, "write_scopes": branch.write_scopes}
+def _summary(agent: str, todos: list[Todo]) -> BranchSummary:
+    write_scopes = sorted({glob for todo in todos for glob in scopes.included(todo.write_scopes)})
+    return {"agent_id": agent, "todos": [todo_summary(todo) for todo in todos], "write_scopes": write_scopes}
 
 
 @renders("explore plan")

@@ -173,7 +173,9 @@ class Configure(lists.ListEdits, GoalFields, GoalRef):
     objective: Text | None = option("What the goal is.", default=None)
     quota_slots: Count | None = option("Slots in a window; 1440 at first.", default=None)
     quota_window: Duration | None = option("The sliding window; 24h at first.", default=None)
-    quota_compute: Amount | None = option("Scales the slots; 0 pauses.", default=None)
+    quota_compute: Amount | None = option(
+        "Scales the slots, and is its weight in `run --all`; 0 pauses.", default=None
+    )
     quota_usd: Amount | None = option("Money in a window, in US dollars.", default=None)
     kind_validators: Commands = option(
         "KIND=CMD: one more validator for a kind of work.", default=(), flag="--validate-kind"
@@ -198,8 +200,8 @@ class Configure(lists.ListEdits, GoalFields, GoalRef):
     model: Line | None = option("The model preferred for children.", default=None)
     allowed_domains: Lines = option("A kind of work for children.", default=(), flag="--allowed-domain")
     coordinator: Name | None = option("The agent that coordinates task bundles.", default=None)
-    explore_harness: bool | None = option("Allow `explore plan`.", default=None)
-    explore_profile: ExploreProfile | None = option("How `explore plan` ranks.", default=None)
+    explore_harness: bool | None = option("Keep agents apart by write scope and profile.", default=None)
+    explore_profile: ExploreProfile | None = option("How the harness shares out todos.", default=None)
 
 
 class Configured(GoalResult, lists.Dropped):

@@ -45,7 +45,7 @@ def submit(draft: Draft, goal: Goal, todo: Todo, submission: Submission, has_val
         submission = draft.update(submission, revisions=earlier.revisions, rounds=earlier.rounds)
     todo = draft.update(draft.todo(todo.todo_id, goal.goal_id), unwanted=False)
     draft.say(f"Submit {todo.todo_id}: {todo.title}", goal.goal_id)
-    if has_validators:
+    if has_validators or _is_only_a_report(todo, submission):
         return submission
     see = "No file changed."
     if submission.commit:
@@ -59,6 +59,10 @@ def submit(draft: Draft, goal: Goal, todo: Todo, submission: Submission, has_val
     submission = draft.update(submission, gate_id=gate.gate_id)
     reason = "No validator is declared, so a person has to say whether it is done."
     return hold(draft, submission, reason, gate_id=gate.gate_id)
+
+
+def _is_only_a_report(todo: Todo, submission: Submission) -> bool:
+    return bool(todo.gathers) and not submission.commit
 
 
 def obstacle(facts: Eligibility, submission: Submission) -> Obstacle | None:
@@ -88,6 +92,8 @@ def obstacle(facts: Eligibility, submission: Submission) -> Obstacle | None:
         hold = facts.goal_hold
     if hold and hold.code not in HARMLESS_HOLDS:
         return Obstacle("held", f"It cannot land yet: {hold.reason.removesuffix('.')}.")
+    if _is_only_a_report(todo, submission):
+        return None
     all_listed = submission.file_count == len(submission.files)  # or another file may have a validator
     if all_listed and not submission.gate_id and not ownership.validators(facts.goal, todo, submission.files):
         return Obstacle("returned", "Its validators were removed, so nothing can judge it.")

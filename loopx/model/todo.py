@@ -113,6 +113,7 @@ class Todo(Record):
     # Its work lands on `own_branch`, and it is done when that merges; see `kernel/own_prs.py`.
     own_pr: Switch = field(default=False, guard=True, restricts=True)
     ended_prs: Count = field(default=0, merge="greatest")
+    gathers: Name | None = None  # the bundle whose results it reports on, for which no file need change
     successors: Names = ()
     superseded_by: Name | None = field(default=None, with_status=True)
     no_follow_up: Switch = field(default=False, with_status=True)

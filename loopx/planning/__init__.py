@@ -1,1 +1,1 @@
-"""Deciding what to do next: suggestions, lessons and bundles."""
+"""Deciding what to do next: suggestions, and the explore harness."""

@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from loopx import trust
 from loopx.errors import Refused
-from loopx.kernel import leases, lifecycle, own_prs, ownership, parents, red_base, reservations, submissions
+from loopx.kernel import (
+    bundles,
+    leases,
+    lifecycle,
+    own_prs,
+    ownership,
+    parents,
+    red_base,
+    reservations,
+    submissions,
+)
 from loopx.kernel.decision import Decision, decision, turns_on
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility, has_waiting_work
@@ -97,6 +107,7 @@ def _cleared_up(draft: Draft, code: GoalCode, options: Planning) -> Goal:
     submissions.clear_stale(draft, goal)
     own_prs.return_stale(draft, goal)
     parents.catch_up(draft, goal.goal_id)
+    bundles.catch_up(draft, goal)
     return staffing.with_free_turns(code.with_base(goal), draft.actor.agent_id, options)
 
 

@@ -1,6 +1,7 @@
 """Which of the runnable todos an unattended turn takes."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 from loopx import trust
 from loopx.git import history
@@ -12,6 +13,7 @@ from loopx.kernel.eligibility import Eligibility, Hold
 from loopx.model import scopes
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo, waits_for
+from loopx.planning.explore import Harness, Taken
 from loopx.turns import blame, own_branch
 from loopx.work import checkout_work
 from loopx.work.goal_code import GoalCode
@@ -52,16 +54,39 @@ class DriverEligibility(Eligibility):
 class TurnEligibility(DriverEligibility):
     """The same rules, with an order that finishes a whole backlog sooner.
 
-    Of the unclaimed todos with the best priority, it prefers those whose scope nobody is working in, and
+    Of the unclaimed todos with the best priority, it prefers those whose scope no other agent is in, and
     then those that hold up the longest line of other work. After a failure of the host, it tries another
     todo before the same one. A todo whose commands are not yet trusted holds up no other.
+
+    The explore harness, if it is on, adds its rules. `explore plan` asks here too.
     """
+
+    def __init__(
+        self, context: Context, goal: Goal, capabilities: Collection[str] = (), code: GoalCode | None = None
+    ) -> None:
+        super().__init__(context, goal, capabilities, code)
+        self.passed_over: set[str] = set()  # the ids of todos that are in no lane
+        self._supposed: list[Taken] = []
+        self.harness = None
+        if goal.explore_harness:
+            self.harness = Harness(self.state, goal)
+
+    def suppose(self, taken: Taken) -> None:
+        """From now on, answer as if that agent had started that todo."""
+        self._supposed.append(taken)
+        self.passed_over.add(taken.todo.todo_id)
+
+    def lane(self, agent: str | None) -> list[Todo]:
+        lane = super().lane(agent)
+        if self.passed_over:
+            return [todo for todo in lane if todo.todo_id not in self.passed_over]
+        return lane
 
     def select(self, agent: str | None) -> Todo | None:
         best = self._best(agent)
         if best and self._goes_last(best):
             for todo in self.lane(agent):
-                if not self.work_hold(todo, agent) and not self._goes_last(todo):
+                if self._may_take(todo, agent) and not self._goes_last(todo):
                     return todo
         return best
 
@@ -74,25 +99,49 @@ class TurnEligibility(DriverEligibility):
         first = super().select(agent)
         if first is None or first.claimed_by or first.preempts or first.cadence:
             return first
-        depths = _depths(self.unordered)
-        busy_scopes = self._busy_scopes()
-        if not depths and not busy_scopes:
+        busy = [todo for todo in self.unordered if todo.claimed_by not in (None, agent) and todo.write_scopes]
+        busy += [each.todo for each in self._supposed if each.agent != agent and each.todo.write_scopes]
+        if not (self._depths or busy or self.harness):
             return first
 
-        def rank(todo: Todo) -> tuple[bool, int]:
+        def rank(todo: Todo) -> tuple[object, ...]:
             overlaps = bool(todo.write_scopes) and any(
-                scopes.overlap(todo.write_scopes, busy) for busy in busy_scopes
+                scopes.overlap(todo.write_scopes, other.write_scopes) for other in busy
             )
-            return overlaps, -depths.get(todo.todo_id, 0)
+            usual = overlaps, -self._depths.get(todo.todo_id, 0)
+            if self.harness:
+                return *self.harness.rank(todo, agent), *usual
+            return usual
 
-        peers = [todo for todo in self.lane(agent) if not todo.claimed_by and todo.priority == first.priority]
+        peers = [todo for todo in self.lane(agent) if not todo.claimed_by]
+        if not self.harness:
+            peers = [todo for todo in peers if todo.priority == first.priority]
         for todo in sorted(peers, key=rank):
-            if todo is first or (not todo.optional and not self.work_hold(todo, agent)):
+            if (todo is first or not todo.optional) and self._may_take(todo, agent):
                 return todo
-        return first
+        return None
 
-    def _busy_scopes(self) -> list[tuple[str, ...]]:
-        return [todo.write_scopes for todo in self.unordered if todo.claimed_by and todo.write_scopes]
+    def _may_take(self, todo: Todo, agent: str | None) -> bool:
+        if self.work_hold(todo, agent):
+            return False
+        if self.harness is None or todo.claimed_by or todo.cadence:
+            return True
+        return self.harness.allows(todo, agent, [*self._under_way, *self._supposed])
+
+    @cached_property
+    def _under_way(self) -> list[Taken]:
+        turns = self.state.reservations(self.goal.goal_id)
+        todo_ids = {turn.todo_id for turn in turns if turn.slots and turn.live(self.context.lease_time)}
+        todo_ids.update(todo_id for todo_id, work in self.submissions.items() if work.status == "queued")
+        return [
+            Taken(todo.claimed_by, todo)
+            for todo in self.unordered
+            if todo.todo_id in todo_ids and todo.claimed_by
+        ]
+
+    @cached_property
+    def _depths(self) -> dict[str, int]:
+        return _depths(self.unordered)
 
 
 class RedBaseEligibility(DriverEligibility):

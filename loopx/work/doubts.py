@@ -135,7 +135,7 @@ class Doubts:
         """What speaks against work that has passed, and is no longer awaited."""
         case = self._cases.get(submission.turn_id)
         if case is None:
-            if todo.validators or submission.landed_before:
+            if todo.validators or todo.gathers or submission.landed_before:
                 return []
             return [Doubt("It changes no file, and the todo has no validator of its own.")]
         found = []

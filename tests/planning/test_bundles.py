@@ -1,3 +1,8 @@
+import pytest
+
+from tests.turns.support import OWN_FILE, Hosts, turn
+
+
 def finish(project, todo, agent):
     project.ok("todo", "claim", todo, "--agent-id", agent)
     project.ok("todo", "complete", todo, "--agent-id", agent, "--evidence", f"By {agent}")
@@ -39,3 +44,35 @@ def test_the_coordinator_is_named_or_follows_from_the_set_of_todos(goal):
     goal.fails("bundle", "create", *todos, "--coordinator", "stranger")
     goal.ok("goal", "configure", "--coordinator", other)
     assert chosen(*todos) == other
+
+
+@pytest.mark.parametrize("validators", [("--validate", "true"), ()])
+def test_the_coordinator_gets_a_turn_that_gathers_the_results_and_ends_the_bundle(goal, tmp_path, validators):
+    goal.ok("goal", "configure", "--coordinator", "b", *validators)
+    first, second = goal.add("First", "--validate", "true"), goal.add("Second")
+    name = goal.ok("bundle", "create", first, second, "--title", "Both")["bundle"]["bundle_id"]
+    hosts = Hosts(tmp_path / "calls")
+    turn(goal, hosts(OWN_FILE, summary="The parser reads dates."))
+    assert [todo["title"] for todo in goal.ok("todo", "list")["todos"]] == ["Second"]
+    goal.ok("todo", "cancel", second, "--reason", "Not needed")
+    assert goal.should_run("a")["selected_todo"] is None
+
+    result = goal.ok("run", "--until-idle", "--host-command", hosts(summary="Dates work; nothing is left."))
+    assert (result["completed_count"], result["open_gate_count"]) == (1, 0)
+    envelope = hosts.requests[-1]["turn_envelope"]
+    assert (envelope["agent_id"], envelope["task"]["title"]) == ("b", "Gather the results of Both")
+    assert "First: The parser reads dates." in envelope["task"]["description"]
+    assert "cancelled. Second: Not needed" in envelope["task"]["description"]
+    bundle = goal.ok("bundle", "show", name)["bundle"]
+    assert (bundle["status"], bundle["summary"]) == ("closed", "Dates work; nothing is left.")
+    assert [run["classification"] for run in goal.ok("history")["runs"]].count("bundle_closed") == 1
+    assert goal.ok("check")
+
+
+def test_closing_a_finished_bundle_by_hand_spares_the_gathering_turn(goal):
+    todo = goal.add("Only")
+    name = goal.ok("bundle", "create", todo)["bundle"]["bundle_id"]
+    finish(goal, todo, "a")
+    gathering = goal.ok("bundle", "close", name)["bundle"]["gathering_todo_id"]
+    assert goal.show(gathering)["status"] == "cancelled"
+    assert [run["classification"] for run in goal.ok("history")["runs"]].count("bundle_closed") == 1
