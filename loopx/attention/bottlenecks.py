@@ -1,11 +1,11 @@
 """Which todos and gates hold up the most work, and the longest chain of work that is left."""
 
-from collections.abc import Iterator
 from heapq import nlargest
 from itertools import chain
 from typing import NamedTuple
 
 from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.graph import postorder
 from loopx.model.todo import waits_for
 
 SHOWN_HOLDERS = 5
@@ -24,7 +24,7 @@ def find(facts: Eligibility) -> Bottlenecks:
     held: dict[str, int] = {}
     length: dict[str, int] = {}
     successor: dict[str, str | None] = {}
-    for node in _waiters_first(waiters):
+    for node in postorder(waiters, lambda each: waiters.get(each, ())):
         known = [waiter for waiter in waiters.get(node, ()) if waiter in held]  # all, except in a cycle
         bits[node] = 1 << len(bits)
         held[node] = 0
@@ -57,22 +57,3 @@ def _waiters(facts: Eligibility) -> dict[str, list[str]]:
             if replacement in open_ids:
                 waiters.setdefault(replacement, []).append(todo.todo_id)
     return waiters
-
-
-def _waiters_first(waiters: dict[str, list[str]]) -> Iterator[str]:
-    """Every node after those that wait for it. It does not recurse, since a chain can be thousands long."""
-    seen = set()
-    for start in waiters:
-        if start in seen:
-            continue
-        seen.add(start)
-        path = [(start, iter(waiters[start]))]
-        while path:
-            node, rest = path[-1]
-            waiter = next(rest, None)
-            if waiter is None:
-                path.pop()
-                yield node
-            elif waiter not in seen:
-                seen.add(waiter)
-                path.append((waiter, iter(waiters.get(waiter, ()))))

@@ -49,6 +49,25 @@ def reachable(starts: Iterable[str], edges: Edges) -> set[str]:
     return reached
 
 
+def postorder(starts: Iterable[str], edges: Edges) -> Iterator[str]:
+    """Each reachable node after all of its targets, except those that lead back to it."""
+    seen = set()
+    for start in starts:
+        if start in seen:
+            continue
+        seen.add(start)
+        path = [(start, iter(edges(start)))]
+        while path:
+            node, targets = path[-1]
+            target = next(targets, None)
+            if target is None:
+                path.pop()
+                yield node
+            elif target not in seen:
+                seen.add(target)
+                path.append((target, iter(edges(target))))
+
+
 def cyclic_components(starts: Iterable[str], edges: Edges) -> Iterator[set[str]]:
     """The strongly connected components that hold a cycle, by Tarjan's algorithm."""
     index: dict[str, int] = {}  # in the order of discovery

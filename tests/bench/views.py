@@ -28,7 +28,7 @@ def with_long_diff(path):
         (path / f"module_{number}.py").write_text("".join(next(long_enough)[:FILE_LINES]))
     project.git("add", ".")
     project.git("commit", "-qm", "Add", "--no-verify")
-    project.git("switch", "-q", "main")
+    project.git("switch", "-q", "-")
     return project
 
 

@@ -73,6 +73,17 @@ def test_a_cycle_made_by_hand_is_drawn(goal, server, tmp_path):
     assert [(arrow["source"], arrow["target"]) for arrow in arrows] == [("one", "two"), ("two", "one")]
 
 
+def test_a_long_chain_with_many_shortcuts_is_drawn_in_part(goal, server, tmp_path):
+    """All of it would take Graphviz half a minute."""
+    needs = tangle(1, 300)
+    for earlier, later in pairwise(needs):
+        needs[later] = sorted({*needs[later], earlier})
+    add_all(goal, needs, tmp_path)
+    picture = server.get("dashboard/graph", limit=300).json
+    assert 40 < len(picture["sheet"]["boxes"]) < 120
+    assert (picture["critical_path_count"], picture["truncated"]) == (300, True)
+
+
 def test_edges_go_around_boxes_and_the_drawing_zooms_and_narrows(goal, server, page, tmp_path):
     needs = tangle(1, 120)
     add_all(goal, needs, tmp_path)

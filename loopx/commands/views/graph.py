@@ -11,12 +11,13 @@ from loopx.attention.health import unreadable_warnings
 from loopx.commands.graph import GoalGraph, Link, Node
 from loopx.kernel.context import Context
 from loopx.kernel.eligibility import Eligibility
-from loopx.kernel.graph import reachable
+from loopx.kernel.graph import postorder, reachable
 from loopx.kernel.operation import Counted, option, reads, request
 from loopx.model.values import Count, Ref
 
 MOST_BOXES = 300
 EDGES_PER_BOX = 2.5  # on average; past that a drawing is slow to make, and cannot be read
+MOST_COLUMNS_CROSSED = 3_000  # by all edges together; Graphviz's time grows with its square
 SHOWN_STEPS = 30
 
 
@@ -74,6 +75,8 @@ def picture(context: Context, request: Drawn) -> Picture:
         neighbours.setdefault(source, []).append(target)
         neighbours.setdefault(target, []).append(source)
     chosen = _choose([start for start in starts if start in neighbours], neighbours, limit)
+    while _columns_crossed(set(chosen), links) > MOST_COLUMNS_CROSSED:
+        chosen = chosen[: len(chosen) * 3 // 4]
     sheet = None
     if chosen and drawing.is_available():
         sheet = _sheet(graph, sorted(chosen), links)
@@ -110,9 +113,9 @@ def _around(node: str, links: list[Link]) -> list[Link]:
     return [link for link in links if link.source in kept and link.target in kept]
 
 
-def _choose(starts: list[str], neighbours: dict[str, list[str]], limit: int) -> set[str]:
+def _choose(starts: list[str], neighbours: dict[str, list[str]], limit: int) -> list[str]:
     """The starts, then what is nearest to them, then the other groups, until the drawing is full."""
-    chosen: set[str] = set()
+    chosen: dict[str, None] = {}
     edge_count = 0
     for group in (starts, *([node] for node in neighbours)):
         queue = deque(group)
@@ -122,10 +125,22 @@ def _choose(starts: list[str], neighbours: dict[str, list[str]], limit: int) -> 
                 continue
             edge_count += sum(other in chosen for other in neighbours[node])
             if len(chosen) == limit or edge_count > limit * EDGES_PER_BOX:
-                return chosen
-            chosen.add(node)
+                return list(chosen)
+            chosen[node] = None
             queue += neighbours[node]
-    return chosen
+    return list(chosen)
+
+
+def _columns_crossed(nodes: set[str], links: list[Link]) -> int:
+    """The total length of the edges among these nodes, if each stood right after all that it waits for."""
+    earlier: dict[str, list[str]] = {node: [] for node in sorted(nodes)}
+    for source, target, _ in links:
+        if source in nodes and target in nodes:
+            earlier[target].append(source)
+    column: dict[str, int] = {}
+    for node in postorder(earlier, earlier.__getitem__):
+        column[node] = 1 + max((column.get(source, 0) for source in earlier[node]), default=0)
+    return sum(abs(column[node] - column[source]) for node in nodes for source in earlier[node])
 
 
 def _sheet(graph: GoalGraph, nodes: list[str], links: list[Link]) -> Sheet:
