@@ -145,10 +145,13 @@ def _failure(session: Session, error: LoopxError | OSError) -> Failure:
     return {"code": safe.code, "message": clip(safe.message, 500), "hint": safe.hint}
 
 
-def poll_due(session: Session, goal_id: str, last: bool = False) -> list[str]:
+def poll_due(
+    session: Session, goal_id: str, last: bool = False, tell: Callable[[str], None] = lambda _: None
+) -> list[str]:
     """Run the goal's capabilities whose interval has passed in this clone. Returns what went wrong.
 
     On a run's `last` look, those that act on the outside world are due too, so that nothing is left untold.
+    `tell` gets each thing that they have done.
     """
     child = session.child(goal_id=goal_id, at=None, idempotency_key=None, if_revision=None, propose=None)
     try:
@@ -161,6 +164,11 @@ def poll_due(session: Session, goal_id: str, last: bool = False) -> list[str]:
             _mark(child, lambda _: due)  # or after a slow poll the next would be due at once
     except LoopxError as error:
         return [error.message]
+    known = CapabilityRegistry.of(session.repo)
+    for row in polled["capabilities"]:
+        if _act_of(known.capability(row["capability_id"])):
+            for change in row["changes"]:
+                tell(change)
     failed = [row for row in polled["capabilities"] if row["error"]]
     return [
         f"{row['capability_id']}: {row['error']['message']} {row['error']['hint']}".strip() for row in failed

@@ -29,10 +29,11 @@ def published(context: Context, todo: Todo) -> Submission | None:
 
 def publish(draft: Draft, submission: Submission, head: str, passed: Collection[str]) -> None:
     """Record that the todo's own branch is at `head`, which has passed with this work."""
+    branch = draft.todo(submission.todo_id, submission.goal_id).own_branch
     submission = draft.update(
         submission,
         status="published",
-        reason="It has passed, and is done when its pull request merges.",
+        reason=f"It is on {branch}, and is done when its pull request merges.",
         commit=head,
         passed=submissions.own_validators(draft, submission, passed),
     )

@@ -273,9 +273,9 @@ def record(
             turn["flagged"] = submission.turn["flagged"]
         if "escalated_to" in submission.turn:
             turn["escalated_to"] = submission.turn["escalated_to"]
-    if submission.commit and submission.status in ("landed", "published"):
+    if submission.commit and submission.status == "landed":
         turn["commit"] = submission.commit
-    elif submission.commit:
+    elif submission.commit and submission.status != "published":
         turn["kept"] = submission.commit
     if submission.reason:
         turn["reason"] = submission.reason

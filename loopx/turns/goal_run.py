@@ -56,7 +56,9 @@ class GoalRun:
         self.report = Report(self.session, options, on_event)
         self.code = GoalCode(self.repo, goal.goal_id, options.setup, options.share_work)
         self.code.notify = self.report.notice
-        self.watch = Watch(self.session, self.code, options, self.report.warn)
+        self.watch = Watch(
+            self.session, self.code, options, self.report.warn, lambda done: self.report.emit("forge", done)
+        )
         shared = {declared.name: getattr(options, declared.name) for declared in fields(Hosting)}
         self.once = Once(**shared, no_planning=options.until_idle)
         self.ending: str | None = None

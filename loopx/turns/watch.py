@@ -25,12 +25,18 @@ class Watch:
     """Trouble out there is a warning: it may pass, and the work that does not need it goes on."""
 
     def __init__(
-        self, session: Session, code: GoalCode, options: Running, warn: Callable[[str], None]
+        self,
+        session: Session,
+        code: GoalCode,
+        options: Running,
+        warn: Callable[[str], None],
+        tell: Callable[[str], None],
     ) -> None:
         self.session = session
         self.code = code
         self.options = options
         self.warn = warn
+        self.tell = tell
         self.next_sync = 0.0
         self._pause = FIRST_SYNC_SECONDS
         self._next_probe = 0.0
@@ -51,7 +57,7 @@ class Watch:
         if goal.capabilities:
             from loopx.capabilities.poll import poll_due
 
-            for warning in poll_due(self.session, goal.goal_id, last):
+            for warning in poll_due(self.session, goal.goal_id, last, self.tell):
                 self.warn(warning)
 
     def _sync(self, goal: Goal) -> None:

@@ -111,7 +111,7 @@ def _take_note(
 
 
 def _obey(visit: Visit, thread: Thread, remark: Remark, decision: str, words: str) -> None:
-    shown = progress.shown_text(visit, thread)
+    shown = progress.shown_text(visit, thread, remark.at)
     words = progress.cut(visit.redact(words), LONGEST_TEXT)
 
     def decide(draft: Draft) -> None:
@@ -145,7 +145,7 @@ def _addressed(draft: Draft, goal_id: str, decision: str, words: str, shown: str
     else:
         meant = [gate for gate in open_gates if progress.heading(gate) in shown]
     if not meant:
-        raise Refused("gate_not_found", "No question was open here.", "")
+        raise Refused("gate_not_found", "That command answers no question that is shown here.", "")
     if len(meant) > 1:
         raise Refused("ambiguous_id", "Several questions are open. Name one by its id.", "")
     return draft.state.gate(goal_id, meant[0].gate_id) or meant[0], words or None

@@ -25,10 +25,10 @@ def _awaited(visit: Visit, pull: Pull, standing: Standing, obstacle: str | None)
     """What a person has to do. Empty while it waits for checks, and None if it may be merged."""
     if standing.outcome == "failing":
         return "a person, because its checks still fail"
-    if standing.conflicts:
+    if visit.conflicts(pull, standing):
         return "a person, because it conflicts with its base"
-    # A new head has no checks until they start.
-    if standing.outcome == "pending" or (standing.outcome == "none" and pull.checks):
+    # The forge is still looking at the merge, or at the checks. A new head has none until they start.
+    if standing.conflicts or standing.outcome == "pending" or (standing.outcome == "none" and pull.checks):
         return ""
     if standing.pull.draft:
         return "someone to mark it as ready"

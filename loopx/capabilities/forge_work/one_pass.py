@@ -97,6 +97,5 @@ def _follow_pull(visit: Visit, pull: Pull, standing: Standing) -> None:
         todo_pulls.follow(visit, pull, standing)
     else:
         goal_pull.follow(visit, pull, standing)
-    is_followed = Pull.load(visit.context.state, visit.goal_id, pull.key) is not None
-    if is_followed and progress.home_of(visit.context, visit.goal_id, pull) is pull:
+    if progress.home_of(visit.context, visit.goal_id, pull) is pull:
         progress.show(visit, pull)

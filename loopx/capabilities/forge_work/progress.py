@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from datetime import datetime
 
 from loopx.capabilities.forge_work.visit import Visit
 from loopx.forge.records import Comment
@@ -49,16 +50,20 @@ def home_of(context: Context, goal_id: str, thread: Thread) -> Thread:
     return (todo and followed.issue_of(context.state, todo)) or thread
 
 
-def shown_text(visit: Visit, thread: Thread) -> str:
+def shown_text(visit: Visit, thread: Thread, at: datetime) -> str:
+    """The comment as someone saw it at that time. Empty if it has changed since."""
     ours = _ours(visit, home_of(visit.context, visit.goal_id, thread))
-    if ours is None:
+    if ours is None or ours.updated_at > at:
         return ""
     return ours.body
 
 
 def show(visit: Visit, thread: Thread) -> None:
     """Bring the comment up to date. A pull request gets one only once there is something to say."""
-    thread = visit.current(thread)
+    stored = thread.load(visit.context.state, visit.goal_id, thread.key)
+    if stored is None:  # it has ended, perhaps in another clone
+        return
+    thread = stored
     lines = list(_lines(visit, thread))
     text = safe_text("\n\n".join([_mark(visit), *lines]), visit.redact)
     if visit.readings.shows(thread.title, digest(text)) and not visit.has_read(thread):

@@ -7,7 +7,7 @@ from loopx.capabilities.forge_work import failures, hearing, merging, opening
 from loopx.capabilities.forge_work.failures import Feedback
 from loopx.capabilities.forge_work.visit import Visit
 from loopx.forge.records import PullRequest, Standing
-from loopx.git import history, refs
+from loopx.git import Repo, history
 from loopx.kernel import followed, gates, lifecycle, own_prs, ownership
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
@@ -17,7 +17,6 @@ from loopx.model.record import digest
 from loopx.model.submission import Submission
 from loopx.model.todo import Todo
 from loopx.model.values import listing, printable
-from loopx.work import branch
 from loopx.work.goal_code import OwnCode
 from loopx.work.landing import OwnBranch
 
@@ -69,10 +68,10 @@ def follow(visit: Visit, pull: Pull, standing: Standing) -> None:
     if standing.pull.state == "merged":
         _merged(visit, pull, standing.pull)
     elif standing.pull.state == "closed" or (todo and todo.status == "done"):
-        _ended(visit, pull)
+        _ended(visit, pull, standing.pull)
     elif todo is None or not _is_wanted(todo, pull):
         visit.do(f"Close {pull.title}", lambda: visit.forge.close_pull_request(pull.number))
-        _ended(visit, pull)
+        _ended(visit, pull, standing.pull)
     else:
         _follow_open(visit, pull, standing)
 
@@ -93,15 +92,20 @@ def _merged(visit: Visit, pull: Pull, merged: PullRequest) -> None:
         if issue:
             issue.update(draft, visit.goal_id, merged=pull.number)
         gates.withdraw_about(draft, todo)
+        submission = own_prs.published(draft, todo)
+        if submission and _is_behind(visit.code.repo, merged.head_commit, str(submission.commit)):
+            todo = ownership.add_note(
+                draft, todo, f"It was merged without its last repair, {submission.commit}."
+            )
         own_prs.merged(draft, todo, pull.number, merged.merge_commit or merged.head_commit)
 
     if not visit.is_preview:
         visit.code.fetch_base(visit.goal)  # for the todos that depend on this one
     visit.write(f"Complete {pull.todo_id}: {pull.title} was merged", complete)
-    _clear_up(visit, pull)
+    _clear_up(visit, pull, merged)
 
 
-def _ended(visit: Visit, pull: Pull) -> None:
+def _ended(visit: Visit, pull: Pull, ended: PullRequest) -> None:
     """Whoever closes a pull request does not want its work."""
 
     def end(draft: Draft) -> None:
@@ -117,16 +121,19 @@ def _ended(visit: Visit, pull: Pull) -> None:
             own_prs.give_up(draft, todo, todo.reason or reason)
 
     visit.write(f"Stop following {pull.title}", end)
-    _clear_up(visit, pull)
+    _clear_up(visit, pull, ended)
 
 
-def _clear_up(visit: Visit, pull: Pull) -> None:
-    todo = visit.todo(pull.todo_id)
-    if visit.is_preview:
+def _clear_up(visit: Visit, pull: Pull, ended: PullRequest) -> None:
+    """Remove this clone's branch, unless it has commits that the forge does not keep with the request."""
+    own = OwnBranch(visit.code.repo, pull.branch, None)
+    tip = own.tip
+    if tip is None or visit.is_preview:
         return
-    OwnBranch(visit.code.repo, pull.branch, None).delete()
-    if todo and todo.closed:  # an unfinished repair belongs to this request alone
-        refs.force(visit.code.repo, branch.kept(visit.goal_id, todo.todo_id), None)
+    if history.is_ancestor(own.repo, tip, ended.head_commit):
+        own.delete()
+    else:
+        visit.changes.append(f"Keep {pull.branch}, which may have commits that {pull.title} lacked")
 
 
 def _follow_open(visit: Visit, pull: Pull, standing: Standing) -> None:
@@ -160,16 +167,20 @@ def _follow_open(visit: Visit, pull: Pull, standing: Standing) -> None:
 def _lacks_repair(visit: Visit, code: OwnCode, head: str, validated: str) -> bool:
     if history.missing(code.repo, [head, validated]) and not visit.is_preview:
         code.branch.fetch()
-    return history.is_ancestor(code.repo, head, validated)
+    return _is_behind(code.repo, head, validated)
+
+
+def _is_behind(repo: Repo, head: str, validated: str) -> bool:
+    return head != validated and history.is_ancestor(repo, head, validated)
 
 
 def _conflict(visit: Visit, code: OwnCode, pull: Pull, standing: Standing) -> Feedback | None:
-    """A forge also reports a conflict while it is still looking, so git has to agree."""
+    """A turn merges the base that this clone follows, so that has to show the conflict too."""
     key = digest(standing.pull.head_commit, "conflict", size=10)
-    if not standing.conflicts or key in pull.heard:
+    if key in pull.heard or not visit.conflicts(pull, standing):
         return None
     if not visit.is_preview:
-        code.fetch(visit.goal)
+        code.branch.fetch()
     paths = [visit.redact(printable(path)) for path in code.conflicts(visit.goal)]
     if not paths:
         return None

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from loopx import local
 from loopx.errors import LoopxError, Unavailable
 from loopx.forge.interface import Forge
-from loopx.forge.records import Comment, Forbidden, NotFound, Rejected
-from loopx.git import read_text
+from loopx.forge.records import Comment, Forbidden, NotFound, Rejected, Standing
+from loopx.git import history, merges, read_text, transport
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
-from loopx.kernel.followed import Thread
+from loopx.kernel.followed import Pull, Thread
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.session import Session
@@ -43,6 +43,7 @@ class Visit:
         self.readings = Readings(local.clone_path(session.repo, "forge-readings", code.goal_id))
         self._outages = 0
         self._comments: dict[str, list[Comment]] = {}
+        self._bases: dict[str, str | None] = {}  # as fetched in this pass, by name
         self._preview = None
         if session.call.dry_run:
             self._preview = Draft(session.context(), "preview")
@@ -113,6 +114,23 @@ class Visit:
         if fresh or thread.title not in self._comments:
             self._comments[thread.title] = self.forge.comments(thread.KIND, thread.number)
         return self._comments[thread.title]
+
+    def conflicts(self, pull: Pull, standing: Standing) -> list[str]:
+        """The files in conflict. A forge also reports a conflict while it is still looking, so git is asked."""
+        if not standing.conflicts:
+            return []
+        repo = self.code.repo
+        remote = self.code.remote or pull.remote
+        name = standing.pull.base
+        if name not in self._bases:
+            self._bases[name] = transport.fetch(repo, remote, f"refs/heads/{name}")
+        base = self._bases[name]
+        head = standing.pull.head_commit
+        if history.missing(repo, [head]):
+            transport.fetch(repo, remote, f"refs/heads/{pull.branch}")
+        if base is None or history.missing(repo, [head]) or not history.merge_base(repo, head, base):
+            return []
+        return merges.merge(repo, head, base).conflicts
 
     def has_read(self, thread: Thread) -> bool:
         return thread.title in self._comments
