@@ -116,7 +116,7 @@ class Visit:
         return self._comments[thread.title]
 
     def conflicts(self, pull: Pull, standing: Standing) -> list[str]:
-        """The files in conflict. A forge also reports a conflict while it is still looking, so git is asked."""
+        """The files in conflict. A forge also reports one while it is still looking, so git is asked."""
         if not standing.conflicts:
             return []
         repo = self.code.repo
