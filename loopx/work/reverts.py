@@ -123,7 +123,7 @@ class Reverts:
             work = self._as_one_commit(todo, revert)
             if work:
                 refs.force(self.repo, kept, work)
-                self.code.save_spares()
+                self.outcomes.code.save_spares()
         self._write(todo, removals.removed)
 
     def _as_one_commit(self, todo: Todo, revert: str | None) -> str | None:
