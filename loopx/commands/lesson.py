@@ -138,3 +138,5 @@ def _lines(lesson: Result) -> Iterator[str]:
         facts.append("retired")
     yield f"{paint(lesson['lesson_id'], 'bold')}  {', '.join(facts)}"
     yield from block(lesson["text"])
+    if lesson["reason"]:
+        yield from block(f"Retired because: {lesson['reason']}")

@@ -40,6 +40,8 @@ class Note(TypedDict):
     text: Text
     by: NotRequired[Line]
     at: NotRequired[Time]
+    # Unset if it is from a person who runs the goal. Only those notes are messages that agents follow.
+    source: NotRequired[Annotated[Literal["agent", "outside"], WORD]]
 
 
 class Ruling(TypedDict):

@@ -179,7 +179,8 @@ def test_keys_in_edges_and_comments_may_have_any_case(goal, bring):
     )
     todo = goal.show("a")
     assert (todo["depends_on"], todo["links"], result["warnings"]) == (["b"], ["related:c"], [])
-    assert (todo["notes"], todo["imported"]) == ([{"text": "hello"}, {"text": "bye"}], {"source": "beads"})
+    assert todo["notes"] == [{"text": text, "source": "outside"} for text in ("hello", "bye")]
+    assert todo["imported"] == {"source": "beads"}
 
 
 @pytest.mark.parametrize(
