@@ -63,6 +63,7 @@ def _read_proposals(store: Store, snapshot: Snapshot) -> list[OpenProposal]:
 
 
 def _describe(snapshot: Snapshot, name: str, tip: str) -> OpenProposal:
+    from loopx.model.lesson import Lesson
     from loopx.sharing import diff
     from loopx.sharing.merge_preview import MergePreview
 
@@ -82,6 +83,8 @@ def _describe(snapshot: Snapshot, name: str, tip: str) -> OpenProposal:
         [change] = changes
         if change.before is None and isinstance(change.after, Todo):
             title = change.after.title
+        elif change.before is None and isinstance(change.after, Lesson):
+            title = f"Remember: {change.after.text}"
     return OpenProposal(redact(name), tip, redact(summary), tuple(map(redact, goal_ids)), title)
 
 

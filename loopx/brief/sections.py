@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from loopx.brief import document, lessons, people, task, turn
+from loopx.brief import document, history, lessons, people, task, turn
 from loopx.brief.document import Brief, Section
 from loopx.brief.subject import Subject
 
@@ -10,6 +10,8 @@ from loopx.brief.subject import Subject
 SECTIONS: dict[str, Callable[[Subject], Section]] = {
     "todo": task.todo,
     "plan": turn.plan,
+    "history": history.runs,
+    "planned": history.open_todos,
     "messages": people.messages,
     "repair": turn.repair,
     "red-base": turn.red_base,

@@ -1,22 +1,26 @@
-"""`dreaming`: suggested todos that wait for an operator."""
+"""`dreaming`: suggested todos and lessons that wait for an operator."""
 
 from collections.abc import Iterator
+from dataclasses import fields
 from itertools import islice
-from typing import Any, NotRequired, cast
+from typing import Any, ClassVar, NotRequired, cast
 
 from typing_extensions import TypedDict
 
 from loopx.commands import proposal as proposal_commands
-from loopx.errors import Refused
+from loopx.errors import Refused, UsageError
+from loopx.kernel.ledger import describe_money
 from loopx.kernel.operation import Counted, Listing, argument, option, request, runs
 from loopx.model.goal import Goal
+from loopx.model.lesson import Lesson
 from loopx.model.todo import Todo
-from loopx.model.values import Count, Line, Priority, Ref, Text, clip
+from loopx.model.values import Amount, Count, Line, Priority, Ref, Text, clip
 from loopx.planning import dreaming
-from loopx.planning.suggestions import Kind, Suggestion, derive
+from loopx.planning.suggestions import LESSON, Kind, Suggestion, derive, of_study
 from loopx.session import Session
 from loopx.sharing.proposals import Proposal
 from loopx.text import Result, count, paint, renders, table
+from loopx.turns.options import Hosting, Once
 
 MAX_PER_PASS = 10
 CONTRACT = {
@@ -35,7 +39,8 @@ CONTRACT = {
 class SuggestionSummary(TypedDict):
     suggestion_id: str  # also the proposal's name
     goal_id: str
-    todo_id: str
+    todo_id: str | None  # what promoting it adds: a todo, or else a lesson
+    lesson_id: str | None
     status: str  # open, promoted or rejected
     kind: str | None
     title: str
@@ -44,33 +49,47 @@ class SuggestionSummary(TypedDict):
     evidence: list[str]
 
 
-def _summary(name: str, status: str, todo: Todo) -> SuggestionSummary:
+def _summary(name: str, status: str, added: Todo | Lesson) -> SuggestionSummary:
     if status == "merged":
         status = "promoted"
+    if isinstance(added, Lesson):
+        return {
+            "suggestion_id": name,
+            "goal_id": added.goal_id,
+            "todo_id": None,
+            "lesson_id": added.lesson_id,
+            "status": status,
+            "kind": f"dreaming_{LESSON}",
+            "title": added.text,
+            "description": None,
+            "priority": "P2",
+            "evidence": [],
+        }
     return {
         "suggestion_id": name,
-        "goal_id": todo.goal_id,
-        "todo_id": todo.todo_id,
+        "goal_id": added.goal_id,
+        "todo_id": added.todo_id,
+        "lesson_id": None,
         "status": status,
-        "kind": next(iter(todo.labels), None),
-        "title": clip(todo.title, 300),
-        "description": todo.description and clip(todo.description, 500),
-        "priority": todo.priority,
-        "evidence": [link.removeprefix("run:") for link in todo.links],
+        "kind": next(iter(added.labels), None),
+        "title": clip(added.title, 300),
+        "description": added.description and clip(added.description, 500),
+        "priority": added.priority,
+        "evidence": [link.removeprefix("run:") for link in added.links],
     }
 
 
 def _not_a_suggestion(proposal: Proposal) -> Refused:
     hint = f"Review it with `loopx proposal diff {proposal.name}`."
-    return Refused("not_a_suggestion", f"{proposal.name} does more than add one plain todo.", hint)
+    return Refused("not_a_suggestion", f"{proposal.name} does more than add a plain todo or a lesson.", hint)
 
 
 @request
 class Add:
-    title: Line = argument("The todo to suggest.")
+    title: Line = argument("The todo or the lesson to suggest.")
     description: Text | None = option("Why, and what done means.", default=None)
     priority: Priority = option("Its rank in the queue, and its priority if promoted.", default="P2")
-    kind: Kind = option("What sort of suggestion it is.", default="exploration_proposal")
+    kind: Kind = option(f"What sort it is; {LESSON} is a lesson.", default="exploration_proposal")
 
 
 class Added(TypedDict):
@@ -95,8 +114,8 @@ def _enqueue(session: Session, goal: Goal, new: list[Suggestion], warnings: list
         "warnings": warnings,
     }
     for suggestion in new:
-        todo = dreaming.propose(session, goal, suggestion)
-        result["suggestions"].append(_summary(dreaming.proposal_name(goal, suggestion), "open", todo))
+        added = dreaming.propose(session, goal, suggestion)
+        result["suggestions"].append(_summary(dreaming.proposal_name(goal, suggestion), "open", added))
     if dry_run:
         return {**result, "would_change": bool(new)}
     return cast(Added, session.remember(dict(result)))
@@ -104,7 +123,7 @@ def _enqueue(session: Session, goal: Goal, new: list[Suggestion], warnings: list
 
 @runs("dreaming add", "write")
 def add(session: Session, request: Add) -> Added:
-    """Suggest a todo. No agent is offered it until an operator promotes it."""
+    """Suggest a todo or a lesson. No agent is given it until an operator promotes it."""
     replayed = session.replay()
     if replayed:
         return cast(Added, replayed)
@@ -141,6 +160,57 @@ def run(session: Session, request: Dream) -> Added:
 
 
 @request
+class Study(Hosting):
+    max_usd: Amount = option("The study's own budget, in US dollars.", default=0.5)
+    # A study changes no file, and --max-usd is its cap. As class variables these are not options.
+    turn_usd: ClassVar[None] = None  # type: ignore[misc]
+    in_place: ClassVar[bool] = False  # type: ignore[misc]
+    share_work: ClassVar[bool] = False  # type: ignore[misc]
+
+
+class Studied(Added):
+    agent_id: str
+    summary: str
+    cost_usd: float
+    estimated_usd: float
+
+
+@runs("dreaming study")
+def study(session: Session, request: Study) -> Studied:
+    """Have an agent study the goal's history, and suggest todos and lessons. It takes no slot."""
+    from loopx.turns import starting
+    from loopx.turns import study as studying
+
+    goal = starting.runnable_goal(session)
+    request.require_sense()
+    if not request.max_usd:
+        raise UsageError("invalid_value", "--max-usd must be above 0.", "`loopx dreaming run` is free.")
+    if session.context().state.latest_run(goal.goal_id) is None:
+        raise Refused("no_history", f"Goal {goal.goal_id} has no history to study.", "Nothing was spent.")
+    options = Once(**{declared.name: getattr(request, declared.name) for declared in fields(Hosting)})
+    with starting.interruptible():
+        agent, answer, cost_usd, estimated_usd = studying.study(session, goal, options, request.max_usd)
+    found = of_study(session.context().state, goal.goal_id, agent, answer.todos, answer.lessons)
+    new = dreaming.only_new(session, goal, found)
+    added = cast(Added, session.perform("dreaming study", lambda writing: _enqueue(writing, goal, new, [])))
+    return {
+        **added,
+        "changed": True,
+        "agent_id": agent,
+        "summary": answer.summary,
+        "cost_usd": cost_usd,
+        "estimated_usd": estimated_usd,
+    }
+
+
+@renders("dreaming study")
+def render_study(result: Result) -> Iterator[str]:
+    cost = describe_money(result["cost_usd"], result["estimated_usd"])
+    yield f"{result['agent_id']} studied the history, for {cost}: {result['summary']}"
+    yield from render_suggestions(result)
+
+
+@request
 class ListSuggestions(Listing):
     all: bool = option("The promoted and the rejected too.", default=False)
 
@@ -162,12 +232,12 @@ def list_suggestions(session: Session, request: ListSuggestions) -> Listed:
     for proposal in dreaming.queue(session):
         if proposal.status != "open" and not request.all:
             continue
-        todo = dreaming.suggested_todo(session, proposal)
-        if todo is None:
+        added = dreaming.suggested(session, proposal)
+        if added is None:
             refusal = _not_a_suggestion(proposal)
             warnings.append(f"{refusal.message} {refusal.hint}")
-        elif todo.goal_id in goal_ids:
-            summaries.append(_summary(proposal.name, proposal.status, todo))
+        elif added.goal_id in goal_ids:
+            summaries.append(_summary(proposal.name, proposal.status, added))
     summaries.sort(key=_rank)
     return {
         "revision": context.state.revision,
@@ -203,7 +273,10 @@ def _row(suggestion: Result) -> tuple[str, ...]:
     if suggestion["evidence"]:
         evidence = paint(f"({count(len(suggestion['evidence']), 'run')})", "dim")
     name = paint(suggestion["suggestion_id"], "cyan")
-    return name, suggestion["priority"], status, suggestion["title"], evidence
+    rank = suggestion["priority"]
+    if suggestion["lesson_id"]:
+        rank = "lesson"
+    return name, rank, status, suggestion["title"], evidence
 
 
 @request
@@ -211,33 +284,33 @@ class SuggestionRef:
     suggestion_id: Ref = argument("The suggestion, or a prefix of its id.", label="ID")
 
 
-def _find(session: Session, ref: str) -> tuple[Proposal, Todo]:
+def _find(session: Session, ref: str) -> tuple[Proposal, Todo | Lesson]:
     proposal = dreaming.find(session, ref)
-    todo = dreaming.suggested_todo(session, proposal)
-    if todo is None:
+    added = dreaming.suggested(session, proposal)
+    if added is None:
         raise _not_a_suggestion(proposal)
-    return proposal, todo
+    return proposal, added
 
 
 @runs("dreaming promote", "write")
 def promote(session: Session, request: SuggestionRef) -> dict[str, Any]:
-    """Make a suggestion a todo. From then on, should-run treats it as any other."""
+    """Make a suggestion a todo, or store it as a lesson. Later turns are then given it."""
     session.actor.require_operator("promote a suggestion")
-    proposal, todo = _find(session, request.suggestion_id)
+    proposal, added = _find(session, request.suggestion_id)
     result = session.child().run(
         proposal_commands.accept, proposal_commands.Accept(name=proposal.name, head=proposal.tip)
     )
     del result["proposal"]
-    return {**result, "suggestion": _summary(proposal.name, "merged", todo)}
+    return {**result, "suggestion": _summary(proposal.name, "merged", added)}
 
 
 @runs("dreaming reject", "write")
 def reject(session: Session, request: SuggestionRef) -> dict[str, Any]:
     """Drop a suggestion. This clone will not suggest it again."""
-    proposal, todo = _find(session, request.suggestion_id)
+    proposal, added = _find(session, request.suggestion_id)
     result = session.child().run(proposal_commands.reject, proposal_commands.Named(name=proposal.name))
     del result["proposal"]
-    return {**result, "suggestion": _summary(proposal.name, "rejected", todo)}
+    return {**result, "suggestion": _summary(proposal.name, "rejected", added)}
 
 
 @renders("dreaming promote", "dreaming reject")
@@ -245,5 +318,5 @@ def render_decided(result: Result) -> Iterator[str]:
     suggestion = result["suggestion"]
     outcome = "rejected"
     if suggestion["status"] == "promoted":
-        outcome = f"promoted to {suggestion['todo_id']}"
+        outcome = f"promoted to {suggestion['todo_id'] or suggestion['lesson_id']}"
     yield f"{paint(suggestion['suggestion_id'], 'cyan')}  {outcome}: {suggestion['title']}"

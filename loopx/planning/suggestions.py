@@ -1,9 +1,12 @@
-"""Ranked suggestions, derived from a goal's recent runs by fixed rules. It reads only the state."""
+"""Ranked suggestions, derived from a goal's recent runs by fixed rules, or read from an agent's study."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
+from loopx.errors import UsageError
+from loopx.kernel import memory, planned
 from loopx.kernel.state import State
 from loopx.model.run import Run
 from loopx.model.todo import Todo
@@ -13,8 +16,10 @@ from loopx.planning.lessons import failed
 Kind = Annotated[
     Literal["exploration_proposal", "memory_consolidation", "refactor_warning", "archive_suggestion"], WORD
 ]
+LESSON = "memory_consolidation"  # its title is the text of a lesson; every other kind is a todo
 FAILURES_TO_WARN = 2
 REPEATS_TO_NOTICE = 3
+RUN_ID = re.compile(r"\brun-[0-9a-z]{12}\b")
 
 
 class Suggestion(NamedTuple):
@@ -24,25 +29,61 @@ class Suggestion(NamedTuple):
     priority: str
     evidence: Sequence[str] = ()  # run ids
     description: str | None = None
+    agent_id: str | None = None  # whose study it comes from
 
 
 def derive(state: State, goal_id: str, runs: Sequence[Run]) -> list[Suggestion]:
     """What `runs`, newest first, suggest. It is ranked by priority, then by the amount of evidence."""
     todos = state.todos(goal_id)
-    document = state.document(goal_id)
-    state_text = ""
-    if document:
-        state_text = document.text
-    planned = {_normalised(todo.title) for todo in todos}
     candidates = [
         *_stuck_todos(todos, runs),
         *_churned_files(runs),
         *_follow_ups(runs),
-        *_unrecorded_lessons(runs, state_text),
+        *_reward_lessons(runs),
     ]
+    return _ranked(state, goal_id, candidates)
+
+
+def of_study(
+    state: State, goal_id: str, agent: str, todos: Sequence[Mapping[str, Any]], lessons: Sequence[str]
+) -> list[Suggestion]:
+    """An agent's suggestions. Of a todo only the words and the priority count, so it brings no command."""
+    candidates = []
+    for todo in todos:
+        paragraphs = [todo.get("description"), *_valid(todo, "acceptance", ())]
+        description = "\n\n".join(text for text in paragraphs if isinstance(text, str) and text)
+        evidence = list(dict.fromkeys(RUN_ID.findall(description)))
+        title = _title(todo["title"])
+        priority = _valid(todo, "priority", "P2")
+        candidates.append(
+            Suggestion(
+                "exploration_proposal",
+                _normalised(title),
+                title,
+                priority,
+                evidence,
+                description or None,
+                agent,
+            )
+        )
+    candidates += [Suggestion(LESSON, _normalised(text), text, "P2", agent_id=agent) for text in lessons]
+    return _ranked(state, goal_id, candidates)
+
+
+def _valid(todo: Mapping[str, Any], name: str, default: Any) -> Any:
+    try:
+        return planned.checked(name, todo.get(name, default))
+    except UsageError:
+        return default
+
+
+def _ranked(state: State, goal_id: str, candidates: list[Suggestion]) -> list[Suggestion]:
+    """Each once, and none that the goal has as a todo or a lesson."""
+    known = {_normalised(todo.title) for todo in state.todos(goal_id)}
+    known.update(_normalised(lesson.text) for lesson in memory.lessons(state, goal_id))
     unique = {}
     for suggestion in reversed(candidates):  # reversed, so that the first of two duplicates wins
-        if _normalised(suggestion.title) not in planned:
+        if _normalised(suggestion.title) not in known:
             unique[suggestion.kind, suggestion.about] = suggestion
     return sorted(
         unique.values(),
@@ -100,12 +141,9 @@ def _follow_ups(runs: Sequence[Run]) -> Iterator[Suggestion]:
             yield Suggestion("exploration_proposal", _normalised(text), _title(text), priority, [run.run_id])
 
 
-def _unrecorded_lessons(runs: Sequence[Run], state_text: str) -> Iterator[Suggestion]:
-    """Lessons from rewards that STATE.md does not hold yet."""
+def _reward_lessons(runs: Sequence[Run]) -> Iterator[Suggestion]:
+    """An imported reward, or one from an earlier release, has its lesson only in its run."""
     for run in runs:
-        if not run.reward:
-            continue
-        lesson = run.reward.get("lesson_summary", "")
-        if _normalised(lesson) not in _normalised(state_text):
-            title = _title(f"Add this lesson to STATE.md: {lesson}")
-            yield Suggestion("memory_consolidation", _normalised(lesson), title, "P2", [run.run_id])
+        if run.reward and run.reward.get("lesson_summary"):
+            lesson = run.reward["lesson_summary"]
+            yield Suggestion(LESSON, _normalised(lesson), lesson, "P2", [run.run_id])

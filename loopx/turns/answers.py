@@ -26,6 +26,10 @@ INSTRUCTIONS = {
     "plan": "No todo is open. Change no file. Give the next `todos` for the objective; none if it is met.",
     "look": "Take the one read-only look that the todo describes. Change no file. Give `result_hash`: a "
     "short text that is the same for as long as what you watch is the same.",
+    "study": "Study the goal's history, and the code where that helps. Look for what keeps failing, what "
+    "people had to correct, and what was left undone. Change no file and no state. Suggest a few `lessons`, "
+    "and a few `todos` with a title, a priority, and a description that gives the evidence and its run ids. "
+    "Suggest nothing if nothing stands out: a person reads each one. You have little money, so be brief.",
     "review": "Review another agent's work on the todo. The working folder shows the result. Judge whether "
     "it does what the todo, its acceptance and people's words ask, and is correct. Its checks pass, so look "
     "for what they miss, for weakened tests, and at any doubts. Change no file.",

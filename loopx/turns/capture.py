@@ -26,7 +26,7 @@ def capture(session: Session, turn: Journal, workspace: Workspace) -> None:
             _note_ignored_files(session, turn, workspace)
         elif turn.changed and turn.reviews:
             turn.offence = "A review must change no file, and this one changed the tree."
-        elif turn.changed and turn.action != "plan":
+        elif turn.changed and turn.action not in ("plan", "study"):
             turn.offence = LOOK_CHANGED_FILES
     if turn.answer.cost_usd is None:
         turn.answer.cost_usd = budget.cost_if_turned_away(session.repo, turn)

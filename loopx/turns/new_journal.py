@@ -52,6 +52,8 @@ def new_journal(
         turn.request["red_base"] = {"reason": red.reason, "output": red.output}
     if red and chosen.action == "plan":
         turn.request["instruction"] += f" {PLANNING_ON_A_RED_BASE}"
+    if chosen.action == "study":
+        turn.title = "Study the history"
     todo = chosen.todo
     if todo is None:
         return turn

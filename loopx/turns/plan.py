@@ -45,14 +45,14 @@ IDLE_ROUTES = {
     "terminal": "blocked",
 }
 ACTIONS = {"normal_run": "deliver", "validate": "validate", "monitor_poll": "look", "replan_required": "plan"}
-ACTIONS_WITH_A_HOST = ("deliver", "plan", "look", "review")
+ACTIONS_WITH_A_HOST = ("deliver", "plan", "look", "review", "study")
 ACTIONS_ON_THE_BASE = ("deliver", "look")  # those that are not paid for while the base is red
 
 
 class Plan(NamedTuple):
     route: str
     state: str  # should-run's, or `unready` or `max_usd` if this run cannot act on its "yes"
-    action: str  # deliver, plan, look or review for a host; probe, validate or sign_off with none; or wait
+    action: str  # deliver, plan, look, review or study for a host; probe, validate or sign_off; or wait
     reason: str
     goal: Goal
     decision: Decision
@@ -96,6 +96,18 @@ def planning_turn(draft: Draft, code: GoalCode, options: Planning, purse: Purse)
         return chosen.held("blocked", "waiting", hold.reason)
     if goal.plan_request is None:
         return chosen.held("wait", "waiting", "another turn has drafted it")
+    return _paid_for(draft, code, options, purse, chosen)
+
+
+def study_turn(draft: Draft, code: GoalCode, options: Planning, purse: Purse) -> Plan:
+    """A study of the goal's history, which a person has asked for. It needs money, but no slot."""
+    goal = _cleared_up(draft, code, options)
+    facts = selection.DriverEligibility(draft, goal)
+    decided = decision(facts, draft.actor.agent_id)
+    chosen = Plan("ready_for_host", "eligible", "study", "a study is asked for", goal, decided)
+    hold = facts.goal_hold or facts.lane_hold(draft.actor.agent_id)
+    if hold:
+        return chosen.held("blocked", "waiting", hold.reason)
     return _paid_for(draft, code, options, purse, chosen)
 
 
@@ -255,7 +267,7 @@ def reserve(draft: Draft, chosen: Plan, options: Hosting, turn_id: str, lost_usd
     if stored.base is None:
         draft.update(stored, base=goal.base, updated_at=stored.updated_at)
     lasts = times.span(options.timeout) + AFTER_THE_HOST
-    slots = int(chosen.action not in ("look", "probe", "review"))
+    slots = int(chosen.action not in ("look", "probe", "review", "study"))
     todo_id = None
     if chosen.todo and chosen.action == "review":  # the todo stays its author's
         todo_id = chosen.todo.todo_id
@@ -273,6 +285,8 @@ def reserve(draft: Draft, chosen: Plan, options: Hosting, turn_id: str, lost_usd
             isolated=not changes_checkout,
             goal=goal,
         )
+    elif chosen.action == "study":
+        draft.say(f"Start {draft.agent()}'s study of the history", goal.goal_id)
     else:
         draft.say(f"Start {draft.agent()}'s planning turn", goal.goal_id)
     reservations.reserve(draft, goal, turn_id, todo_id, slots, chosen.reserved_usd + lost_usd, lasts)

@@ -220,6 +220,8 @@ class _GoalView:
         row["since"] = turn.created_at
         if turn.todo_id is None:
             row["title"] = "Plan the next todos"
+            if not turn.slots:
+                row["title"] = "Study the history"
             return
         todo = self.facts.state.todo(self.goal_id, turn.todo_id)
         if todo and turn.agent_id in self.facts.goal.reviewers:

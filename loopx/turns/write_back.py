@@ -14,6 +14,7 @@ from loopx.kernel import (
     planned,
     plans,
     reservations,
+    runs,
     submissions,
     telling,
     turn_results,
@@ -43,6 +44,9 @@ def write_back(draft: Draft, turn: Journal) -> TurnResult:
         memory.learn(draft, goal, turn.agent_id, turn.answer.lessons, "review", turn.todo_id)
         _WriteBack(draft, goal, turn).settle_reservation()
         review.write_back(draft, goal, turn)
+    elif turn.action == "study":
+        _WriteBack(draft, goal, turn).settle_reservation()
+        _record_study(draft, goal, turn)
     else:
         memory.learn(draft, goal, turn.agent_id, turn.answer.lessons, "turn", turn.todo_id)
         turn = blame.with_host_blamed(draft, turn)
@@ -54,6 +58,19 @@ def write_back(draft: Draft, turn: Journal) -> TurnResult:
         writer.apply()
         writer.record()
     return _result(draft, turn)
+
+
+def _record_study(draft: Draft, goal: Goal, turn: Journal) -> None:
+    """What it suggests is no part of the state."""
+    facts = budget.facts(turn)
+    if turn.reason:
+        facts["reason"] = turn.reason
+    kind = "dreaming_study"
+    if turn.kind in FAILURES or turn.stopped:
+        kind = "host_failure"
+    run = runs.append(draft, goal, kind, turn=facts, summary=turn.answer.summary)
+    draft.update(run, state_digest=None)  # or three would pass for a stalled planner
+    draft.say(f"Record {turn.agent_id}'s study of the history", goal.goal_id)
 
 
 def _is_written(draft: Draft, turn: Journal) -> bool:

@@ -13,7 +13,8 @@ from tests.sharing.support import Team, sync
 # These write no record: they set up this machine, exchange what is written, or take turns in a loop.
 NOT_WRITES = """remote show, remote set, remote unset, sync, trust, doctor, scan, boundary add-term, demo,
 hooks install, hooks uninstall, hooks status, registry list, registry add, registry remove, serve, mcp,
-extension list, extension enable, extension disable, extension doctor, session-runtime, slash-commands,
+extension list, extension enable, extension disable, extension doctor, dreaming study,
+session-runtime, slash-commands,
 workflow-skills, host activate, host hook, host meter, turn verify, turn log, run, work update, work pr"""
 
 # A write that gets a draft is run by the session, which applies the options. Each other one is tried.

@@ -1,0 +1,45 @@
+"""The sections for a study, which looks back over a goal and has no todo."""
+
+from itertools import islice
+
+from loopx.brief.document import Item, Section
+from loopx.brief.subject import Subject, day
+from loopx.model.run import Run
+from loopx.model.values import clip
+
+MOST_RUNS = 40
+MOST_TODOS = 40
+LONGEST_TEXT = 600
+
+
+def _is_a_study(subject: Subject) -> bool:
+    return bool(subject.request) and subject.request["turn_envelope"]["action"]["kind"] == "study"
+
+
+def runs(subject: Subject) -> Section:
+    items = []
+    if _is_a_study(subject):
+        items = [_item(subject, run) for run in islice(subject.state.runs(subject.goal.goal_id), MOST_RUNS)]
+    advice = "The latest runs, newest first. `loopx history --limit N` goes further back."
+    return Section("The history to study", items, advice, weight=10)
+
+
+def _item(subject: Subject, run: Run) -> Item:
+    source = f"{run.run_id}{day(run.created_at)}"
+    if run.agent_id:
+        source += f", by agent {run.agent_id}"
+    title = ""
+    todo = subject.find(run.todo_id)
+    if todo:
+        source += f", on {todo.todo_id}"
+        title = todo.title
+    lines = [run.classification, run.summary, run.turn and run.turn.get("reason"), run.next_action]
+    return Item(source, "\n".join(clip(line, LONGEST_TEXT) for line in lines if line), title, essential=True)
+
+
+def open_todos(subject: Subject) -> Section:
+    items = []
+    if _is_a_study(subject):
+        todos = sorted(subject.state.todos(subject.goal.goal_id), key=lambda todo: todo.order)[:MOST_TODOS]
+        items = [Item(f"{todo.todo_id}, {todo.status}", title=todo.title, essential=True) for todo in todos]
+    return Section("Planned already", items, "Suggest none of these. `loopx todo list` has all.", weight=2)
