@@ -45,7 +45,7 @@ class Hunk(TypedDict):
 
 def redacted(patch: str, redact: Callable[[str], str]) -> str:
     """Redact the code without its marks, which would hide a secret's shape. Every line keeps its place."""
-    result = []
+    result: list[str] = []
     for is_code, group in groupby(patch.split("\n"), key=lambda line: line.startswith(CODE_MARKS)):
         lines = list(group)
         if not is_code:
@@ -122,7 +122,8 @@ def _visible(line: str) -> str:
 
 def _highlighted(lines: list[str], lexer: "Lexer | None") -> Iterator[list[Span]]:
     if lexer is None or any(len(line) > LONGEST_HIGHLIGHTED_LINE for line in lines):
-        yield from ([line] for line in lines)
+        for line in lines:
+            yield [line]
         return
     text = "\n".join(lines) + "\n"
     tokens = [(_class_of(kind), value) for _, kind, value in lexer.get_tokens_unprocessed(text)]

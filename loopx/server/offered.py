@@ -6,7 +6,7 @@ from typing import Any
 import loopx
 from loopx import catalog, wire
 from loopx.commands import dashboard
-from loopx.commands.views import agents, channel, diff, disputes, graph, home, jobs, runs, todo, trends
+from loopx.commands.views import agents, channel, diff, disputes, graph, home, jobs, plan, runs, todo, trends
 from loopx.kernel.operation import Operation
 
 AnyOperation = Operation[Any, Any, Any]
@@ -61,6 +61,8 @@ DASHBOARD = (
     jobs.start_run,
     jobs.stop_run,
     jobs.land,
+    plan.rendered,
+    plan.start_plan,
     runs.latest,
     trends.trends,
     dashboard.revisions,
