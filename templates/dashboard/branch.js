@@ -14,7 +14,7 @@ import { write } from "writes.js";
 const PAGE = 20;
 
 const shownBranch = () => read("work show", { ...thisGoal(), limit: part.limit(PAGE, "commits") });
-const names = (shown) => h("h2.headline.grow", h("code", shown.branch), "→", h("code", shown.base));
+const names = (shown) => h("h2.headline", h("code", shown.branch), "→", h("code", shown.base));
 
 const standing = (shown) => [
   h("p.muted", shown.matched_count ? t("Commits that {0} lacks: {1}", shown.base, shown.matched_count) : t("Nothing waits to be merged into {0}.", shown.base)),

@@ -68,20 +68,24 @@ function deciding({ plan, todos }, sight, held) {
 /** The form for a first draft, for changes to one, or for an answer to the planner. */
 function asking({ plan, questions }, job) {
   const draft = draftOf("asking for a plan");
-  const { text, budget = USUAL_BUDGET } = draft.values;
+  const sent = draftOf("last asked of the planner");
+  const failed = failure(job);
+  // The words come back if the job fails, which can be before it has stored them.
+  const { text = (failed && sent.values.text) || "", budget = USUAL_BUDGET } = draft.values;
   const label = plan ? t("What should change?") : t("What do you want done?");
   const ask = () => {
     remember({ approved: false });
+    sent.set({ text });
     write("dashboard start-plan", { ...goalNow(), text, max_usd: Number(budget) }, { about: text, done: t("An agent is drafting the plan."), draft });
   };
   return form(".card.stack", { key: "asking" }, ask,
     h("h2", { class: !plan && "headline" }, label),
     !plan && h("p.muted", t("An agent reads the code and drafts todos, for you to edit and approve.")),
     job?.running && [working(t("An agent is drafting the plan.")), h("p.small", h("a.subject", { href: link({ ...route, view: "agents" }) }, t("Watch it")))],
-    failure(job),
+    failed,
     !job?.running && questions.map((question) => h("p.banner.warn", part.icon("alert"), h("span.text", t("The planner asks: {0}", question)))),
-    textarea(draft, "text", label, { placeholder: "" }),
+    textarea(draft, "text", label, { value: text, placeholder: "" }),
     h("div.starter",
       h("label.labelled", t("Budget in US dollars"), input(draft, "budget", t("Budget in US dollars"), { type: "number", inputmode: "decimal", min: 0.01, step: "any", required: true, value: USUAL_BUDGET, placeholder: "" })),
-      h("button", { class: !plan && "primary", disabled: !text?.trim() || job?.running }, plan ? t("Ask for changes") : t("Draft a plan"))));
+      h("button", { class: !plan && "primary", disabled: !text.trim() || job?.running }, plan ? t("Ask for changes") : t("Draft a plan"))));
 }

@@ -66,3 +66,14 @@ def test_a_draft_that_changes_while_it_is_read_is_not_approved_unread(goal, page
 def test_no_host_is_chosen_for_a_plan_that_the_page_asks_for(goal, server):
     assert server.post("dashboard/start-plan", text="Ship it", max_usd=1).refusal == (422, "host_required")
     assert server.get("dashboard/jobs").json["jobs"] == {}
+
+
+def test_a_plan_that_cannot_be_drafted_says_why_and_gives_the_words_back(goal, server, page):
+    for agent in "ab":
+        server.post("agent/configure", agent=agent, host_command="touch ran")
+    page.goto(view(server, "plan"))
+    page.get_by_label("What do you want done?").fill("--help me ship it")
+    button(page, "Draft a plan").click()
+    expect(page.locator("main .problem")).to_contain_text("loopx trust")
+    expect(page.get_by_label("What do you want done?")).to_have_value("--help me ship it")
+    assert not list(goal.path.rglob("ran"))

@@ -85,7 +85,7 @@ def test_a_failed_run_says_why_and_marks_the_agents_claim(goal, server, page, ho
     expect(run.locator(".banner.bad")).to_contain_text("test -f missing")
     expect(run.locator(".claimed")).to_contain_text(re.compile("not borne out:All tests pass.*The end."))
     kept = goal.ok("history")["runs"][0]["details"]["turn"]["kept"]
-    for text in ("$5 estimated", kept[:8], "tests/test_x.py, x.txt", "edited tests or build files"):
+    for text in ("$5 (estimated)", kept[:8], "tests/test_x.py, x.txt", "edited tests or build files"):
         expect(run).to_contain_text(text)
     expect_usable(page)
 

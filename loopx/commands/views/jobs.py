@@ -34,8 +34,8 @@ def start(session: Session, kind: jobs.Kind, goal_id: str, words: Sequence[str],
         words = [*words, "--as-operator"]
     if not session.call.dry_run:
         jobs.start(session.repo, goal_id, kind, words, stdin)
-    started = {"changed": False, "revision": session.store.tip().revision, "goal_id": goal_id}
-    return cast(Started, session.remember(started))
+    started = session.remember({"revision": session.store.tip().revision, "goal_id": goal_id})
+    return cast(Started, {**started, "changed": not session.call.dry_run})
 
 
 @request
