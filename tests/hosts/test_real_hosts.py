@@ -78,7 +78,7 @@ def test_a_sentence_becomes_a_finished_goal_and_never_meets_a_shell(host, repo):
     repo.ok("plan", "approve")
     host.type("/loopx resume")
     host.told("LoopX stopped")
-    assert turns(host) == 2
+    assert len(repo.ok("todo", "list", "--status", "done")["todos"]) == 2
     assert repo.ok("goal", "show")["goal"]["objective"] == HOSTILE
     assert repo.should_run(host.surface)["state"] == "terminal"
 

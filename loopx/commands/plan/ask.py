@@ -274,12 +274,12 @@ def _draft(session: Session, goal_id: str, options: Once, max_usd: float | None)
         taken = planner.draft_plan(session, goal_id, options, max_usd)
     context = session.context()
     goal = context.goal()
-    response = {"changed": True, "cost_usd": 0.0, "estimated_usd": 0.0, "question": None, "options": []}
+    response: dict[str, Any] = {"cost_usd": 0.0, "estimated_usd": 0.0, "question": None, "options": []}
     if taken:
         response.update({name: taken[name] for name in ("cost_usd", "estimated_usd")})
     if taken and goal.plan_request:
         response.update(_question(context, goal, taken))
-    return {**response, **shown(context, goal, drafts.find(session, goal))}
+    return {"changed": True, **response, **shown(context, goal, drafts.find(session, goal))}
 
 
 def _question(context: Context, goal: Goal, taken: Mapping[str, Any]) -> dict[str, Any]:
