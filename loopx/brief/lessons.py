@@ -26,7 +26,7 @@ def from_people(subject: Subject) -> Section:
     items = [_item(subject, lesson, person(lesson.by)) for _, lesson in scored]
     advice = "Follow these, unless a person has since told you otherwise."
     most = min(applying, MOST_FROM_PEOPLE)
-    return Section("Lessons and decisions from people", items, advice, 4, most, highlights=True)
+    return Section("Lessons and decisions from people", items, advice, 6, most, highlights=True)
 
 
 def from_agents(subject: Subject) -> Section:
