@@ -1,11 +1,12 @@
 // The whole work branch: what it would bring, and the ways to take it.
 
-import { call, mayAct, read } from "api.js";
+import { mayAct, read } from "api.js";
 import { allComments, reading } from "diff.js";
 import { h } from "dom.js";
 import { draftOf, form } from "drafts.js";
 import { background, failure, goalNow, land, working } from "jobs.js";
 import * as part from "parts.js";
+import { previewButton, pullRequest } from "publishing.js";
 import { focusOn, remember, thisGoal, ui } from "state.js";
 import { backLink, BRANCH, comments, editedTests, reviewLayout, staleNote, unread, workLink } from "submission.js";
 import { t } from "words.js";
@@ -47,17 +48,12 @@ function summary(shown) {
 function taking(opened, shown) {
   const { jobs } = background();
   const saw = { ...goalNow(), commit: opened.answer.commit };
-  // What came of an act belongs to the commit that it was done on.
-  const [merged, published, preview] = ["merged", "published", "preview"].map((name) => ui.local[`${name} ${saw.commit}`]);
+  const merged = ui.local[`merged ${saw.commit}`];
   const blocked = opened.stale || !shown.matched_count || shown.disagreements.length > 0;
   const behind = shown.matched_count > 0 && (shown.behind_count > 0 || shown.update_first);
   const merge = async () => {
     remember({ [`merged ${saw.commit}`]: await write("work merge", saw, { about: shown.branch, done: t("Merged into {0}", shown.base) }) });
     focusOn("#merged");
-  };
-  const rehearse = async () => {
-    remember({ [`preview ${saw.commit}`]: await call("POST", "work pr", { ...saw, preview: true }).catch((error) => ({ error })) });
-    focusOn("#preview");
   };
   return h("div.card.stack", { key: "taking" },
     h("h2", t("Take the work")),
@@ -69,28 +65,11 @@ function taking(opened, shown) {
       h("button", { onclick: () => land() }, t("Update the branch")),
       failure(jobs.land), jobs.land?.result && part.warnings(jobs.land.result),
     ],
-    !merged && h("div.row",
-      h("button.primary", { disabled: blocked || behind, onclick: merge }, t("Merge into {0}", shown.base)),
-      h("button", { disabled: blocked, onclick: rehearse }, t("Pull request…"))),
-    !merged && h("p.small.muted", t("A merge moves {0} in this clone, and pushes nothing.", shown.base)),
-    preview && !merged && h("div.stack.close", { key: "preview", id: "preview", tabindex: -1 }, preview.error ? part.problem(preview.error) : pullRequest(preview, saw, blocked)),
-    /^https?:/.test(published?.url) && h("p.banner.good", { role: "status" }, part.icon("check"), h("a", { href: published.url, target: "_blank", rel: "noopener noreferrer" }, published.url)));
-}
-
-/** All that would be published, and the button that does it. */
-function pullRequest(preview, saw, blocked) {
-  const publish = async () => {
-    const done = (answer) => (answer.created ? t("Pull request opened") : t("Pull request updated"));
-    const published = await write("work pr", saw, { about: preview.title, done });
-    if (published) remember({ [`published ${saw.commit}`]: published, [`preview ${saw.commit}`]: null });
-  };
-  const commit = (each) => h("li.small", h("code", part.short(each.commit)), " ", each.author, h("p.text", each.message), h("p.muted", each.files.join(", ")));
-  return [
-    h("strong", preview.title),
-    h("p.small", t("This publishes to {0}, for a merge into {1}:", preview.repository, preview.base)),
-    h("div.excerpt", { tabindex: 0, role: "group", "aria-label": t("Preview") }, h("p.text.small", preview.body), h("ul.rows", preview.commits.map(commit))),
-    h("button.primary", { disabled: blocked, onclick: publish }, t("Push and open it")),
-  ];
+    !merged && [
+      h("div.row", h("button.primary", { disabled: blocked || behind, onclick: merge }, t("Merge into {0}", shown.base)), previewButton(saw, blocked)),
+      h("p.small.muted", t("A merge moves {0} in this clone, and pushes nothing.", shown.base)),
+      pullRequest(saw, blocked),
+    ]);
 }
 
 /** Comments on the whole branch belong to no one todo, so they become a new one. */

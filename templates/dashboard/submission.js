@@ -8,6 +8,7 @@ import { goalNow, landIfDue } from "jobs.js";
 import { markdown } from "markdown.js";
 import { cost } from "money.js";
 import * as part from "parts.js";
+import { previewButton, pullRequest } from "publishing.js";
 import { extend } from "registry.js";
 import { focusOn, link, remember, route, thisGoal, ui } from "state.js";
 import { t, term } from "words.js";
@@ -55,7 +56,13 @@ export const comments = (draft) => [
 export function submissionView(todoId) {
   const opened = reading({ ...thisGoal(), todo_id: todoId });
   const draft = draftOf(`review ${todoId}`);
-  return [backLink(), unread(opened) ?? reviewLayout(opened, draft, summary(opened), mayAct() && decision(opened, draft))];
+  return [backLink(), unread(opened) ?? reviewLayout(opened, draft, summary(opened), mayAct() && [decision(opened, draft), ownRequest(opened)])];
+}
+
+/** For work that is on a branch of its own. */
+function ownRequest({ answer, work, stale }) {
+  const saw = { ...goalNow(), todo_id: work.todo_id, commit: answer.commit };
+  return work.status === "published" && h("div.card.stack", { key: "request" }, h("h2", t("Take the work")), h("div.row", previewButton(saw, stale)), pullRequest(saw, stale));
 }
 
 function summary({ answer, work }) {
