@@ -96,7 +96,7 @@ def _require_libraries() -> None:
         raise Unavailable(
             "missing_extra",
             "The server needs starlette and uvicorn, which are not installed.",
-            "Add them beside loopx, as in `pipx inject loopx-git starlette uvicorn`, or with its pip.",
+            "Add them, and the graph's library: `pipx inject loopx-git starlette uvicorn pygraphviz`.",
         )
 
 

@@ -8,15 +8,25 @@ from loopx.kernel.operation import spelling
 from loopx.server.offered import AnyOperation
 
 LEFT_OUT = ("idempotency_key", "if_revision")
+# The command that each of the page's own writes stands for, and the arguments that it adds.
+STANDS_FOR: dict[str, tuple[str, dict[str, object]]] = {
+    "dashboard start-run": ("run", {}),
+    "dashboard stop-run": ("run", {"stop": True}),
+    "dashboard start-plan": ("plan", {}),
+    "dashboard land": ("work land", {}),
+}
 
 
 def command_line(operation: AnyOperation, arguments: Mapping[str, object], project: str | None) -> str | None:
     """`project` is a name in the registry. None for an operation that the command line lacks."""
-    if catalog.find(operation.name) is None:
+    command_name, added = STANDS_FOR.get(operation.name, (operation.name, {}))
+    command = catalog.find(command_name)
+    if command is None:
         return None
+    arguments = {**arguments, **added}
     positional: list[str] = []
     options: list[str] = []
-    for name, field in wire.parameters(operation).items():
+    for name, field in wire.parameters(command).items():
         value = arguments.get(name)
         if value is None or name in LEFT_OUT:
             continue
@@ -36,7 +46,7 @@ def command_line(operation: AnyOperation, arguments: Mapping[str, object], proje
     words = ["loopx"]
     if project:
         words += ["--project", f"@{project}"]
-    words += operation.name.split()
+    words += command.name.split()
     if any(word.startswith("-") for word in positional):
         return shlex.join([*words, *options, "--", *positional])
     return shlex.join([*words, *positional, *options])

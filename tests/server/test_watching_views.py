@@ -4,6 +4,7 @@ import json
 import re
 
 from tests.server.looking import button, expect, expect_usable, view
+from tests.server.support import in_process
 from tests.turns.conftest import hosts  # noqa: F401
 from tests.turns.support import GOOD, response, turn
 from tests.turns.test_acp import Agent, say, usage
@@ -105,3 +106,13 @@ def test_a_reward_has_a_reason_is_given_once_and_hides_no_run(goal, server, page
     expect(button(page, "Positive")).to_have_attribute("aria-pressed", "true")
     assert goal.git("rev-parse", "loopx/state^") == tip
     assert goal.ok("history")["runs"][0]["human_reward"]["reason_summary"] == "Too slow"
+
+
+def test_a_read_only_server_gives_the_command_for_a_run(goal, page):
+    for agent in "ab":
+        goal.ok("agent", "configure", agent, "--host-command", "true")
+    with in_process(goal, allow_writes=False) as server:
+        page.goto(view(server, "agents"))
+        page.get_by_label("Budget in US dollars").fill("7")
+        button(page, "Start a run").click()
+        expect(page.locator(".notices .command")).to_contain_text("run --max-usd 7 --until-idle --goal-id g")
