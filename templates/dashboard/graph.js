@@ -15,8 +15,8 @@ const SHOWN_STEPS = 5;
 register({ name: "graph", title: () => t("Graph"), scope: "goal", order: 40, saved: true, draw: graphView });
 
 function graphView() {
-  const graph = read("dashboard graph", { ...thisGoal(), todo_id: route.item, limit: part.limit(PAGE) });
-  if (!graph.matched_count && !graph.holding_most.length) {
+  const graph = read("dashboard graph", { ...thisGoal(), around: route.item, limit: part.limit(PAGE) });
+  if (!route.item && !graph.matched_count && !graph.holding_most.length) {
     return [part.warnings(graph), part.empty(t("Nothing waits for anything"), t("Link two todos with `loopx todo update ID --depends-on OTHER`."))];
   }
   return [
@@ -104,7 +104,7 @@ function onkeydown({ key, ctrlKey, metaKey }) {
 }
 
 function onpointermove({ pointerType, buttons, movementX, movementY, target }) {
-  if (pointerType === "mouse" && buttons === 1 && target !== frame()) frame().scrollBy(-movementX, -movementY);
+  if (pointerType === "mouse" && buttons === 1 && target !== frame() && !target.closest("a")) frame().scrollBy(-movementX, -movementY);
 }
 
 function drawn({ boxes, arrows, box_size: [width, height] }) {

@@ -62,6 +62,8 @@ def test_gates_and_parents_count_and_done_work_holds_nothing(goal, server, tmp_p
     assert [node["id"] for node in picture["critical_path"]] == [gate, "first", "parent", "after"]
     holds = {box["id"]: box["holds"] for box in picture["sheet"]["boxes"]}
     assert holds == {gate: 3, "first": 2, "parent": 1, "after": 0, "done": 0}
+    around = server.get("dashboard/graph", around=gate).json["sheet"]["boxes"]
+    assert [box["id"] for box in around] == [gate, "first", "parent", "after"]
 
 
 def test_a_cycle_made_by_hand_is_drawn(goal, server, tmp_path):

@@ -71,6 +71,8 @@ def test_a_merge_moves_the_base_only_to_the_validated_commit_that_was_read(goal,
     tip, main = goal.git("rev-parse", WORK, "main").split()
     (goal.path / "x.txt").write_text("unsaved")
     assert server.post("work/merge", commit=tip).refusal == (422, "uncommitted_changes")
+    (goal.path / ".git/info/exclude").write_text("x.txt\n")
+    assert server.post("work/merge", commit=tip).refusal == (422, "uncommitted_changes")
     assert (goal.path / "x.txt").read_text() == "unsaved"
     (goal.path / "x.txt").unlink()
     (goal.path / "mine.txt").write_text("edited")

@@ -23,7 +23,7 @@ SHOWN_STEPS = 30
 
 @request
 class Drawn:
-    todo_id: Ref | None = option("Only what this todo waits for, and what waits for it.", default=None)
+    around: Ref | None = option("A todo or a gate. Only what it waits for and holds is drawn.", default=None)
     limit: Count = option(f"How many boxes to draw, up to {MOST_BOXES}.", default=80)
 
 
@@ -67,9 +67,9 @@ def picture(context: Context, request: Drawn) -> Picture:
     limit = min(request.limit or MOST_BOXES, MOST_BOXES)
     starts = [*path[: limit // 2], *graph.bottlenecks.holding_most]
     shown = links
-    if request.todo_id:
-        starts = [context.todo(request.todo_id).todo_id]
-        shown = _around(starts[0], links)
+    if request.around:
+        starts = [request.around]
+        shown = _around(request.around, links)
     neighbours: dict[str, list[str]] = {}
     for source, target, _ in shown:
         neighbours.setdefault(source, []).append(target)

@@ -1,5 +1,6 @@
 """`work merge`: move the base branch of this clone up to the work branch."""
 
+import os
 from collections.abc import Iterator
 
 from typing_extensions import TypedDict
@@ -7,7 +8,7 @@ from typing_extensions import TypedDict
 from loopx.commands.work.seen import Seen
 from loopx.commands.work.show import Based, Show, show
 from loopx.errors import ConflictError, Refused
-from loopx.git import Repo, refs, worktrees
+from loopx.git import Repo, history, refs, worktrees
 from loopx.kernel.operation import option, request, runs
 from loopx.session import Session
 from loopx.text import Result, count, paint, renders
@@ -59,11 +60,14 @@ def merge(session: Session, request: Merge) -> Merged:
 def _fast_forward(repo: Repo, base: str, old: str, new: str) -> None:
     """Move the branch and its checkouts, or neither. Unlike `git merge`, it runs no hook of the work's."""
     ref = f"refs/heads/{base}"
+    added = set(history.changed_paths(repo, old, new)).difference(history.changed_paths(repo, None, old))
     advanced = []
     moved = False
     try:
         for folder in worktrees.on_branch(repo, ref):
-            if not worktrees.advance(folder, old, new):
+            # Git would overwrite an ignored file, such as a local .env, with one that the work adds.
+            is_in_the_way = any(os.path.isfile(os.path.join(folder, path)) for path in added)
+            if is_in_the_way or not worktrees.advance(folder, old, new):
                 message = f"The checkout of {base} has changes to files that the work changes too."
                 raise Refused("uncommitted_changes", message, "Nothing moved. Commit or stash them first.")
             advanced.append(folder)
