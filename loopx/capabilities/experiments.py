@@ -6,17 +6,24 @@ import operator
 import os
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
+from loopx import local
 from loopx.capabilities.api import Forget, Observe, Provider, Setting, Transition, View
 from loopx.capabilities.builtin import BuiltIn, checked
 from loopx.errors import Refused
+from loopx.git import Repo, history, objects
+from loopx.work import branch
 from loopx.work.file_drops import files, inside
 
 WINNER = "experiment_board:winner"
 MAX_BYTES = 1 << 20
+SOURCE = "read from"  # a fact beside the figures
+CHECKOUT = "checkout"
+WORK_BRANCH = "work branch"
 _COMPARE = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _GUARDRAIL = re.compile(r"([^<>=]+?)\s*(<=|>=|<|>)\s*(baseline|[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.I)
 Metrics = Mapping[str, float]
@@ -38,6 +45,16 @@ class Guardrail(NamedTuple):
         if bound is None or self.metric not in result:
             return False
         return bool(_COMPARE[self.sign](result[self.metric], bound))
+
+
+class Result(TypedDict):
+    figures: dict[str, Any]
+    place: str
+
+
+class Look(TypedDict):
+    clone: str
+    results: dict[str, Result]
 
 
 class Row(TypedDict):
@@ -67,18 +84,59 @@ def check(settings: Mapping[str, str]) -> None:
 
 
 def observe(view: View) -> dict[str, Any]:
-    """One JSON object of figures for each experiment, named after its file."""
-    results = {}
-    for path in files(os.path.join(view.root, view.settings["folder"])) or ():
-        if path.suffix.lower() == ".json":
-            try:
-                if path.stat().st_size > MAX_BYTES:
-                    raise ValueError("it is over 1 MB")
-                results[path.stem] = json.loads(path.read_bytes())
-            except ValueError as error:
-                message = f"Cannot read {path.name}: {error}."
-                raise Refused("bad_observation", message, 'Write it as {"metric": 0.93}.') from None
-    return results
+    """Each experiment's figures, named after its file. The work branch's changes win over the checkout."""
+    repo = Repo.require(view.root)
+    clone = local.clone_id(repo)
+    folder = view.settings["folder"]
+    contents = {}
+    for path in files(os.path.join(view.root, folder)) or ():
+        if _is_result(path.name):
+            with path.open("rb") as file:
+                contents[path.name] = file.read(MAX_BYTES + 1), CHECKOUT
+    for name, blob in _unmerged_results(repo, view.goal_id, folder).items():
+        contents.pop(name, None)
+        if blob:
+            contents[name] = objects.read(repo, blob), WORK_BRANCH
+    results = {
+        os.path.splitext(name)[0]: {"figures": _parsed(name, content, place), "place": place}
+        for name, (content, place) in contents.items()
+    }
+    return {"clone": clone, "results": results}
+
+
+def _is_result(name: str) -> bool:
+    return name.lower().endswith(".json") and not name.startswith(".")
+
+
+def _unmerged_results(repo: Repo, goal_id: str, folder: str) -> dict[str, str | None]:
+    """The blobs of the results that the work branch has changed since the checkout. None is a deletion."""
+    tip = branch.tip(repo, goal_id)
+    if tip is None:
+        return {}
+    now = _committed_results(repo, tip, folder)
+    before = _committed_results(repo, history.merge_base(repo, tip, str(repo.resolve("HEAD") or tip)), folder)
+    return {name: now.get(name) for name in sorted({*now, *before}) if now.get(name) != before.get(name)}
+
+
+def _committed_results(repo: Repo, commit: str | None, folder: str) -> dict[str, str]:
+    if commit is None:
+        return {}
+    entries = objects.entries(repo, commit)
+    for name in PurePosixPath(folder).parts:
+        if name not in entries or not entries[name].is_tree:
+            return {}
+        entries = objects.entries(repo, entries[name].oid)
+    return {name: entry.oid for name, entry in entries.items() if entry.is_regular_file and _is_result(name)}
+
+
+def _parsed(name: str, content: bytes, place: str) -> object:
+    try:
+        if len(content) > MAX_BYTES:
+            raise ValueError("it is over 1 MB")
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        message = f"Cannot read {name} in the {place}: {error}."
+        raise Refused("bad_observation", message, 'Write it as {"metric": 0.93}.') from None
 
 
 def _figures(values: Mapping[str, object]) -> dict[str, float]:
@@ -134,12 +192,34 @@ def _winner(rows: list[Row]) -> str | None:
     return next((row["experiment"] for row in rows if row["verdict"] == "winner"), None)
 
 
+def _source(view: View, name: str) -> tuple[str, str]:
+    """The place and the clone that a stored result comes from, where those are known."""
+    place, _, clone = view.observations.get(f"experiment:{name}", {}).get(SOURCE, "").partition(" of clone ")
+    return place, clone
+
+
 def decide(view: View, seen: object) -> Iterator[Transition]:
-    """Record each experiment's figures, and the winner if there is one."""
-    fresh = {name: _figures(values) for name, values in checked(dict[str, dict[str, Any]], seen).items()}
-    for name, figures in fresh.items():
-        yield Observe(f"experiment:{name}", {metric: repr(value) for metric, value in figures.items()})
-    winner = _winner(rank({**_stored(view), **fresh}, view.settings))
+    """Record each experiment's figures, forget those that were withdrawn, and name the winner.
+
+    Clones that run different experiments share one board, so only the clone that gave a result forgets it.
+    """
+    look: Look = checked(Look, seen)
+    board = _stored(view)
+    for name in list(board):
+        _, giver = _source(view, name)
+        if name not in look["results"] and giver in ("", look["clone"]):
+            del board[name]
+            yield Forget(f"experiment:{name}")
+    for name, result in look["results"].items():
+        figures = _figures(result["figures"])
+        place, giver = _source(view, name)
+        is_behind = (place, result["place"]) == (WORK_BRANCH, CHECKOUT)
+        if giver not in ("", look["clone"]) and (figures == board[name] or is_behind):
+            continue
+        board[name] = figures
+        facts = {metric: repr(value) for metric, value in figures.items()}
+        yield Observe(f"experiment:{name}", {**facts, SOURCE: f"{result['place']} of clone {look['clone']}"})
+    winner = _winner(rank(board, view.settings))
     if winner:
         advice = f"Experiment {winner} leads on {view.settings['metric']} and keeps every guardrail."
         yield Observe(WINNER, {"experiment": winner}, (advice,))
@@ -172,7 +252,7 @@ CAPABILITY = BuiltIn(
         Setting("guardrails", "Limits, such as p95_ms<=120,recall>=baseline.", ""),
         Setting("folder", "Where the NAME.json results are.", "experiments"),
     ),
-    every=30,
+    every=0,  # before every turn, so that none starts on a winner that is gone
     report=report,
     check=check,
     subjects=("experiment",),
