@@ -39,6 +39,7 @@ ACTION_KINDS = {
     needs.PAUSED: "pause_or_resume",
     needs.ROLLBACK: "rollback_or_history_rewrite",
     needs.SUGGESTION: "promote_todo",
+    needs.UNMERGED: "merge_or_publish",
 }
 PRIVATE = "Raw logs, transcripts, connector payloads, credentials and local paths are left out."
 QUEUED = "Todos that are queued behind a lane's selected one, or wait for other work, are on `loopx board`."

@@ -26,6 +26,7 @@ NEEDS_APPROVAL = {
     "ask_user": True,
     "rollback_or_history_rewrite": True,
     "pause_or_resume": True,
+    "merge_or_publish": True,
     "promote_todo": True,
     "review": False,
     "read_more": False,

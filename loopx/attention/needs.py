@@ -44,6 +44,7 @@ PAUSED = "paused"
 PLAN = "plan"
 PROPOSAL = "proposal"
 SUGGESTION = "suggestion"
+UNMERGED = "unmerged_work"  # only the inboxes ask for these; see `unmerged_work.py`
 ROLLBACK = "planned_rollback"
 
 # The source of every need that asks for a repair, and of every need from outside a goal's own work.

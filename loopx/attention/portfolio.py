@@ -15,7 +15,7 @@ from typing import NamedTuple
 from loopx import projects
 from loopx.attention import inbox_risks as risks
 from loopx.attention import inbox_rows as rows
-from loopx.attention import needs
+from loopx.attention import needs, unmerged_work
 from loopx.attention.inbox import GOAL_SCAN_LIMIT, Portfolio
 from loopx.attention.inbox_goal import decision_row, goal_brief, history_brief, project_brief
 from loopx.attention.inbox_progress import progress_brief
@@ -229,7 +229,11 @@ class _ProjectReader:
             return brief
         is_filtered = bool(self.session.call.agent_id or self.portfolio.goal_ids)
         others = [other.store for other in clones if other is not clone]
-        for need in needs.for_a_person(needs.of_clone(clone.store, clone.context, others)):
+        stream = [
+            *needs.of_clone(clone.store, clone.context, others),
+            *unmerged_work.ready_to_merge(clone.store, clone.context),
+        ]
+        for need in needs.for_a_person(stream):
             if need.need_id in shown_need_ids or (
                 is_filtered and need.goal_ids and not need.concerns(in_use)
             ):
