@@ -98,7 +98,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
         "bundle": Noun("Todos that peers work on together."),
         "explore": Noun("Plan parallel branches of work."),
         "dreaming": Noun("Suggestions that wait for an operator."),
-        "session-runtime": Noun("Project another platform's session."),
+        "session-runtime": Noun("Summarize a Claude Code, Codex or other session."),
     },
     "Keep it private and healthy": {
         "scan": Noun("Look for secrets and private details."),

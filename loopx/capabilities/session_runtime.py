@@ -5,10 +5,15 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
+from loopx.kernel import gates
+from loopx.kernel.draft import Draft
+from loopx.model.record import digest
 from loopx.model.run import Rating
 from loopx.model.values import MANY, WORD, Count, Line, Text, Time, clip
 
 MAX_LISTED = 10
+MAX_GATES = 20  # opened at once
+APPROVAL_SCOPE = "session:action:approval"  # covers no todo, so a gate with it holds none
 
 
 class Summary(TypedDict):
@@ -224,3 +229,33 @@ def project(given: Summaries) -> Projections:
         },
         "dreaming_proposal": _suggestion(failed),
     }
+
+
+def ask_in_inbox(draft: Draft, given: Summaries, blocks: tuple[str, ...]) -> dict[str, list[str]]:
+    """Open a gate for each pending approval, once, and withdraw those that were answered elsewhere."""
+    goal, _ = draft.goal_of_todo(next(iter(blocks), None))
+    draft.goal_id = goal.goal_id
+    scopes: tuple[str, ...] = ()
+    if not blocks:
+        scopes = (APPROVAL_SCOPE,)
+    sessions = _latest_first(given.get("sessions", ()))
+    where = "its own session"
+    if len(sessions) == 1:
+        where = f"session {clip(sessions[0]['id'], 60)}"
+    open_gates = {gate.gate_id: gate for gate in draft.state.gates(goal.goal_id) if gate.status == "open"}
+    opened: list[str] = []
+    withdrawn = []
+    for approval in reversed(_latest_first(given.get("approvals", ()))):
+        gate_id = f"gate-{digest(goal.goal_id, 'session', approval['id'], size=12)}"
+        if approval["status"] != "pending":
+            if gate_id in open_gates and (
+                draft.actor.operator or open_gates[gate_id].asked_by == draft.actor.name
+            ):
+                gates.withdraw(draft, goal.goal_id, gate_id)
+                withdrawn.append(gate_id)
+        elif len(opened) < MAX_GATES and draft.state.gate(goal.goal_id, gate_id) is None:
+            asked = clip(approval.get("summary") or f"Approval {approval['id']} is pending.", 300)
+            question = f"{asked} (It waits in {where}, which a decision here does not reach.)"
+            gates.open_gate(draft, question, blocks=blocks, decision_scopes=scopes, gate_id=gate_id)
+            opened.append(gate_id)
+    return {"opened": opened, "withdrawn": withdrawn}
