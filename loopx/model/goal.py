@@ -38,7 +38,7 @@ PLAN_PREFIX = "plan-"
 
 def plan_proposal(goal_id: str) -> str:
     """The name of the proposal that holds a goal's draft plan."""
-    return PLAN_PREFIX + goal_id
+    return (PLAN_PREFIX + goal_id)[:100].rstrip(".-")  # the rules for an id
 
 
 class AuthoritySource(TypedDict):

@@ -207,6 +207,8 @@ class Report:
                 self._once("stop", chosen.reason)
             elif chosen.state == "throttled":
                 self._once("quota", f"Out of quota: {chosen.reason}")
+            elif chosen.state == "operator_gate" and chosen.goal.holds_planning and not todos_are_open:
+                self._once("gate", f"Waiting: {chosen.reason}")  # no gate announces it
             elif not self.options.until_idle or chosen.state != "waiting" or todos_are_open:
                 self._once("waiting", f"Waiting: {clip(chosen.reason, 300)}")
         if not self.options.until_idle and not any(chosen.state in ENDINGS for chosen in held):

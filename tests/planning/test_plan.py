@@ -194,6 +194,16 @@ def test_asking_for_changes_gives_the_agent_the_edited_draft_and_keeps_the_words
     assert "Use no pandas" in drafted.ok("goal", "show")["state_markdown"]
 
 
+def test_the_proposal_commands_work_on_a_draft_and_trust_nothing(drafted, agent):
+    drafted.ok("proposal", "reject", "plan-ship-it")
+    assert "`loopx plan reject`" in drafted.run("plan", "show").out
+    drafted.ok("plan", "reject")
+    agent.says(todos=["Again"], validators=["no-such-tool test"])
+    assert "needs no-such-tool" in drafted.ok("plan", "Ship it")["warnings"][0]
+    drafted.ok("proposal", "accept", "plan-ship-it")
+    assert (needs(drafted), untrusted(drafted)) == (["untrusted_commands"], ["no-such-tool test"])
+
+
 def test_a_question_is_answered_with_another_sentence(repo, agent):
     agent.says(kind="user_action_required", question="CSV or TSV?", options=["CSV", "TSV"])
     assert ask(repo, agent, "Add an export")["question"] == "CSV or TSV?"
@@ -225,6 +235,8 @@ def test_a_specification_reaches_the_planner_and_the_agents_whole(repo, agent, t
     assert agent.requests[0]["planning"]["asked"] == spec
     repo.ok("plan", "approve")
     assert spec in repo.ok("goal", "show")["state_markdown"]
+    repo.run("turn", "run-once", "--agent-id", "agent-1")
+    assert "The end." in agent.requests[1]["brief"] + (agent.requests[1]["brief_appendix"] or "")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests import fake_model
 from tests.fake_model import FakeModel, Result, Shell, Usage, claude_environment
 from tests.turns.support import commit, response, wait_for
 
-TOOLS = "git sh bash env bwrap socat cat cp sed grep test sleep mkdir rm ls dirname"
+TOOLS = "git sh bash env true bwrap socat cat cp sed grep test sleep mkdir rm ls dirname"
 TEST = "import unittest\nimport report\nclass T(unittest.TestCase):\n    def test(self): assert report.OK\n"
 PLAN = [
     {"title": "Write rows", "acceptance": ["rows.OK is true"], "write_scopes": ["*rows.py"]},
@@ -69,7 +69,7 @@ def test_a_sentence_an_approval_and_a_run_end_in_validated_commits(repo, tmp_pat
     with FakeModel(Model(), Usage(10_000, 1_000)) as model:
         environment = with_only_its_own_host(claude_environment(model, Path.home()), tmp_path / "tools")
         drafted = response(project.spawn("plan", "Add CSV export", env=environment))
-        assert drafted["ok"], drafted
+        assert drafted["ok"] and not drafted["warnings"], drafted
         assert drafted["plan"]["commands"] == ["python3 -m unittest", *PLAN[2]["validators"]]
         assert "python3 -m unittest" in json.dumps(model.asked[0].body)
         project.ok("plan", "approve")

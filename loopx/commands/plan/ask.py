@@ -11,16 +11,18 @@ from loopx.commands.plan import VERBS
 from loopx.commands.plan.review import once
 from loopx.commands.plan.shown import Shown, render_plan, shown
 from loopx.errors import Refused, UsageError
+from loopx.git.checkouts import has_changes
 from loopx.hosts.packets import goal_id_for
 from loopx.importers import files
 from loopx.kernel import goals, ledger, plans, roster, todos
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.operation import argument, option, request, runs
-from loopx.model.agent import OF_THE_HOST, AgentSettings, needing_trust
+from loopx.model.agent import OF_THE_HOST, OF_THE_MODEL, AgentSettings, needing_trust
 from loopx.model.goal import Goal
 from loopx.model.values import Amount, Commands, FilePath, Names, Text, clip, relative
 from loopx.planning import drafts
+from loopx.planning.drafts import PlanDraft
 from loopx.session import Session
 from loopx.text import Result, paint, renders
 from loopx.turns import hosts, planner, staffing
@@ -75,6 +77,8 @@ def plan(session: Session, request: Ask) -> Shown:
     goal = _goal(session, words)
     settings = _settings(session, goal, request)
     warnings += _require_host(session, goal, settings, request)
+    if has_changes(session.repo) and not (request.in_place or request.source):
+        warnings.append("The agents will not see what you have not committed.")
 
     def decide(draft: Draft) -> dict[str, Any]:
         ensure_project(session, draft)
@@ -93,7 +97,7 @@ def plan(session: Session, request: Ask) -> Shown:
         session.say(line)
     options = Once(**{declared.name: getattr(request, declared.name) for declared in fields(Hosting)})
     drafted = _draft(session, goal.goal_id, options, request.max_usd)
-    return cast(Shown, session.remember({**drafted, "warnings": warnings}))
+    return cast(Shown, session.remember({**drafted, "warnings": [*warnings, *drafted["warnings"]]}))
 
 
 @request
@@ -199,16 +203,14 @@ def _settings(session: Session, goal: Goal, request: Ask) -> AgentSettings:
     settings: dict[str, Any] = {name: value for name, value in given.items() if value}
     if request.turn_usd is not None:
         settings["turn_usd"] = request.turn_usd
-    if not (request.host or request.host_command):
-        hosted = [agent for agent in goal.agents if staffing.of(goal, agent, Once()).has_host]
-        if hosted:
-            colleague = goal.settings_of(hosted[0])
-            settings = {
-                **{name: colleague.get(name) for name in OF_THE_HOST if name in colleague},
-                **settings,
-            }
-        else:
-            settings["host"] = planner.usable_host(session.repo)
+    if request.host or request.host_command:
+        return cast(AgentSettings, settings)
+    hosted = [agent for agent in goal.agents if staffing.of(goal, agent, Once()).has_host]
+    if not hosted:
+        return cast(AgentSettings, {**settings, "host": planner.usable_host(session.repo)})
+    for name, value in goal.settings_of(hosted[0]).items():
+        if name in OF_THE_HOST and not (request.model and name in OF_THE_MODEL):
+            settings.setdefault(name, value)
     return cast(AgentSettings, settings)
 
 
@@ -279,7 +281,22 @@ def _draft(session: Session, goal_id: str, options: Once, max_usd: float | None)
         response.update({name: taken[name] for name in ("cost_usd", "estimated_usd")})
     if taken and goal.plan_request:
         response.update(_question(context, goal, taken))
-    return {"changed": True, **response, **shown(context, goal, drafts.find(session, goal))}
+    draft = drafts.find(session, goal)
+    response["warnings"] = list(_missing_programs(session, draft))
+    return {"changed": True, **response, **shown(context, goal, draft)}
+
+
+def _missing_programs(session: Session, draft: PlanDraft | None) -> Iterator[str]:
+    """Warn of a set-up that cannot start here. Without one, that goes for every command."""
+    if draft is None:
+        return
+    needed = draft.commands
+    if draft.goal.setup:  # which may provide the rest
+        needed = [draft.goal.setup]
+    for command in needed:
+        program = hosts.missing(command, session.repo.root)
+        if program and "/" not in program:
+            yield f"`{clip(command, 80)}` needs {program}, which is not on PATH. Install it, or edit the plan."
 
 
 def _question(context: Context, goal: Goal, taken: Mapping[str, Any]) -> dict[str, Any]:

@@ -48,6 +48,8 @@ class Shown(TypedDict):
     revision: str | None
     goal_id: str
     plan: PlanSummary | None
+    waits: NotRequired[bool]  # with no `plan`: whether the goal waits for one that this clone lacks
+    asked: NotRequired[str | None]  # with no `plan`: what the next planning turn is to draft
     todos: list[dict[str, Any]]  # each with `id`, `todo_id`, `title`, `blocked` and the fields of `todo add`
     changed: NotRequired[bool]
     warnings: NotRequired[list[str]]
@@ -56,7 +58,14 @@ class Shown(TypedDict):
 def shown(context: Context, goal: Goal, draft: PlanDraft | None) -> Shown:
     """Its `revision` is the draft's, if there is one."""
     if draft is None:
-        return {"revision": context.state.revision, "goal_id": goal.goal_id, "plan": None, "todos": []}
+        return {
+            "revision": context.state.revision,
+            "goal_id": goal.goal_id,
+            "plan": None,
+            "todos": [],
+            "waits": goal.plan_status == "waiting",
+            "asked": goal.plan_request,
+        }
     label_of = plan_document.labels(draft.todos)
     rows = []
     for todo in draft.todos:
@@ -99,7 +108,7 @@ def _summary(context: Context, goal: Goal, draft: PlanDraft) -> PlanSummary:
 def render_plan(result: Result) -> Iterator[str]:
     plan = result["plan"]
     if plan is None:
-        yield f'No plan of goal {result["goal_id"]} waits here. Ask for one: loopx plan "what you want"'
+        yield from _no_draft(result)
         return
     yield f"Plan for {paint(plan['goal_id'], 'bold')}: {plan['objective']}"
     yield ""
@@ -113,6 +122,16 @@ def render_plan(result: Result) -> Iterator[str]:
     yield f"Edit:             loopx plan edit{goal}"
     yield f'Ask for changes:  loopx plan revise{goal} "what to change"'
     yield f"Reject:           loopx plan reject{goal}"
+
+
+def _no_draft(result: Result) -> Iterator[str]:
+    if result["asked"]:
+        yield f"Asked for, and not drafted yet: {result['asked']}"
+    elif result["waits"]:
+        yield f"Goal {result['goal_id']} waits for a plan that this clone does not have."
+        yield paint("`loopx sync` brings in another clone's. If it is gone, run `loopx plan reject`.", "dim")
+    else:
+        yield f'No plan of goal {result["goal_id"]} waits. Ask for one: loopx plan "what you want"'
 
 
 def render_commands(plan: Result, heading: str) -> Iterator[str]:
