@@ -296,7 +296,7 @@ def _missing_programs(session: Session, draft: PlanDraft | None) -> Iterator[str
     for command in needed:
         program = hosts.missing(command, session.repo.root)
         if program and "/" not in program:
-            yield f"`{clip(command, 80)}` needs {program}, which is not on PATH. Install it, or edit the plan."
+            yield f"`{clip(command, 80)}` needs {program}, which is not on PATH."
 
 
 def _question(context: Context, goal: Goal, taken: Mapping[str, Any]) -> dict[str, Any]:
