@@ -55,6 +55,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
         "tell": Noun("Send a message to an agent, a todo or the goal."),
         "turn": Noun("Plan, run, stop or verify one turn."),
         "notify": Noun("Send what waits for you to a phone or a chat."),
+        "service": Noun("Keep a run and the dashboard alive after logout."),
         "work": Noun("The branch that validated work lands on."),
     },
     "Decide": {
@@ -106,6 +107,7 @@ GROUPS: dict[str, dict[str, Noun]] = {
         "hooks": Noun("The git hooks."),
         "check": Noun("The state's health."),
         "doctor": Noun("The installation's health."),
+        "uninstall": Noun("Remove LoopX from this clone."),
     },
 }
 NOUNS = {word: noun for nouns in GROUPS.values() for word, noun in nouns.items()}

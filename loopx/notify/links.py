@@ -40,6 +40,6 @@ def of_need(session: Session, need: Need, gate: Gate | None) -> str:
     for todo_id in todo_ids:
         if need.goal_id and todo_id.startswith("todo-"):
             url = followed.url_of(state, need.goal_id, todo_id)
-            if url and "[redacted" not in url and not session.redactor.findings(url.encode()):
+            if url and not session.redactor.findings(url.encode()):
                 return url
     return dashboard(session, links.path_of(need, project_name(session)))

@@ -42,10 +42,8 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
     staff = {agent: staffing.require(goal, agent, options) for agent in agents}
     if options.in_place and len(agents) > 1:
         raise UsageError("invalid_usage", "--in-place is for one agent.", "Name it with --agent.")
-    limits = _limits(goal, options)
-    if not limits and not options.check:
-        hint = "Add --max-turns N, --until TIME, --max-usd X or --until-idle, or give the goal a --quota-usd."
-        raise UsageError("limit_required", "A run needs a limit.", hint)
+    if not options.check:
+        require_limit(goal, options)
     _require_recent_git(repo)
     host_settings = {text for each in staff.values() for text in each.needs_trust}
     trust.require(repo, sorted(host_settings))  # first, since checking a host may start it
@@ -85,7 +83,7 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
     checks = {
         "agents": ", ".join(agents),
         "host": _describe_hosts(staff),
-        "limit": ", ".join(limits) or "none yet; a run needs one",
+        "limit": ", ".join(limits(goal, options)) or "none yet; a run needs one",
         "commands": f"{len(commands)} stored, all trusted",
         "validators": ", ".join(goal.validators)
         or "none for the goal; a todo without its own asks you to sign off",
@@ -227,19 +225,26 @@ def _unseen(code: GoalCode, goal: Goal, start: str, options: Running) -> Iterato
         yield "The agents and their validators will not see what you have not committed."
 
 
-def _limits(goal: Goal, options: Running) -> list[str]:
-    limits = []
+def require_limit(goal: Goal, options: Running) -> None:
+    if not limits(goal, options):
+        hint = "Add --max-turns N, --until TIME, --max-usd X or --until-idle, or give the goal a --quota-usd."
+        raise UsageError("limit_required", "A run needs a limit.", hint)
+
+
+def limits(goal: Goal, options: Running) -> list[str]:
+    """A run's limits, in words."""
+    found = []
     if options.max_turns is not None:
-        limits.append(f"{options.max_turns} turns")
+        found.append(f"{options.max_turns} turns")
     if options.until is not None:
-        limits.append(f"until {options.until[:16]}Z")
+        found.append(f"until {options.until[:16]}Z")
     if options.max_usd is not None:
-        limits.append(f"${options.max_usd:,.2f}")
+        found.append(f"${options.max_usd:,.2f}")
     if options.until_idle:
-        limits.append("until idle")
+        found.append("until idle")
     if goal.quota_usd is not None:
-        limits.append(f"${goal.quota_usd:,.2f} in {goal.quota_window}")
-    return limits
+        found.append(f"${goal.quota_usd:,.2f} in {goal.quota_window}")
+    return found
 
 
 def _push_rights(session: Session) -> str:

@@ -15,6 +15,8 @@ NOT_WRITES = """remote show, remote set, remote unset, sync, trust, doctor, scan
 hooks install, hooks uninstall, hooks status, registry list, registry add, registry remove, serve, mcp,
 extension list, extension enable, extension disable, extension doctor, dreaming study,
 session-runtime, slash-commands,
+notify add, notify list, notify remove, notify test, notify send,
+service install, service status, service uninstall, service exec, uninstall,
 workflow-skills, host activate, host hook, host meter, turn verify, turn log, run, work update, work pr"""
 
 # A write that gets a draft is run by the session, which applies the options. Each other one is tried.

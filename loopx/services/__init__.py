@@ -1,0 +1,1 @@
+"""Keeping a run and the dashboard alive as services of the user."""
