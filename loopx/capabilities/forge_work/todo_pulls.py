@@ -7,7 +7,7 @@ from loopx.capabilities.forge_work import failures, hearing, merging, opening
 from loopx.capabilities.forge_work.failures import Feedback
 from loopx.capabilities.forge_work.visit import Visit
 from loopx.forge.records import PullRequest, Standing
-from loopx.git import Repo, history
+from loopx.git import Repo, history, refs
 from loopx.kernel import followed, gates, lifecycle, own_prs, ownership
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
@@ -17,6 +17,7 @@ from loopx.model.record import digest
 from loopx.model.submission import Submission
 from loopx.model.todo import Todo
 from loopx.model.values import listing, printable
+from loopx.work import branch
 from loopx.work.goal_code import OwnCode
 from loopx.work.landing import OwnBranch
 
@@ -121,6 +122,9 @@ def _ended(visit: Visit, pull: Pull, ended: PullRequest) -> None:
             own_prs.give_up(draft, todo, todo.reason or reason)
 
     visit.write(f"Stop following {pull.title}", end)
+    todo = visit.todo(pull.todo_id)
+    if todo and todo.status == "cancelled" and not visit.is_preview:  # a repair belongs to this request alone
+        refs.force(visit.code.repo, branch.kept(visit.goal_id, todo.todo_id), None)
     _clear_up(visit, pull, ended)
 
 
