@@ -1,5 +1,6 @@
 """`loopx run`: turns in a loop, agents in parallel."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import chain
@@ -25,6 +26,7 @@ def run(session: Session, request: Running) -> dict[str, Any]:
         return _stop(session, request)
     from loopx.turns import heartbeat
 
+    gc.set_threshold(20_000)  # a command all but turns the collector off, and a run lasts for days
     view = None
     if session.on_terminal and not request.check:
         from loopx.commands.live_view import LiveView

@@ -84,7 +84,9 @@ class _Session:
             return
         self.in_a_turn = False
         calls = count(len(self.calls) - self._calls_before_turn, "tool call")
-        outcome: Outcome = {**self._summary(f"turn-{len(self.outcomes) + 1}", calls), "status": "unvalidated"}
+        outcome = Outcome(id=f"turn-{len(self.outcomes) + 1}", summary=calls, status="unvalidated")
+        if self.at:
+            outcome["at"] = self.at
         if has_failed:
             outcome["status"] = "failed"
         self.outcomes.append(outcome)

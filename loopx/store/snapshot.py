@@ -25,6 +25,7 @@ T = TypeVar("T")
 Row = tuple[str, int, dict[str, Any]]
 KINDS = (None, Document, Unreadable)  # None stands for the folder's own kind
 HISTORY_FOLDERS_KEPT = 4
+HELD_BETWEEN_CLEARINGS = 20_000  # a few hundred turns
 FILES_WORTH_A_PROCESS = 2_000
 EMPTY_LISTING: tuple[Entries, Entries] = ({}, {})
 
@@ -45,6 +46,15 @@ class Reader:
         self.cache = Cache(local.clone_path(repo, "cache"))
         # For each cache key, the latest object id and its value, which spares a long process the disk.
         self.memory: dict[str, tuple[str, Any]] = {}
+        self._held_count = 0
+
+    def hold(self, key: str, oid: str, value: object) -> None:
+        """Keep a value in memory. Starting afresh now and then drops what is no longer read."""
+        self._held_count += 1
+        if self._held_count > HELD_BETWEEN_CLEARINGS:
+            self.memory.clear()
+            self._held_count = 0
+        self.memory[key] = oid, value
 
     @cached_property
     def objects(self) -> Objects:
@@ -229,7 +239,7 @@ class Snapshot:
                 assert kind is not None
                 records[name] = kind.restore(fields)
             if self.keep and not layout.is_history(folder):
-                self.store.memory[key] = oid, records
+                self.store.hold(key, oid, records)
         return records
 
     def _decode_folder(self, folder: str) -> dict[str, Row]:
@@ -268,7 +278,7 @@ class Snapshot:
         if value is None:
             value = self._cached(key, oid, build)
             if self.keep:
-                self.store.memory[key] = oid, value
+                self.store.hold(key, oid, value)
         return value
 
     def _cached(self, key: str, oid: str, build: Callable[[], T]) -> T:

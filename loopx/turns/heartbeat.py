@@ -145,6 +145,7 @@ class Heartbeat:
                 for run in self._present:
                     run.look()
                 self._round()
+                self.session.store.cache.flush()  # other threads do so with each write
             for run in list(self._present):
                 if run.ending and run.has_drained:
                     self._present.remove(run)

@@ -15,7 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from loopx.host_markers import HOST_MARKERS
-from tests.bench import delivery, earlier, fixtures, memory, remote_claims, turn_cost, views
+from tests.bench import delivery, earlier, fixtures, memory, remote_claims, run_memory, turn_cost, views
 from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
 
@@ -304,6 +304,10 @@ def real_projects():
     delivery.real_projects(SCRATCH)
 
 
+def long_run():
+    run_memory.measure(SCRATCH / "long-run", turns=3_000)
+
+
 def versions():
     earlier.compare(SCRATCH)
 
@@ -325,6 +329,7 @@ SECTIONS = {
         projects,
         store,
         turns,
+        long_run,
         sharing,
     )
 }
