@@ -43,6 +43,7 @@ def test_every_field_of_todo_add_is_kept(goal, hosts):
         "resume_when": "observed:x",
         "cadence": "1h",
         "probe": "date",
+        "own_pr": True,
     }
     assert {*fields, "parent", "depends_on", "repairs_base"} == set(planned.FIELDS)
     assert set(answers.SCHEMA["properties"]["todos"]["items"]["required"]) == {"title", *planned.FIELDS}
