@@ -7,6 +7,7 @@ import os
 
 from loopx.errors import Unavailable
 from loopx.git import Repo, read_text
+from loopx.git.repo import flush_descriptor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def write(path: str, text: str, mode: int = 0o600) -> None:
         file.write(os.fsencode(text))
         file.flush()
         os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
+        flush_descriptor(file.fileno())
     os.replace(temporary, path)
 
 

@@ -6,6 +6,7 @@ Every hook and command imports this module, so it imports nothing heavy.
 from __future__ import annotations
 
 import os
+import sys
 
 from loopx.errors import Refused, Unavailable
 
@@ -19,8 +20,13 @@ STATE_REF = f"refs/heads/{STATE_BRANCH}"
 
 # Git sets these for hooks. They would point a child at the wrong work tree or index.
 REPO_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX")
-# Left to itself, git does not sync loose objects or refs. The second setting is for git before 2.36.
-DURABLE = ("-c", "core.fsync=objects,derived-metadata,reference", "-c", "core.fsyncObjectFiles=true")
+# Left to itself, git does not sync loose objects or refs. The second setting is for git before 2.36,
+# and the third for macOS, where git would otherwise leave the data in the drive's cache.
+DURABLE = (
+    *("-c", "core.fsync=objects,derived-metadata,reference"),
+    *("-c", "core.fsyncObjectFiles=true"),
+    *("-c", "core.fsyncMethod=fsync"),
+)
 
 
 def neutral_env() -> dict[str, str]:
@@ -51,7 +57,7 @@ def run(
 def write_failure(action: str, stderr: bytes) -> Unavailable:
     """The error for a git command that could not write, such as one that was to "store the commit"."""
     lines = stderr.decode(errors="replace").splitlines()
-    # Newer versions of git warn about the older of the two `DURABLE` settings.
+    # Newer versions of git warn about the oldest of the `DURABLE` settings.
     reason = " ".join(line for line in lines if line and "fsyncObjectFiles" not in line)
     hint = "Nothing was written. Fix that (a full disk or a read-only .git, say) and try again."
     return Unavailable("git_failed", f"Git could not {action}: {reason}", hint)
@@ -80,9 +86,21 @@ def sync_to_disk(path: str) -> None:
     except (FileNotFoundError, NotADirectoryError):
         return
     try:
-        os.fsync(descriptor)
+        flush_descriptor(descriptor)
     finally:
         os.close(descriptor)
+
+
+def flush_descriptor(descriptor: int) -> None:
+    """Like `os.fsync`, which on macOS leaves the data in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+        from contextlib import suppress
+
+        with suppress(OSError):  # some file systems, such as SMB, lack it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 class Repo:

@@ -6,6 +6,7 @@ from loopx.errors import ConflictError, Refused
 from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.roster import require_distinct
 from loopx.model import layout
 from loopx.model.goal import Goal
 from loopx.model.record import Document
@@ -19,6 +20,7 @@ def create(draft: Draft, goal_id: str, template: str, **values: Any) -> Goal:
         # Some file systems cannot hold two folders whose names differ only in case.
         if existing_id.lower() == goal_id.lower():
             return _require_same(draft.goal(existing_id), goal_id, values)
+    require_distinct(values.get("agents") or ())
     goal = draft.add(Goal(goal_id=goal_id, created_at=draft.time, **values))
     require_registered(goal, draft.actor.agent_id)
     draft.add(Document(location=layout.state_document_path(goal_id), text=first_document(goal, template)))

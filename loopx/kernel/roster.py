@@ -14,8 +14,19 @@ from loopx.model.goal import AuthoritySource, Goal
 
 def add_agents(draft: Draft, goal: Goal, agents: Sequence[str]) -> Goal:
     """Register agents with the goal. Those that it already has keep their place."""
+    require_distinct(agents, goal.agents)
     draft.say(f"Register {', '.join(agents)}", goal.goal_id)
     return draft.update(goal, agents=tuple(dict.fromkeys((*goal.agents, *agents))))
+
+
+def require_distinct(agents: Sequence[str], registered: Sequence[str] = ()) -> None:
+    """Refuse a new name that differs from another only in case. On macOS the two would share a folder."""
+    spellings = {agent.lower(): agent for agent in registered}
+    for agent in agents:
+        other = spellings.setdefault(agent.lower(), agent)
+        if other != agent and agent not in registered:
+            message = f"The agents {other} and {agent} differ only in case, so they could share a folder."
+            raise Refused("name_taken", message, "Choose another name.")
 
 
 def remove_agents(draft: Draft, goal: Goal, agents: Sequence[str]) -> Goal:
