@@ -18,7 +18,6 @@ from loopx.work import operator_inbox
 from loopx.work.file_drops import files, inside
 
 SUBJECT = "operator_inbox:urgency"
-ACTION_KIND = "operator_reply"
 MAX_ASKS = 3  # for the same messages, since each ask may be a paid turn
 COUNTS = {
     "question": "direct_question_count",
@@ -95,11 +94,13 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
     if not any(todo.status == "open" for todo in replies):
         place = _place(view.goal_id, view.settings)
         steps = (
-            f"Move each message in {place} to the subfolder handled, and answer it there in NAME.reply. "
+            "In an unattended turn, answer the messages in your result's summary, which is passed on. "
+            f"Otherwise move each message in {place} to the subfolder handled, "
+            "and answer it there in NAME.reply. "
             "Leave an instruction that later turns have to follow where it is."
         )
         title = "Reply to the waiting messages"
-        yield AddTodo(digest(due, asks), title, steps, "P0", ACTION_KIND, preempts=True)
+        yield AddTodo(digest(due, asks), title, steps, "P0", operator_inbox.REPLY_ACTION, preempts=True)
 
 
 def report(view: View) -> dict[str, Any]:

@@ -124,10 +124,13 @@ class Chat:
 
     def pass_on_replies(self) -> None:
         """Send back what agents have answered in the inbox."""
+        replies = {}  # one answer may be to several messages
         for path, name in list(self.progress.unanswered.items()):
             for text in _replies(Path(path)):
-                self._say(path, f"For {name}: {notices.public(self.session, text)}")
+                replies[f"For {name}: {notices.public(self.session, text)}"] = path
                 self.progress.unanswered.pop(path, None)
+        for text, path in replies.items():
+            self._say(path, text)
         self.progress.unanswered = dict(list(self.progress.unanswered.items())[-MOST_REMEMBERED:])
 
     def _say(self, key: str, text: str) -> None:

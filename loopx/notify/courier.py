@@ -91,18 +91,17 @@ class _Errand:
         self.session = session
         self.destination = destination
         self.progress = destinations.progress(session.repo, destination)
+        self.chat = Chat(session, destination, self.progress)
         self.sent_count = 0
         self.read_count = 0
         self.is_asking = False
         self.reached = False
 
     def read(self) -> None:
-        chat = Chat(self.session, self.destination, self.progress)
-        chat.pass_on_replies()
         channel = carriers.channel(self.session.repo, self.destination.url)
         if channel is None:
             raise Unavailable("extension_disabled", "Its extension is not enabled.", "Enable it again.")
-        self.read_count = chat.read(channel)
+        self.read_count = self.chat.read(channel)
         self.reached = True
 
     def send(self) -> None:
@@ -116,6 +115,7 @@ class _Errand:
         self.is_asking = any(each.gate for each in waiting)
         sent = set(progress.sent)
         new = [each for each in waiting if each.key not in sent and self._is_wanted(each)]
+        self.chat.pass_on_replies()
         parcels = [Parcel(Notice(**fields)) for fields in progress.outbox]
         parcels += notices.parcels(self.session, new, takes_answers=bool(self.destination.people))
         message_ids = carriers.send(self.session.repo, self.destination, [each.notice for each in parcels])

@@ -8,7 +8,7 @@ from loopx.model.values import clip, listing
 from loopx.session import Session
 from loopx.turns import capture
 from loopx.turns.journal import Journal
-from loopx.work import capacity, checkout_validation, feedback, messages
+from loopx.work import capacity, checkout_validation, feedback, messages, operator_inbox
 from loopx.work.base import validate_twice
 from loopx.work.failures import Failure
 from loopx.work.goal_code import GoalCode
@@ -58,12 +58,27 @@ def _judge_work(session: Session, turn: Journal, code: GoalCode) -> None:
         if marked:
             _fail(turn, session.redactor.redact(f"Conflict markers remain in {clip(listing(marked))}."))
             return
-    if turn.kind == "validated_completion":
+    if _pass_on_reply(session, turn) and not turn.work:
+        turn.kind = "wait"  # nothing was validated; the inbox withdraws its todo, as no reply is due
+        turn.reason = "Its summary was passed on as the reply."
+        turn.blameless = True
+    elif turn.kind == "validated_completion":
         _submit(session, turn)
     elif turn.validators:
         _validate_progress(session, turn, code)
     elif not turn.changed:
         _fail(turn, "No file changed, and no validator is declared.")
+
+
+def _pass_on_reply(session: Session, turn: Journal) -> bool:
+    """File the summary of a turn that was to answer the inbox, which a host's sandbox cannot write to."""
+    context = session.context()
+    todo = context.state.todo(turn.goal_id, str(turn.todo_id))
+    if todo is None or todo.action_kind != operator_inbox.REPLY_ACTION or not turn.answer.summary:
+        return False
+    if turn.kind != "validated_completion":
+        return False
+    return operator_inbox.answer(session.repo, context.goal(), turn.heard or (), turn.answer.summary)
 
 
 def _submit(session: Session, turn: Journal) -> None:

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from loopx import local
 from loopx.errors import Refused
@@ -16,6 +18,8 @@ from loopx.model.record import digest
 from loopx.work.file_drops import files, inside
 
 READ_BYTES = 1 << 20
+REPLY_ACTION = "operator_reply"
+ASKING_KINDS = ("question", "mention", "reply")
 _PATTERNS = {
     "reply": r"\A\s*re:",
     "question": "[?？]",
@@ -36,23 +40,46 @@ def folder_of(repo: Repo, goal: Goal) -> str:
     return folder(repo.root, local.clone_path(repo), goal.goal_id, setting)
 
 
-def waiting(repo: Repo, goal: Goal) -> list[Said]:
-    """The unhandled messages, oldest first. An id goes into the state, so it is not made from the text."""
+class _Unhandled(NamedTuple):
+    path: Path
+    kind: str
+    said: Said
+
+
+def _unhandled(repo: Repo, goal: Goal) -> list[_Unhandled]:
+    """An id goes into the state, so it is not made from the text."""
     if "operator_inbox" not in goal.capabilities:
         return []
     try:
         paths = files(folder_of(repo, goal)) or []
         # A link could lead to any private file.
-        messages = {path.name: read(path) for path in paths if not path.is_symlink()}
+        messages = {path: read(path) for path in paths if not path.is_symlink()}
     except (Refused, ValueError, OSError):  # polling the capability reports a bad setting or folder
         return []
     found = []
-    for name, message in messages.items():
+    for path, message in messages.items():
         if message and message["text"]:
             at = message["received_at"]
-            message_id = digest(name, at, len(message["text"]))
-            found.append(Said(message_id=message_id, by="the operator's inbox", at=at, text=message["text"]))
-    return sorted(found, key=lambda each: each["at"] or "")
+            message_id = digest(path.name, at, len(message["text"]))
+            said = Said(message_id=message_id, by="the operator's inbox", at=at, text=message["text"])
+            found.append(_Unhandled(path, message["kind"], said))
+    return found
+
+
+def waiting(repo: Repo, goal: Goal) -> list[Said]:
+    """The unhandled messages, oldest first."""
+    return sorted((each.said for each in _unhandled(repo, goal)), key=lambda each: each["at"] or "")
+
+
+def answer(repo: Repo, goal: Goal, heard: Collection[str], reply: str) -> bool:
+    """File one reply to the messages that a turn was given and that ask for one. False if there are none."""
+    asking = (each for each in _unhandled(repo, goal) if each.kind in ASKING_KINDS)
+    paths = [each.path for each in asking if each.said["message_id"] in heard]
+    for path in paths:
+        handled = path.parent / "handled"
+        local.write(str(handled / f"{path.stem}.reply"), reply)
+        path.replace(handled / path.name)
+    return bool(paths)
 
 
 def _guess_kind(text: str) -> str:

@@ -128,17 +128,13 @@ def test_other_words_reach_a_turn_and_its_reply_returns(chat, lark, hosts):
     for _ in range(2):
         chat.ok("notify", "send")
     assert inbox(chat) == ["Defer the docs until Monday", "Is the migration safe?"]
-    chat.ok("capability", "run")
-    assert chat.should_run("a")["selected_todo"]["title"] == "Reply to the waiting messages"
+    host = hosts(summary="Yes. <at user_id='all'></at>")
+    assert chat.ok("run", "--host-command", host, "--until-idle")["open_gate_count"] == 0
+    [request] = hosts.requests
+    assert "Is the migration safe?" in request["brief"]
+    assert chat.ok("todo", "list")["todos"] == []
     assert "migration" not in chat.git("log", "-p", "loopx/state")
-
-    folder = chat.path / ".git/loopx/inbox/g"
-    question = next(path for path in folder.glob("*.json") if "migration" in path.read_text())
-    (folder / "handled").mkdir()
-    question.rename(folder / "handled" / question.name)
-    (folder / "handled" / f"{question.stem}.reply").write_text("Yes. <at user_id='all'></at>")
-    for _ in range(2):
-        chat.ok("notify", "send")
+    chat.ok("notify", "send")
     [reply] = lark.said.values()
     assert reply.startswith("For Kim: Yes.")
     assert "<at" not in reply
