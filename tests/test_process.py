@@ -36,7 +36,11 @@ print(os.read(ready, 20).decode(), flush=True)
 
 
 def alive(pid):
-    return os.path.exists(f"/proc/{int(pid)}")
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 def test_a_command_gives_its_code_and_both_streams(tmp_path):

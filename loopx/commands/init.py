@@ -74,6 +74,7 @@ def _join(session: Session, request: Init) -> dict[str, Any]:
         raise UsageError("invalid_usage", "Joining has no dry run.", "Drop --dry-run.")
     if request.clone_name:
         joining.require_nameable(repo, request.clone_name, request.state, request.code)
+    before = joining.declarations(repo)
     warnings = joining.declare(repo, request.state, request.code)
     result = _start(session, request)
     warnings += result["warnings"]
@@ -82,6 +83,7 @@ def _join(session: Session, request: Init) -> dict[str, Any]:
         joining.take_name(session, request.clone_name)
     return {
         **result,
+        "changed": result["changed"] or joining.declarations(repo) != before,
         "remote": local.declared_remote(repo),
         "code_remote": request.code,
         "untrusted_count": len(trust.pending(session.child(goal_id=None))),

@@ -62,10 +62,13 @@ class Row(TypedDict):
     outcome: str | None
 
 
-class Services(TypedDict):
-    changed: bool
+class Shown(TypedDict):
     services: list[Row]
     warnings: list[str]
+
+
+class Services(Shown):
+    changed: bool
 
 
 @runs("service install")
@@ -196,7 +199,7 @@ def render_installed(result: Result) -> Iterator[str]:
 
 
 @runs("service status")
-def status(session: Session, request: Nothing) -> Services:
+def status(session: Session, request: Nothing) -> Shown:
     """Show this clone's services: whether they run, what they have used, and the dashboard's link."""
     session.actor.require_operator("see the services, since the dashboard's link acts as the operator")
     manager = managers.current()
@@ -214,7 +217,7 @@ def status(session: Session, request: Nothing) -> Services:
     warnings = []
     if rows:
         warnings = list(filter(None, [manager.outlast_logout(arrange=False)]))
-    return {"changed": False, "services": rows, "warnings": warnings}
+    return {"services": rows, "warnings": warnings}
 
 
 @renders("service status")

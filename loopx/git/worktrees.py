@@ -25,6 +25,14 @@ def on_branch(repo: Repo, ref: str) -> list[str]:
     return folders
 
 
+def all_of(repo: Repo) -> list[Repo]:
+    """Each of the clone's work trees that still exists, starting with this one."""
+    listing = repo.git("worktree", "list", "--porcelain").splitlines()
+    folders = (line.removeprefix("worktree ") for line in listing if line.startswith("worktree "))
+    others = filter(None, (Repo.find(folder) for folder in folders if os.path.exists(f"{folder}/.git")))
+    return [repo, *(other for other in others if other.root != repo.root)]
+
+
 def advance(folder: str, old: str, new: str) -> bool:
     """Change a work tree's index and files from one commit to another. False if edits are in the way."""
     for _ in range(_ATTEMPTS):

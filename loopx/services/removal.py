@@ -22,14 +22,14 @@ OWN_REFS = ("refs/heads/loopx/", "refs/loopx/", "refs/remotes/*/loopx/**")
 ASKED_REF = "refs/loopx/asked-before-removal"
 # Refs that only help LoopX along. What they lead to is scratch, or is also under another ref.
 BOOKKEEPING = ("refs/loopx/clones/", "refs/loopx/spares/", "refs/loopx/asked-", "refs/loopx/building")
-# What people put in the clone's private folder, by what it is called.
+# What people put in the clone's private folder, as a pattern and in words.
 OWN_FILES = {
     "private-terms": "its private terms",
     "boundary": "its boundary exceptions",
-    "inbox": "the operator's inbox",
-    "notify": "its notification URLs",
-    "edits": "unsaved edits",
-    "turns": "the turns' logs",
+    "inbox/*/*": "the operator's inbox",
+    "notify/*.json": "its notification URLs",
+    "edits/*/*": "unsaved edits",
+    "turns/*.log": "the turns' logs",
 }
 
 
@@ -60,11 +60,14 @@ class Removal:
             hint = "Nothing was removed. End it with `loopx run --stop`, or `loopx service uninstall`."
             raise Refused("run_alive", f"A run of {', '.join(goal_ids)} is alive in this clone.", hint)
 
-    def _plan_host_files(self) -> installer.Plan:
-        wanted = files.skills(*HOSTS)
-        for adapter in installer.installed(self.repo.root).values():
-            wanted.update(adapter)
-        return installer.Plan(self.repo, self.repo.root, wanted, "uninstall")
+    def _plan_host_files(self) -> list[installer.Plan]:
+        plans = []
+        for checkout in worktrees.all_of(self.repo):
+            wanted = files.skills(*HOSTS)
+            for adapter in installer.installed(checkout.root).values():
+                wanted.update(adapter)
+            plans.append(installer.Plan(checkout, checkout.root, wanted, "uninstall"))
+        return plans
 
     def _agents_clones(self) -> list[Path]:
         """They are known by the objects that they borrow, or, once the clone has moved, by their folder."""
@@ -105,20 +108,23 @@ class Removal:
         lines = [f"The service {service.name}" for service in self.services]
         if hooks.is_installed(self.repo):
             lines.append("LoopX's git hooks and their settings; your own hooks are put back")
-        lines += [f"LoopX's part of {path}" for path in self.host_files.contents]
+        for plan in self.host_files:
+            paths = (os.path.relpath(os.path.join(plan.root, path), self.repo.root) for path in plan.contents)
+            lines += [f"LoopX's part of {path}" for path in paths]
         if STATE_REF in self.refs:
             lines.append(f"The branch {STATE_BRANCH}: every goal, todo, gate and run")
         others = len(self.refs.keys() - {STATE_REF})
         if others:
-            lines.append(f"{count(others, 'other ref')} of LoopX's, such as proposals and unlanded work")
+            lines.append(
+                f"{count(others, 'other ref')} of LoopX's: its bookkeeping, and any proposals and unlanded work"
+            )
         if self.added_remote:
             lines.append(f"The git remote {self.added_remote}, which LoopX added")
         if any(clone not in self.unfinished for clone in self.clones):
             lines.append("The agents' clones and caches")
-        if os.path.isdir(local.clone_path(self.repo)):
-            held = [
-                what for name, what in OWN_FILES.items() if os.path.exists(local.clone_path(self.repo, name))
-            ]
+        private = Path(local.clone_path(self.repo))
+        if private.is_dir():
+            held = [what for pattern, what in OWN_FILES.items() if any(private.glob(pattern))]
             line = "The folder loopx in the git folder"
             if held:
                 line += f". There is no other copy of {', '.join(held)}"
@@ -145,7 +151,8 @@ class Removal:
         names = (name.removeprefix("refs/heads/") for name in self.repo.refs(f"refs/heads/{branch.PREFIX}"))
         lines = [f"The branch {name}, which is code" for name in names]
         lines += [f"{clone}, which has the only files of an unfinished turn" for clone in self.unfinished]
-        return [*lines, *self.host_files.warnings]
+        edited = (each for plan in self.host_files for each in plan.statuses if each["status"] == "kept")
+        return lines + [f"{each['path']}, which has your edits" for each in edited]
 
     # Doing it
 
@@ -161,7 +168,8 @@ class Removal:
             hint = "Only the services were removed. Run it again."
             raise Refused("state_changed", "LoopX's refs have changed since they were listed.", hint)
         hooks.uninstall(repo)
-        self._plan_host_files().write()
+        for plan in self._plan_host_files():
+            plan.write()
         if self.added_remote:
             remotes.remove(repo, self.added_remote)
         for clone in self.clones:

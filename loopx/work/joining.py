@@ -14,6 +14,12 @@ from loopx.work import branch, spares
 from loopx.work.landing import WorkBranch
 
 
+def declarations(repo: Repo) -> tuple[object, ...]:
+    """All that joining settles about a clone, to tell whether it changed anything."""
+    state = (local.declared_remote(repo), local.declared_addresses(repo))
+    return (*state, code_remote.declared(repo), spares.clone_name(repo))
+
+
 def declare(repo: Repo, state: str | None, code: str | None) -> list[str]:
     """Declare the remotes, and return warnings. A state's remote that does not answer is refused.
 

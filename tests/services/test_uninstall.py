@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import Project
 from tests.turns.support import GOOD, WORK, alive, start, turn, two_clones, wait_for
 
 
@@ -61,6 +62,14 @@ def test_what_exists_nowhere_else_is_named_and_can_be_brought_back(goal, hosts):
     goal.git("gc", "-q", "--prune=now")
     goal.git("fetch", bundle, "refs/*:refs/*")
     assert (goal.tip, goal.git("show", f"refs/loopx/kept/g/{todo}:x.txt")) == (tip, "ok")
+
+
+def test_other_work_trees_lose_their_host_files_too(goal, tmp_path):
+    goal.git("worktree", "add", "-q", "-b", "side", tmp_path / "side")
+    before = files(tmp_path / "side")
+    Project(tmp_path / "side").ok("slash-commands", "--install", "--surface", "claude")
+    assert any("../side/.claude" in line for line in goal.ok("uninstall", "--yes")["deletes"])
+    assert files(tmp_path / "side") == before
 
 
 def test_a_remote_counts_as_a_copy_only_if_it_still_has_the_state(goal):
