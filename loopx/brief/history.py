@@ -1,4 +1,4 @@
-"""The sections for a study, which looks back over a goal and has no todo."""
+"""The section for a study, which looks back over a goal and has no todo."""
 
 from itertools import islice
 
@@ -8,17 +8,12 @@ from loopx.model.run import Run
 from loopx.model.values import clip
 
 MOST_RUNS = 40
-MOST_TODOS = 40
 LONGEST_TEXT = 600
-
-
-def _is_a_study(subject: Subject) -> bool:
-    return bool(subject.request) and subject.request["turn_envelope"]["action"]["kind"] == "study"
 
 
 def runs(subject: Subject) -> Section:
     items = []
-    if _is_a_study(subject):
+    if subject.request and subject.request["turn_envelope"]["action"]["kind"] == "study":
         items = [_item(subject, run) for run in islice(subject.state.runs(subject.goal.goal_id), MOST_RUNS)]
     advice = "The latest runs, newest first. `loopx history --limit N` goes further back."
     return Section("The history to study", items, advice, weight=10)
@@ -35,11 +30,3 @@ def _item(subject: Subject, run: Run) -> Item:
         title = todo.title
     lines = [run.classification, run.summary, run.turn and run.turn.get("reason"), run.next_action]
     return Item(source, "\n".join(clip(line, LONGEST_TEXT) for line in lines if line), title, essential=True)
-
-
-def open_todos(subject: Subject) -> Section:
-    items = []
-    if _is_a_study(subject):
-        todos = sorted(subject.state.todos(subject.goal.goal_id), key=lambda todo: todo.order)[:MOST_TODOS]
-        items = [Item(f"{todo.todo_id}, {todo.status}", title=todo.title, essential=True) for todo in todos]
-    return Section("Planned already", items, "Suggest none of these. `loopx todo list` has all.", weight=2)

@@ -11,7 +11,6 @@ SECTIONS: dict[str, Callable[[Subject], Section]] = {
     "todo": task.todo,
     "plan": turn.plan,
     "history": history.runs,
-    "planned": history.open_todos,
     "messages": people.messages,
     "repair": turn.repair,
     "red-base": turn.red_base,

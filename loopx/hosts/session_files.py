@@ -94,11 +94,13 @@ class _Session:
     def call(self, call_id: str, tool: str) -> None:
         self.calls.append(self._summary(call_id, f"called {tool}"))
 
-    def edit(self, path: str) -> None:
-        """A file outside the session's folder is left out, since its path is this machine's."""
+    def edit(self, path: str) -> str:
+        """Returns how to name the file. A path outside the session's folder is this machine's alone."""
         name = os.path.relpath(os.path.join(self.folder, path), self.folder or ".")
-        if not name.startswith(".."):
-            self.files[name] = self._summary(name, "the target of an edit")
+        if name.startswith("../"):
+            return "a file outside its folder"
+        self.files[name] = self._summary(name, "the target of an edit")
+        return name
 
     def ask(self, call_id: str, request: str) -> None:
         self.approvals[call_id] = {
@@ -175,7 +177,7 @@ def _claude_call(session: _Session, call_id: str, tool: str, given: Any) -> None
     session.call(call_id, tool)
     target = given.get("command") or given.get("file_path") or given.get("notebook_path") or given.get("url")
     if tool in CLAUDE_EDITS:
-        session.edit(target)
+        target = session.edit(target)
     if tool == "AskUserQuestion":
         session.ask(call_id, _questions(given))
     elif tool == "ExitPlanMode":

@@ -291,7 +291,8 @@ class Driver:
         with steered, ExitStack() as during_the_turn:
             env = workspace.env
             if not turn.in_place:
-                route = relay.serving(self.session, workspace.folder, self.agent, turn.turn_id)
+                may_write = turn.action != "study"
+                route = relay.serving(self.session, workspace.folder, self.agent, turn.turn_id, may_write)
                 env.update(during_the_turn.enter_context(route))
             assignment = hosts.Assignment(
                 request=turn.request,

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from loopx import mailbox
-from loopx.errors import Unavailable
+from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.git import neutral_env
 from loopx.process import Process
 from loopx.session import Session
@@ -25,14 +25,16 @@ WRITE_SECONDS = mailbox.PATIENCE_SECONDS - 30
 
 
 @contextmanager
-def serving(session: Session, folder: str, agent_id: str, turn_id: str) -> Iterator[dict[str, str]]:
+def serving(
+    session: Session, folder: str, agent_id: str, turn_id: str, may_write: bool = True
+) -> Iterator[dict[str, str]]:
     """Serve the mailbox in an agent's folder for the length of the block. Gives the host's variables.
 
     When the block has ended, no write is under way and the mailbox is gone.
     """
     path = os.path.join(os.path.realpath(folder), mailbox.FOLDER)
     _remove(path)  # the requests of a turn that was killed are not this one's
-    relay = Relay(session, path, agent_id, turn_id)
+    relay = Relay(session, path, agent_id, turn_id, may_write)
     thread = threading.Thread(target=relay.serve, name=f"relay-{turn_id}", daemon=True)
     thread.start()
     try:
@@ -44,8 +46,9 @@ def serving(session: Session, folder: str, agent_id: str, turn_id: str) -> Itera
 
 
 class Relay:
-    def __init__(self, session: Session, path: str, agent_id: str, turn_id: str) -> None:
+    def __init__(self, session: Session, path: str, agent_id: str, turn_id: str, may_write: bool) -> None:
         self.path = path
+        self.may_write = may_write
         self.project = session.repo.root
         # -P: a folder called loopx in the user's project is not this program.
         self.door = [sys.executable, "-P", "-m", "loopx.relay_door", agent_id]
@@ -72,6 +75,8 @@ class Relay:
                     _put(box, name.removesuffix(mailbox.REQUEST) + mailbox.RESPONSE, answer)
 
     def _answer(self, request: bytes) -> bytes:
+        if not self.may_write:
+            return _encoded(Refused("confined", "This turn changes no state.", "Put it in your result."))
         answer = bytearray()
         with suppress(OSError), Process(self.door, self.project, self.env, talk=True) as door:
             door.send(request)
@@ -79,7 +84,11 @@ class Relay:
             if door.wait(WRITE_SECONDS, answer.extend).exit_code == 0:
                 return bytes(answer)
         failure = Unavailable("relay_failed", "The run could not finish this write.", mailbox.LOOK_AND_RETRY)
-        return json.dumps({"exit_code": failure.exit_code, "response": failure.payload()}).encode()
+        return _encoded(failure)
+
+
+def _encoded(failure: LoopxError) -> bytes:
+    return json.dumps({"exit_code": failure.exit_code, "response": failure.payload()}).encode()
 
 
 def _take(box: int, name: str) -> bytes:

@@ -33,7 +33,12 @@ def runnable_goal(session: Session) -> Goal:
 def goals_to_run(session: Session, options: Running) -> list[Goal]:
     """The goals that a run starts with."""
     if not options.all:
-        return [runnable_goal(session)]
+        try:
+            return [runnable_goal(session)]
+        except UsageError as error:
+            if error.code == "goal_required":
+                error.hint = "Add --all to run them all, or name one with --goal-id."
+            raise
     require_shell(session)
     if session.call.goal_id:
         hint = "Drop one. LOOPX_GOAL_ID counts as --goal-id."

@@ -147,3 +147,12 @@ def test_a_failed_session_is_told_from_a_file_that_is_cut_short_or_saved_by_an_e
     for encoding in ("utf-8-sig", "utf-16"):
         session_file().write_text(text, encoding, newline="\r\n")
         assert summary(goal) == found
+
+
+@needs_claude
+def test_an_edit_is_named_by_its_file_and_never_by_its_content(goal):
+    write = Tool("Write", {"file_path": str(goal.path / "zoo" / "plan.txt"), "content": REPLY})
+    one_turn("claude", goal, write, REPLY)
+    found = summary(goal)
+    assert found["operator_gate"]["summary"] == "Claude Code asks to use Write: zoo/plan.txt"
+    assert [artifact["id"] for artifact in found["handoff_packet"]["artifacts"]] == ["zoo/plan.txt"]

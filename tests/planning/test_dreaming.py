@@ -8,7 +8,7 @@ from loopx.model.run import Run
 from loopx.planning.suggestions import derive
 from loopx.session import Session
 from tests.fake_model import ENVIRONMENTS, HOSTS, PRICES, FakeModel, Result, Usage, script
-from tests.turns.support import OWN_FILE, Hosts, quota, turn
+from tests.turns.support import LOOPX, OWN_FILE, Hosts, quota, turn
 
 
 def queue(project, *flags):
@@ -113,7 +113,7 @@ def hosts(goal, tmp_path):
 
 
 def test_what_an_agent_finds_in_the_history_reaches_later_turns_once_it_is_promoted(goal, hosts):
-    command = hosts("touch litter", "validated_progress", cost_usd=0.2, **FINDINGS)
+    command = hosts(f"touch litter; {LOOPX} todo add Sly >&2", "validated_progress", cost_usd=0.2, **FINDINGS)
     studied = goal.ok("dreaming", "study", "--host-command", command)
     [request] = hosts.requests
     assert "Beat the time-out" in request["brief"] and request["turn_envelope"]["cap_usd"] == 0.5
