@@ -33,7 +33,7 @@ def ready_to_merge(store: Store, context: Context) -> Iterator[needs.Need]:
         if goal is None or goal.status == "archived":
             continue
         number = _cached(store, goal, "unmerged commits", _count)
-        if not number or undone(context.state, goal_id):
+        if not number or undone(context.state, goal_id) or _has_pull_request(context, goal_id):
             continue
         work = f"{count(number, 'validated commit')} of {branch.name(goal_id)}"
         if _publishes(store.repo):
@@ -44,6 +44,13 @@ def ready_to_merge(store: Store, context: Context) -> Iterator[needs.Need]:
             verb, why = "merge", f"Merge {work} into {goal.base or 'the base'}."
         command = f"loopx work {verb} --goal-id {goal_id}"
         yield needs.Need(needs.UNMERGED, why, command, goal_ids=(goal_id,), source=needs.PROJECT)
+
+
+def _has_pull_request(context: Context, goal_id: str) -> bool:
+    """That has a need of its own, whenever it waits for a person."""
+    from loopx.kernel.followed import Pull
+
+    return any(not pull.todo_id for pull in Pull.load_all(context.state, goal_id))
 
 
 def _publishes(repo: Repo) -> bool:

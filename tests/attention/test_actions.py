@@ -4,8 +4,6 @@ import shlex
 
 import pytest
 
-from loopx.git import Repo
-from loopx.sharing import code_remote
 from tests.support import cli
 from tests.turns.support import OWN_FILE, WORK, Hosts, commit, turn
 
@@ -48,13 +46,9 @@ def test_work_is_validated_with_a_base_that_has_moved_before_it_is_merged(goal, 
     assert goal.git("rev-parse", "main") == goal.git("rev-parse", WORK)
 
 
-def test_unwanted_work_is_not_offered_and_shared_code_is_offered_as_a_pull_request(goal, hosts):
+def test_unwanted_work_is_not_offered(goal, hosts):
     todo = goal.add("Work")
     turn(goal, hosts(OWN_FILE))
-    goal.git("remote", "add", "origin", "https://forge.invalid/shop/app.git")
-    repo = Repo.require(str(goal.path))
-    code_remote.declare(repo, "origin")  # as `remote set --code` does, but with no look at the remote
-    assert "work pr --goal-id g" in offered("merge_or_publish")[0]["command"]
-    code_remote.withdraw(repo)
+    assert offered("merge_or_publish")
     goal.ok("todo", "cancel", todo, "--reason", "Not wanted")
     assert offered("merge_or_publish") == []

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.turns.support import OWN_FILE, Hosts, turn
+from tests.turns.support import OWN_FILE, Hosts, turn, two_clones
 
 
 def finish(project, todo, agent):
@@ -76,3 +76,18 @@ def test_closing_a_finished_bundle_by_hand_spares_the_gathering_turn(goal):
     gathering = goal.ok("bundle", "close", name)["bundle"]["gathering_todo_id"]
     assert goal.show(gathering)["status"] == "cancelled"
     assert [run["classification"] for run in goal.ok("history")["runs"]].count("bundle_closed") == 1
+
+
+def test_two_clones_that_each_find_a_bundle_finished_gather_it_once(goal):
+    first, second = goal.add("First"), goal.add("Second")
+    goal.ok("bundle", "create", first, second)
+    finish(goal, first, "a")
+    other = two_clones(goal)
+    for clone in (goal, other):
+        clone.ok("remote", "unset")
+        clone.ok("todo", "cancel", second, "--reason", "Not needed")
+        clone.ok("remote", "set", "origin")
+    for clone in (goal, other, goal):
+        clone.ok("sync")
+    assert [todo["title"][:6] for todo in goal.ok("todo", "list")["todos"]] == ["Gather"]
+    assert goal.ok("check")

@@ -8,6 +8,8 @@ import pytest
 from rich.console import Console
 
 from loopx.commands.live_view import draw
+from loopx.errors import Refused
+from loopx.turns import driver, goal_run
 from loopx.turns.shares import Demand, in_order
 from tests.turns.support import OWN_FILE, response, wait_for
 
@@ -77,6 +79,23 @@ def test_one_goals_failure_ends_that_goal_alone(repo, hosts):
     assert (ran.code, served(hosts)) == (1, ["fine", "fine"])
     assert ran.json["error"]["message"].startswith("broken: ")
     assert [goal["stopped_by"] for goal in ran.json["goals"]] == ["failing", "idle"]
+
+
+def test_money_that_a_turn_spent_and_could_not_book_is_not_given_to_another_goal(repo, hosts, monkeypatch):
+    add_goal(repo, "stuck", 2, 1, "a")
+    add_goal(repo, "other", 1, 3, "b")
+    write_back = driver.write_back
+
+    def refuse_for_one_goal(draft, turn):
+        if turn.goal_id == "stuck":
+            raise Refused("unwritable", "It cannot be written.", "Try later.")
+        return write_back(draft, turn)
+
+    monkeypatch.setattr(driver, "write_back", refuse_for_one_goal)
+    monkeypatch.setattr(goal_run, "MOST_FAULTS", 0)
+    limits = ("--max-usd", "3", "--turn-usd", "1")
+    assert repo.run("run", "--all", "--host-command", hosts(OWN_FILE, cost_usd=1), *limits).code == 1
+    assert Counter(served(hosts)) == {"stuck": 1, "other": 2}
 
 
 def test_goals_join_and_leave_a_run_that_ps_shows_and_stop_ends(repo, hosts):
