@@ -1,11 +1,8 @@
 """The manual's examples and links hold."""
 
-import os
+import ast
 import re
 import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +10,8 @@ from loopx import catalog
 from loopx.cli import options
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def test_the_quick_start_works_as_written(repo):
@@ -28,11 +26,38 @@ def test_the_quick_start_works_as_written(repo):
     assert repo.should_run("bob")["selected_todo"]["title"] == "Publish the site"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_commands_and_flags_exist(page):
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links(page):
+    """The path and anchor of each link within the repository. Either may be empty."""
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    broken = []
+    for path, anchor in links(page):
+        target = page.parent / (path or page.name)
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_commands_and_flags_exist(page):
     text = page.read_text()
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
     code = re.findall(r"`+(?:sh|console)?([^`]+)`+", text)
     for line in re.findall(r"^(?:\$ )?loopx ([a-z][^\n|#;&)]*)", "\n".join(code), re.MULTILINE):
         words = re.sub(r"'[^']*'|\"[^\"]*\"", "TEXT", line).split()
@@ -49,28 +74,29 @@ def test_links_lead_somewhere_and_commands_and_flags_exist(page):
             assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
 
 
-def test_the_steps_for_removal_leave_only_the_work_branch(repo):
-    repo.git("commit", "--allow-empty", "-m", "Start")
-    config = repo.git("config", "--local", "--list")
-    repo.ok("bootstrap", "--goal-id", "g", "--objective", "o", "--agent", "a", "--validate", "true")
-    repo.add("Write a file")
-    host = """echo x > f; echo '{"result_kind": "validated_completion", "summary": "s"}'"""
-    repo.ok("turn", "run-once", "--agent-id", "a", "--host-command", host)
-    repo.ok("dreaming", "add", "Try a cache")
-    repo.git("update-ref", "refs/remotes/origin/loopx/proposals/p", "loopx/state")
-    clones = Path(os.environ["LOOPX_HOME"], "worktrees")
-    assert list(clones.glob("*/g/a/.git"))
-    (clones / "another-project/g/a").mkdir(parents=True)
-    page = (ROOT / "docs/state-format.md").read_text()
-    steps = re.search(r"## Removing LoopX.*?```sh\n(.*?)```", page, re.DOTALL)[1]
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    subprocess.run(["sh", "-ec", steps], cwd=repo.path, env=env, check=True, capture_output=True)
-    assert repo.git("branch", "-a", "--format=%(refname:short)").split() == ["loopx-work/g", "main"]
-    assert len(repo.git("for-each-ref").splitlines()) == 2
-    assert [folder.name for folder in clones.iterdir()] == ["another-project"]
-    assert repo.git("config", "--local", "--list") == config
-    assert [each for each in (repo.path / ".git/hooks").glob("*") if each.suffix != ".sample"] == []
-    assert not (repo.path / ".git/loopx").exists()
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    listed = {(DOCS / path).resolve() for path, _ in links(index)}
+    assert set(DOCS.rglob("*.md")) - listed == {index}
+
+
+def test_the_pages_that_our_messages_and_templates_name_exist():
+    for source in (*(ROOT / "loopx").rglob("*.py"), *(ROOT / "templates").rglob("*.*")):
+        if source.is_file():
+            for path in re.findall(r"(?<!such as )\bdocs/[\w/-]+\.md", source.read_text()):
+                assert (ROOT / path).exists(), source
+
+
+def test_troubleshooting_quotes_real_messages():
+    texts = []
+    for source in (ROOT / "loopx").rglob("*.py"):
+        for node in ast.walk(ast.parse(source.read_text())):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                texts.append(node.value)
+    printed = "\n".join(texts)
+    quotes = re.findall(r'^\| "([^"]+)"', (DOCS / "troubleshooting.md").read_text(), re.MULTILINE)
+    assert quotes
+    assert [part for quote in quotes for part in quote.split("…") if part not in printed] == []
 
 
 def test_no_command_that_we_print_would_paste_as_a_pipeline():

@@ -1,4 +1,4 @@
-"""Stands in for `claude` in the walkthrough. It runs as a file, and plays the part that the page describes."""
+"""Stands in for `claude` in the walkthrough, as the page describes it. It runs as a file."""
 
 import json
 import sys
