@@ -84,7 +84,7 @@ def _check_identity(session: Session, fix: bool) -> Diagnosis:
 
 def _check_locks(session: Session, fix: bool) -> Diagnosis:
     if not os.access(session.repo.common_dir, os.W_OK):
-        detail = ".git is read-only: state can be read and not written. See docs/hosts.md for sandboxes."
+        detail = ".git is read-only: state can be read and not written. See docs/reference/adapters.md."
         return "warning", detail
     with branch.Branch(session.repo):
         if not branch.ref_locks(session.repo):

@@ -122,7 +122,7 @@ def _check_state_push(objects: Objects, old: str | None, new: str | None) -> Non
             "state_rewritten",
             f"This push would delete or rewrite {STATE_BRANCH}, and lose writes that others rely on.",
             "Run `loopx sync`, which merges. To undo a change, use `loopx rollback plan`. A leak is purged "
-            "on the server itself, not by a push: see 'Purging a pushed leak' in docs/sharing.md.",
+            "on the server itself, not by a push: see 'Purging a pushed leak' in docs/reference/recovery.md.",
         )
     state.validate(objects, sources.between(objects, old, new))
     if old:

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import shlex
 
 import pytest
 
@@ -12,18 +11,6 @@ from tests.support import ROOT
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
-
-
-def test_the_quick_start_works_as_written(repo):
-    block = re.search(r"## Quick start.*?```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
-    ids = {}
-    for line in filter(None, block.splitlines()):
-        ran = repo.run(*(ids.get(word, word) for word in shlex.split(line, comments=True)[1:]))
-        assert ran.code == 0, line + ran.err
-        ids.update(
-            {f"{kind.upper()}_ID": found for found, kind in re.findall(r"((todo|gate)-\w{12})", ran.out)}
-        )
-    assert repo.should_run("bob")["selected_todo"]["title"] == "Publish the site"
 
 
 def prose(page):

@@ -1,4 +1,4 @@
-"""Purging a pushed leak by the commands in docs/sharing.md, and what other clones do afterwards."""
+"""Purging a pushed leak as docs/reference/recovery.md says, and what other clones do afterwards."""
 
 import re
 
@@ -9,7 +9,7 @@ from tests.sharing.support import secret, sync, titles
 from tests.support import ROOT
 
 PRIVATE = "Bluebird"  # no rule finds it, so only ancestry can keep it out
-STEPS = (ROOT / "docs/sharing.md").read_text().partition("### Purging")[2]
+STEPS = (ROOT / "docs/reference/recovery.md").read_text().partition("## Purging")[2]
 BY_PUSH, ON_SERVER = re.findall(r"(?s)```sh\n(.*?)```", STEPS)[:2]
 
 

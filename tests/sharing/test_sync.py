@@ -251,7 +251,7 @@ def test_a_purged_leak_does_not_come_back_from_other_clones(team, pair):
     late.add("From a clone that never synced"), two.add("Unpushed")
     two.ok("todo", "update", todo, "--priority", "P0")
 
-    # The steps of "Purging a pushed leak" in docs/sharing.md.
+    # The steps of "Purging a pushed leak" in docs/reference/recovery.md.
     with one.by_hand() as folder:
         path = folder / one.file_of(todo)
         path.write_text(path.read_text().replace(secret(), "the vault's token"))
