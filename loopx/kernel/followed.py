@@ -127,10 +127,13 @@ class Pull(Thread):
     def key(self) -> str:
         return self.branch
 
-    def start_following(self, draft: Draft, goal_id: str) -> None:
+    def start_following(self, draft: Draft, goal_id: str) -> bool:
+        """Returns False if it is followed already."""
         known = self.load(draft.state, goal_id, self.key)
-        if known is None or known.number != self.number:
-            self.save(draft, goal_id)
+        if known and known.number == self.number:
+            return False
+        self.save(draft, goal_id)
+        return True
 
 
 def issue_number(todo: Todo) -> int | None:

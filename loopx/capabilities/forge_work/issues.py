@@ -7,7 +7,7 @@ import time
 from datetime import datetime
 
 from loopx.capabilities.forge_work import hearing, progress
-from loopx.capabilities.forge_work.visit import Visit
+from loopx.capabilities.forge_work.visit import Visit, storable
 from loopx.forge import records
 from loopx.forge.records import IssueHistory, NotFound
 from loopx.forge.safe_text import fenced
@@ -173,7 +173,7 @@ def _start(draft: Draft, visit: Visit, thread: Issue, issue: records.Issue, todo
         todo = lifecycle.reopen(draft, todo)
     if followed.issue_of(draft.state, todo) is None:
         thread.save(draft, visit.goal_id)
-    thread.update(draft, visit.goal_id, url=visit.storable(issue.url), outcome="", merged=0)
+    thread.update(draft, visit.goal_id, url=storable(issue.url, visit.redact), outcome="", merged=0)
     thread.claim(draft, visit.goal_id)
     return todo
 

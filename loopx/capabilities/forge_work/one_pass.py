@@ -1,9 +1,8 @@
 """One pass over the forge. Each step can be repeated, so a pass that is killed or runs twice does no harm."""
 
-from loopx import local
 from loopx.capabilities.builtin import Acted
 from loopx.capabilities.forge_work import goal_pull, issues, progress, todo_pulls
-from loopx.capabilities.forge_work.visit import Visit
+from loopx.capabilities.forge_work.visit import Visit, one_at_a_time
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.forge.connecting import connect
 from loopx.forge.records import Standing
@@ -19,7 +18,7 @@ def run(session: Session, goal_id: str) -> Acted:
         raise Refused("not_proposable", message, "Preview it with --dry-run.")
     session = session.as_driver(goal_id=goal_id, agent_id=None)
     code = GoalCode(session.repo, goal_id)
-    with local.Lock(local.clone_path(session.repo, "forge-readings", f"{goal_id}.lock")):
+    with one_at_a_time(session.repo, goal_id):
         session.catch_up()
         remote = _remote(session, code)
         if remote is None:

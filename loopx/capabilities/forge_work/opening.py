@@ -1,17 +1,21 @@
-"""Opening the pull request of a todo."""
+"""Opening the pull request of a todo, and starting to follow one."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+from loopx.capabilities.forge_work.visit import storable
 from loopx.errors import Unavailable
 from loopx.forge.interface import Forge
-from loopx.forge.records import Opened
+from loopx.forge.records import Opened, PullRequest
 from loopx.forge.safe_text import fenced, safe_text, safe_title
 from loopx.git import history
 from loopx.kernel import followed
+from loopx.kernel.draft import Draft
+from loopx.kernel.followed import Pull
 from loopx.model.goal import Goal
 from loopx.model.submission import Submission
 from loopx.model.todo import Todo
+from loopx.session import Session
 from loopx.work import following
 from loopx.work.goal_code import OwnCode
 from loopx.work.landing import OwnBranch
@@ -70,3 +74,25 @@ def open_one(forge: Forge, proposed: Proposed) -> Opened:
     if found:
         return Opened(found, created=False)
     return forge.open_pull_request(**proposed._asdict())
+
+
+def as_followed(pull: PullRequest, remote: str, todo_id: str, redact: Callable[[str], str]) -> Pull:
+    return Pull(
+        number=pull.number, url=storable(pull.url, redact), todo_id=todo_id, branch=pull.head, remote=remote
+    )
+
+
+def follow_from_now(
+    session: Session, goal_id: str, opened: PullRequest, remote: str, todo_id: str = ""
+) -> None:
+    """Have runs follow a pull request that the operator has opened. A repeat leaves their choice alone."""
+    pull = as_followed(opened, remote, todo_id, session.redactor.redact)
+
+    def decide(draft: Draft) -> dict[str, object]:
+        goal = draft.goal(goal_id)
+        if pull.start_following(draft, goal_id) and not goal.follows_forge:
+            draft.update(goal, capabilities=(*goal.capabilities, "pr_follow"))
+        draft.say(f"Follow {pull.title}", goal_id)
+        return {}
+
+    session.child(idempotency_key=None).write("work pr", decide)

@@ -1,7 +1,6 @@
 """A todo's own pull request: opening it, returning its feedback to an agent, and acting on its end."""
 
 import time
-from dataclasses import replace
 
 from loopx.capabilities.forge_work import failures, hearing, merging, opening
 from loopx.capabilities.forge_work.failures import Feedback
@@ -58,7 +57,7 @@ def settle_intent(visit: Visit, intent: Pull) -> None:
 
 
 def _start_following(visit: Visit, intent: Pull, opened: PullRequest) -> None:
-    pull = replace(intent, number=opened.number, url=visit.storable(opened.url), posting_until="")
+    pull = opening.as_followed(opened, intent.remote, intent.todo_id, visit.redact)
     visit.write(
         f"Follow {pull.title}", lambda draft: pull.start_following(draft, visit.goal_id), quietly=True
     )

@@ -12,7 +12,7 @@ from loopx import local
 from loopx.errors import LoopxError, Unavailable
 from loopx.forge.interface import Forge
 from loopx.forge.records import Comment, Forbidden, NotFound, Rejected, Standing
-from loopx.git import history, merges, read_text, transport
+from loopx.git import Repo, history, merges, read_text, transport
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.followed import Pull, Thread
@@ -148,11 +148,17 @@ class Visit:
             self.unread.add(todo_id)
             self.errors.append(type(error)(error.code, f"{name}: {error.message}", error.hint))
 
-    def storable(self, url: str) -> str:
-        """An address for the state, which gets none on a private host."""
-        if self.redact(url) != url:
-            return ""
-        return url
+
+def one_at_a_time(repo: Repo, goal_id: str) -> local.Lock:
+    """Hold this to post about a goal, so that no two processes of this clone post the same."""
+    return local.Lock(local.clone_path(repo, "forge-readings", f"{goal_id}.lock"))
+
+
+def storable(url: str, redact: Callable[[str], str]) -> str:
+    """An address for the state, which gets none on a private host."""
+    if redact(url) != url:
+        return ""
+    return url
 
 
 @contextmanager
