@@ -17,7 +17,8 @@ extension list, extension enable, extension disable, extension doctor, dreaming 
 session-runtime, slash-commands,
 notify add, notify list, notify remove, notify test, notify send,
 service install, service status, service uninstall, service exec, uninstall,
-workflow-skills, host activate, host hook, host meter, turn verify, turn log, run, work update, work pr"""
+workflow-skills, host activate, host hook, host meter, turn verify, turn log, run, work update, work pr,
+work land, work merge"""
 
 # A write that gets a draft is run by the session, which applies the options. Each other one is tried.
 WRITES = {
