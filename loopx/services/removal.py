@@ -115,9 +115,7 @@ class Removal:
             lines.append(f"The branch {STATE_BRANCH}: every goal, todo, gate and run")
         others = len(self.refs.keys() - {STATE_REF})
         if others:
-            lines.append(
-                f"{count(others, 'other ref')} of LoopX's: its bookkeeping, and any proposals and unlanded work"
-            )
+            lines.append(f"{count(others, 'other ref')}: bookkeeping, and any proposals and unlanded work")
         if self.added_remote:
             lines.append(f"The git remote {self.added_remote}, which LoopX added")
         if any(clone not in self.unfinished for clone in self.clones):
