@@ -1,9 +1,11 @@
 // Reading from the server, or, in a saved page, from the answers that were recorded in it.
 
 import { redraw, route, ui } from "state.js";
-import { authorization } from "token.js";
+import { anotherToken, authorization, shareToken } from "token.js";
 
 export const recorded = JSON.parse(document.getElementById("recorded").textContent);
+/** The todos and gates that responses have mentioned, by id. */
+export const titles = new Map(Object.entries(recorded?.titles ?? {}));
 export const LOADING = Symbol("loading");
 
 const RETRY_MS = 1000;
@@ -23,7 +25,7 @@ export class Failure extends Error {
 export async function call(method, operation, args, extraHeaders) {
   const given = Object.entries(args).filter(([, value]) => value != null && value !== "");
   const path = `/api/${operation.replaceAll(" ", "/")}`;
-  const headers = { ...authorization(), ...extraHeaders };
+  const headers = { ...authorization(), "Loopx-Page": "1", ...extraHeaders };
   let answer;
   try {
     const sent = method === "GET"
@@ -33,6 +35,7 @@ export async function call(method, operation, args, extraHeaders) {
   } catch {
     throw new Failure({ code: "offline", message: "The server did not answer.", hint: "Check that `loopx serve` is running." });
   }
+  for (const [id, known] of Object.entries(answer.titles ?? {})) titles.set(id, { ...known, project: args.project });
   if (answer.error) throw new Failure(answer.error, answer.command);
   return answer;
 }
@@ -46,7 +49,7 @@ export function read(operation, args = {}, { every } = {}) {
   if (recorded) return recorded.answers[[operation, args.goal_id].filter(Boolean).join(" of ")];
   // Reads that differ only in these are kin. They load one at a time, so typing or dragging the slider queues
   // nothing. While one is on its way the last answer stays up, unless that is of another revision.
-  const { at, limit, search, query, ...subject } = args;
+  const { at, limit, search, text, ...subject } = args;
   const kin = entry(kinds, [operation, subject], {});
   const slot = entry(slots, [operation, args], { project: args.project, fixed: Boolean(at) });
   if (!slot.fresh && !kin.pending) kin.pending = load(slot, kin, operation, args, every);
@@ -123,6 +126,7 @@ function connection(state) {
 async function listen(control) {
   const response = await fetch("/api/events", { headers: authorization(), signal: control.signal });
   if (response.status === 401) return connection("expired");
+  if (!response.ok) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ; ) {
     const watchdog = setTimeout(() => control.abort(), SILENCE_MS);
@@ -130,7 +134,7 @@ async function listen(control) {
     if (done) return;
     const lines = (rest + value).split("\n");
     rest = lines.pop();
-    if (ui.connection !== "live") connection("live");
+    if (ui.connection !== "live") connection("live", shareToken());
     for (const line of lines) if (line.startsWith("data: ")) outdate(JSON.parse(line.slice(6)).project);
   }
 }
@@ -147,8 +151,9 @@ export async function follow() {
     if (document.hidden) await next(document, "visibilitychange");
     await listen((control = new AbortController())).catch(() => {});
     if (ui.connection === "expired") {
-      await next(window, "admitted");
+      await anotherToken();
       connection("connecting");
+      outdate();
     } else if (!document.hidden) {
       connection("lost");
       await new Promise((later) => setTimeout(later, RETRY_MS));

@@ -2,6 +2,7 @@
 
 import { follow, loading, peek, recorded, rights } from "api.js";
 import { h } from "dom.js";
+import { entrance } from "entrance.js";
 import { goalView } from "goal.js";
 import { homeOf } from "home.js";
 import * as part from "parts.js";
@@ -9,7 +10,8 @@ import { viewCalled, viewsOf } from "registry.js";
 import { render } from "render.js";
 import { link, remember, route, ui } from "state.js";
 import { toastList } from "toasts.js";
-import { clock, number, prefer, preferences, t, term } from "words.js";
+import { todoPanel } from "todo.js";
+import { ago, clock, number, prefer, preferences, t, term } from "words.js";
 import { writing } from "writes.js";
 
 const THEMES = ["auto", "light", "dark"];
@@ -20,19 +22,26 @@ function draw() {
   const waiting = viewCalled("top").count();
   const view = route.goal ? goalView : viewCalled("top", route.view).draw;
   const place = route.goal ? [route.project, route.goal].join() : route.view;
-  render(root, [sidebar(projects), h("main", { key: place }, banner(), h("div.view", { key: "view" }, part.guarded(view))), toastList()]);
+  const shut = ui.connection === "expired";
+  render(root, [
+    sidebar(projects),
+    h("main", { key: place, tabindex: -1 }, banner(), h("div.view", { key: "view" }, shut ? entrance() : part.guarded(view))),
+    route.goal && route.todo && !recorded && !shut && todoPanel(),
+    toastList(),
+  ]);
   root.setAttribute("aria-busy", String(writing() || loading()));
   document.title = `${waiting ? `(${waiting}) ` : ""}${route.goal ? `${route.goal} · ` : ""}LoopX`;
   document.documentElement.lang = preferences.language;
   document.documentElement.dataset.theme = preferences.theme;
-  // Until the reads have settled, as the element may yet arrive, or move to another lane.
-  if (ui.focus) document.querySelector(ui.focus)?.focus();
-  if (!loading()) ui.focus = null;
+  // Until the reads have settled, the element may yet arrive.
+  const wanted = ui.focus && document.querySelector(ui.focus);
+  wanted?.focus();
+  if (wanted || !loading()) ui.focus = null;
 }
 
 function sidebar(projects) {
   const entry = (to, current, lead, text, count) =>
-    h("a", { href: link(to), "aria-current": current && "page", onclick: () => remember({ menu: false }) },
+    h("a", { key: link(to), href: link(to), "aria-current": current && "page", onclick: () => remember({ menu: false }) },
       lead, h("span.clip", text), count > 0 && h("span.pill", number(count)));
   const goals = ({ name, home }) => [
     h("p.group.clip", name),
@@ -61,7 +70,7 @@ function sharing(shared) {
 }
 
 function standing() {
-  if (recorded) return t("Saved on {0}, at commit `{1}`.", clock(recorded.time), part.short(recorded.revision));
+  if (recorded) return "";
   if (rights().operator === false) return t("This link has an agent's rights. To decide here, serve with `--as-operator`.");
   return rights().allow_writes === false ? t("Read-only. To act here, serve with `--allow-writes`.") : "";
 }
@@ -76,11 +85,9 @@ function settings() {
 }
 
 function banner() {
-  const said = {
-    lost: t("The server is not answering, so this may be out of date. Trying again…"),
-    expired: t("The server was restarted. Open the new link that `loopx serve` printed."),
-  }[ui.connection];
-  return said && h("p.banner", { role: "alert", key: "banner" }, part.icon("alert"), h("span", part.prose(said)));
+  const shown = (role, said) => h("p.banner", { role, key: "banner" }, part.icon(recorded ? "clock" : "alert"), h("span", part.prose(said)));
+  if (recorded) return shown("note", t("A copy from {0} ({1}), at commit `{2}`. It does not update.", clock(recorded.time), ago(recorded.time, Date.now()), part.short(recorded.revision)));
+  return ui.connection === "lost" && shown("alert", t("The server is not answering, so this may be out of date. Trying again… If it was stopped, run `loopx serve` and open its new link."));
 }
 
 for (const act of ["keydown", "pointerdown"]) addEventListener(act, () => (ui.focus = null), { capture: true });

@@ -1,162 +1,142 @@
-// The Kanban board. A move is a request to the kernel, which may refuse it.
+// The Kanban board.
 
-import { mayWrite, peek, read, recorded } from "api.js";
+import { mayAct, peek, read, recorded } from "api.js";
 import { h } from "dom.js";
-import { completed } from "home.js";
+import { draftOf, form, input } from "drafts.js";
+import { drag } from "dragging.js";
+import { agentsOf, choose, moveDraft, mover, standing } from "moves.js";
 import * as part from "parts.js";
 import { register } from "registry.js";
-import { focusOn, remember, route, thisGoal, ui } from "state.js";
+import { found, searchBox, searchText } from "search.js";
+import { changedNote, seen } from "seen.js";
+import { focusOn, here, remember, route, thisGoal, ui } from "state.js";
 import { toast } from "toasts.js";
-import { number, sentence, t, term } from "words.js";
-import { write as queue } from "writes.js";
-
-const write = (operation, args, done) => queue(operation, args, { about: operation, done });
+import { rollBack } from "undo.js";
+import { number, t, term } from "words.js";
+import { beingWritten, write } from "writes.js";
 
 const PAGE = 20;
 const PLAIN_HOLDS = ["done", "cancelled", "user_todo"]; // the lane says as much
 
-export function boardView() {
-  const board = read("board", { ...thisGoal(), projection: ui.local.projection, limit: part.limit(PAGE) });
-  if (mayWrite()) agentsOf(); // ahead of the first claim
-  const nothing = !board.matched_count && part.empty(t("No todos yet"), t("Add one with `loopx todo add TITLE`, or bring a backlog in with `loopx import`."));
+register({ name: "board", title: () => t("Board"), scope: "goal", order: 10, saved: true, draw: boardView });
+
+function boardView() {
+  const board = part.guarded(() => lanes(read("board", { ...thisGoal(), projection: ui.local.projection, limit: part.limit(PAGE) })));
   return [
-    part.warnings(board),
-    h("div.row", { key: "tools" }, mayWrite() && adder(), !nothing && !recorded && searcher(), projections(board)),
-    nothing || (ui.local.search && part.guarded(found)) || h("div.board", { key: "board", tabindex: 0, role: "group", "aria-label": t("Lanes") }, board.lanes.map((each) => lane(board, each))),
+    h("div.row", { key: "tools" }, mayAct() && adder(), !recorded && [searchBox(), projections()]),
+    searchText() && !recorded ? part.guarded(found) : board,
   ];
 }
 
-function searcher() {
-  const oninput = ({ target }) => remember({ search: target.value.trim() });
-  return part.field("search", t("Search todos"), { key: "search", type: "search", class: "search end", oninput });
-}
-
-function found() {
-  const { todos, matched_count } = read("todo list", { ...thisGoal(), status: "all", search: ui.local.search, limit: part.limit(PAGE) });
-  if (!matched_count) return part.empty(t("No todo matches"));
-  const row = (todo) => h("li.row", part.badge(todo.priority), h("span.grow", part.todoLink(todo)), h("span.id", todo.todo_id), part.badge(todo.status));
-  return [h("ul.card.rows.found", todos.map(row)), part.more(todos.length, matched_count)];
+function lanes(board) {
+  if (!board.matched_count) return [part.warnings(board), part.empty(t("No todos yet"), t("Add one with `loopx todo add TITLE`, or bring a backlog in with `loopx import`."))];
+  const held = heldCard(board);
+  return [
+    part.warnings(board),
+    h("div.board", { key: "board", tabindex: 0, role: "group", "aria-label": t("Lanes") }, board.lanes.map((each) => lane(board, each, held))),
+    held?.dragged && [
+      h("div.card.carried", { key: "carried", "aria-hidden": "true" }, held.card.title),
+      // On a phone the lanes are too far apart to reach.
+      h("div.dock", { key: "dock", "aria-hidden": "true" }, board.lanes.filter((each) => each.move).map((each) =>
+        h("span", { "data-drop": each.lane, class: `${each.lane} ${ui.local.over === each.lane ? "over" : ""}` }, t(each.title)))),
+    ],
+  ];
 }
 
 /** A capability may lay the same todos out in lanes of its own. */
-function projections(board) {
+function projections() {
   const fixing = peek("capability list", { ...thisGoal(), limit: 0 })?.capabilities.some((each) => each.capability_id === "issue_fix" && each.enabled);
-  const option = (projection) => h("button.quiet", { "aria-pressed": String(board.projection === projection), onclick: () => remember({ projection }) }, term(projection));
+  const option = (projection) => h("button.quiet", { "aria-pressed": String((ui.local.projection ?? "work") === projection), onclick: () => remember({ projection }) }, term(projection));
   return fixing && h("div.segments", { role: "group", "aria-label": t("Lanes") }, ["work", "issue_fix"].map(option));
 }
 
 function adder() {
-  const add = async (_, { title }, form) => {
-    if (await write("todo add", { project: route.project, goal_id: route.goal, title }, t("Todo added"))) form.reset();
+  const draft = draftOf("new todo");
+  const { project, goal } = route;
+  const add = () => {
+    const title = draft.values.title.trim();
+    const open = ({ todo }) => location.assign(here({ project, goal, todo: todo.todo_id }));
+    write("todo add", { project, goal_id: goal, title }, { about: title, done: t("Todo added"), draft, open, undo: (answer) => rollBack(project, title, answer) });
   };
-  return part.form(".row.adder", { key: "adder" }, add, part.field("title", t("Add a todo"), { class: "grow", required: true }), h("button", t("Add")));
+  return form(".row.adder", { key: "adder" }, add, input(draft, "title", t("Add a todo"), { class: "grow", required: true }), h("button", t("Add")));
 }
 
-function lane(board, { lane: name, title, cards, matched_count: count }) {
-  const ondragover = (event) => {
-    if (!ui.local.dragged) return;
-    event.preventDefault();
-    if (ui.local.over !== name) remember({ over: name });
-  };
-  const ondrop = (event) => {
-    event.preventDefault();
-    const { card, from } = ui.local.dragged;
-    remember({ dragged: null, over: null });
-    if (from !== name) choose(board, card, board.lanes.find((each) => each.lane === name));
-  };
-  const state = [name, !count && "bare", ui.local.over === name && "over"].filter(Boolean).join(" ");
-  return h("section.lane", { key: name, class: state, "data-lane": name, ondragover, ondrop },
+/** The card that is being dragged, or whose moves are open. It stays where it was, whatever becomes of its todo. */
+function heldCard(board) {
+  const held = ui.local.held;
+  if (!held || !mayAct()) return null;
+  const live = board.lanes.flatMap((each) => each.cards).find((card) => card.todo_id === held.card.todo_id);
+  held.saw = seen("held card", board.revision, standing(live ?? held.card));
+  held.card = live ?? held.card;
+  return held;
+}
+
+function hold(board, card, from, dragged) {
+  ui.local.held?.saw?.accept();
+  const place = board.lanes.find((each) => each.lane === from).cards.findIndex((each) => each.todo_id === card.todo_id);
+  remember({ held: { card, from, place, dragged, saw: seen("held card", board.revision, standing(card)) } });
+  agentsOf(); // ahead of a claim
+}
+
+function letGo() {
+  const { card, saw, dragged } = ui.local.held;
+  saw.accept();
+  remember({ held: null, over: null });
+  if (!dragged) focusOn(`[data-todo="${CSS.escape(card.todo_id)}"] .move`);
+}
+
+function lane(board, { lane: name, title, cards, matched_count: count }, held) {
+  const shown = cards.filter((card) => card.todo_id !== held?.card.todo_id);
+  if (held?.from === name) shown.splice(held.place, 0, held.card);
+  // A lane that would fold away beneath the pointer keeps its width.
+  const bare = !count && !shown.length && !document.querySelector(`[data-lane="${name}"]:not(.bare):hover`);
+  const state = [name, bare && "bare", ui.local.over === name && "over"].filter(Boolean).join(" ");
+  return h("section.lane", { key: name, class: state, "data-lane": name, "data-drop": name },
     h("h2", h("span.dot"), t(title), h("span.count", number(count))),
-    h("ul.stack", cards.map((card) => cardOf(board, card, name))),
+    h("ul.stack", { steady: true }, shown.map((card) => cardOf(board, card, name, held?.card === card && held))),
     part.more(cards.length, count));
 }
 
-function cardOf(board, card, from) {
-  const open = ui.local.moving === card.todo_id;
-  const movable = mayWrite() && board.lanes.some((each) => each.move);
-  const dragging = movable && !open && {
-    draggable: "true",
-    ondragstart: (event) => {
-      event.dataTransfer.setData("text/plain", card.todo_id);
-      ui.local.dragged = { card, from };
-    },
-    ondragend: () => remember({ dragged: null, over: null }),
-  };
+function cardOf(board, card, from, held) {
+  const movable = mayAct() && board.lanes.some((each) => each.move);
+  const open = Boolean(held && !held.dragged);
   const toggle = () => {
-    if (open) return close(card);
-    remember({ moving: card.todo_id, asking: null });
-    focusOn(".mover button");
+    if (open) return letGo();
+    hold(board, card, from, false);
+    focusOn(".todo .mover :is(input, select, button)");
   };
-  const onkeydown = ({ key }) => key === "Escape" && open && close(card);
-  return h("li.card.todo", { key: card.todo_id, "data-todo": card.todo_id, class: card.status, onkeydown, ...dragging },
+  const onpointerdown = (event) => movable && !open && drag(event, {
+    lift: () => hold(board, card, from, true),
+    hover: (over) => over !== ui.local.over && remember({ over }),
+    drop: (name) => ui.local.held && dropOn(board.lanes.find((each) => each.lane === name)),
+  });
+  const state = [card.status, movable && "movable", held?.dragged && "lifted", beingWritten(card.todo_id) && "saving"].filter(Boolean).join(" ");
+  return h("li.card.todo", { key: card.todo_id, "data-todo": card.todo_id, "data-focus": `card ${card.todo_id}`, tabindex: -1, class: state, onpointerdown, onkeydown: ({ key }) => key === "Escape" && open && letGo() },
     h("div.row.small",
       part.badge(card.priority), h("span.id.clip", card.todo_id),
-      movable && h("button.quiet.end.move", { "aria-label": t("Move {0}", card.title), "aria-expanded": String(open), onclick: toggle }, part.icon("more"))),
+      movable && h("button.quiet.end.move", { "aria-label": t("Move {0}", card.title), "aria-expanded": String(open), "data-focus": `move ${card.todo_id}`, onclick: toggle }, part.icon("more"))),
     h("p.name", part.todoLink(card)),
-    card.hold && !PLAIN_HOLDS.includes(card.hold.code) && h("p.small.muted.why", { title: card.hold.reason }, why(board, card.hold)),
+    card.hold && !PLAIN_HOLDS.includes(card.hold.code) && h("p.small.muted.why", why(card.hold)),
     h("p.row.small", card.claimed_by && part.person(card.claimed_by), card.stale_claim && part.badge("stale"),
       card.awaiting_validation && part.badge("awaiting_validation"), card.status === "cancelled" && part.badge("cancelled")),
-    open && movable && (ui.local.asking ? details(board, card, ui.local.asking) : targets(board, card, from)));
+    open && [changedNote(held.saw), mover(card, held.saw, letGo)]);
 }
 
-function why(board, { code, reason, ref }) {
-  const awaited = () => board.lanes.flatMap((each) => each.cards).find((card) => card.todo_id === ref);
-  if (code === "dependency") return t("After: {0}", awaited()?.title ?? ref);
-  if (code === "gate") return t("Waits for an answer");
-  return sentence(reason.replace(/^it is (blocked|deferred)(: |$)/, ""));
+function why({ code, reason, ref }) {
+  if (code === "dependency") return [t("After:"), " ", part.named(ref)];
+  if (code === "gate" && !reason.includes("was rejected")) return t("Waits for an answer");
+  return ["blocked", "deferred"].includes(code) ? reason.replace(/^it is \w+(: |$)/, "") : part.sentenceOf(reason);
 }
 
-function targets(board, card, from) {
-  const others = board.lanes.filter((each) => each.move && each.lane !== from);
-  return h("div.mover", { role: "group", "aria-label": t("Move to") }, h("p.small.muted", t("Move to")),
-    others.map((each) => h("button", { onclick: () => choose(board, card, each) }, each.lane === "done" ? t("Done") : t(each.title))));
+function dropOn(target) {
+  const held = ui.local.held;
+  const { card, from, saw } = held;
+  const refuse = (message, hint) => letGo(toast({ about: card.title, error: { message, hint } }));
+  if (!target || target.lane === from) return letGo();
+  // A todo that is reopened goes to whichever of these lanes the rules give it.
+  const to = target.move || card.status === "open" ? target.lane : "ready";
+  if (!target.move && to !== "ready") return refuse(t("A todo cannot be put in {0}.", t(target.title)), t("That lane follows from gates, dependencies and quota."));
+  if (to === "ready" && card.status === "open" && !card.claimed_by) return refuse(t("It is not ready."), card.hold?.reason);
+  choose(card, to, saw, letGo);
+  if (ui.local.held && moveDraft(card).values.to) remember({ held: { ...held, dragged: false }, over: null });
 }
-
-/** Start a move. Some need a word more: who takes it, or why it stops. */
-function choose(board, card, to) {
-  if (!to.move) {
-    const error = { message: t("A todo cannot be put in {0}.", t(to.title)), hint: t("That lane follows from gates, dependencies and quota.") };
-    refuse(card, error);
-  } else if (to.move === "todo claim" && agentsOf()?.length === 0) {
-    refuse(card, { message: t("No agents yet"), hint: t("Register one: `loopx agent add NAME --goal-id {0}`", route.goal) });
-  } else if (["todo claim", "todo block", "todo defer"].includes(to.move)) {
-    remember({ moving: card.todo_id, asking: to });
-    focusOn(".mover input, .mover select");
-  } else if (to.lane !== "ready" || card.status !== "open") {
-    move(board, card, to.move, {});
-  } else if (card.hold) {
-    refuse(card, { message: t("{0} is not ready.", card.todo_id), hint: t("Cannot run: {0}", card.hold.reason) });
-  } else {
-    move(board, card, "todo release", {});
-  }
-}
-
-function refuse(card, error) {
-  toast({ about: card.title, error });
-  close(card);
-}
-
-const agentsOf = () => peek("agent list", { ...thisGoal(), limit: 0 })?.agents;
-
-function details(board, card, to) {
-  const agents = agentsOf() ?? [];
-  const asked = to.move === "todo claim"
-    ? h("select", { name: "agent_id", required: true, "aria-label": t("Agent") }, agents.map((agent) => h("option", agent)))
-    : part.field("reason", t("Reason (optional)"));
-  return part.form(".mover", {}, (_, fields) => move(board, card, to.move, fields),
-    h("p.small.muted", t("Move to"), " ", h("strong", t(to.title))), asked,
-    h("button.primary", t("Move")), h("button", { type: "button", onclick: () => close(card) }, t("Cancel")));
-}
-
-async function move(board, card, operation, fields) {
-  const done = operation === "todo complete" ? completed : ({ todo }) => `${todo.todo_id}: ${operation === "todo claim" ? t("In progress") : term(todo.status)}`;
-  await write(operation, { project: route.project, goal_id: route.goal, todo_id: card.todo_id, if_revision: board.revision, ...fields }, done);
-  close(card);
-}
-
-function close(card) {
-  remember({ moving: null, asking: null });
-  focusOn(`[data-todo="${CSS.escape(card.todo_id)}"] .move`);
-}
-
-register({ name: "board", title: () => t("Board"), scope: "goal", order: 10, saved: true, draw: boardView });

@@ -6,7 +6,6 @@ import { homeOf } from "home.js";
 import * as part from "parts.js";
 import { viewCalled, viewsOf } from "registry.js";
 import { here, link, route, thisGoal } from "state.js";
-import { todoPanel } from "todo.js";
 import { clock, number, t } from "words.js";
 
 export function goalView() {
@@ -23,7 +22,6 @@ export function goalView() {
     h("div.toolbar", { key: "tabs" }, h("nav.tabs", { "aria-label": t("Views") }, viewsOf("goal").map(tab)), !recorded && slider()),
     route.at && past(),
     h("section.stack", { key: current.name, "aria-label": current.title() }, part.guarded(current.draw)),
-    route.todo && !recorded && todoPanel(),
   ];
 }
 
@@ -34,7 +32,7 @@ function summary() {
   const title = h("div.row", h("h1", route.goal), goal && part.badge(part.goalState(goal)),
     !route.at && goal?.open_gate_count > 0 && h("a.badge.warn", { href: link({}) }, t("Questions for you: {0}", goal.open_gate_count)));
   return [
-    h("div", h("p.small.muted", route.project), title, goal && h("p.muted", goal.objective)),
+    h("div", h("p.small.muted", route.project), title, goal && part.whole("objective", goal.objective, h("p.muted.text", goal.objective))),
     goal && h("div.meters", part.progress(goal), part.spending(goal.quota)),
   ];
 }
@@ -47,14 +45,14 @@ function slider() {
   const value = route.at ? Math.max(found, 0) : last;
   // Replaced, so that one drag is not a hundred steps of the Back button.
   const oninput = ({ target }) => location.replace(here({ at: Number(target.value) < last && revisions[target.value].revision }));
-  return h("label.slider", part.icon("clock"),
+  return h("label.slider", { key: "slider" }, part.icon("clock"),
     h("input", { type: "range", min: 0, max: last, value, oninput, "aria-label": t("Revision"), "aria-valuetext": clock(revisions[value].time) }),
     h("span.small.muted", route.at ? part.when(revisions[value].time) : t("Now")));
 }
 
 function past() {
-  const event = peek("log", { ...thisGoal(), limit: 1 })?.events[0];
+  const event = peek("dashboard channel", { ...thisGoal(), limit: 1 })?.events[0];
   return h("p.banner.past", { key: "past" }, part.icon("clock"),
-    h("span.grow", t("Looking back at"), " ", h("code", part.short(route.at)), event && ` · ${clock(event.time)} · ${event.subject}`),
+    h("span.grow", t("Looking back at"), " ", h("code", part.short(route.at)), event && [` · ${clock(event.time)} · `, part.sentenceOf(event.subject)]),
     h("a", { href: here({ at: null }) }, t("Back to now")));
 }

@@ -1,146 +1,158 @@
 // The first screen: what needs the reader, in every project, and how each goal stands.
 
-import { mayWrite, peek, read, recorded, rights } from "api.js";
+import { LOADING, mayAct, mayWrite, peek, read, recorded } from "api.js";
 import { h } from "dom.js";
+import { decidedCard, gateCard, wordingOf } from "gate.js";
+import { completed } from "moves.js";
 import * as part from "parts.js";
 import { register } from "registry.js";
-import { link } from "state.js";
-import { sentence, t } from "words.js";
-import { write as queue } from "writes.js";
-
-const write = (operation, args, done) => queue(operation, args, { about: operation, done });
+import { changedNote, lingering, seen, tidy, tidyButton } from "seen.js";
+import { link, route, ui } from "state.js";
+import { rollBack } from "undo.js";
+import { t } from "words.js";
+import { write } from "writes.js";
 
 const PAGE = 20;
 const PROPOSED = ["proposal", "suggestion"];
+const SHOWN_CLAIMS = 4;
 
-export const homeOf = (project, get = read) => get("dashboard home", { project, limit: part.limit(PAGE) });
-export const proposalsOf = (project, get = peek) => get("proposal list", { project, limit: part.limit(PAGE) });
-export const proposalCount = (project) => proposalsOf(project)?.matched_count ?? 0;
+export function homeOf(project, get = read) {
+  const beside = get("projects")?.projects.find((each) => each.name === project)?.beside;
+  return get("dashboard home", { project, beside, limit: route.goal || route.view ? PAGE : part.limit(PAGE) });
+}
 
-export const needCount = (home) => home.needs.matched_count;
+/** The sum of one figure over the first screens that have been read. */
+export const acrossProjects = (figure) => (peek("projects")?.projects ?? []).map(({ name }) => homeOf(name, peek)).reduce((sum, home) => sum + (home ? figure(home) : 0), 0);
+export const isProposed = (item) => PROPOSED.includes(item.kind);
+const waitingCount = () => acrossProjects((home) => home.needs.matched_count);
 
-export function homeView() {
+register({ name: "", title: () => t("Needs you"), scope: "top", icon: "inbox", order: 10, saved: true, count: waitingCount, draw: homeView });
+
+function homeView() {
   const projects = read("projects").projects.map((each) => each.name);
-  const homes = projects.map((project) => homeOf(project, peek));
-  const waiting = homes.reduce((sum, home) => sum + (home ? needCount(home) : 0), 0);
-  const clear = !waiting && homes.every(Boolean);
-  const goals = projects.flatMap((project, at) => homes[at]?.goals.map((goal) => goalCard(project, goal)) ?? []);
+  const homes = projects.map((project) => [project, homeOf(project, peek)]).filter(([, home]) => home);
+  const goals = homes.flatMap(([project, home]) => home.goals.map((goal) => goalCard(project, goal)));
+  const clear = !waitingCount() && homes.length === projects.length;
+  const scope = recorded ? t("In {0}", projects[0]) : t("Across all your projects");
+  const start = t("In a repository, run `loopx bootstrap --goal-id ID --objective TEXT`.");
   return [
-    h("header.title", h("h1", t("Needs you")), h("p.muted", waiting ? t("{0} waiting, across all your projects", waiting) : t("Across all your projects"))),
+    h("header.title", h("h1", t("Needs you")), h("p.muted", scope, waitingCount() > 0 && [" · ", t("{0} waiting", waitingCount())])),
     h("div.columns",
       h("section.stack", { "aria-label": t("Needs you") },
-        h("h2", t("Decisions and tasks")),
+        needs(projects, homes),
         part.warnings(read("projects")),
-        !projects.length && part.empty(t("No project yet"), t("In a repository, run `loopx bootstrap --goal-id ID --objective TEXT`.")),
-        projects.map((project) => part.guarded(() => [homeOf(project), proposalsOf(project, read) ?? {}].map(part.warnings), project)),
-        NEEDS.map((cards) => projects.map((project, at) => homes[at] && cards(project, homes[at]))),
-        clear && projects.length > 0 && (goals.length
-          ? part.empty(t("Nothing needs you"), t("Questions from agents appear here as they are asked."), "check")
-          : part.empty(t("No goal yet"), t("In a repository, run `loopx bootstrap --goal-id ID --objective TEXT`."))),
-      ),
-      goals.length > 0 && h("section.stack", { "aria-label": t("Goals") }, part.heading(t("Goals"), goals.length), goals),
-    ),
+        projects.map((project) => part.guarded(() => part.warnings(homeOf(project)), project)),
+        !projects.length && part.empty(t("No project yet"), start),
+        clear && goals.length > 0 && part.empty(t("Nothing needs you"), !recorded && t("Questions from agents appear here as they are asked."), "check"),
+        clear && !goals.length && projects.length > 0 && part.empty(t("No goal yet"), start)),
+      goals.length > 0 && h("section.stack", { "aria-label": t("Goals") }, part.heading(t("Goals"), goals.length), h("div.stack", { steady: true }, goals))),
   ];
 }
 
 const urgent = (item) => item.severity === "high";
-const isProposed = (item) => PROPOSED.includes(item.kind);
+const notices = (test) => (home) => home.notices.filter(test).map((item) => ({ id: item.need_id, item, draw: notice, drawGone: goneNotice }));
 
-/** The kinds of card, most pressing first. Each is drawn for every project before the next. */
-const NEEDS = [
-  (project, home) => home.notices.filter(urgent).map((item) => notice(project, item)),
-  (project, home) => [home.gates.map((gate) => gateCard(project, gate, home.revision)), part.more(home.gates.length, home.gate_count)],
-  (project, home) => home.notices.filter(isProposed).map((item) => proposed(project, item)),
-  (project, home) => [home.user_todos.map((todo) => task(project, todo, home.revision)), part.more(home.user_todos.length, home.user_todo_count)],
-  (project, home) => home.notices.filter((item) => !urgent(item) && !isProposed(item)).map((item) => notice(project, item)),
-  (project, home) => part.more(home.notices.length, home.notice_count),
+/** The kinds of card, most pressing first. Each is listed for every project before the next. */
+const KINDS = [
+  notices(urgent),
+  (home) => home.gates.map((item) => ({ id: `${item.goal_id} ${item.gate_id}`, item, draw: gateCard, drawGone: decidedCard })),
+  notices((item) => !urgent(item) && isProposed(item)),
+  (home) => home.user_todos.map((item) => ({ id: `${item.goal_id} ${item.todo_id}`, item, draw: task, drawGone: goneTask })),
+  notices((item) => !urgent(item) && !isProposed(item)),
 ];
 
-/** A saved page has no review screen, and shows the command instead. */
-function proposed(project, item) {
-  const proposal = !recorded && proposalsOf(project)?.proposals.find((each) => item.need_id.endsWith(`:${each.name}`));
-  return h("article.card.need",
-    origin("proposal", t("Proposal"), project, null, proposal && h("span.end.row.muted", part.person(proposal.proposed_by), part.when(proposal.updated_at))),
-    h("div.row.spread", h("h3.grow", proposal ? sentence(proposal.summary) : item.why), !recorded && h("a.button", { href: link({ view: "review" }) }, t("Review"))),
-    recorded && command(project, item.command));
-}
-
-/** A command to paste. One for another project than the server's own says which. */
-function command(project, text) {
-  const own = read("projects").projects.some((each) => each.name === project && each.own);
-  return h("code.command", own ? text : text.replace("loopx ", `loopx --project @${project} `));
-}
-
-function origin(kind, label, project, goal, ...rest) {
-  const place = goal ? h("a.muted", { href: link({ project, goal }) }, `${project} / ${goal}`) : h("span.muted", project);
-  return h("div.row.small", part.badge(kind, label), place, rest);
-}
-
-function gateCard(project, gate, revision) {
-  const deferred = gate.decision === "defer";
-  const decide = (verb, fields) => {
-    const done = { approve: t("Approved"), reject: t("Rejected"), defer: t("Deferred") }[verb];
-    // Beside a choice the text says why. Alone, it is the answer that a "yes" carries.
-    const said = fields.choice || verb !== "approve" ? { answer: fields.choice, reason: fields.text } : { answer: fields.text };
-    write(`gate ${verb}`, { project, goal_id: gate.goal_id, gate_id: gate.gate_id, if_revision: revision, ...said }, done);
-  };
-  const choices = gate.options.map((value) => h("label.choice", { key: value }, h("input", { type: "radio", name: "choice", value }), value));
-  return h("article.card.need", { key: `${project} ${gate.goal_id} ${gate.gate_id}`, "data-gate": gate.gate_id },
-    origin(deferred ? "deferred" : "gate", deferred ? t("Deferred") : t("Question"), project, gate.goal_id,
-      h("span.end.row.muted", gate.asked_by && part.person(gate.asked_by), part.when(gate.created_at))),
-    h("h3.text", gate.question),
-    gate.reason && h("p.muted.text", gate.reason),
-    h("div.holds", part.icon("lock"), h("ul", held(project, gate).map((each) => h("li", each)))),
-    mayWrite()
-      ? part.form(".stack", {}, decide,
-          part.noDefault(),
-          choices.length > 0 && h("div.row", { role: "radiogroup", "aria-label": t("Choices") }, choices),
-          h("div.row",
-            part.field("text", t("Answer or reason (optional)"), { class: "grow" }),
-            h("button.primary", { value: "approve" }, t("Approve")),
-            h("button", { value: "reject", formnovalidate: true }, t("Reject")),
-            h("button", { value: "defer", formnovalidate: true }, t("Defer"))))
-      : [h("div.row", gate.options.map((each) => h("span.choice", each))), command(project, `loopx gate approve ${gate.gate_id} --goal-id ${gate.goal_id}${gate.options.length ? " --answer TEXT" : ""}`)],
-  );
-}
-
-function held(project, gate) {
-  if (gate.goal_wide) return [t("Holds the whole goal")];
+function needs(projects, homes) {
+  const waiting = KINDS.flatMap((kind) => homes.flatMap(([project, home]) => kind(home).map((need) => ({ ...need, project, revision: home.revision }))));
+  const keyOf = (need) => `${need.project} ${need.id}`;
+  // Places are given out once every project has answered, so that they go by urgency and not by speed.
+  ui.local.answered ||= projects.every(hasAnswered);
+  if (!ui.local.answered) tidy("needs");
+  const listed = lingering("needs", waiting, keyOf);
+  const card = ({ item: need, gone }) =>
+    h("article.card.need", { key: keyOf(need), class: gone && "gone", keepHeight: gone, "data-gate": need.item.gate_id, "data-focus": keyOf(need), tabindex: -1 },
+      (gone ? need.drawGone : need.draw)(need.project, need.item, need.revision));
   return [
-    ...gate.held.map((todo) => part.todoLink(todo, todo.title, project)),
-    gate.held_count > gate.held.length && t("and {0} more", gate.held_count - gate.held.length),
-    ...gate.blocks_agents.map((agent) => t("All work of {0}", agent)),
-    ...gate.decision_scopes.map((scope) => t("Work in the scope {0}", scope)),
-  ].filter(Boolean);
+    h("div.row.spread.lead", h("h2", t("Decisions and tasks")), tidyButton("needs", listed)),
+    h("div.stack", { key: "needs", steady: true }, listed.map(card)),
+    part.more(waiting.length, waitingCount()),
+  ];
+}
+
+function hasAnswered(project) {
+  try {
+    return Boolean(homeOf(project));
+  } catch (error) {
+    return error !== LOADING;
+  }
 }
 
 function task(project, todo, revision) {
-  const finish = () => write("todo complete", { project, goal_id: todo.goal_id, todo_id: todo.todo_id, if_revision: revision }, completed);
-  return h("article.card.need", { key: `${project} ${todo.goal_id} ${todo.todo_id}` },
-    origin("task", t("Your task"), project, todo.goal_id),
-    h("div.row.spread", h("h3.grow", part.todoLink(todo, todo.title, project)), mayWrite() && h("button", { onclick: finish }, t("Mark done"))));
+  const saw = seen(todo.todo_id, revision, { [todo.todo_id]: wordingOf(todo) }, { project });
+  const how = { about: todo.title, done: completed, saw, undo: (answer) => rollBack(project, todo.title, answer) };
+  const finish = () => write("todo complete", { project, goal_id: todo.goal_id, todo_id: todo.todo_id }, how);
+  return [
+    part.origin(project, todo.goal_id, part.badge("task", t("Your task"))),
+    changedNote(saw),
+    h("div.row.spread", h("h3.grow", part.todoLink(todo, todo.title, project)), mayAct() && h("button", { onclick: finish }, t("Mark done"))),
+  ];
 }
 
-export const completed = (answer) =>
-  answer.awaiting_validation ? t("Not done yet: its validators must pass. Run `loopx todo complete {0}`.", answer.todo.todo_id) : t("Done");
+function goneTask(project, todo) {
+  const status = peek("todo show", { project, goal_id: todo.goal_id, todo_id: todo.todo_id })?.todo.status;
+  return [
+    part.origin(project, todo.goal_id, status && status !== "open" ? part.badge(status) : part.badge("gone", t("No longer waits"))),
+    h("h3", part.todoLink(todo, todo.title, project)),
+  ];
+}
+
+/** For the notices that one write deals with: its operation, its label, and the argument that names the subject. */
+const REMEDIES = {
+  paused: () => [["goal resume", t("Resume")]],
+  gate_rejected: () => [["gate reopen", t("Ask it again"), "gate_id"]],
+  planned_rollback: () => [["rollback apply", t("Undo it"), "packet_id"], ["rollback discard", t("Discard"), "packet_id"]],
+};
 
 function notice(project, item) {
-  const settle = item.kind.includes("conflict") && !recorded && rights().operator;
-  return h("article.card.need",
-    origin(item.severity === "high" ? "blocked" : "notice", item.severity === "high" ? t("Problem") : t("Notice"), project, item.goal_id),
-    h("h3.text", item.why),
-    settle ? h("a", { href: link({ view: "review" }) }, t("Settle it")) : item.command && command(project, item.command));
+  const label = urgent(item) ? part.badge("blocked", t("Problem")) : isProposed(item) ? part.badge("proposal", t("Proposal")) : part.badge("notice", t("Notice"));
+  const ways = mayAct() ? waysOut(project, item) : [];
+  return [
+    part.origin(project, item.goal_id, label),
+    why(project, item),
+    ways.length > 0 && h("div.row", ways),
+    item.command && !(ways.length && mayWrite()) && part.command(part.inProject(project, item.command)),
+  ];
 }
 
+function why(project, item) {
+  return part.whole(`${project} ${item.need_id}`, item.why, h("h3.text", item.kind === "proposal" ? proposed(item) : part.sentenceOf(item.why)));
+}
+
+const proposed = (item) => [h("code", item.about), " ", part.sentenceOf(item.why.slice(`Proposal ${item.about} `.length))];
+
+function waysOut(project, item) {
+  const visit = (to, label) => [h("a.button", { href: link(to) }, label)];
+  const goal = { project, goal: item.goal_id };
+  if (isProposed(item)) return visit({ view: "review" }, t("Review"));
+  if (item.kind.includes("conflict")) return visit({ view: "review" }, t("Settle it"));
+  if (["held_work", "queued_work"].includes(item.kind)) return visit({ ...goal, view: "work", item: item.about }, t("See the work"));
+  if (item.about.startsWith("todo-")) return visit({ ...goal, todo: item.about }, t("Open the todo"));
+  return (REMEDIES[item.kind]?.() ?? []).map(([operation, label, subject]) => {
+    const args = { project, goal_id: item.goal_id, ...(subject && { [subject]: item.about }) };
+    return h("button", { onclick: () => write(operation, args, { about: `${project} / ${item.goal_id}: ${label}`, done: t("Done") }) }, label);
+  });
+}
+
+const goneNotice = (project, item) => [part.origin(project, item.goal_id, part.badge("gone", t("No longer waits"))), why(project, item)];
+
 function goalCard(project, goal) {
+  const claims = goal.claims.slice(0, SHOWN_CLAIMS);
   return h("article.card.goal", { key: `${project} ${goal.goal_id}` },
     h("div.row.spread",
       h("h3", h("a", { href: link({ project, goal: goal.goal_id }) }, h("span.muted", `${project} / `), goal.goal_id)),
       part.badge(part.goalState(goal))),
-    h("p.muted", goal.objective),
+    h("p.muted.why", goal.objective),
     h("div.meters", part.progress(goal), part.spending(goal.quota)),
-    goal.claims.length > 0 && h("ul.claims", goal.claims.slice(0, 4).map((claim) =>
-      h("li", part.person(claim.owner), h("span.clip.muted", claim.title), claim.stale && part.badge("stale")))));
+    claims.length > 0 && h("ul.claims",
+      claims.map((claim) => h("li", part.person(claim.owner), h("span.clip.muted", claim.title), claim.stale && part.badge("stale"))),
+      goal.claim_count > claims.length && h("li.muted", t("and {0} more", goal.claim_count - claims.length))));
 }
-
-register({ name: "", title: () => t("Needs you"), scope: "top", icon: "inbox", order: 10, saved: true, draw: homeView, count: () => (peek("projects")?.projects ?? []).reduce((sum, { name }) => sum + (homeOf(name, peek)?.needs.matched_count ?? 0), 0) });

@@ -1,9 +1,12 @@
 // The pieces that several views are made of.
 
-import { Failure, LOADING, recorded } from "api.js";
+import { Failure, LOADING, peek, recorded, titles } from "api.js";
 import { h } from "dom.js";
-import { link, remember, route, ui } from "state.js";
-import { ago, clock, dollars, number, t, term } from "words.js";
+import { ID, named, prose, sentenceOf, worded } from "sentences.js";
+import { link, remember, ui } from "state.js";
+import { ago, clock, dollars, number, preferences, t, term } from "words.js";
+
+export { named, prose, sentenceOf, todoLink } from "sentences.js";
 
 const ICONS = {
   check: "M5 12.5l4.5 4.5L19 7.5",
@@ -29,9 +32,9 @@ export const badge = (name, text = term(name)) => h("span.badge", { class: tone(
 export const short = (revision) => revision?.slice(0, 8);
 export const heading = (text, count) => h("h2", text, count != null && h("span.count", number(count)));
 
+/** A saved page gives the time itself, since "2m ago" would stay that way for ever. */
 export function when(time) {
-  const now = recorded ? new Date(recorded.time) : Date.now();
-  return time && h("time", { datetime: time, title: clock(time) }, ago(time, now));
+  return time && h("time", { datetime: time, title: clock(time) }, recorded ? clock(time, { dateStyle: "medium", timeStyle: "short" }) : ago(time, Date.now()));
 }
 
 export function avatar(name) {
@@ -41,30 +44,40 @@ export function avatar(name) {
 }
 export const person = (name) => h("span.person", avatar(name), name);
 
-/** A link to a todo's panel. A saved page has no panels. */
-export function todoLink(todo, text = todo.title, project = route.project) {
-  const view = route.goal ? route : { project, goal: todo.goal_id };
-  return recorded ? h("span", text) : h("a", { href: link({ ...view, todo: todo.todo_id }), draggable: "false" }, text);
-}
+export const titleOf = (id) => titles.get(id)?.title;
 
-/** Text in which `backticks` mark a command. */
-export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+/** The first line of a card that may be of any project: what it is, where it is from, and who made it when. */
+export function origin(project, goal, label, author, time) {
+  const place = goal ? h("a.muted", { href: link({ project, goal }) }, `${project} / ${goal}`) : h("span.muted", project);
+  return h("div.row.small", { key: "origin" }, label, place, h("span.end.row.muted", author && person(author), when(time)));
+}
 
 export const empty = (title, help, name = "inbox") => h("div.empty", icon(name), h("strong", title), help && h("p", prose(help)));
 
-/** A sentence that the server wrote, in the reader's language. */
-export const sentenceOf = (text) => prose(t(text));
-
-/** A command to paste. */
-export function command(text) {
+export function copyButton(text, label = t("Copy")) {
   const copy = () => navigator.clipboard.writeText(text).then(() => remember({ copied: text }));
-  return h("div.command", h("code", text), h("button.quiet", { type: "button", onclick: copy }, ui.local.copied === text ? t("Copied") : t("Copy")));
+  return h("button.quiet", { type: "button", onclick: copy }, ui.local.copied === text ? t("Copied") : label);
 }
 
-export const explained = (error, subject) => [
-  h("strong", subject && `${subject}: `, sentenceOf(error.message)),
-  error.command ? command(error.command) : error.hint && h("p", sentenceOf(error.hint)),
-];
+/** A command to paste. */
+export const command = (text) => h("div.command", h("code", text), copyButton(text));
+
+/** The command as it works from any folder. */
+export function inProject(project, text) {
+  const name = peek("projects")?.projects.find((each) => each.name === project)?.listed_as;
+  return name ? text.replace("loopx ", () => `loopx --project ${/^[\w./-]+$/.test(name) ? `@${name}` : shellWord(`@${name}`)} `) : text;
+}
+
+export const shellWord = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
+
+export function explained(error, subject) {
+  const [message, hint, advice] = worded(error);
+  return [
+    h("strong", subject && `${subject}: `, sentenceOf(message)),
+    error.command ? command(error.command) : hint && h("p", sentenceOf(hint)),
+    advice && !error.command && h("details.small", h("summary", t("In a terminal")), h("p", { lang: "en" }, prose(advice))),
+  ];
+}
 
 export const problem = (error, subject) => h("div.problem", { role: "alert" }, icon("alert"), h("div", explained(error, subject)));
 
@@ -91,15 +104,38 @@ export function more(shown, total, list = "") {
 
 const [LONG_TEXT, MANY_LINES] = [700, 10];
 
-/** The whole of `text`, or of what is `drawn` from it. If it is long, it is folded, with a button for the rest. */
+/** The one way to cut anything short: `brief`, with a button that shows `full` in its place. */
+export function unfolding(name, brief, full, label = t("Show the rest")) {
+  const open = Boolean(ui.local[`unfolded ${name}`]);
+  const toggle = () => remember({ [`unfolded ${name}`]: !open });
+  return h("div.whole", { key: `whole ${name}` },
+    h("div", open ? full : brief),
+    h("button.quiet", { type: "button", "aria-expanded": String(open), onclick: toggle }, open ? t("Show less") : label));
+}
+
+/** The whole of `text`, or of what is `drawn` from it. If it is long, it is folded. */
 export function whole(name, text, drawn = h("p.text", text)) {
   if (!text) return null;
-  const long = text.length > LONG_TEXT || text.split("\n").length > MANY_LINES;
-  const open = Boolean(ui.local[`unfolded ${name}`]);
-  const show = (wanted) => remember({ [`unfolded ${name}`]: wanted });
-  return h("div.whole", { key: `whole ${name}` },
-    h("div", { class: long && !open && "folded", onfocusin: () => show(true) }, drawn),
-    long && h("button.quiet", { type: "button", "aria-expanded": String(open), onclick: () => show(!open) }, open ? t("Show less") : t("Show the rest")));
+  if (text.length <= LONG_TEXT && text.split("\n").length <= MANY_LINES) return drawn;
+  const onfocusin = () => remember({ [`unfolded ${name}`]: true }); // the keyboard has reached a link in it
+  return unfolding(name, h("div.folded", { onfocusin }, drawn), h("div", drawn));
+}
+
+const [SHORT_VALUE, CONTEXT] = [160, 50];
+
+/** A value, to be told from `other`. Of a long one, the part that differs is shown and marked. */
+export function contrasted(name, value, other) {
+  const [text, rival] = [value, other].map(spelt);
+  if (text.length <= SHORT_VALUE) return h("div.text", text.split(ID).map((piece, at) => (at % 2 ? named(piece) : piece)));
+  const [ours, theirs] = [[...text], [...rival]];
+  let [start, end] = [0, 0];
+  while (start < ours.length && ours[start] === theirs[start]) start += 1;
+  while (end < Math.min(ours.length, theirs.length) - start && ours.at(-1 - end) === theirs.at(-1 - end)) end += 1;
+  const [before, differing, after] = [ours.slice(0, start), ours.slice(start, ours.length - end), ours.slice(ours.length - end)];
+  const marked = (part) => (start || end ? h("mark", part) : part);
+  const first = (letters, most) => letters.slice(0, most).join("") + (letters.length > most ? "…" : "");
+  const brief = [start > CONTEXT && "…", before.slice(-CONTEXT).join(""), marked(first(differing, SHORT_VALUE)), differing.length <= SHORT_VALUE && first(after, CONTEXT)];
+  return unfolding(name, h("div.text", brief), h("div.text", before.join(""), marked(differing.join("")), after.join("")));
 }
 
 function meter(label, value, most, say, kind = value >= most ? "warn" : "accent") {
@@ -133,22 +169,21 @@ export const goalState = (goal) => (goal.terminal && goal.status === "active" ? 
 export function spelt(value) {
   if (value == null || value.length === 0) return "∅";
   if (Array.isArray(value)) return value.map(spelt).join(", ");
-  if (/^[0-9a-f]{40}$/.test(value)) return short(String(value));
+  if (typeof value === "string" && /^[0-9a-f]{40}$/.test(value)) return short(value);
   return typeof value === "object" ? Object.values(value).map(spelt).join(" · ") : String(value);
 }
 
-export const change = (name, before, after) => h("li.change", h("code", name), before != null && [h("del", spelt(before)), "→"], h("ins", spelt(after)));
+/** A field by the name that the state gives it, or in Chinese if there is a word for it. */
+export const fieldName = (name) => h("code", preferences.language !== "en" && /[^ -~]/.test(term(name)) ? term(name) : name);
 
-/** A form whose buttons submit it: `act` gets the pressed button's value and the fields. */
-export function form(selector, attributes, act, ...children) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    act(event.submitter?.value, Object.fromEntries(new FormData(event.target)), event.target);
-  };
-  return h(`form${selector}`, { ...attributes, onsubmit }, children);
+/** One field's change. Of a list, it shows the items that went and came. */
+export function change(field, before, after, name = "") {
+  const only = (items, others) => items.filter((item) => !others.some((other) => spelt(other) === spelt(item)));
+  const lists = Array.isArray(before) && Array.isArray(after);
+  const [went, came] = lists ? [only(before, after), only(after, before)] : [before, after];
+  const [old, fresh] = lists && !went.length && !came.length ? [before, after] : [went, came];
+  const lost = old != null && (!lists || old.length > 0);
+  return h("li.change", fieldName(field),
+    lost ? [h("del", contrasted(`${name} ${field} before`, old, fresh)), "→"] : lists && "+",
+    h("ins", contrasted(`${name} ${field} after`, fresh, old)));
 }
-
-export const field = (name, label, attributes) => h("input", { name, "aria-label": label, placeholder: label, autocomplete: "off", ...attributes });
-
-/** For a form of decisions: Enter in its text field must not pick one. */
-export const noDefault = () => h("button", { disabled: true, hidden: true });

@@ -30,18 +30,26 @@ addEventListener("touchmove", () => track(null), { passive: true });
 addEventListener("navigated", () => {
   pointer = null;
   setSlack(0, 0);
+  scroller().scrollTo(0, 0);
 });
+
+/** On a phone it is `main` that scrolls, which leaves the toasts a place of their own. */
+function scroller() {
+  const main = document.querySelector("main");
+  return main && getComputedStyle(main).overflowY === "auto" ? main : document.scrollingElement;
+}
 
 export function render(root, wanted) {
   const target = pointed();
   const anchor = target?.closest(`${PRESSABLE}, input, textarea, select, .todo`);
   const top = anchor?.getBoundingClientRect().top;
   const focused = document.activeElement;
-  const place = focused?.closest("[data-focus]");
+  const places = [];
+  for (let node = focused; node; node = node.parentElement) if (node.dataset.focus) places.push(node.dataset.focus);
   patch(root, wanted, target);
   if (anchor?.isConnected) holdStill(anchor, anchor.getBoundingClientRect().top - top);
   disarm(target?.closest(PRESSABLE));
-  if (place && !focused.isConnected) refocus(focused, place.dataset.focus);
+  if (focused && !focused.isConnected) refocus(focused, places);
 }
 
 /** Scroll by as much as `anchor` has moved. A page that cannot scroll that far is padded until it can. */
@@ -49,9 +57,10 @@ function holdStill(anchor, moved) {
   if (Math.abs(moved) < 1 || anchor.closest(".notices, .sidebar")) return;
   const panel = anchor.closest(".panel");
   if (panel) return panel.scrollBy(0, moved);
-  const wanted = scrollY + moved - slack;
-  setSlack(Math.max(0, -wanted), Math.max(0, wanted) + innerHeight);
-  scrollTo(scrollX, Math.max(0, wanted));
+  const page = scroller();
+  const wanted = page.scrollTop + moved - slack;
+  setSlack(Math.max(0, -wanted), Math.max(0, wanted) + page.clientHeight);
+  page.scrollTop = Math.max(0, wanted);
 }
 
 function setSlack(above, height) {
@@ -66,9 +75,10 @@ function disarm(before) {
   if (now && now !== before) now.animate({ pointerEvents: ["none", "none"] }, REACTION_MS);
 }
 
-/** The focused element was replaced. `data-focus` names its like, or the card that it was in. */
-function refocus(old, name) {
-  const heir = document.querySelector(`[data-focus="${CSS.escape(name)}"]`);
+/** The focused element was replaced. Its `data-focus` names its like, and failing that the keyboard stays close by. */
+function refocus(old, names) {
+  const like = names.map((name) => document.querySelector(`[data-focus="${CSS.escape(name)}"]`)).find(Boolean);
+  const heir = like ?? document.querySelector("main");
   heir?.focus({ preventScroll: true });
-  if (old.selectionStart != null) heir?.setSelectionRange?.(old.selectionStart, old.selectionEnd, old.selectionDirection);
+  if (old.selectionStart != null) heir.setSelectionRange?.(old.selectionStart, old.selectionEnd, old.selectionDirection);
 }

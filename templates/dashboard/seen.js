@@ -13,19 +13,28 @@ addEventListener("navigated", () => {
   sights.clear();
   lists.clear();
 });
+document.addEventListener("visibilitychange", () => document.hidden && redraw(lists.clear()));
 
 /**
  * Note what is drawn of some records, and return what the reader saw of them first. Pass that to `write` as `saw`.
  *
  * `shown` is {ID_OR_PATH: {field: value}}, with the records' own field names. The server refuses the write if one of
  * those fields has changed since `revision`, other than by this page. It minds no other change. No fields means all.
+ * With a `draft`, what was seen lasts as long as what is typed does, through other views and reloads.
  */
-export function seen(name, revision, shown, project = route.project) {
+export function seen(name, revision, shown, { project = route.project, draft } = {}) {
   const key = [project, route.at, name].join(" ");
-  const saw = sights.get(key) ?? sights.set(key, sight(revision, shown)).get(key);
-  if (Object.keys(shown).some(beingWritten)) saw.shown = shown; // the reader's own change is no news to them
+  const { saw: kept, ...typed } = draft?.values ?? {};
+  const begun = Object.values(typed).some(Boolean);
+  if (!sights.has(key)) sights.set(key, begun && kept ? { ...sight(kept.revision, kept.shown), since: 0 } : sight(revision, shown));
+  const saw = sights.get(key);
+  if (Object.keys(shown).some(beingWritten) && !saw.refused) saw.shown = shown; // the reader's own change is no news to them
+  if (begun && !kept) draft.set({ saw: { revision: saw.revision, shown: saw.shown } });
   saw.changed = saw.refused || JSON.stringify(shown) !== JSON.stringify(saw.shown);
-  saw.accept = () => redraw(sights.delete(key));
+  saw.accept = () => {
+    if (draft?.values.saw) draft.set({ saw: null });
+    redraw(sights.delete(key));
+  };
   return saw;
 }
 
@@ -50,4 +59,7 @@ export function lingering(name, items, keyOf) {
 }
 
 /** Let go of what is gone from that list. */
-export const tidy = (name) => redraw(lists.delete(name));
+export const tidy = (name) => lists.delete(name);
+
+export const tidyButton = (name, listed) =>
+  listed.some((entry) => entry.gone) && h("button.quiet", { onclick: () => redraw(tidy(name)) }, t("Clear what is finished"));

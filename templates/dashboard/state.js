@@ -38,7 +38,6 @@ function readAddress() {
   if (["project", "goal", "view", "item"].some((part) => next[part] !== route[part])) {
     ui.local = {};
     dispatchEvent(new Event("navigated"));
-    scrollTo(0, 0);
   }
   if (next.todo !== route.todo) ui.focus = next.todo ? "#detail" : `[data-todo="${CSS.escape(route.todo)}"] a`;
   for (const part in route) delete route[part];

@@ -6,7 +6,7 @@ import { redraw } from "state.js";
 import { t } from "words.js";
 
 const [BRIEF_MS, LONG_MS] = [8000, 30_000];
-const MOST = 4;
+const MOST = matchMedia("(max-width: 760px)").matches ? 1 : 4; // of those that only report success
 const toasts = new Map();
 let count = 0;
 

@@ -22,6 +22,30 @@ export function t(phrase, ...values) {
   return values.length ? said.replace(/\{(\d)\}/g, (_, at) => (typeof values[at] === "number" ? number(values[at]) : values[at])) : said;
 }
 
+const PLACEHOLDER = /\{(\d)(!?)\}/g;
+const LONGEST_MATCHED = 4000;
+const literal = (phrase) => phrase.replace(PLACEHOLDER, "");
+let patterns;
+
+/** Phrases with placeholders as expressions, the most particular first. One with few words would match anything. */
+function listPatterns() {
+  const phrases = Object.keys(zh).filter((phrase) => literal(phrase) !== phrase && literal(phrase).length >= 4 && !/^\{\d\} \w+( \{\d\})?$/.test(phrase));
+  const source = (phrase) => phrase.replace(/\.$/, "").replace(/[\\^$.*+?()[\]|]/g, "\\$&").replace(PLACEHOLDER, "(?<v$1>.+?)");
+  return phrases.sort((a, b) => literal(b).length - literal(a).length).map((phrase) => [new RegExp(`^${source(phrase)}\\.?$`, "s"), zh[phrase]]);
+}
+
+/** Translate a sentence that arrives filled in, by the phrase that it fits. What fills a {0!} is translated in turn. */
+export function translated(text) {
+  if (preferences.language === "en" || text.length > LONGEST_MATCHED) return text;
+  const known = [text, text.replace(/\.$/, "")].find((phrase) => Object.hasOwn(zh, phrase));
+  if (known) return zh[known];
+  for (const [pattern, said] of (patterns ??= listPatterns())) {
+    const values = pattern.exec(text)?.groups;
+    if (values) return said.replace(PLACEHOLDER, (_, at, nested) => (nested ? translated(values[`v${at}`]) : values[`v${at}`]));
+  }
+  return text;
+}
+
 /** A name from the state, such as `operator_gate_approved`, as words. */
 export const term = (name) => t(sentence(name.replace(/[_-]/g, " ")));
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);

@@ -15,18 +15,24 @@ let last = Promise.resolve();
 
 export const writing = () => queued.size > 0;
 export const shownWrites = () => shown;
-export const beingWritten = (record) => [...unshown].some((job) => job.request.includes(record.replace(/.*\/|\.\w+$/g, "")));
+
+/** Whether such a write is about this record, given by its id or its path. */
+export function beingWritten(record) {
+  const id = JSON.stringify(record.replace(/.*\/|\.\w+$/g, ""));
+  return [...unshown].some((job) => `${job.request} ${job.concerns}`.includes(id));
+}
 
 addEventListener("beforeunload", (event) => writing() && event.preventDefault());
 
 /**
  * Queue a write. Resolves to its answer, or to null if it failed; a toast says which.
  *
- * about  names the subject: a title or a question.
- * done   says what happened: a phrase, or a function of the answer.
- * saw    is what the reader saw of the record, from `seen`.
- * draft  is emptied now, and filled again if the write fails.
- * undo   is a function of the answer that makes the opposite write.
+ * about     names the subject: a title or a question.
+ * done      says what happened: a phrase, or a function of the answer. A step on the way to another has none.
+ * saw       is what the reader saw of the record, from `seen`.
+ * draft     is emptied now, and filled again if the write fails.
+ * undo      is a function of the answer that takes the write back, and `open` one that shows what it made.
+ * concerns  is JSON with the ids of records that it changes, if its arguments lack them.
  */
 export function write(operation, args, how) {
   const request = JSON.stringify([operation, args]);
@@ -40,7 +46,7 @@ export function write(operation, args, how) {
 }
 
 async function send(job) {
-  const { operation, args, request, saw, about, done, undo } = job;
+  const { operation, args, request, saw } = job;
   const earlier = unanswered.get(request);
   if (earlier) dismiss(earlier.id);
   unanswered.delete(request);
@@ -49,10 +55,10 @@ async function send(job) {
   try {
     const answer = await call("POST", operation, { ...args, ...condition(saw) }, { "Idempotency-Key": job.key });
     if (answer.revision && (answer.changed || answer.replayed)) commits.push(answer.revision);
-    const actions = undo && (answer.changed || answer.replayed) ? [[t("Undo"), () => undo(answer)]] : [];
-    toast({ about, text: typeof done === "function" ? done(answer) : done, answer, actions }, job.id);
+    succeeded(job, answer);
     return answer;
   } catch (error) {
+    unshown.delete(job);
     failed(job, error);
     return null;
   } finally {
@@ -69,14 +75,21 @@ function condition(saw) {
   return saw && { if_revision: saw.revision, seen: { fields: Object.fromEntries(fields), own_writes: commits.slice(saw.since) } };
 }
 
+function succeeded({ id, about, done, undo, open }, answer) {
+  if (!done) return dismiss(id);
+  const offered = answer.changed || answer.replayed ? [[t("Open it"), open], [t("Undo"), undo]].filter(([, act]) => act) : [];
+  const actions = offered.map(([label, act]) => [label, () => act(answer)]);
+  toast({ about, text: typeof done === "function" ? done(answer) : done, answer, actions }, id);
+}
+
 function failed(job, error) {
-  const { operation, args, about, done, saw, undo, draft, typed } = job;
+  const { operation, args, about, done, saw, undo, open, draft, typed } = job;
   const restored = draft && !Object.values(draft.values).some(Boolean);
   if (restored) draft.set(typed);
   if (saw && error.code === "stale_revision") saw.refused = true;
   if (UNANSWERED.includes(error.code)) unanswered.set(job.request, job);
   // If more has been typed since, what was sent is only in this toast.
   const stays = Boolean(draft && !restored);
-  const again = () => write(operation, args, { about, done, saw, undo, draft: restored && JSON.stringify(draft.values) === JSON.stringify(typed) ? draft : null });
+  const again = () => write(operation, args, { about, done, saw, undo, open, draft: restored && JSON.stringify(draft.values) === JSON.stringify(typed) ? draft : null });
   toast({ about, error, stays, actions: stays || UNANSWERED.includes(error.code) ? [[t("Try again"), again]] : [] }, job.id);
 }
