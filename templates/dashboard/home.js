@@ -135,6 +135,8 @@ function waysOut(project, item) {
   if (isProposed(item)) return visit({ view: "review" }, t("Review"));
   if (item.kind.includes("conflict")) return visit({ view: "review" }, t("Settle it"));
   if (["held_work", "queued_work"].includes(item.kind)) return visit({ ...goal, view: "work", item: item.about }, t("See the work"));
+  if (["plan", "needs_plan"].includes(item.kind)) return visit({ ...goal, view: "plan" }, t("See the plan"));
+  if (item.kind.startsWith("unmerged")) return visit({ ...goal, view: "work", item: "*" }, t("See the work"));
   if (item.about.startsWith("todo-")) return visit({ ...goal, todo: item.about }, t("Open the todo"));
   return (REMEDIES[item.kind]?.() ?? []).map(([operation, label, subject]) => {
     const args = { project, goal_id: item.goal_id, ...(subject && { [subject]: item.about }) };

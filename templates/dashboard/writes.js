@@ -16,10 +16,10 @@ let last = Promise.resolve();
 export const writing = () => queued.size > 0;
 export const shownWrites = () => shown;
 
-/** Whether such a write is about this record, given by its id or its path. */
+/** Whether such a write is about this record, given by its id or its path, or by the noun of its commands. */
 export function beingWritten(record) {
-  const id = JSON.stringify(record.replace(/.*\/|\.\w+$/g, ""));
-  return [...unshown].some((job) => `${job.request} ${job.concerns}`.includes(id));
+  const id = record.replace(/.*\/|\.\w+$/g, "");
+  return [...unshown].some((job) => job.operation.startsWith(`${id} `) || `${job.request} ${job.concerns}`.includes(JSON.stringify(id)));
 }
 
 addEventListener("beforeunload", (event) => writing() && event.preventDefault());

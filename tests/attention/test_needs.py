@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from loopx.attention import needs
-from loopx.commands import dashboard
+from loopx.commands.views.home import FirstScreen
+from loopx.commands.views.home import home as home_page
 from loopx.kernel.call import Call
-from loopx.kernel.operation import Listing
 from loopx.session import Session
 from tests.attention.support import add_goal, gate, ids, plant, run_at
 from tests.attention.test_agreement import START, random_state
@@ -32,7 +32,7 @@ def agreed_needs(project, now=None):
     assert sorted(gate_need_ids) == sorted(ids(gates, "need_id"))
 
     session = Session(Call(project=str(project.path)), clock=lambda: now or datetime.now(UTC))
-    home = session.run(dashboard.home, Listing(limit=0))
+    home = session.run(home_page, FirstScreen(limit=0))
     assert home["needs"]["items"] == listed
     assert len(home["gates"]) + len(home["user_todos"]) + len(home["notices"]) == len(listed)
 

@@ -1,8 +1,11 @@
+import contextlib
 import shutil
 
 import pytest
 
 from tests.server.support import in_process
+
+DESKTOP = {"width": 1440, "height": 900}
 
 
 @pytest.fixture
@@ -13,17 +16,28 @@ def server(goal):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
+def driver():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(driver):
     program = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
+    return driver.chromium.launch(executable_path=program)
 
 
-@pytest.fixture
-def page(browser):
-    """A tab. The test fails if a script throws, or if the page reaches for another server."""
-    with browser.new_context(locale="en-US", viewport={"width": 1440, "height": 900}) as context:
+@pytest.fixture(scope="module")
+def firefox(driver):
+    program = shutil.which("firefox-esr") or shutil.which("firefox") or pytest.skip("needs firefox")
+    # This channel speaks WebDriver BiDi, which Mozilla's own build understands.
+    return driver.firefox.launch(channel="moz-firefox", executable_path=program)
+
+
+@contextlib.contextmanager
+def tab_of(browser, **options):
+    """The test fails if a script throws, or if the page reaches for another server."""
+    with browser.new_context(locale="en-US", **options) as context:
         tab, faults = context.new_page(), []
         own = ("http://127.0.0.1:", "file:", "data:")
         tab.set_default_timeout(15_000)
@@ -32,3 +46,21 @@ def page(browser):
         tab.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         yield tab
     assert not faults
+
+
+@pytest.fixture
+def page(browser):
+    with tab_of(browser, viewport=DESKTOP) as tab:
+        yield tab
+
+
+@pytest.fixture(params=["browser", "firefox"], ids=["chromium", "firefox"])
+def any_page(request):
+    with tab_of(request.getfixturevalue(request.param), viewport=DESKTOP) as tab:
+        yield tab
+
+
+@pytest.fixture
+def phone(browser):
+    with tab_of(browser, viewport={"width": 375, "height": 740}, has_touch=True, is_mobile=True) as tab:
+        yield tab

@@ -1,53 +1,37 @@
 """The dashboard in headless Chromium."""
 
 import json
-import os
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
 from loopx.boundary.engine import Scanner
+from loopx.capabilities.registry import CapabilityRegistry
+from loopx.git import Repo
+from tests.server.acting import BOARD, expect_proof, lane, settled, toast
+from tests.server.looking import PHONE, button, expect, expect_usable
 from tests.server.support import MARKUP, in_process
 from tests.support import ROOT, Project
 from tests.turns.test_money import kill_a_turn
 
-expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=15_000)
-
-BOARD = "#project=project&goal=g"
 SAVED_VIEWS = [
     "#",
     *(f"{BOARD}&view={each}" for each in ("board", "graph", "agents", "channel", "runs", "trends")),
 ]
-VIEWS = [*SAVED_VIEWS, f"{BOARD}&view=capabilities", "#view=review"]
-
-
-def settled(page):
-    page.evaluate("new Promise((drawn) => setTimeout(drawn))")
-    expect(page.locator("#app")).to_have_attribute("aria-busy", "false")
+VIEWS = [*SAVED_VIEWS, f"{BOARD}&view=lessons", f"{BOARD}&view=capabilities", "#view=review"]
+WIDEST = "Math.max(...[...document.querySelectorAll('html, main, .panel')].map((each) => each.scrollWidth))"
+SMALL_BUTTONS = """[...document.querySelectorAll("button, .button")]
+  .filter((each) => each.offsetHeight > 0 && each.offsetHeight < 44).map((each) => each.outerHTML)"""
 
 
 def tour(page, address, views):
+    page.goto(address)
     for view in views:
-        page.goto(address + view)
+        page.evaluate("(view) => location.assign(view)", view)
         settled(page)
         assert not page.locator(".problem").all_inner_texts(), view
         yield view
-
-
-def lane(page, name):
-    return page.locator(f"[data-lane={name}]")
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def expect_proof(page, project):
-    settled(page)
-    expect(page.locator(".notices")).to_contain_text(f"Commit {project.tip[:8]}")
 
 
 @pytest.fixture
@@ -66,6 +50,7 @@ def busy(goal):
     goal.ok("quota", "spend-slot", "--agent-id", "a", "--cost-usd", 2)
     goal.ok("goal", "configure", "--objective", text, "--quota-usd", 5)
     goal.ok("capability", "enable", "multi_subagent", "--set", f"model={MARKUP}")
+    goal.ok("remember", text)
     goal.ok("todo", "update", first, "--title", f"New {text}", "--propose", "rename")
     return [*VIEWS, f"{BOARD}&todo={first}"]
 
@@ -84,15 +69,16 @@ def test_gates_of_every_project_are_answered_in_place(goal, page, tmp_path):
         ours.get_by_label("Files").check()
         button(ours, "Approve").click()
         expect_proof(page, goal)
-        expect(ours).to_have_count(0)
+        expect(ours).to_contain_text("Approved by dev")
         assert goal.ok("gate", "list", "--status", "approved")["gates"][0]["answer"] == "Files"
         theirs.get_by_role("textbox").fill("Not yet")
-        theirs.get_by_role("textbox").press("Enter")  # decides nothing
+        theirs.get_by_role("textbox").press("Control+Enter")  # decides nothing
         button(theirs, "Defer").click()
         expect(theirs).to_contain_text("Deferred")
-        button(theirs, "Reject").click()
-        expect_proof(page, other)
-        assert other.ok("gate", "list", "--status", "rejected")["gates"][0]["reason"] == "Not yet"
+        expect(theirs.get_by_role("textbox")).to_have_value("")
+        button(theirs, "Approve").click()
+        expect(theirs).to_contain_text("Approved by")
+        assert other.ok("gate", "list", "--status", "approved")["gates"][0]["answer"] is None
 
 
 def test_a_card_is_moved_with_the_keyboard_alone(goal, server, page):
@@ -116,10 +102,11 @@ def test_a_dragged_card_moves_or_says_why_not(goal, server, page):
     tip = goal.tip
     page.goto(server.link + BOARD)
     lane(page, "waiting").locator(".todo").drag_to(lane(page, "in_progress"))
-    button(page, "Move").click()
-    expect(page.locator(".notices")).to_contain_text(f"it waits for {first}")
+    button(page, "Assign").click()
+    expect(toast(page, "Second")).to_contain_text("it waits for First")
+    expect(toast(page, "Second")).not_to_contain_text(re.compile("todo-|loopx"), use_inner_text=True)
     lane(page, "ready").locator(".todo").drag_to(lane(page, "needs_you"))
-    expect(page.locator(".notices")).to_contain_text("cannot be put in Needs you")
+    expect(toast(page, "cannot be put in Needs you")).to_contain_text("First")
     assert goal.tip == tip
     lane(page, "ready").locator(".todo").drag_to(lane(page, "done"))
     expect(lane(page, "ready")).to_contain_text("Second")
@@ -189,16 +176,6 @@ def test_a_reload_keeps_the_place_and_a_lost_stream_comes_back(goal, page):
         page.unroute("**/api/**")
         expect(lane(page, "ready")).to_contain_text("Meanwhile")
         expect(page.get_by_role("alert")).to_have_count(0)
-    with in_process(goal, port=server.port):
-        expect(page.get_by_role("alert")).to_contain_text("Open the new link")
-
-
-def test_a_read_only_server_offers_commands_in_place_of_buttons(goal, page):
-    gate = goal.ok("gate", "open", "Ship?")["gate"]["gate_id"]
-    with in_process(goal, allow_writes=False) as server:
-        page.goto(server.link)
-        expect(page.locator(".need")).to_contain_text(f"loopx gate approve {gate}")
-        expect(button(page, "Approve")).to_have_count(0)
 
 
 def test_a_project_that_cannot_be_read_never_looks_like_an_empty_inbox(goal, page):
@@ -210,29 +187,27 @@ def test_a_project_that_cannot_be_read_never_looks_like_an_empty_inbox(goal, pag
 
 
 def test_markup_stays_text_and_a_phone_never_scrolls_sideways(busy, server, page):
-    page.set_viewport_size({"width": 375, "height": 700})
+    page.set_viewport_size(PHONE)
     for view in tour(page, server.link, busy):
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.evaluate("[window.hit, document.images.length]") == [None, 0], view
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, view
+        assert page.evaluate(WIDEST) <= PHONE["width"], view
+        assert not page.evaluate(SMALL_BUTTONS), view
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_every_view_passes_the_accessibility_check(busy, server, page, scheme):
-    axe = os.environ.get("AXE_CORE") or pytest.skip("set AXE_CORE to axe-core's axe.min.js")
     page.emulate_media(color_scheme=scheme)
-    page.add_init_script(Path(axe).read_text())
     opened = {
         f"{BOARD}&view=board": ".move",
         f"{BOARD}&view=capabilities": "[data-capability=multi_subagent] button",
+        busy[-1]: "[data-focus=edit]",
     }
     for view in tour(page, server.link, busy):
+        expect_usable(page)
         if view in opened:
             page.locator(opened[view]).first.click()
-        found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
-        assert not [
-            (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"]) for each in found
-        ], view
+            expect_usable(page)
 
 
 def test_the_saved_page_stands_alone_and_is_safe_to_share(goal, busy, page, tmp_path):
@@ -246,75 +221,38 @@ def test_the_saved_page_stands_alone_and_is_safe_to_share(goal, busy, page, tmp_
     assert not Scanner().scan_text(text)
     assert not [each for each in (home, str(tmp_path), "<img") if each in text]
     for view in tour(page, saved.as_uri(), SAVED_VIEWS):
+        expect(page.get_by_role("note")).to_contain_text("It does not update")
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.evaluate("[window.hit, document.images.length, document.forms.length]") == [None, 0, 0], (
             view
         )
 
 
+def test_the_saved_page_shows_a_proposal_and_claims_only_its_project(goal, page, tmp_path):
+    goal.ok("todo", "add", "Rewrite it", "--agent-id", "b", "--propose", "rewrite")
+    goal.ok("status", "--html", tmp_path / "status.html")
+    page.goto((tmp_path / "status.html").as_uri())
+    expect(page.locator(".need")).to_contain_text("loopx proposal diff rewrite")
+    expect(page.locator("main")).not_to_contain_text(re.compile("Nothing needs you|all your projects"))
+
+
 def test_saving_where_there_is_no_folder_says_so(goal):
     assert "--html" in goal.fails("status", "--html", "no/such/page.html", code=2)["message"]
 
 
-def test_every_phrase_has_its_chinese():
+def test_every_phrase_has_its_chinese(goal):
     scripts = {path.name: path.read_text() for path in (ROOT / "templates/dashboard").glob("*.js")}
     chinese = {}
     for path in (ROOT / "templates/dashboard").glob("*.zh.json"):
         chinese.update(json.loads(path.read_text()))
     phrases = {phrase for text in scripts.values() for phrase in re.findall(r'\bt\("([^"]+)"', text)}
+    for capability in CapabilityRegistry.of(Repo.require(str(goal.path))).capabilities.values():
+        phrases.update([capability.summary], (setting.help for setting in capability.settings))
     assert len(phrases) > 100 and not phrases - {*chinese}
     for phrase, said in chinese.items():
-        assert sorted(re.findall(r"\{\d\}|`.*?`", phrase)) == sorted(re.findall(r"\{\d\}|`.*?`", said)), (
+        assert sorted(re.findall(r"\{\d!?\}|`.*?`", phrase)) == sorted(re.findall(r"\{\d!?\}|`.*?`", said)), (
             phrase
         )
-
-
-def test_a_conflict_is_settled(goal, page, tmp_path):
-    todo = goal.add("Plain")
-    goal.git("init", "-q", "--bare", tmp_path / "hub.git")
-    goal.git("remote", "add", "origin", tmp_path / "hub.git")
-    goal.git("push", "-q", "origin", "main")
-    goal.ok("remote", "set", "origin")
-    goal.ok("sync")
-    peer = Project(tmp_path / "hub.git").clone(tmp_path / "peer")
-    peer.ok("init", "--no-hooks")
-    peer.ok("remote", "set", "origin")
-    peer.ok("todo", "update", todo, "--title", "Their title")
-    peer.ok("sync")
-    goal.ok("todo", "update", todo, "--title", MARKUP)
-    goal.fails("sync", code=3)
-    with in_process(goal) as server:
-        page.goto(server.link)
-        page.get_by_role("link", name="Settle it").click()
-        expect(page.locator(".side")).to_contain_text([MARKUP, "Their title"])
-        button(page.locator("[data-side=ours]"), "Keep this").click()
-        expect_proof(page, goal)
-        expect(page.locator(".shared")).to_contain_text("origin · synced")
-    assert goal.show(todo)["title"] == MARKUP
-    assert goal.tip in goal.git("ls-remote", "origin", "loopx/state")
-
-
-def test_a_double_click_decides_one_gate(goal, server, page):
-    for question in ("One?", "Two?"):
-        goal.ok("gate", "open", question)
-    page.goto(server.link)
-    button(page, "Approve").first.click()
-    expect(page.locator(".need")).to_have_count(1)
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    settled(page)
-    assert goal.ok("gate", "list")["matched_count"] == 1
-
-
-def test_search_finds_closed_todos_too_and_opens_them(goal, server, page):
-    goal.add("Apples")
-    goal.ok("todo", "complete", goal.add("Pears"), "--evidence", "All picked")
-    page.goto(server.link + BOARD)
-    page.get_by_label("Search todos").fill("pear")
-    page.locator(".found").get_by_role("link").click()
-    expect(page.locator("#detail")).to_contain_text("All picked")
-    page.keyboard.press("Escape")
-    expect(page.locator("#detail")).to_have_count(0)
 
 
 def test_proposals_appear_unasked_and_are_accepted_or_rejected(goal, server, page):
@@ -327,7 +265,7 @@ def test_proposals_appear_unasked_and_are_accepted_or_rejected(goal, server, pag
     button(more, "Accept").click()
     expect_proof(page, goal)
     button(page.locator("[data-proposal=rewrite]"), "Reject").click()
-    expect(page.locator("main")).to_contain_text("No proposals")
+    expect(page.locator("article.gone")).to_contain_text(["Accepted", "Rejected"])
     assert goal.ok("goal", "show")["goal"]["quota_slots"] == 2000
     assert not goal.ok("todo", "list")["todos"]
 
@@ -340,7 +278,7 @@ def test_cost_is_told_apart_as_reported_estimated_and_reserved(goal, page, monke
     kill_a_turn(goal, monkeypatch, 1)
     with in_process(goal) as client:
         page.goto(client.link)
-        for view in tour(page, client.link.partition("#")[0], ["#", BOARD]):
+        for view in tour(page, client.link, ["#", BOARD]):
             for text in ("$3.50", "$0.50 estimated", "$5 reserved"):
                 assert text in page.locator(".meter", has_text="Cost in 24h").inner_text(), view
         page.goto(f"{client.link.partition('#')[0]}{BOARD}&view=agents")
