@@ -8,7 +8,7 @@ import { t } from "words.js";
 const UNANSWERED = ["offline", "internal_error", "unauthorized"];
 const queued = new Map();
 const unanswered = new Map(); // a write that may have happened keeps its key, so that a repeat is the same write
-const commits = []; // of this page's writes, in order
+const commits = []; // of this page's writes, in order, each with its project
 const unshown = new Set(); // writes that are sent, and whose outcome the page has not read yet
 let shown = 0;
 let last = Promise.resolve();
@@ -53,8 +53,8 @@ async function send(job) {
   job.key = earlier?.key ?? crypto.randomUUID();
   unshown.add(job);
   try {
-    const answer = await call("POST", operation, { ...args, ...condition(saw) }, { "Idempotency-Key": job.key });
-    if (answer.revision && (answer.changed || answer.replayed)) commits.push(answer.revision);
+    const answer = await call("POST", operation, { ...args, ...condition(saw, args.project) }, { "Idempotency-Key": job.key });
+    if (answer.revision && (answer.changed || answer.replayed)) commits.push({ project: args.project, revision: answer.revision });
     succeeded(job, answer);
     return answer;
   } catch (error) {
@@ -70,9 +70,11 @@ async function send(job) {
   }
 }
 
-function condition(saw) {
-  const fields = Object.entries(saw?.shown ?? {}).map(([record, values]) => [record, Object.keys(values)]);
-  return saw && { if_revision: saw.revision, seen: { fields: Object.fromEntries(fields), own_writes: commits.slice(saw.since) } };
+function condition(saw, project) {
+  if (!saw) return null;
+  const own = commits.slice(saw.since).filter((commit) => commit.project === project).map((commit) => commit.revision);
+  const fields = Object.entries(saw.shown).map(([record, values]) => [record, Object.keys(values)]);
+  return { if_revision: saw.revision, seen: { fields: Object.fromEntries(fields), own_writes: own } };
 }
 
 function succeeded({ id, about, done, undo, open }, answer) {
