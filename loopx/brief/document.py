@@ -13,7 +13,8 @@ MOST_APPENDIX_BYTES = 256_000
 LONGEST_TITLE = 200
 SHORTEST_EXCERPT = 120  # bytes; an item that would get fewer is left out
 LONGEST_UNCUT = 500  # bytes; an item this short is shown whole if there is room for it at all
-APPENDIX = "# Appendix\n\nThese did not fit above. They count as much as the rest."
+APPENDIX = "# Appendix\n\nThese did not fit in your brief. They count as much as the rest."
+READ_THE_APPENDIX = "Before you start, read all of the appendix, the file `{path}`. It has what is cut below."
 CUT = "\n(Cut short.)"
 
 
@@ -23,7 +24,7 @@ class Item(NamedTuple):
     source: str
     text: str = ""
     title: str = ""  # a stored line that follows the source, such as a todo's title
-    essential: bool = False  # if it does not fit, the appendix has it whole
+    essential: bool = False  # if it does not fit, the agent is told to read it elsewhere
 
 
 class Section(NamedTuple):
@@ -39,10 +40,7 @@ class Section(NamedTuple):
 
 class Brief(NamedTuple):
     text: str
-    appendix: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.text}\n\n{self.appendix}".strip()
+    appendix: str = ""  # for a file that the text names
 
 
 def quoted(text: str) -> str:
@@ -54,11 +52,18 @@ def size(text: str) -> int:
     return len(text.encode())
 
 
-def render(opening: str, sections: dict[str, Section], command: str, most_bytes: int = MOST_BYTES) -> Brief:
-    """The opening and the sections. `command`, followed by a section's name, prints all of that section."""
+def render(
+    opening: str, sections: dict[str, Section], command: str, most_bytes: int, appendix_path: str | None
+) -> Brief:
+    """The opening and the sections. `command`, followed by a section's name, prints all of that section.
+
+    With `appendix_path`, the essential items that do not fit go into an appendix, which is to be saved there.
+    """
     text, lost = _fit(opening, sections, command, most_bytes)
-    if not lost:
+    if not (lost and appendix_path):
         return Brief(text)
+    opening += f"\n\n{READ_THE_APPENDIX.format(path=appendix_path)}"
+    text, lost = _fit(opening, sections, command, most_bytes, has_appendix=True)
     appendix, _ = _fit(APPENDIX, lost, command, MOST_APPENDIX_BYTES)
     return Brief(text, appendix)
 
@@ -85,13 +90,14 @@ def one_line(item: Item, longest: int) -> str:
 
 
 def _fit(
-    opening: str, sections: dict[str, Section], command: str, most_bytes: int
+    opening: str, sections: dict[str, Section], command: str, most_bytes: int, has_appendix: bool = False
 ) -> tuple[str, dict[str, Section]]:
     """The text, and the essential items that it does not hold whole."""
     blocks = {name: _blocks(section, most_bytes) for name, section in sections.items() if section.items}
     # Each section's heading and its longest notice are paid for first, so that none can vanish.
     notices = {
-        name: _cost([_notice(len(sections[name].items) + 1, 1, f"{command} {name}")]) for name in blocks
+        name: _cost([_notice(len(sections[name].items) + 1, 1, f"{command} {name}", has_appendix)])
+        for name in blocks
     }
     room = most_bytes - _cost([opening, *(_head(sections[name]) for name in blocks)]) - sum(notices.values())
     # The least needy go first, so that what they leave is shared among the others.
@@ -108,7 +114,7 @@ def _fit(
         if essential:
             lost[name] = Section(section.heading, essential, weight=section.weight)
         if missing:
-            shown.append(_notice(len(missing), len(essential), f"{command} {name}"))
+            shown.append(_notice(len(missing), len(essential), f"{command} {name}", has_appendix))
         room += notices[name] - _cost(shown)
         fitted[name] = [_head(section), *shown]
     text = "\n\n".join([opening, *(block for name in blocks for block in fitted[name])])
@@ -163,8 +169,10 @@ def _block(item: Item) -> str:
     return "\n".join([f"{source}:", *lines])
 
 
-def _notice(count: int, essential_count: int, command: str) -> str:
+def _notice(count: int, essential_count: int, command: str, has_appendix: bool) -> str:
     """How to get the items that were cut or left out. `command` prints their section."""
+    if essential_count and not has_appendix:
+        return f"({count:,} not shown in full: before you start, read `{command}`)"
     if essential_count == count:
         return f"({count:,} not shown in full: read the appendix)"
     if essential_count:

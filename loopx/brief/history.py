@@ -13,7 +13,8 @@ LONGEST_TEXT = 600
 
 def runs(subject: Subject) -> Section:
     items = []
-    if subject.request and subject.request["turn_envelope"]["action"]["kind"] == "study":
+    envelope = subject.request.get("turn_envelope")
+    if envelope and envelope["action"]["kind"] == "study":
         items = [_item(subject, run) for run in islice(subject.state.runs(subject.goal.goal_id), MOST_RUNS)]
     advice = "The latest runs, newest first. `loopx history --limit N` goes further back."
     return Section("The history to study", items, advice, weight=10)

@@ -59,10 +59,14 @@ def pointer(subject: Subject, left_out: int) -> str:
     return f"Read the whole brief first: {command(subject)}"
 
 
-def build(subject: Subject, opening: str, most_bytes: int = document.MOST_BYTES) -> Brief:
+def build(
+    subject: Subject, opening: str, most_bytes: int = document.MOST_BYTES, appendix_path: str | None = None
+) -> Brief:
     """The brief. `opening` says what to do, and holds no stored text."""
     title = f"# Brief for goal {subject.goal.goal_id}"
     if subject.agent:
         title = f"# Brief for agent {subject.agent} on goal {subject.goal.goal_id}"
     opening = f"{title}\n\n{opening}\n\n{HOW_TO_READ}"
-    return document.render(opening, gather(subject), f"{command(subject)} --section", most_bytes)
+    return document.render(
+        opening, gather(subject), f"{command(subject)} --section", most_bytes, appendix_path
+    )

@@ -30,7 +30,6 @@ class Briefed(TypedDict):
     agent_id: str | None
     todo_id: str | None
     brief: str
-    brief_appendix: str | None
 
 
 @reads("brief")
@@ -38,9 +37,9 @@ def brief(context: Context, request: Wanted) -> Briefed:
     """Print a todo's brief: the work, what people said, lessons, and what came before."""
     subject = _subject(context, request)
     if request.section:
-        made = document.Brief(_section(subject, request.section))
+        text = _section(subject, request.section)
     else:
-        made = sections.build(subject, OPENING)
+        text = sections.build(subject, OPENING).text
     todo_id = None
     if subject.todo:
         todo_id = subject.todo.todo_id
@@ -48,8 +47,7 @@ def brief(context: Context, request: Wanted) -> Briefed:
         "goal_id": subject.goal.goal_id,
         "agent_id": subject.agent,
         "todo_id": todo_id,
-        "brief": made.text,
-        "brief_appendix": made.appendix or None,
+        "brief": text,
     }
 
 
@@ -76,5 +74,3 @@ def _section(subject: Subject, name: str) -> str:
 @renders("brief")
 def render_brief(result: Result) -> Iterator[str]:
     yield result["brief"]
-    if result["brief_appendix"]:
-        yield from ("", result["brief_appendix"])

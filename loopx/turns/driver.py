@@ -3,6 +3,7 @@
 Each step is saved in the journal, so a repeat after a crash goes on from the last one.
 """
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -235,7 +236,7 @@ class Driver:
             opened = workspace.open(turn, self.code.interrupt)
             if opened.conflicts:
                 turn.request["resume"]["conflicts"] = opened.conflicts
-            prompt.add_brief(turn.request, self.session.context(), goal, turn.todo_id)
+            self._add_brief(turn, goal, workspace)
         except LoopxError:
             self._give_back(turn)
             raise
@@ -246,6 +247,12 @@ class Driver:
         turn.answer = self._ask(turn, goal, workspace)
         self.was_interrupted = turn.answer.excuse == "interrupted" and not turn.stopped
         turn.save(self.repo, "answered")
+
+    def _add_brief(self, turn: Journal, goal: Goal, workspace: Workspace) -> None:
+        path = os.path.relpath(workspace.appendix_file, workspace.folder)
+        prompt.add_brief(turn.request, self.session.context(), goal, turn.todo_id, path)
+        if turn.request["brief_appendix"]:
+            local.write(workspace.appendix_file, turn.request["brief_appendix"])
 
     def _start_on_own_branch(self, turn: Journal, goal: Goal) -> None:
         todo = self.session.context().todo(str(turn.todo_id), self.goal_id)

@@ -53,8 +53,13 @@ You must give `verdict`, which is one of:
 """
 
 
-def add_brief(request: dict[str, Any], context: Context, goal: Goal, todo_id: str | None) -> None:
-    """Put the brief in a request that is otherwise complete. It leaves room for what `closed` adds."""
+def add_brief(
+    request: dict[str, Any], context: Context, goal: Goal, todo_id: str | None, appendix_path: str
+) -> None:
+    """Put the brief in a request that is otherwise complete. It leaves room for what `closed` adds.
+
+    If there is a `brief_appendix`, the caller saves it at `appendix_path`, a path from the working folder.
+    """
     todo = None
     if todo_id:
         todo = context.state.todo(goal.goal_id, todo_id)
@@ -62,7 +67,8 @@ def add_brief(request: dict[str, Any], context: Context, goal: Goal, todo_id: st
     if request["turn_envelope"]["action"]["kind"] == "deliver":
         opening += f" {HOW_TO_DELIVER}"
     room = document.MOST_BYTES - document.size(_closing(request, "", AS_LAST_LINE, False)) - HOSTS_OWN_BYTES
-    brief = sections.build(Subject(context, goal, context.actor.agent_id, todo, request), opening, room)
+    subject = Subject(context, goal, context.actor.agent_id, todo, request)
+    brief = sections.build(subject, opening, room, appendix_path)
     request["brief"] = brief.text
     request["brief_appendix"] = brief.appendix or None
 
@@ -75,14 +81,6 @@ def closed(
 ) -> str:
     """The brief as one host gives it. `surroundings` says what that host lets the agent do."""
     return f"{request['brief']}\n\n{_closing(request, surroundings, result_form, in_place)}"
-
-
-def for_model(
-    request: Mapping[str, Any], surroundings: str, result_form: str = AS_LAST_LINE, in_place: bool = False
-) -> str:
-    """What a coding agent is sent."""
-    parts = closed(request, surroundings, result_form, in_place), request.get("brief_appendix")
-    return "\n".join(filter(None, parts))
 
 
 def _closing(request: Mapping[str, Any], surroundings: str, result_form: str, in_place: bool) -> str:

@@ -1,8 +1,11 @@
 """Where a turn's host works: the agent's own clone, or with `--in-place` the user's checkout."""
 
+import os
 import threading
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
+from loopx import local
 from loopx.errors import Refused
 from loopx.git import Repo, commits, history, merges, refs
 from loopx.git.merges import Merged
@@ -21,6 +24,7 @@ class Opened(NamedTuple):
 
 class Workspace(Protocol):
     folder: str
+    appendix_file: str  # for what does not fit in a brief: the host can read it, and it cannot land
 
     @property
     def env(self) -> dict[str, str]:
@@ -56,6 +60,7 @@ class OwnClone:
         self.repo = repo
         self.clone = Clone(repo, goal_id, agent, setup)
         self.folder = self.clone.folder
+        self.appendix_file = os.path.join(self.folder, ".git", "brief-appendix.md")
 
     @property
     def env(self) -> dict[str, str]:
@@ -97,6 +102,7 @@ class InPlace:
         self.goal_id = goal_id
         self.checkout = UserCheckout(repo)
         self.folder = self.checkout.folder
+        self.appendix_file = local.clone_path(repo, "appendices", goal_id, f"{agent}.md")
         # It keeps the files as they were before the turn from being pruned.
         self._before_ref = f"refs/loopx/in-place/{goal_id}/{agent}"
 
@@ -138,6 +144,8 @@ class InPlace:
 
     def close(self) -> None:
         refs.force(self.repo, self._before_ref, None)
+        with suppress(FileNotFoundError):
+            os.remove(self.appendix_file)
 
     def _on_head(self, tree: str) -> str:
         head = str(self.repo.resolve("HEAD"))

@@ -90,7 +90,7 @@ def _timed_brief(session):
     request = {"instruction": "Do it.", "turn_envelope": {"action": {"kind": "deliver"}}}
     context = session.context()
     start = time.process_time()
-    prompt.add_brief(request, context, context.goal(), "next")
+    prompt.add_brief(request, context, context.goal(), "next", "appendix.md")
     seconds = time.process_time() - start
     session.store.cache.flush()
     return f"{seconds * 1000:.0f}", len(prompt.closed(request).encode())

@@ -25,9 +25,9 @@ def lesson(number, text, **fields):
 
 def as_a_host_gets_it(world, todo_id, **request):
     request = {"instruction": "Do it.", "turn_envelope": {"action": {"kind": "deliver"}}, **request}
-    prompt.add_brief(request, world.context("ann"), world.goal, todo_id)
+    prompt.add_brief(request, world.context("ann"), world.goal, todo_id, ".git/more.md")
     sandbox = "s" * prompt.HOSTS_OWN_BYTES
-    return prompt.closed(request, sandbox), prompt.for_model(request, sandbox)
+    return prompt.closed(request, sandbox), request["brief_appendix"]
 
 
 def test_a_brief_among_10_000_closed_todos_and_1_000_lessons_is_small_and_has_what_its_todo_needs():
@@ -50,10 +50,10 @@ def test_a_brief_among_10_000_closed_todos_and_1_000_lessons_is_small_and_has_wh
         gates.decide(draft, world.gate("gate-1"), "approve", answer="Semicolons")
         telling.tell(draft, world.goal, "Leave billing alone", None, None)
 
-    brief, sent = as_a_host_gets_it(world, "new")
+    brief, appendix = as_a_host_gets_it(world, "new")
 
     assert len(brief.encode()) <= 12_000
-    assert sent == brief
+    assert appendix is None
     wanted = "Export the report|each order|a spreadsheet|No new dep|make test|Result 7.|Result 9000."
     assert all(words in brief for words in f"{wanted}|Semicolons|Leave billing alone".split("|"))
     assert re.findall("^> .*", section(brief, "Lessons and decisions from people"), re.M)[0].endswith("mark")
@@ -113,7 +113,7 @@ def crowded(text):
 
 def test_stored_text_cannot_pose_as_a_section_or_as_a_person():
     world, request = crowded(lambda: POSE)
-    brief = str(brief_in(world, "it", **request))
+    brief = "\n".join(brief_in(world, "it", **request))
     assert brief.count("PWNED") > 30
     assert "PWNED" not in own_words(brief)
     assert "\x1b" not in brief
@@ -145,7 +145,7 @@ def test_a_brief_is_bounded_whatever_is_stored_and_says_what_it_left_out(seed):
             assert document.whole(part) in brief or "not shown in full" in section(brief, part.heading), name
 
 
-def test_a_persons_words_that_do_not_fit_follow_whole_in_the_appendix():
+def test_a_persons_words_that_do_not_fit_are_whole_in_the_appendix():
     world = World()
     world.add_todo("it", description="Long. " * 4_000 + "The last requirement.")
     said = [f"Message {n} " + "word " * 400 + f"end {n}." for n in range(60)]
@@ -153,11 +153,14 @@ def test_a_persons_words_that_do_not_fit_follow_whole_in_the_appendix():
         world.wait("1s")
         with world.write() as draft:
             telling.tell(draft, world.goal, text, None, world.todo("it"))
-    brief, sent = as_a_host_gets_it(world, "it")
+    brief, appendix = as_a_host_gets_it(world, "it")
     assert len(brief.encode()) <= 12_000
     assert "Message 59" in brief
-    assert "read the appendix" in brief
-    assert all(text in sent for text in (*said, "The last requirement."))
+    assert "the file `.git/more.md`" in brief
+    assert all(text in brief + appendix for text in (*said, "The last requirement."))
+    in_a_session = brief_in(world, "it")
+    assert (len(in_a_session.text.encode()) <= 12_000, in_a_session.appendix) == (True, "")
+    assert "before you start, read `loopx brief it --agent-id ann --section messages`" in in_a_session.text
 
 
 def test_a_parent_is_told_what_its_parts_did_and_a_part_what_its_parent_was_told():

@@ -216,3 +216,14 @@ def test_a_coordinator_is_told_of_its_children(goal, next_brief):
     brief = next_brief()
     assert all(words in section(brief, "Child agents") for words in (child, "Survey", "changes no file"))
     assert "Start only the admitted children" in section(brief, "Guidance from capabilities")
+
+
+@pytest.mark.parametrize("where", [(), ("--in-place",)])
+def test_what_does_not_fit_is_in_a_file_that_the_brief_names_and_that_does_not_land(goal, hosts, where):
+    goal.add("Write x", "--validate", "test -e x.txt", "--description", "Long. " * 3_000 + "The last word.")
+    named = f"grep -o '[^`]*[.]md`' {hosts.folder}/requests | head -1 | tr -d '`'"
+    command = hosts(f'tail -c 14 "$({named})" > x.txt')
+    goal.ok("turn", "run-once", "--agent-id", "a", "--host-command", command, *where)
+    assert len(hosts.requests[0]["brief"].encode()) <= 12_000
+    assert goal.git("show", "loopx-work/g:x.txt") == "The last word."
+    assert goal.git("diff", "--name-only", "HEAD", "loopx-work/g") == "x.txt"

@@ -23,4 +23,4 @@ class AcpBase(Host):
 
     def first_prompt(self) -> str:
         assignment = self.assignment
-        return prompt.for_model(assignment.request, self.policy.describe(), in_place=assignment.in_place)
+        return prompt.closed(assignment.request, self.policy.describe(), in_place=assignment.in_place)

@@ -27,9 +27,7 @@ class Preset(Host):
 
     def prompt(self) -> str:
         assignment = self.assignment
-        return prompt.for_model(
-            assignment.request, self.surroundings(), self.result_form, assignment.in_place
-        )
+        return prompt.closed(assignment.request, self.surroundings(), self.result_form, assignment.in_place)
 
     def begin(self, process: Process) -> None:
         process.send(self.prompt().encode(errors="replace"))
