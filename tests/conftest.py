@@ -5,7 +5,7 @@ import pytest
 
 from loopx.host_markers import HOST_MARKERS
 from loopx.work.landing import CI_VARIABLES
-from tests.forge.hosting import gitea, gitea_server, hosted  # noqa: F401
+from tests.forge.hosting import gitea, gitea_server, github, gitlab, hosted  # noqa: F401
 from tests.support import Project
 
 SHELL_PREFIXES = ("GIT_", "LOOPX_", "XDG_", "GH_", "GITHUB_", "GITLAB_", "GLAB_", "GITEA_", "FORGEJO_")

@@ -1,8 +1,8 @@
 """Pull requests that todos wait for or link to: merged or not, their checks and their review."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -12,16 +12,23 @@ from loopx.errors import Refused
 from loopx.git import Repo
 from loopx.model.todo import Todo
 
+if TYPE_CHECKING:
+    from loopx.forge.records import Standing
+    from loopx.forge.repositories import Repository
+
 MAX_PULL_REQUESTS = 100
-_REFERENCE = re.compile(r"pr(?:_merged)?: ?(?:(\w[\w.-]*/[\w.-]+)#|#?)(\d+)")
-_PASSED = ("SUCCESS", "NEUTRAL", "SKIPPED")
-_PENDING = ("PENDING", "EXPECTED", "")
+_REFERENCE = re.compile(r"pr(?:_merged)?: ?(?:(\w[\w.-]*(?:/[\w.-]+)+)#|#?)(\d+)")
+_TROUBLES = {
+    "closed": "is closed; replan what waits for it",
+    "not_found": "is not found; replan what waits for it",
+    "unreadable": "is in a repository that this login may not read, or that does not exist",
+}
 
 
 class PullRequest(TypedDict):
     """What any provider of `pr_watch` says of one pull request."""
 
-    state: Literal["draft", "open", "closed", "merged", "not_found"]
+    state: Literal["draft", "open", "closed", "merged", "not_found", "unreadable"]
     checks: Literal["passing", "failing", "pending", "none"]
     review: Literal["approved", "changes_requested", "none"]
 
@@ -38,53 +45,51 @@ def watched(view: View) -> list[str]:
     return [ref for ref in named if view.observations.get(f"pr:{ref}", {}).get("state") != "merged"]
 
 
-def observe(view: View) -> dict[str, dict[str, str]]:
-    """Ask GitHub about each watched pull request."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    from loopx.forge import github
-
-    def look(ref: str) -> dict[str, str]:
-        name, _, number = ref.partition("#")
-        fields = "state", "isDraft", "reviewDecision", "statusCheckRollup"
-        try:
-            return _from_gh(github.pull_request(name or home, int(number), fields))
-        except github.NotFound:
-            # One mistyped number must not blind the watch to the others.
-            return {"state": "not_found", "checks": "none", "review": "none"}
+def observe(view: View) -> dict[str, PullRequest]:
+    """Ask the project's forge about the watched pull requests. One mistyped name does not hide the others."""
+    from loopx.forge.connecting import connect_to
 
     refs = watched(view)
     if len(refs) > MAX_PULL_REQUESTS:
         message = f"Todos name {len(refs)} unmerged pull requests; the limit is {MAX_PULL_REQUESTS}."
         raise Refused("too_many_pull_requests", message, "Close the todos that no longer matter.")
-    home = ""
-    if any(ref.startswith("#") for ref in refs):
-        home = github.repository(Repo.require(view.root))
-    with ThreadPoolExecutor(4) as pool:
-        return dict(zip(refs, pool.map(look, refs), strict=True))
+    if not refs:
+        return {}
+    repo = Repo.require(view.root)
+    home = _home(repo, refs)
+    places = {ref: (ref.partition("#")[0] or home.path, int(ref.partition("#")[2])) for ref in refs}
+    wanted: dict[str, list[int]] = {}
+    for path, number in places.values():
+        wanted.setdefault(path, []).append(number)
+    with connect_to(repo, home) as forge:
+        found = forge.standings_by_repository(wanted)
+        if not found:
+            raise forge.api.no_access(next(iter(wanted)))
+    return {ref: _facts(found.get(path), number) for ref, (path, number) in places.items()}
 
 
-def _from_gh(pull: Mapping[str, Any]) -> dict[str, str]:
-    state = pull["state"].lower()
-    if state == "open" and pull["isDraft"]:
-        state = "draft"
-    review = (pull["reviewDecision"] or "").lower()
-    if review not in ("approved", "changes_requested"):
-        review = "none"
-    return {"state": state, "checks": _overall(pull["statusCheckRollup"] or ()), "review": review}
+def _home(repo: Repo, refs: list[str]) -> "Repository":
+    """The project's own repository. In a project that has no forge, `owner/repo#12` is on GitHub."""
+    from loopx.forge import repositories
+
+    try:
+        return repositories.of_remote(repo)
+    except Refused as refusal:
+        if isinstance(refusal, repositories.UnknownHost) or any(ref.startswith("#") for ref in refs):
+            raise
+    return repositories.named(repo, refs[0].partition("#")[0])
 
 
-def _overall(checks: Sequence[Mapping[str, Any]]) -> str:
-    """One word for all of a pull request's checks."""
-    if not checks:
-        return "none"
-    # A check run has a conclusion, empty until it ends; a commit status has a state.
-    results = {check.get("conclusion") or check.get("state") or "" for check in checks}
-    if results.issubset(_PASSED):
-        return "passing"
-    if results.issubset(_PASSED + _PENDING):
-        return "pending"
-    return "failing"
+def _facts(standings: "dict[int, Standing] | None", number: int) -> PullRequest:
+    if standings is None:
+        return {"state": "unreadable", "checks": "none", "review": "none"}
+    if number not in standings:
+        return {"state": "not_found", "checks": "none", "review": "none"}
+    standing = standings[number]
+    facts = PullRequest(state=standing.pull.state, checks=standing.outcome, review=standing.review)
+    if standing.pull.state == "open" and standing.pull.draft:
+        facts["state"] = "draft"
+    return facts
 
 
 def decide(view: View, seen: object) -> Iterator[Transition]:
@@ -96,10 +101,8 @@ def decide(view: View, seen: object) -> Iterator[Transition]:
             continue
         guidance: tuple[str, ...] = ()
         waited_for = any(todo.resume_when == f"pr_merged:{ref}" for todo in view.todos)
-        if waited_for and facts["state"] in ("closed", "not_found"):
-            guidance = (
-                f"Pull request {ref} is {facts['state'].replace('_', ' ')}; replan what waits for it.",
-            )
+        if waited_for and facts["state"] in _TROUBLES:
+            guidance = (f"Pull request {ref} {_TROUBLES[facts['state']]}.",)
         yield Observe(f"pr:{ref}", facts, guidance)
         if facts["state"] == "merged":
             yield Observe(f"pr_merged:{ref}")

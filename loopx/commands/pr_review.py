@@ -3,31 +3,27 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from itertools import islice
+from typing import Annotated, Literal
 
 from loopx.attention.inbox_rows import boundary_facts
-from loopx.boundary.engine import Scanner
-from loopx.boundary.terms import load_terms
 from loopx.errors import Refused, Unavailable
-from loopx.forge import github
-from loopx.forge import pull_requests as view
+from loopx.forge import repositories, summaries
+from loopx.forge.connecting import connect_to
+from loopx.forge.interface import Forge
+from loopx.forge.records import PullRequest
+from loopx.forge.repositories import Repository
+from loopx.forge.summaries import Reading
 from loopx.git import Repo
 from loopx.kernel.context import Context
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.model import times
 from loopx.model.todo import Todo
-from loopx.model.values import WORD, Form, Line, line, map_text
+from loopx.model.values import WORD, Form, Line, line
 from loopx.session import Session
 from loopx.text import Result, ago, count, paint, renders, table
 
-# Asking a list for files or checks makes GitHub time out, so those are read for each one shown.
-LISTED = (
-    *("number", "title", "url", "state", "isDraft", "author", "baseRefName", "headRefOid"),
-    *("updatedAt", "mergedAt", "additions", "deletions", "changedFiles"),
-)
-DETAILED = (*LISTED, "body", "files", "statusCheckRollup", "mergeable", "reviewDecision")
-SEARCH_LIMIT = 1_000  # GitHub's; also as far as we count unless more are to be shown
-EVERY = 1_000_000
+MOST_COUNTED = 1_000  # of each state, unless more are to be shown
 PARALLEL_READS = 6
 CHECK_COLOURS = {"passing": "green", "failing": "red"}
 
@@ -43,7 +39,7 @@ def _since(value: object) -> str:
 
 @request
 class ReviewRequest(Listing):
-    repo: Line | None = option("OWNER/REPO; this project's unless given.", default=None)
+    repo: Line | None = option("OWNER/REPO, or an address; this project's unless given.", default=None)
     state: Annotated[Literal["all", "open", "merged"], WORD] = option("Which ones.", default="all")
     since: Annotated[str, Form(_since, "TIME|DURATION")] | None = option(
         "Of the merged ones, only those merged since.", default=None
@@ -55,7 +51,7 @@ class Review(Counted):
     repository: str
     revision: str | None
     since: str | None
-    pull_requests: list[view.PullRequest]
+    pull_requests: list[summaries.PullRequest]
     review_groups: dict[str, list[int]]  # numbers of those returned
     group_counts: dict[str, int]
     counts_complete: bool
@@ -67,41 +63,49 @@ class Review(Counted):
 def pr_review(session: Session, request: ReviewRequest) -> Review:
     """Walk the open and merged pull requests: why, scope, checks, risks, and their todos."""
     repo = Repo.find(session.folder)
-    name, local = _repository(repo, request.repo)
-    context = None
+    repository, local = _repository(repo, request.repo)
+    revision = None
+    linked = {}
+    redact = None
     if repo and session.store.tip().revision:
         context = session.context()
+        revision = context.state.revision
+        linked = summaries.mentions(_all_todos(context), repository, local)
+        redact = session.redactor.redact
     since = request.since
     if since and not since.endswith("Z"):
         since = times.stamp(session.clock() - times.span(since))
-    session.progress(f"Listing the pull requests of {name}")
-    merged, all_merged = _list(name, "merged", since, request)
-    unmerged, all_open = _list(name, "open", None, request)
-    unmerged = {number: raw for number, raw in unmerged.items() if number not in merged}
-    listed_rows = [
-        *unmerged.values(),
-        *sorted(merged.values(), key=lambda raw: raw["mergedAt"], reverse=True),
-    ]
     warnings = []
-    if not (all_open and all_merged):
-        warnings.append("There are more than were counted. Narrow with --since, or count all with --limit 0.")
-    session.progress("Reading their files and checks")
-    with ThreadPoolExecutor(PARALLEL_READS) as pool:
-        detailed = list(pool.map(lambda raw: _detail(name, raw, warnings.append), request.cut(listed_rows)))
-    if context:
-        revision = context.state.revision
-        linked = view.mentions(_all_todos(context), name, local)
-        redact = session.redactor.redact
-    else:
-        revision = None
-        linked = {}
-        redact = Scanner(load_terms(repo)).redact
-    shown = [
-        view.pull_request(map_text(raw, redact), name, linked.get(raw["number"], [])) for raw in detailed
-    ]
+    with connect_to(repo, repository, redact) as forge:
+        session.progress(f"Listing the pull requests of {repository.name}")
+        start = None
+        if since:
+            start = times.moment(since).replace(microsecond=0)  # as forges keep their times
+        merged, all_merged = _count("merged", lambda: forge.merged_pull_requests(start), request)
+        unmerged, all_open = _count("open", forge.open_pull_requests, request)
+        unmerged = {number: pull for number, pull in unmerged.items() if number not in merged}
+        newest_first = sorted(
+            merged.values(), key=lambda pull: pull.merged_at or pull.updated_at, reverse=True
+        )
+        listed_rows = [*unmerged.values(), *newest_first]
+        if not (all_open and all_merged):
+            warnings.append(
+                "There are more than were counted. Narrow with --since, or count all with --limit 0."
+            )
+        session.progress("Reading their files and checks")
+        with ThreadPoolExecutor(PARALLEL_READS) as pool:
+            readings = list(
+                pool.map(lambda pull: _read(forge, pull, warnings.append), request.cut(listed_rows))
+            )
+    shown = []
+    for reading in readings:
+        number = reading.pull.number
+        shown.append(
+            summaries.summary(reading, linked.get(number, []), forge.reading_commands(number), forge.redact)
+        )
     return {
         "schema_version": "pr_review_command_v0",
-        "repository": name,
+        "repository": repository.name,
         "revision": revision,
         "since": since,
         "pull_requests": shown,
@@ -113,7 +117,7 @@ def pr_review(session: Session, request: ReviewRequest) -> Review:
         "counts_complete": all_open and all_merged,
         **request.counted(len(listed_rows)),
         "boundary": boundary_facts(),
-        "warnings": [*map(redact, warnings)],
+        "warnings": [*map(forge.redact, warnings)],
     }
 
 
@@ -124,65 +128,48 @@ def _all_todos(context: Context) -> Iterator[Todo]:
             yield from context.state.closed_todos(goal_id)
 
 
-def _repository(repo: Repo | None, given: str | None) -> tuple[str, bool]:
-    """Its name, and whether this project's todos mean it when they say `#12`."""
+def _repository(repo: Repo | None, given: str | None) -> tuple[Repository, bool]:
+    """The repository, and whether this project's todos mean it when they say `#12`."""
     own = None
-    with suppress(Refused):
-        own = repo and github.repository(repo)
-    name = own
+    try:
+        own = repo and repositories.of_remote(repo)
+    except Refused as refusal:
+        if isinstance(refusal, repositories.UnknownHost) and not given:
+            raise
+    if own and given:
+        named = repositories.named(repo, given, own.site)
+        return named, named.url.lower() == own.url.lower()
     if given:
-        name = github.named(given)
-    if name:
-        return name, (own or name).lower() == name.lower()
-    raise Refused("no_forge", "No remote here is on GitHub.", "Name the repository: --repo OWNER/REPO")
+        return repositories.named(repo, given), True
+    if own:
+        return own, True
+    raise Refused("no_forge", "No remote here is on a forge.", "Name the repository: --repo OWNER/REPO")
 
 
-def _list(name: str, state: str, since: str | None, request: ReviewRequest) -> tuple[dict[int, Any], bool]:
+def _count(
+    state: str, listing: Callable[[], Iterator[PullRequest]], request: ReviewRequest
+) -> tuple[dict[int, PullRequest], bool]:
     """Return the pull requests in one state by number, and whether that is all of them."""
     if request.state not in ("all", state):
         return {}, True
-    most = EVERY
+    most = None
     if request.limit:
-        most = max(request.limit, SEARCH_LIMIT)
-    listed_rows = None
-    start = since and f"{since[:19]}Z"
-    if start:
-        listed_rows = github.pull_requests(
-            name, LISTED, "--state", state, f"--search=merged:>={start}", limit=SEARCH_LIMIT
-        )
-    whole = listed_rows is not None and len(listed_rows) < SEARCH_LIMIT
-    if listed_rows is None or not (whole or most == SEARCH_LIMIT):
-        listed_rows = github.pull_requests(name, LISTED, "--state", state, limit=most + 1)
-        whole = len(listed_rows) <= most
-    return {raw["number"]: raw for raw in listed_rows if not start or raw["mergedAt"] >= start}, whole
+        most = max(request.limit, MOST_COUNTED)
+    pulls = listing()
+    counted = {pull.number: pull for pull in islice(pulls, most)}
+    return counted, next(pulls, None) is None
 
 
-def _detail(name: str, listed: view.Raw, warn: Callable[[str], None]) -> view.Raw:
+def _read(forge: Forge, listed: PullRequest, warn: Callable[[str], None]) -> Reading:
     """One that cannot be read in full is still shown, with what is known."""
-    raw = dict(listed)
+    reading = Reading(listed, None, None)
     try:
-        raw.update(github.pull_request(name, raw["number"], DETAILED))
-        if len(raw["files"] or ()) < raw["changedFiles"]:
-            raw["files"] = _all_files(name, raw["number"])
+        reading = reading._replace(changes=forge.changes(listed.number))
+        standing = forge.standing(listed.number)
+        return reading._replace(pull=standing.pull, standing=standing)
     except Unavailable as error:
-        warn(f"#{raw['number']} was not read in full: {error.message}")
-    return raw
-
-
-def _all_files(name: str, number: int) -> list[view.Raw]:
-    """`pr view` gives the first 100. This gives up to 3,000."""
-    *host, owner, repo = name.split("/")
-    files: list[view.Raw] = []
-    for page in range(1, 31):
-        path = f"repos/{owner}/{repo}/pulls/{number}/files?per_page=100&page={page}"
-        listed_rows = github.ask("api", path, *(f"--hostname={each}" for each in host))
-        files += [
-            {"path": f["filename"], "additions": f["additions"], "deletions": f["deletions"]}
-            for f in listed_rows
-        ]
-        if len(listed_rows) != 100:
-            break
-    return files
+        warn(f"#{listed.number} was not read in full: {error.message}")
+    return reading
 
 
 @renders("pr-review")

@@ -186,5 +186,5 @@ def render_submitted(result: Result) -> Iterator[str]:
         yield f"Pull request: {result['url']}"
     else:
         proposal = result["proposal"]
-        yield f"Pushed {proposal['branch']} to {result['remote']}, which is not on GitHub."
+        yield f"Pushed {proposal['branch']} to {result['remote']}, which is on no forge that loopx knows."
         yield f"Ask for a merge into loopx/state, or sync and run `loopx proposal accept {proposal['name']}`."

@@ -92,8 +92,8 @@ class Api:
         self._memory.put("pause", until)
         return self._limited(until)
 
-    def no_access(self) -> Forbidden:
-        message = f"{self._repository.name} does not exist, or this login may not read it."
+    def no_access(self, name: str | None = None) -> Forbidden:
+        message = f"{name or self._repository.name} does not exist, or this login may not read it."
         return Forbidden("forge_forbidden", message, "Check the name, and the token's access to it.")
 
     def said(self, text: object) -> str:

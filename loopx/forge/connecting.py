@@ -1,15 +1,22 @@
 """From a clone to its forge."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 from loopx import local
 from loopx.forge import logins, repositories
 from loopx.forge.gitea import Gitea
+from loopx.forge.github import GitHub
+from loopx.forge.gitlab import GitLab
 from loopx.forge.interface import Forge
 from loopx.forge.repositories import Repository
 from loopx.git import Repo
 
-FORGES: dict[str, type[Forge]] = {"gitea": Gitea}
+if TYPE_CHECKING:
+    from loopx.boundary.engine import Scanner
+
+FORGES: dict[str, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea}
 
 
 def connect(repo: Repo, remote: str | None = None, redact: Callable[[str], str] | None = None) -> Forge:
@@ -25,11 +32,15 @@ def connect_to(
     if repo:
         folder = local.clone_path(repo, "forge-cache")
 
-    def scan(text: str) -> str:
+    @cache
+    def scanner() -> "Scanner":
         from loopx.boundary.engine import Scanner
         from loopx.boundary.terms import load_terms
 
-        return Scanner(load_terms(repo)).redact(text)
+        return Scanner(load_terms(repo))
+
+    def scan(text: str) -> str:
+        return scanner().redact(text)
 
     authorization = logins.authorization(repo, repository)
     return FORGES[repository.site.kind](repository, authorization, folder, redact or scan)

@@ -58,7 +58,7 @@ class Gitea(HubStyle):
         """Those who can be assigned are the writers and every team's members, even if it only reads."""
         if login not in map(login_of, self.api.get("/assignees")):
             return False
-        teams = []
+        teams: list[Any] = []
         with suppress(Rejected):  # a person's repository has none
             teams = self.api.get("/teams") or []
         if all((team["units_map"] or {}).get("repo.code") in WRITE for team in teams):

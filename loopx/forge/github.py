@@ -1,142 +1,274 @@
-"""GitHub, through the user's own `gh` program: it has their login, hosts and proxies.
+"""GitHub, GitHub Enterprise Cloud and GitHub Enterprise Server.
 
-A repository is named as gh names it: `OWNER/REPO`, or `HOST/OWNER/REPO`. What comes back was written by
-strangers, so callers redact it before they show or store it.
+Unchanged REST answers are free. GraphQL is for what REST lacks, and for many pull requests at once.
 """
 
-import json
-import os
-import re
-import subprocess
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, ClassVar
+from urllib.parse import quote
 
-from loopx.errors import Refused, Unavailable, UsageError
-from loopx.git import Repo, config, neutral_env
-
-SECONDS = 120
-_NO_LOGIN = 4  # gh's exit code
-# GH_FORCE_TTY and CLICOLOR_FORCE would put colour codes into the JSON.
-_QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0"}
-_PLACE = re.compile(
-    r"(?:\w[\w+]*://)?(?:[^@/]+@)?(?:(?P<host>\w[\w.-]*)(?::\d+)?[:/]+)?"
-    r"(?P<name>\w[\w.-]*/[\w.-]+?)(?:\.git)?/?"
+from loopx.errors import Unavailable
+from loopx.forge import github_queries as queries
+from loopx.forge.api import DEFAULT_PAUSE, PAGE_SIZE
+from loopx.forge.hub_style import HubStyle, comment_from, login_of
+from loopx.forge.logins import is_github_cloud
+from loopx.forge.records import (
+    Act,
+    Check,
+    Comment,
+    Forbidden,
+    Issue,
+    IssueHistory,
+    NotFound,
+    Outcome,
+    PullRequest,
+    Rejected,
+    Review,
+    Standing,
+    Verdict,
+    moment,
+    overall,
 )
 
-
-class NotFound(Unavailable):
-    """GitHub has no such repository or pull request, or none that this login may see."""
-
-
-def run(*args: str, stdin: str = "", cwd: str | None = None, seconds: float = SECONDS) -> str:
-    """What gh printed. Any failure is exit 4: `gh_missing`, `gh_logged_out`, `gh_timeout`, `gh_failed`."""
-    try:
-        process = subprocess.run(
-            ["gh", *args],
-            cwd=cwd,
-            env={**neutral_env(), **_QUIET},
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=seconds,
-        )
-    except FileNotFoundError:
-        raise Unavailable(
-            "gh_missing",
-            "This needs GitHub's `gh` program, which is not on PATH.",
-            "Install it from https://cli.github.com, then run `gh auth login`.",
-        ) from None
-    except subprocess.TimeoutExpired:
-        raise Unavailable(
-            "gh_timeout", f"gh gave no answer in {seconds:g} s.", "Check the network and try again."
-        ) from None
-    if process.returncode == _NO_LOGIN or (process.returncode and "HTTP 401" in process.stderr):
-        raise Unavailable(
-            "gh_logged_out", "gh is not logged in to GitHub.", "Run `gh auth login`, or set GH_TOKEN."
-        )
-    if process.returncode:
-        first_line = process.stderr.strip().partition("\n")[0]
-        if "Could not resolve to a" in first_line:  # gh has no exit code for this
-            raise NotFound("gh_failed", f"gh {args[0]} failed: {first_line}", "Fix that and try again.")
-        raise Unavailable("gh_failed", f"gh {args[0]} failed: {first_line}", "Fix that and try again.")
-    return process.stdout
+BATCH = 25  # pull requests in one query, which then costs one point of the hour's 5,000
+LARGEST_INT = 2**31 - 1  # a larger number would fail the whole query
+VERDICTS: dict[str, Verdict] = {"APPROVED": "approved", "CHANGES_REQUESTED": "changes_requested"}
+MERGE_METHODS = {
+    "merge": "mergeCommitAllowed",
+    "squash": "squashMergeAllowed",
+    "rebase": "rebaseMergeAllowed",
+}
 
 
-def ask(*args: str, seconds: float = SECONDS) -> Any:
-    """The JSON that gh printed."""
-    try:
-        return json.loads(run(*args, seconds=seconds))
-    except json.JSONDecodeError:
-        raise Unavailable("gh_failed", f"gh {args[0]} did not print JSON.", "Upgrade gh.") from None
+class GitHub(HubStyle):
+    PAGES: ClassVar = {"issue": "issues", "pull": "pull"}
+    PAGE_QUERY: ClassVar = {"per_page": PAGE_SIZE}
+    LAST_UPDATED_FIRST: ClassVar = {"sort": "updated", "direction": "desc"}
+
+    def _root(self) -> str:
+        site = self.repository.site
+        if is_github_cloud(site):
+            return site.url.replace("://", "://api.")
+        return f"{site.url}/api/v3"
+
+    def _repository_url(self) -> str:
+        return f"{self._root()}/repos/{self.repository.path}"
+
+    def _graphql(self, query: str, **variables: object) -> Any:
+        """It answers 200 with a list of errors. What is missing, or a repository that is hidden, is null."""
+        url = f"{self._root().removesuffix('/v3')}/graphql"
+        answer = self.api.send("POST", url, query=query, variables=variables) or {}
+        for error in answer.get("errors") or ():
+            kind = error.get("type")
+            message = f"{self.repository.site.host} answered: {self.api.said(error.get('message'))}"
+            if kind == "NOT_FOUND" or (kind == "FORBIDDEN" and len(error.get("path") or ()) == 1):
+                continue
+            if kind in ("RATE_LIMITED", "RATE_LIMIT"):
+                raise self.api.pause(DEFAULT_PAUSE)
+            if kind in ("FORBIDDEN", "INSUFFICIENT_SCOPES"):
+                raise Forbidden("forge_forbidden", message, "Give the login, or its token, that right.")
+            raise Unavailable("forge_failed", message, "Try again later.")
+        if not answer.get("data"):
+            raise Unavailable(
+                "forge_failed", f"{self.repository.site.host} gave no data.", "Try again later."
+            )
+        return answer["data"]
+
+    def _query(self, query: str, path: str | None = None, **variables: object) -> Any:
+        """A query about this repository, or the one at `path`."""
+        owner, _, name = (path or self.repository.path).partition("/")
+        data = self._graphql(query, owner=owner, name=name, **variables)
+        if not data["repository"]:
+            raise self.api.no_access()
+        return data
+
+    def _numbered(self, query: str, number: int, path: str | None = None, **variables: object) -> Any:
+        """The repository, from a query that names one issue or pull request `item`."""
+        repository = self._query(query, path, number=number, **variables)["repository"]
+        if not repository["item"]:
+            raise self._not_found(number)
+        return repository
+
+    def _not_found(self, number: int) -> NotFound:
+        return NotFound("forge_not_found", f"{self.repository.name} has no #{number}.", "Check the number.")
+
+    def _me(self) -> str:
+        return login_of(self._query(queries.VIEWER)["viewer"])  # REST will not tell an app its name
+
+    def _can_write(self, login: str) -> bool:
+        try:
+            answer = self.api.get(f"/collaborators/{quote(login, safe='')}/permission")
+        except NotFound:
+            return False
+        return answer["permission"] in ("write", "admin")  # a maintainer's is `write`
+
+    def issue_history(self, issue: Issue, label: str) -> IssueHistory:
+        raw = self._numbered(queries.HISTORY, issue.number)["item"]
+        labelled = None
+        edits = [_act(edit["editor"], edit["editedAt"]) for edit in raw["userContentEdits"]["nodes"]]
+        edits.sort(key=lambda edit: edit.at)
+        if edits and edits[0] == _act(raw["author"], raw["createdAt"]):  # the first version
+            del edits[0]
+        if raw["lastEditedAt"] and _act(raw["editor"], raw["lastEditedAt"]) not in edits:
+            edits.append(_act(raw["editor"], raw["lastEditedAt"]))
+        for event in raw["timelineItems"]["nodes"]:
+            if "label" not in event:
+                edits.append(_act(event["actor"], event["createdAt"]))
+            elif event["label"]["name"].casefold() == label.casefold():
+                labelled = _act(event["actor"], event["createdAt"])
+        return IssueHistory(labelled, tuple(sorted(edits, key=lambda edit: edit.at)))
+
+    def standing(self, number: int) -> Standing:
+        found = self.standings([number])
+        if not found:
+            raise self._not_found(number)
+        return found[number]
+
+    def standings(self, numbers: Iterable[int]) -> dict[int, Standing]:
+        path = self.repository.path
+        numbers = list(numbers)
+        found = self.standings_by_repository({path: numbers})
+        if numbers and path not in found:
+            raise self.api.no_access()
+        return found.get(path, {})
+
+    def standings_by_repository(self, wanted: Mapping[str, Iterable[int]]) -> dict[str, dict[int, Standing]]:
+        pulls = [
+            (path, min(number, LARGEST_INT)) for path in wanted for number in dict.fromkeys(wanted[path])
+        ]
+        found: dict[str, dict[int, Standing]] = {}
+        for start in range(0, len(pulls), BATCH):
+            batch = pulls[start : start + BATCH]
+            answer = self._graphql(queries.standings(batch))
+            for place, (path, number) in enumerate(batch):
+                repository = answer[f"r{place}"]
+                if repository:
+                    found.setdefault(path, {})
+                if repository and repository["item"]:
+                    found[path][number] = self._standing(path, repository["item"])
+        return found
+
+    def _standing(self, path: str, raw: Any) -> Standing:
+        latest = {}
+        for node in sorted(self._check_nodes(path, raw), key=lambda node: node.get("databaseId") or 0):
+            latest[_identity(node)] = _check(node)
+        review = VERDICTS.get(raw["reviewDecision"], "none")
+        if not raw["reviewDecision"]:  # there is one only where a rule asks for reviews
+            opinions = raw["latestOpinionatedReviews"]["nodes"]
+            review = overall(VERDICTS.get(opinion["state"], "none") for opinion in opinions)
+        conflicts = raw["state"] == "OPEN" and raw["mergeable"] == "CONFLICTING"
+        return Standing(_pull(raw), tuple(latest.values()), review, conflicts)
+
+    def _check_nodes(self, path: str, raw: Any) -> Iterator[Any]:
+        number = raw["number"]
+        while True:
+            commits = raw["commits"]["nodes"]
+            if not commits or not commits[0]["commit"]["statusCheckRollup"]:
+                return
+            page = commits[0]["commit"]["statusCheckRollup"]["contexts"]
+            yield from page["nodes"]
+            if not page["pageInfo"]["hasNextPage"]:
+                return
+            raw = self._numbered(queries.MORE_CHECKS, number, path, after=page["pageInfo"]["endCursor"])[
+                "item"
+            ]
+
+    def reviews(self, number: int) -> list[Review]:
+        return [
+            Review(
+                id=str(raw["id"]),
+                author=login_of(raw["user"]),
+                verdict=VERDICTS.get(raw["state"], "none"),
+                body=raw["body"] or "",
+                url=raw["html_url"],
+                commit=raw["commit_id"],
+                at=datetime.fromisoformat(raw["submitted_at"]),
+            )
+            for raw in self._list(f"/pulls/{number}/reviews")
+            if raw["state"] != "PENDING"
+        ]
+
+    def line_comments(self, number: int) -> list[Comment]:
+        listed = self._list(f"/pulls/{number}/comments")
+        return [comment_from(raw, raw.get("line") or raw.get("original_line")) for raw in listed]
+
+    def reading_commands(self, number: int) -> list[str]:
+        return [f"gh pr {verb} {number} -R {self.repository.name}" for verb in ("diff", "checks")]
+
+    def _log(self, check: Check) -> str:
+        """A check run of GitHub Actions has the id of its job. Another app's has only what it reported."""
+        if not check.job:
+            return ""
+        run = self.api.get(f"/check-runs/{check.job}")
+        if (run["app"] or {}).get("slug") == "github-actions":
+            return self.api.tail(f"/actions/jobs/{check.job}/logs")
+        return "\n\n".join(filter(None, map(run["output"].get, ("title", "summary", "text"))))
+
+    def _merge(self, number: int, head_commit: str) -> None:
+        # The merge call itself lets an admin pass over the branch's rules.
+        repository = self._numbered(queries.MERGE_STATE, number)
+        state = repository["item"]["mergeStateStatus"]
+        if state not in ("CLEAN", "HAS_HOOKS", "UNSTABLE"):
+            raise Rejected("forge_rejected", f"GitHub says that it is {state.lower()}.", "")
+        refusal = Rejected("forge_rejected", "The repository allows no way to merge.", "")
+        for method, setting in MERGE_METHODS.items():
+            try:
+                if repository[setting]:
+                    self.api.send("PUT", f"/pulls/{number}/merge", sha=head_commit, merge_method=method)
+                    return
+            except Rejected as error:  # a branch's rules can allow fewer methods than the repository
+                refusal = error
+        raise refusal
 
 
-def _name(place: str) -> str | None:
-    """Turn a URL, an SSH address or a name into the name that gh uses."""
-    match = _PLACE.fullmatch(place.strip())
-    if not match:
-        return None
-    host = (match["host"] or "").removeprefix("www.").removeprefix("ssh.")
-    # A host with no dot, or such as `github.com-work`, is an alias from the user's SSH config.
-    if host.startswith("github.com-"):
-        host = "github.com"
-    if "." not in host or host == (os.environ.get("GH_HOST") or "github.com"):
-        return match["name"]
-    return f"{host}/{match['name']}"
+def _login(actor: Any) -> str:
+    """As REST writes it. GraphQL leaves out an app's suffix, which could make it pass for a person."""
+    if actor and actor["__typename"] == "Bot":
+        return f"{actor['login']}[bot]"
+    return login_of(actor)
 
 
-def named(text: str) -> str:
-    """Return the repository that a user gave by name or address."""
-    name = _name(text)
-    if not name:
-        raise UsageError(
-            "bad_repository", "That is not a GitHub repository's name.", "Write it as OWNER/REPO."
-        )
-    return name
+def _act(actor: Any, at: str) -> Act:
+    return Act(_login(actor), datetime.fromisoformat(at))
 
 
-def repository(repo: Repo, remote: str | None = None) -> str:
-    """The repository behind `remote`, or else the one that gh would choose here. Uses no network."""
-    chosen = os.environ.get("GH_REPO")
-    if remote is None and chosen:
-        return named(chosen)
-    listed = config.matching(repo, r"^remote\..*\.(url|gh-resolved)$")
-    settings = {key.removeprefix("remote."): value for key, value in listed.items()}
-    default = [key.removesuffix(".gh-resolved") for key in settings if key.endswith(".gh-resolved")]
-    others = [key.removesuffix(".url") for key in settings]
-    candidates = [*default, "upstream", "github", "origin", *others]
-    message = "No remote of this repository is on GitHub."
-    if remote:
-        candidates = [remote]
-        message = f"The remote {remote} is not on GitHub."
-    for candidate in candidates:
-        url = settings.get(f"{candidate}.url", "")
-        name = _name(url)
-        if name and ":" in url:  # without a colon it is a local path
-            return name
-    raise Refused("no_forge", message, "Check `git remote -v`.")
+def _pull(raw: Any) -> PullRequest:
+    return PullRequest(
+        number=raw["number"],
+        title=raw["title"],
+        body=raw["body"],
+        url=raw["url"],
+        state=raw["state"].lower(),
+        draft=raw["isDraft"],
+        author=_login(raw["author"]),
+        base=raw["baseRefName"],
+        head=raw["headRefName"],
+        head_commit=raw["headRefOid"],
+        from_fork=raw["isCrossRepository"],
+        updated_at=datetime.fromisoformat(raw["updatedAt"]),
+        merged_at=moment(raw["mergedAt"]),
+        merge_commit=(raw["mergeCommit"] or {}).get("oid"),
+    )
 
 
-def pull_request(name: str, number: int, fields: Sequence[str]) -> Any:
-    """One pull request, with these `gh pr view --json` fields."""
-    return ask("pr", "view", str(number), "-R", name, "--json", ",".join(fields))
+def _identity(node: Any) -> tuple[object, ...]:
+    """What the runs of one check share. Two workflows, or two events, can each have a job of one name."""
+    if "context" in node:
+        return (node["context"],)
+    run = node["checkSuite"]["workflowRun"] or {}
+    return node["name"], run.get("event"), run.get("workflow", {}).get("name")
 
 
-def pull_requests(name: str, fields: Sequence[str], *filters: str, limit: int) -> Any:
-    """Newest first. gh stops at `limit` without a word, so ask for one more than you need."""
-    return ask("pr", "list", "-R", name, "--limit", str(limit), "--json", ",".join(fields), *filters)
-
-
-class Opened(NamedTuple):
-    url: str
-    created: bool
-
-
-def open_pull_request(name: str, *, base: str, head: str, title: str, body: str) -> Opened:
-    """Open one for a branch that is already pushed, or find the one that is open."""
-    branches = (f"--base={base}", f"--head={head}")
-    for pull in pull_requests(name, ["url", "isCrossRepository"], *branches, limit=100):
-        if not pull["isCrossRepository"]:
-            return Opened(pull["url"], created=False)
-    printed = run("pr", "create", "-R", name, *branches, f"--title={title}", "--body-file", "-", stdin=body)
-    return Opened(printed.strip().rpartition("\n")[2], created=True)
+def _check(node: Any) -> Check:
+    """A check run has a conclusion, once it ends. A commit status has a state."""
+    result = node.get("conclusion") or node.get("state")
+    outcome: Outcome = "failing"
+    if result in ("SUCCESS", "NEUTRAL", "SKIPPED"):
+        outcome = "passing"
+    elif result in (None, "PENDING", "EXPECTED"):
+        outcome = "pending"
+    if "context" in node:
+        return Check(node["context"], outcome, node["description"] or "", node["targetUrl"] or "")
+    summary = node["title"] or (result or "").lower()
+    return Check(node["name"], outcome, summary, node["detailsUrl"] or "", node["databaseId"])

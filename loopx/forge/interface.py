@@ -6,7 +6,7 @@ only through the methods at the top, which pass it through `safe_text`.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -46,6 +46,8 @@ class Forge(ABC):
         self.repository = repository
         self.redact = redact
         self.api = Api(repository, self._repository_url(), authorization, folder)
+        self._authorization = authorization
+        self._folder = folder
         self._writers: dict[str, bool] = {}
 
     def __enter__(self) -> Self:
@@ -158,6 +160,18 @@ class Forge(ABC):
         for number in numbers:
             with suppress(NotFound):
                 found[number] = self.standing(number)
+        return found
+
+    def standings_by_repository(self, wanted: Mapping[str, Iterable[int]]) -> dict[str, dict[int, Standing]]:
+        """The same for any repositories of this site, by path. One that may not be read is left out."""
+        found = {}
+        for path, numbers in wanted.items():
+            other = Repository(self.repository.site, path)
+            with (
+                type(self)(other, self._authorization, self._folder, self.redact) as forge,
+                suppress(Forbidden),
+            ):
+                found[path] = forge.standings(numbers)
         return found
 
     @abstractmethod

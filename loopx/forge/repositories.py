@@ -34,6 +34,10 @@ class Repository(NamedTuple):
         return self.url.partition("://")[2]
 
 
+class UnknownHost(Refused):
+    """A remote has a host, and nobody has said which forge that is."""
+
+
 class _Address(NamedTuple):
     scheme: str
     host: str
@@ -112,15 +116,15 @@ def _locate(repo: Repo | None, address: _Address) -> Repository | None:
     if site.kind != "gitlab" and path.count("/") > 1:
         message = f"{address.host}/{address.path} is not the address of a repository on {site.url}."
         hint = f"If the forge is served from a folder: git config loopx.{address.host}.url URL"
-        raise Refused("no_forge", message, hint)
+        raise UnknownHost("no_forge", message, hint)
     return Repository(site, path)
 
 
-def _unknown_host(address: _Address) -> Refused:
+def _unknown_host(address: _Address) -> UnknownHost:
     hint = (
         f"Say which it is: `git config --global loopx.{address.host}.forge KIND`, "
         "where KIND is github, gitlab, gitea or forgejo."
     )
     if address.scheme == "ssh":
         hint += f" If its pages are not at https://{address.host}, set loopx.{address.host}.url too."
-    return Refused("no_forge", f"{address.host} is not a forge that loopx knows.", hint)
+    return UnknownHost("no_forge", f"{address.host} is not a forge that loopx knows.", hint)

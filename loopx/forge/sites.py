@@ -129,7 +129,8 @@ def tea_logins() -> list[dict[str, Any]]:
 
 def _settings(variable: str, tool: str, name: str) -> dict[str, Any]:
     """A tool's own settings. If it has none, or they are damaged, it names no host."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     on_macos = os.path.expanduser("~/Library/Application Support")

@@ -211,21 +211,23 @@ def _close(session: Caller, proposal: Proposal, status: Status) -> list[str]:
 
 
 def _open_pull_request(session: Caller, proposal: Proposal, title: str, body: str) -> tuple[str | None, bool]:
-    """Return the pull request's address, and whether it is new. A remote outside GitHub gets none."""
-    from loopx.forge import github
+    """Return the pull request's address, and whether it is new. A remote on no known forge gets none."""
+    from loopx.forge import repositories
+    from loopx.forge.connecting import connect_to
 
     try:
-        repository = github.repository(session.repo, local.declared_remote(session.repo))
+        repository = repositories.of_remote(session.repo, local.declared_remote(session.repo))
     except Refused:
         return None, False
     head = proposals.BRANCHES + proposal.name
     try:
-        opened = github.open_pull_request(repository, base=STATE_BRANCH, head=head, title=title, body=body)
-        if not opened.created:  # or reviewers would read the description of an earlier version
-            github.run("pr", "edit", opened.url, "-R", repository, "--body-file", "-", stdin=body)
+        with connect_to(session.repo, repository, session.redactor.redact) as forge:
+            pull, created = forge.open_pull_request(base=STATE_BRANCH, head=head, title=title, body=body)
+            if not created:  # or reviewers would read the description of an earlier version
+                forge.edit_pull_request(pull.number, body=body)
     except LoopxError as error:
         error.hint += (
             f" {head} is pushed: submit again, or open its pull request into {STATE_BRANCH} by hand."
         )
         raise
-    return opened
+    return pull.url, created

@@ -4,11 +4,11 @@ import random
 import pytest
 
 from loopx.capabilities.experiments import rank
-from tests.forge_api import github  # noqa: F401
 
 
 @pytest.fixture
-def forge(github, goal):  # noqa: F811
+def forge(github, goal):
+    github.log_in()
     goal.git("remote", "add", "origin", github.url)
     return github
 
@@ -22,7 +22,7 @@ def ready(project):
 
 
 def test_a_merged_pull_request_makes_a_deferred_todo_ready(goal, forge):
-    pull = forge.add("Fix", number=12, checks={"test": None})
+    pull = forge.add_pull("Fix", number=12, checks={"test": "pending"})
     todo, typo = goal.add("Release"), goal.add("Other", "--resume-when", "pr_merged:#99")
     goal.ok("todo", "defer", todo, "--resume-when", "pr_merged:#12")
     goal.ok("capability", "enable", "pr_watch")
@@ -33,7 +33,7 @@ def test_a_merged_pull_request_makes_a_deferred_todo_ready(goal, forge):
     assert "#99 is not found" in goal.run("agent-context").out
     assert goal.ok("capability", "run")["changed"] is False
 
-    pull["state"] = "MERGED"
+    forge.merge(pull.number)
     assert f"reopened {todo}" in goal.run("capability", "run").out
     assert ready(goal) == [todo]
     assert goal.ok("check")
@@ -52,11 +52,11 @@ def test_fixes_move_through_the_lanes_of_the_board(goal, forge):
     expected = {"feasibility": goal.add("New", "--link", "issue:#1")}
     expected["patch"] = goal.add("Taken", "--action-kind", "issue_fix", "--claimed-by", "a")
     for lane, fields in {
-        "checks": {"checks": {"test": "FAILURE", "lint": "SUCCESS"}},
-        "review": {"checks": {"test": "SUCCESS"}},
-        "merge": {"checks": {"test": "SUCCESS"}, "reviewDecision": "APPROVED"},
+        "checks": {"checks": {"test": "failing", "lint": "passing"}},
+        "review": {"checks": {"test": "passing"}},
+        "merge": {"checks": {"test": "passing"}, "review": "approved"},
     }.items():
-        number = forge.add(lane, **fields)["number"]
+        number = forge.add_pull(lane, **fields).number
         expected[lane] = goal.add(lane, "--link", "issue:#2", "--link", f"pr:#{number}")
     goal.ok("capability", "enable", "issue_fix")
     goal.ok("capability", "run")

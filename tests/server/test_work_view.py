@@ -1,10 +1,7 @@
 """Reading work and deciding on it, in a browser."""
 
-import subprocess
-
 import pytest
 
-from tests.forge_api import github  # noqa: F401
 from tests.server.looking import button, expect, expect_usable, link, view
 from tests.server.test_api import SECRET
 from tests.turns.conftest import hosts  # noqa: F401
@@ -75,9 +72,8 @@ def test_dropping_names_the_dependents_and_reverts_the_work(goal, server, page, 
     assert "x.txt" not in goal.git("ls-tree", WORK)
 
 
-def test_the_branch_is_commented_on_updated_published_and_merged(goal, server, page, host, github, tmp_path):  # noqa: F811
-    subprocess.run(["git", "init", "-q", "--bare", tmp_path / "forge.git"], check=True)
-    github.serve_git(goal, tmp_path / "forge.git")
+def test_the_branch_is_commented_on_updated_published_and_merged(goal, server, page, host, github):
+    github.attach(goal)
     goal.add("Write it", "--validate", "true")
     turn(goal, host(CODE))
     commit(goal, "mine.txt", "mine")
@@ -97,11 +93,11 @@ def test_the_branch_is_commented_on_updated_published_and_merged(goal, server, p
     button(page, "Show it as it is now").click()
     button(page, "Pull request…").click()
     expect(page.locator("#preview")).to_contain_text("Edit mine.txt")  # the user's own commit goes too
-    assert not github.pulls
+    assert not github.pulls()
     expect_usable(page)
     button(page, "Push and open it").click()
     expect(page.locator(".deciding a[target=_blank]")).to_be_visible()
-    assert [pull["headRefName"] for pull in github.pulls.values()] == [WORK]
+    assert [pull.head for pull in github.pulls()] == [WORK]
     button(page, "Merge into main").click()
     expect(page.locator("#merged")).to_be_visible()
     assert (goal.path / "one.py").exists()

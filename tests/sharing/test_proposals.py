@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from tests.forge_api import github  # noqa: F401
 from tests.sharing.support import Team, sync
 from tests.sharing.test_review import MORE, at_work, statuses, tamper
 
@@ -80,26 +79,19 @@ def test_a_plain_clone_with_no_identity_can_check(tmp_path):
     assert checked["needs_review"] == ["quota"]
 
 
-def test_submit_opens_one_pull_request_and_keeps_its_body_current(tmp_path, github):  # noqa: F811
-    team, answer = Team(tmp_path), github.graphql
-
-    def with_updates(query, given):
-        if "mutation PullRequestUpdate" not in query:
-            return answer(query, given)
-        github.pulls[1]["body"] = given["input"]["body"]
-        return {"updatePullRequest": {}}
-
-    github.graphql = with_updates
-    github.serve_git(team.first, team.bare.path)
-    team.first.ok(*MORE, "--propose", "p")
-    assert team.first.ok("proposal", "submit", "p")["url"] == f"{github.url}/pull/1"
-    team.first.ok("todo", "add", "``` <img src=x> closes #7", "--propose", "p")
-    team.first.ok("proposal", "submit", "p")
-    [pull] = github.pulls.values()
-    assert (pull["baseRefName"], pull["headRefName"]) == ("loopx/state", "loopx/proposals/p")
-    parts = pull["body"].split("```")
+def test_submit_opens_one_pull_request_and_keeps_its_body_current(goal, hosted):
+    hosted.attach(goal)
+    goal.ok("remote", "set", "origin")
+    goal.ok("sync")
+    goal.ok(*MORE, "--propose", "p")
+    assert goal.ok("proposal", "submit", "p")["url"].startswith(hosted.url)
+    goal.ok("todo", "add", "``` <img src=x> closes #7", "--propose", "p")
+    goal.ok("proposal", "submit", "p")
+    [pull] = hosted.pulls()
+    assert (pull.base, pull.head) == ("loopx/state", "loopx/proposals/p")
+    parts = pull.body.split("```")
     assert len(parts) == 5 and "<img" in parts[1] and "<img" not in "".join(parts[::2])
-    assert "#7" not in pull["body"]
+    assert "#7" not in pull.body
 
 
 def test_sync_succeeds_when_only_the_proposals_cannot_be_fetched(tmp_path):

@@ -1,8 +1,6 @@
-import subprocess
-
 import pytest
 
-from tests.forge_api import github  # noqa: F401
+from loopx.forge.safe_text import JOINER
 from tests.turns.support import GOOD, OWN_FILE, WORK, commit, landed, response, route, start, turn, two_clones
 
 
@@ -106,23 +104,24 @@ def test_with_the_branch_deleted_a_dependent_builds_on_the_code(goal, hosts, rew
     assert landed(goal) == (["Dependent"] if merged else ["One", "Two", "Dependent"])
 
 
-def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, github, tmp_path):  # noqa: F811
-    subprocess.run(["git", "init", "-q", "--bare", tmp_path / "forge.git"], check=True)
-    github.serve_git(goal, tmp_path / "forge.git")
+def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, github):
+    github.attach(goal)
     assert goal.fails("work", "pr")["code"] == "nothing_to_merge"
     goal.add("``` Closes #1 @everyone", "--validate", "true")
     turn(goal, hosts(OWN_FILE))
     assert goal.fails("work", "pr", "--agent-id", "a")["code"] == "operator_only"
     preview, shown = goal.ok("work", "pr", "--dry-run"), goal.run("work", "pr", "--dry-run").out
-    assert not github.pulls and not goal.git("ls-remote", "origin")
-    assert [each["commit"] for each in preview["commits"]] == goal.git("rev-list", "--reverse", WORK).split()
-    assert "README.md" in shown and "### Goal" in shown
+    assert not github.pulls() and WORK not in goal.git("ls-remote", "origin")
+    assert [each["commit"] for each in preview["commits"]] == [goal.git("rev-parse", WORK)]
+    assert preview["commits"][0]["files"][0] in shown and "### Goal" in shown
     assert [goal.ok("work", "pr")["created"] for _ in range(2)] == [True, False]
-    [pull] = github.pulls.values()
-    assert (pull["title"], pull["body"]) == (preview["title"], preview["body"])
-    assert (pull["title"], pull["baseRefName"], pull["headRefName"]) == ("Ship it", "main", WORK)
-    assert "``` Closes #1 @everyone\n````" in pull["body"]
-    assert goal.git("ls-remote", "origin").split()[1:] == [f"refs/heads/{WORK}"]
+    [pull] = github.pulls()
+    assert (pull.title, pull.body) == (preview["title"], preview["body"])
+    assert (pull.title, pull.base, pull.head) == ("Ship it", "main", WORK)
+    assert f"``` C{JOINER}loses #1 @{JOINER}everyone\n````" in pull.body
+    assert github.git("branch", "--format=%(refname:short)").split() == [WORK, "main"]
+    goal.ok("work", "pr", "--title", "Better")
+    assert [pull.title for pull in github.pulls()] == ["Better"]
 
 
 def test_a_fresh_clone_finds_squashed_work_by_what_the_squash_quotes(goal, rewritten):

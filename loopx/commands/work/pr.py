@@ -1,37 +1,47 @@
-"""`work pr`: push the work branch and open its pull request."""
+"""`work pr`: push the work branch, or one todo's own, and open its pull request."""
 
-import re
 from collections.abc import Iterator, Mapping
-from typing import NotRequired
+from typing import NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
 from loopx.attention.unwanted_code import next_step
 from loopx.boundary.report import printable
+from loopx.capabilities.forge_work import opening
+from loopx.capabilities.forge_work.opening import Proposed
+from loopx.commands.work import own_pr
 from loopx.commands.work.reverting import serve_reverts
 from loopx.commands.work.seen import Seen
 from loopx.commands.work.show import Based, Landed, base_branch, landed_commits, squashed_up_to
-from loopx.errors import ConflictError, Refused, Unavailable
+from loopx.errors import ConflictError, Refused, Unavailable, UsageError
+from loopx.forge import repositories
+from loopx.forge.connecting import connect_to
+from loopx.forge.interface import Forge
+from loopx.forge.safe_text import fenced, safe_text, safe_title
 from loopx.git import Repo, history, merges, remotes, transport
 from loopx.kernel.operation import option, request, runs
 from loopx.kernel.undone import undone
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
-from loopx.model.values import Line, clip, listing
+from loopx.model.values import Line, Ref, clip, listing
 from loopx.session import Session
 from loopx.sharing import code_remote
 from loopx.text import Result, count, paint, renders
-from loopx.work import branch
+from loopx.work import branch, publishing
+from loopx.work.goal_code import GoalCode, OwnCode
 
 LISTED_COMMITS = 200
 
 
 @request
 class Open(Seen, Based):
+    todo_id: Ref | None = option("Open one for this todo alone.", default=None, flag="--todo")
     remote: Line | None = option(
         "Where to push; the code's remote, the only one or origin, unless given.", default=None
     )
-    title: Line | None = option("The title; the goal's objective unless given.", default=None)
+    title: Line | None = option(
+        "The title; the goal's objective, or the subject of the todo's commit, unless given.", default=None
+    )
     preview: bool = option(
         "Show all that would be published, and push nothing.", default=False, flag="--dry-run"
     )
@@ -58,15 +68,58 @@ class Opened(TypedDict):
     commits: NotRequired[list[Published]]  # in a dry run, each that the push would carry
 
 
+class Offer(NamedTuple):
+    """Work that is ready for a pull request."""
+
+    proposed: Proposed
+    commit: str
+    commit_count: int
+    todo_id: str = ""  # empty for the goal's own
+
+
 @runs("work pr")
 def pull_request(session: Session, request: Open) -> Opened:
-    """Push the work branch and open its pull request. A person merges it."""
-    from loopx.forge import github
-    from loopx.work import publishing
-
+    """Push the work branch, or one todo's work, and open its pull request."""
     session.actor.require_operator("publish the work branch")
     repo = session.repo
+    redact = session.redactor.redact
     goal = session.context().goal()
+    remote = request.remote or _default_remote(repo)
+    if request.todo_id:
+        offer = _todo_offer(session, goal, request, request.todo_id, remote)
+    else:
+        offer = _goal_offer(session, goal, request, remote)
+    if request.title:
+        offer = offer._replace(proposed=offer.proposed._replace(title=safe_title(request.title, redact)))
+    repository = repositories.of_remote(repo, remote)
+    result: Opened = {
+        "url": None,
+        "created": False,
+        "remote": remote,
+        "repository": repository.name,
+        "title": offer.proposed.title,
+        "body": offer.proposed.body,
+        "branch": offer.proposed.head,
+        "base": offer.proposed.base,
+        "commit_count": offer.commit_count,
+    }
+    if request.preview:
+        publishing.require_clean(repo, offer.commit, remote)
+        return {**result, "dry_run": True, "commits": _unpublished(session, offer.commit, remote)}
+    with connect_to(repo, repository, redact) as forge:
+        if offer.todo_id:
+            _require_not_ended(session, forge, goal, offer, remote)
+        _push(repo, offer, remote)
+        pull, created = forge.open_pull_request(**offer.proposed._asdict())
+        opening.follow_from_now(session, goal.goal_id, pull, remote, offer.todo_id)
+        if request.title and not created:
+            forge.edit_pull_request(pull.number, title=request.title)
+    return {**result, "url": pull.url, "created": created}
+
+
+def _goal_offer(session: Session, goal: Goal, request: Open, remote: str) -> Offer:
+    repo = session.repo
+    redact = session.redactor.redact
     name = branch.name(goal.goal_id)
     base = base_branch(repo, goal, request.base)
     _require_no_unwanted_work(session, goal, request.preview)
@@ -77,37 +130,72 @@ def pull_request(session: Session, request: Open) -> Opened:
     if not tip or not landed:
         raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
     request.require_current(tip)
-    remote = request.remote or _default_remote(repo)
     target = base.removeprefix(f"{remote}/")
     _require_mergeable(repo, tip, base)
-    repository = github.repository(repo, remote)
-    publishing.require_declared_address(repo, remote)
-    if not request.preview:
-        transport.fetch(repo, remote, f"refs/heads/{target}")
+    _require_forge(repo, remote)
+    if not request.preview and not transport.fetch(repo, remote, f"refs/heads/{target}"):
+        message = f"{remote} has no branch {target} to merge the work into."
+        raise Refused("branch_not_found", message, f"Run `git push {remote} {target}`, or give --base.")
     if repo.ref(transport.tracking_ref(remote, target)):
         _require_mergeable(repo, tip, f"{remote}/{target}")
-    title = session.redactor.redact(request.title or clip(" ".join(goal.objective.split()), 100))
+    title = safe_title(clip(" ".join(goal.objective.split()), 100), redact)
     statuses = {todo.todo_id: todo.status for todo in undone(session.context().state, goal.goal_id)}
-    body = _body(goal, landed, statuses)
-    result: Opened = {
-        "url": None,
-        "created": False,
-        "remote": remote,
-        "repository": repository,
-        "title": title,
-        "body": body,
-        "branch": name,
-        "base": target,
-        "commit_count": len(landed),
-    }
-    if request.preview:
-        publishing.require_clean(repo, tip, remote)
-        return {**result, "dry_run": True, "commits": _unpublished(session, tip, remote)}
-    if not publishing.push(repo, remote, tip, branch.ref(goal.goal_id)):
-        message = f"{remote} did not take {name}: its copy has commits that this one lacks."
-        raise Unavailable("push_failed", message, f"Run `git fetch {remote}` and `loopx work update` first.")
-    opened = github.open_pull_request(repository, base=target, head=name, title=title, body=body)
-    return {**result, "url": opened.url, "created": opened.created}
+    body = safe_text(_body(goal, landed, statuses), redact)
+    return Offer(Proposed(target, name, title, body), tip, len(landed))
+
+
+def _todo_offer(session: Session, goal: Goal, request: Open, named: str, remote: str) -> Offer:
+    repo = session.repo
+    if request.base:
+        message = "A todo's own pull request goes into the base that it was validated on."
+        raise UsageError("invalid_usage", message, "Leave --base out, or see `loopx goal configure --base`.")
+    todo = session.context().todo(named, goal.goal_id)
+    _require_forge(repo, remote)
+    code = GoalCode(repo, goal.goal_id)
+    submission = own_pr.ready(session, code, todo, request, request.preview)
+    commit = str(submission.commit)
+    own = OwnCode(code, session.context().todo(todo.todo_id, goal.goal_id))
+    goal = code.with_base(goal)
+    if not request.preview:
+        transport.fetch(repo, remote, f"refs/heads/{opening.base_on(own, goal, remote)}")
+        transport.fetch(repo, remote, own.branch.ref)
+    if history.missing(repo, [commit]):
+        hint = "Run this in the clone where the agent ran."
+        raise Unavailable("work_elsewhere", f"This clone does not have commit {commit[:10]}.", hint)
+    publishing.require_no_unpushed(repo, commit, remote)
+    proposed = opening.describe(own, goal, todo, submission, remote, session.redactor.redact)
+    commit_count = history.count(repo, "--no-merges", commit, f"^{own.base_commit(goal)}")
+    return Offer(proposed, commit, commit_count, todo.todo_id)
+
+
+def _require_forge(repo: Repo, remote: str) -> None:
+    """Refuse before anything is fetched or changed, if the remote could get no pull request."""
+    repositories.of_remote(repo, remote)
+    publishing.require_declared_address(repo, remote)
+
+
+def _require_not_ended(session: Session, forge: Forge, goal: Goal, offer: Offer, remote: str) -> None:
+    """A todo's branch serves one pull request. What its end means for the todo is left to the next look."""
+    found = forge.find_pull_request(offer.proposed.head)
+    if found and found.state != "open":
+        opening.follow_from_now(session, goal.goal_id, found, remote, offer.todo_id)
+        message = f"Pull request #{found.number} of {offer.todo_id} is already {found.state}."
+        raise Refused("pull_request_ended", message, "Record that with `loopx capability run pr_follow`.")
+
+
+def _push(repo: Repo, offer: Offer, remote: str) -> None:
+    name = offer.proposed.head
+    ref = f"refs/heads/{name}"
+    if publishing.push(repo, remote, offer.commit, ref):
+        return
+    theirs = transport.fetch(repo, remote, ref)
+    if theirs and history.is_ancestor(repo, offer.commit, theirs):  # people have only added to it
+        return
+    hint = "Run `loopx work update` first."
+    if offer.todo_id:
+        hint = f"In a checkout of {remote}/{name}, run `git merge {offer.commit[:10]}` and push."
+    message = f"{remote} did not take {name}: its copy has commits that this one lacks."
+    raise Unavailable("push_failed", message, hint)
 
 
 def _require_no_unwanted_work(session: Session, goal: Goal, preview: bool) -> None:
@@ -181,13 +269,8 @@ def _body(goal: Goal, landed: list[Landed], undone: Mapping[str, str]) -> str:
         "Validators": list(goal.validators),
         "Tests and build files that agents edited": flagged,
     }
-    body = []
-    for heading, lines in sections.items():
-        text = "\n".join(lines)
-        if text:
-            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-            body.append(f"### {heading}\n\n{fence}\n{text}\n{fence}\n")
-    return "\n".join(body)
+    texts = {heading: "\n".join(lines) for heading, lines in sections.items()}
+    return "\n\n".join(f"### {heading}\n\n{fenced(text)}" for heading, text in texts.items() if text)
 
 
 @renders("work pr")

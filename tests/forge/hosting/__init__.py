@@ -26,6 +26,22 @@ def gitea(gitea_server):
     return GiteaDriver(gitea_server)
 
 
-@pytest.fixture(params=["gitea"])
+@pytest.fixture
+def github(tmp_path):
+    from tests.forge.hosting.github import GitHubDriver
+
+    with GitHubDriver(tmp_path).serving() as driver:
+        yield driver
+
+
+@pytest.fixture
+def gitlab(tmp_path):
+    from tests.forge.hosting.gitlab import GitLabDriver
+
+    with GitLabDriver(tmp_path).serving() as driver:
+        yield driver
+
+
+@pytest.fixture(params=["github", "gitlab", "gitea"])
 def hosted(request):
     return request.getfixturevalue(request.param)

@@ -1,1 +1,0 @@
-from tests.forge_api import github  # noqa: F401
