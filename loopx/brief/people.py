@@ -1,12 +1,13 @@
 """The sections on what people have said: messages, answers to gates, rewards, and the open questions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from loopx.brief.document import LONGEST_TITLE, Item, Section
 from loopx.brief.subject import Subject, day, person
 from loopx.kernel import telling
-from loopx.kernel.tree import Tree, records_in, subfolders_of
+from loopx.kernel.tree import Tree, folders, records_in, subfolders_of
 from loopx.model import layout
 from loopx.model.gate import Gate
 from loopx.model.run import Run
@@ -28,7 +29,7 @@ def messages(subject: Subject) -> Section:
     ]
     for todo in subject.lineage.values():
         for note in reversed(todo.notes):
-            if todo is not subject.todo and telling.is_a_persons(subject.goal, note):
+            if todo is not subject.todo and telling.is_a_persons(subject.goal, todo, note):
                 source = f"{person(note.get('by'))}{day(note.get('at'))}, on {subject.relation(todo.todo_id)}"
                 items.append(Item(source, note["text"], essential=todo is subject.parent))
     advice = "Follow these. They win over the todo, and a newer one wins over an older. Newest first."
@@ -52,6 +53,7 @@ def decisions(subject: Subject) -> Section:
     for gate in filter(None, map(subject.gate, ruled_on.keys() - gates.keys())):
         if gate.status in ("approved", "rejected") and not _signs_off(subject, gate):
             gates[gate.gate_id] = gate
+    gates.update({gate.gate_id: gate for gate in _with_words_from_runs(subject)})
     ranked = []
     for gate in sorted(gates.values(), key=lambda gate: (gate.decided_at or "", gate.gate_id), reverse=True):
         held = (todo_id for todo_id in (*subject.lineage, *gate.blocks) if todo_id in gate.blocks)
@@ -72,6 +74,19 @@ def _spoken_gates(tree: Tree, folder: str) -> list[dict[str, Any]]:
         if is_decided and (gate.answer or gate.reason or gate.follow_up or not gate.blocks):
             found.append(gate.given())
     return found
+
+
+def _with_words_from_runs(subject: Subject) -> Iterator[Gate]:
+    """Format 1 kept a decision's follow-up and command only in the run that announced it."""
+    for run in _peoples_runs(subject):
+        contract = run.resume_contract
+        gate = contract and subject.gate(contract["gate_id"])
+        if not (contract and gate and gate.decided_at) or gate.follow_up or gate.agent_command:
+            continue
+        if gate.decided_at <= run.created_at:  # or it has been decided anew
+            yield replace(
+                gate, follow_up=contract.get("follow_up"), agent_command=contract.get("agent_command")
+            )
 
 
 def _nearness_of_gate(subject: Subject, gate: Gate, todo_id: str | None) -> int:
@@ -116,15 +131,17 @@ def _decision(subject: Subject, gate: Gate, todo_id: str | None, nearness: int) 
 
 
 def rewards(subject: Subject) -> Section:
-    given = subject.state.view.memo(layout.runs_folder(subject.goal.goal_id), _rewards)
     ranked = []
-    for time, actor, reward in sorted(given, key=lambda each: each[0], reverse=True):
-        todo_id = reward.get("todo_id")
+    for run in _peoples_runs(subject):
+        reward = run.reward
+        if reward is None:
+            continue
+        todo_id = reward.get("todo_id") or _rated_todo(subject, reward["run_id"])
         if subject.todo and todo_id == subject.todo.todo_id:
             nearness = THIS_TODO
         elif todo_id in subject.lineage:
             nearness = DEPENDENCY
-        elif time >= subject.recently:
+        elif run.created_at >= subject.recently:
             nearness = OTHER_WORK
         else:
             nearness = UNRELATED
@@ -137,17 +154,41 @@ def rewards(subject: Subject) -> Section:
             words["Lesson"] = reward.get("lesson_summary")
         words["Kind of lesson"] = reward.get("lesson_kind")
         about = subject.relation(todo_id)
-        source = f"{person(actor)}{day(time)}, gave a {reward['reward']} verdict on a run for {about}"
+        giver = f"{person(run.actor)}{day(run.created_at)}"
+        source = f"{giver}, gave a {reward['reward']} verdict on a run for {about}"
         ranked.append((nearness, Item(source, _labelled(words), essential=nearness <= DEPENDENCY)))
     advice = "Act on a follow-up if it is part of your work. If it is not, see that it has a todo."
     return _nearest_first("How people rated earlier work", ranked, advice, weight=3)
 
 
-def _rewards(tree: Tree, folder: str) -> list[tuple[str, str | None, Any]]:
-    """The time, the giver and the content of each reward in or below a folder of runs."""
-    found = [(run.created_at, run.actor, run.reward) for run in records_in(tree, folder, Run) if run.reward]
+def _rated_todo(subject: Subject, run_id: str) -> str | None:
+    """The todo of a rated run, which format 1 did not copy into the reward."""
+    tree = subject.state.view
+    for folder in folders(tree, layout.runs_folder(subject.goal.goal_id)):
+        todo_ids = tree.memo(folder, _todos_by_run)
+        if run_id in todo_ids:
+            return todo_ids[run_id]
+    return None
+
+
+def _todos_by_run(tree: Tree, folder: str) -> dict[str, str | None]:
+    return {run.run_id: run.todo_id for run in records_in(tree, folder, Run)}
+
+
+def _peoples_runs(subject: Subject) -> list[Run]:
+    """The rewards, and the decisions that came with a follow-up or a command, newest first."""
+    found = subject.state.view.memo(layout.runs_folder(subject.goal.goal_id), _spoken_runs)
+    runs = (Run.restore(dict(fields)) for fields in found)
+    return sorted(runs, key=lambda run: run.created_at, reverse=True)
+
+
+def _spoken_runs(tree: Tree, folder: str) -> list[dict[str, Any]]:
+    found = []
+    for run in records_in(tree, folder, Run):
+        if run.reward or (run.resume_contract and run.next_action):
+            found.append(run.given())
     for name in subfolders_of(tree, folder):
-        found += tree.memo(layout.join(folder, name), _rewards)
+        found += tree.memo(layout.join(folder, name), _spoken_runs)
     return found
 
 

@@ -76,6 +76,8 @@ def limits(subject: Subject) -> Section:
     for check in goal.path_validators:
         source = "This one has to pass if you change"
         items.append(Item(source, check["command"], check["glob"], essential=True))
+    if goal.approve_plans and subject.todo:
+        items.append(Item("A todo that you add waits for a person's approval, so finish yours if you can."))
     if goal.setup:
         items.append(Item("This command installs the dependencies", goal.setup))
     return Section("Limits and checks", items, weight=4)
@@ -117,10 +119,10 @@ def notes(subject: Subject) -> Section:
     items = []
     if subject.todo:
         for note in reversed(subject.todo.notes):
-            if telling.is_a_persons(subject.goal, note):
+            if telling.is_a_persons(subject.goal, subject.todo, note):
                 continue
             author = "Agent"
-            if note.get("source") == "outside":
+            if subject.todo.source_of(note) == "outside":
                 author = "Written elsewhere, by"
             name = quoted(clip(note.get("by", "unnamed"), LONGEST_NAME))
             items.append(Item(f"{author} {name}{day(note.get('at'))}", note["text"]))

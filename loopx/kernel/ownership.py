@@ -91,7 +91,7 @@ def add_note(draft: Draft, todo: Todo, text: str, outsider: str | None = None) -
         note["source"] = "outside"
     elif not draft.actor.operator:
         note["source"] = "agent"
-    return draft.update(todo, notes=(*todo.notes, note))
+    return draft.update(todo, notes=todo.notes_with(note))
 
 
 def is_own_turn(context: Context, reservation: "Reservation") -> bool:

@@ -76,14 +76,14 @@ def said_to(context: Context, goal: Goal, agent: str | None, todo: Todo | None) 
     """All that the agent has to know of when it works on the todo, oldest first."""
     notes: list[Note] = []
     if todo:
-        notes += [note for note in todo.notes if is_a_persons(goal, note)]
+        notes += [note for note in todo.notes if is_a_persons(goal, todo, note)]
     notes += [_as_note(message) for message in _in_force(context, goal) if message.to in (None, agent)]
     return _as_said(notes)
 
 
 def notes_on(goal: Goal, todo: Todo) -> list[Said]:
     """What people have said about this todo in particular, oldest first."""
-    return _as_said(note for note in todo.notes if is_a_persons(goal, note))
+    return _as_said(note for note in todo.notes if is_a_persons(goal, todo, note))
 
 
 def _as_said(notes: Iterable[Note]) -> list[Said]:
@@ -156,8 +156,8 @@ def _mark_heard(draft: Draft, message: "Message", agent: str, todo_id: str | Non
     note = _as_note(message)
     for each in todo_ids:
         todo = draft.state.todo(message.goal_id, each)
-        if todo and not todo.closed and note not in todo.notes:
-            draft.update(todo, notes=(*todo.notes, note))
+        if todo and not todo.closed:
+            draft.update(todo, notes=todo.notes_with(note))
     draft.remove(message)
 
 
@@ -182,9 +182,9 @@ def _remove_spent(draft: Draft, goal: Goal) -> None:
             draft.remove(message)
 
 
-def is_a_persons(goal: Goal, note: Note) -> bool:
+def is_a_persons(goal: Goal, todo: Todo, note: Note) -> bool:
     """An agent's note has no `source` if an earlier release wrote it."""
-    return "source" not in note and note.get("by") not in (*goal.agents, "unidentified-agent")
+    return todo.source_of(note) == "person" and note.get("by") not in (*goal.agents, "unidentified-agent")
 
 
 def _as_note(message: "Message") -> Note:

@@ -35,13 +35,15 @@ LONGEST_LEASE = timedelta(hours=24)
 TodoStatus = Annotated[Literal["open", "blocked", "deferred", "done", "cancelled"], WORD]
 Role = Annotated[Literal["agent", "user"], WORD]
 
+IMPORTED_WITH_NOTES = ("beads", "loopx")  # format 1 stored their comments with no `source`
+
 
 class Note(TypedDict):
     text: Text
     by: NotRequired[Line]
     at: NotRequired[Time]
-    # Unset if it is from a person who runs the goal. Only those notes are messages that agents follow.
-    source: NotRequired[Annotated[Literal["agent", "outside"], WORD]]
+    # Only the notes of a person who runs the goal are messages that agents follow. See `Todo.source_of`.
+    source: NotRequired[Annotated[Literal["person", "agent", "outside"], WORD]]
 
 
 class Ruling(TypedDict):
@@ -136,6 +138,22 @@ class Todo(Record):
         if self.probe:
             return (*self.validators, self.probe)
         return self.validators
+
+    def source_of(self, note: Note) -> str:
+        """A note with no `source` is a person's, unless it may have come with the todo from a tracker."""
+        if "source" in note:
+            return note["source"]
+        if (self.imported or {}).get("source") in IMPORTED_WITH_NOTES:
+            return "outside"
+        return "person"
+
+    def notes_with(self, note: Note) -> tuple[Note, ...]:
+        """The notes, and one that is written now. If that has no `source`, it is a person's."""
+        if "source" not in note and self.source_of(note) != "person":
+            note = {**note, "source": "person"}
+        if note in self.notes:
+            return self.notes
+        return (*self.notes, note)
 
     @property
     def closed(self) -> bool:

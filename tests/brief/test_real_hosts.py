@@ -17,12 +17,8 @@ def test_a_model_reads_the_brief_searches_and_leaves_lessons(goal, name):
     goal.ok("remember", "Invoices are rounded down")
     goal.ok("search", "invoice")
     done = {"result_kind": "validated_completion", "summary": "Wrote x.", "lessons": ["From the result"]}
-    answers = (
-        Shell(
-            f"tail -c 20 {APPENDIX} && loopx remember 'An invoice has rows' && loopx search invoice && touch x.txt"
-        ),
-        Result(done),
-    )
+    memory = "loopx remember 'An invoice has rows' && loopx search invoice"
+    answers = Shell(f"tail -c 20 {APPENDIX} && {memory} && touch x.txt"), Result(done)
     with FakeModel(script(*answers)) as model:
         env = ENVIRONMENTS[name](model, os.environ["HOME"])
         result = response(goal.spawn("turn", "run-once", "--agent-id", "a", "--host", name, env=env))

@@ -104,8 +104,8 @@ def _take_note(
 
     def add(draft: Draft) -> None:
         todo = recipient(draft)
-        if todo and note not in todo.notes:
-            draft.update(todo, notes=(*todo.notes, note))
+        if todo:
+            draft.update(todo, notes=todo.notes_with(note))
 
     _once(visit, thread, remark, f"Pass on a comment on {thread.title}", add)
 
