@@ -46,6 +46,7 @@ class Install(Running, Installing):
     # `run --check` and `run --stop` mean nothing here. As class variables they are not options.
     check: ClassVar[bool] = False  # type: ignore[misc]
     stop: ClassVar[bool] = False  # type: ignore[misc]
+    wait_for_plans: ClassVar[bool] = False  # type: ignore[misc]  # a service always does
 
 
 class Row(TypedDict):
@@ -310,7 +311,8 @@ def _keep_running(session: Session, service: Service) -> dict[str, Any]:
         ):
             # With no money, a run only books those turns. Their cost has to be known before any other starts.
             session.child().run(run, replace(options, max_usd=0.0, until_idle=True))
-        summary = session.child().run(run, limits.remaining(repo, session.context(), service))
+        remaining = limits.remaining(repo, session.context(), service)
+        summary = session.child().run(run, replace(remaining, wait_for_plans=True))
     except starting.Interrupted:
         raise
     except LoopxError as error:

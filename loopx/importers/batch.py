@@ -9,7 +9,7 @@ from loopx.importers.files import located
 from loopx.importers.formats.task import Task, TaskFile
 from loopx.importers.graph import new_cycles, stored_ids
 from loopx.importers.untyped import Data
-from loopx.kernel import parents, todos
+from loopx.kernel import additions, parents, todos
 from loopx.kernel.draft import Draft
 from loopx.kernel.graph import describe
 from loopx.kernel.operation import Listing
@@ -46,7 +46,9 @@ def add_batch(session: Session, path: str, named_format: str | None, defaults: D
         warnings = list(file_warnings)
         for goal, tasks in _by_goal(draft, path, found.tasks, defaults):
             batch = _GoalBatch(draft, goal, path, defaults)
-            added.update(batch.add(tasks))
+            own = batch.add(tasks)
+            additions.hold(draft, goal, own.values())
+            added.update(own)
             warnings += batch.warnings
         goal_ids = {todo.goal_id for todo in added.values()}
         draft.say(f"Add {len(added):,} todo{'s' * (len(added) != 1)}")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from loopx.errors import ConflictError, Refused
-from loopx.kernel import ownership, todos
+from loopx.kernel import additions, ownership, todos
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import HINTS, Eligibility, Hold
@@ -134,6 +134,7 @@ def complete(
             priority=todo.priority,
             links=(f"follows:{todo.todo_id}",),
         )
+        additions.hold(draft, draft.goal(todo.goal_id), [successor])
         successor_ids = (*successor_ids, successor.todo_id)
     todo = ownership.close(
         draft,

@@ -38,13 +38,13 @@ def open_gate(
     options: tuple[str, ...] = (),
     gate_id: str | None = None,
     cause: str | None = None,
+    goal_id: str | None = None,
 ) -> Gate:
     """Add a gate on some todos, agents or decision scopes. With none of them, it holds the whole goal."""
     if not question.strip():
         raise Refused("invalid_value", "The question is empty.", "Say what must be decided.")
-    goal_id = None
     if blocks:
-        goal_id = draft.todo(blocks[0]).goal_id
+        goal_id = draft.todo(blocks[0], goal_id).goal_id
     goal = draft.goal(goal_id)
     held_todos = [draft.todo(ref, goal.goal_id) for ref in blocks]
     for todo in held_todos:

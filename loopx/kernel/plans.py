@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from loopx.errors import ConflictError
-from loopx.kernel import gates, planned, reservations, runs
+from loopx.kernel import additions, gates, planned, reservations, runs
 from loopx.kernel.context import Context
 from loopx.kernel.decision import SEARCHED_RUNS
 from loopx.kernel.draft import Draft
@@ -44,6 +44,13 @@ def questions(context: Context, goal: Goal) -> list[Gate]:
 def is_under_way(context: Context, goal: Goal) -> bool:
     """Whether a person's words are about a plan that has begun, and not the start of another."""
     return goal.plan_status == "waiting" or bool(questions(context, goal))
+
+
+def is_all_that_waits(context: Context, goal: Goal) -> bool:
+    """Whether the goal has no work until a person approves some, or asks for a plan."""
+    if context.state.todos(goal.goal_id):
+        return additions.hold_all_work(context, goal)
+    return goal.holds_planning
 
 
 def ask(draft: Draft, goal: Goal, words: str) -> Goal:

@@ -139,14 +139,20 @@ def _share(session: Session, goal: Goal) -> list[str]:
     return []
 
 
-def approve(session: Session, goal: Goal, read: PlanDraft) -> dict[str, Any]:
-    """Trust the draft's commands, and put its todos in force."""
+def rehearse_approval(session: Session, goal: Goal, read: PlanDraft) -> dict[str, Any]:
+    """Raise if the approval would be refused. Returns the response of a dry run."""
     session.actor.require_operator("approve a plan")
     plans.require_no_planner(session.context(), goal)
-    session = session.child(goal_id=goal.goal_id, idempotency_key=None, if_revision=None)
-    rehearsed = proposal_actions.accept(session.child(dry_run=True), read.name, read.tip)
+    dry = session.child(goal_id=goal.goal_id, idempotency_key=None, if_revision=None, dry_run=True)
+    return proposal_actions.accept(dry, read.name, read.tip)
+
+
+def approve(session: Session, goal: Goal, read: PlanDraft) -> dict[str, Any]:
+    """Trust the draft's commands, and put its todos in force."""
+    rehearsed = rehearse_approval(session, goal, read)
     if session.call.dry_run:
         return rehearsed
+    session = session.child(goal_id=goal.goal_id, idempotency_key=None, if_revision=None)
     # Before the todos are in force, or a live run would find that it may not start them.
     trust.accept(session.repo, read.commands)
     accepted = proposal_actions.accept(session, read.name, read.tip)

@@ -10,7 +10,7 @@ from typing import Any
 
 from loopx import local
 from loopx.errors import LoopxError, Refused, Unavailable
-from loopx.kernel import acceptance
+from loopx.kernel import acceptance, plans
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.session import Session
@@ -91,6 +91,15 @@ class GoalRun:
     @property
     def lacks_money(self) -> bool:
         return any(chosen.state == "max_usd" for chosen in self.held.values())
+
+    @property
+    def ends_at_a_plan(self) -> bool:
+        """Whether only a person's word on a plan is left, and the run is not to wait for it."""
+        if self.options.wait_for_plans or self.options.until_idle:
+            return False
+        context = self.session.context()
+        goal = context.goal()
+        return not goal.follows_forge and plans.is_all_that_waits(context, goal)
 
     @property
     def has_drained(self) -> bool:

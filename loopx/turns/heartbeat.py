@@ -206,17 +206,20 @@ class Heartbeat:
         self._offer_turns(sync_now=last)
         going = self._going()
         is_quiet = all(run.is_idle for run in going) and not any(run.busy for run in self._present)
+        reasons = {run: {chosen.state: chosen.reason for chosen in run.held.values()} for run in going}
+        unfinished = [run for run in going if "terminal" not in reasons[run]]
+        only_plans_wait = is_quiet and all(run.ends_at_a_plan for run in unfinished)
+        may_end = self.options.until_idle or only_plans_wait
         for run in going:
             if is_quiet or (run.is_idle and not run.lacks_money):
-                run.report.waits(list(run.held.values()))
+                run.report.waits(list(run.held.values()), goes_on=not may_end)
         if not going or not is_quiet:
             return
-        reasons = {run: {chosen.state: chosen.reason for chosen in run.held.values()} for run in going}
-        if all("terminal" in own for own in reasons.values()):
+        if not unfinished:
             self._end("terminal")
         elif any(run.lacks_money for run in going):
             self._end("max_usd")
-        if self.ending or not self.options.until_idle:
+        if self.ending or not may_end:
             return
         for run in going:
             run.look_at_queue()
@@ -227,7 +230,11 @@ class Heartbeat:
             trouble = own.get("unready") or own.get("blocked_health")
             if trouble:
                 run.fail(trouble)
-        if not any(run.queue_has_work for run in going):
+        if any(run.queue_has_work for run in going):
+            return
+        if only_plans_wait:
+            self._end("plan")
+        else:
             self._end("idle")
 
     def _offer_turns(self, sync_now: bool) -> None:

@@ -110,6 +110,7 @@ class Running(Hosting):
     until: Deadline | None = option("Start no turn after this, such as 07:30, 8h or a date.", default=None)
     max_usd: Amount | None = option("Spend at most this much in this run.", default=None)
     until_idle: bool = option("Stop, without planning, when nothing is runnable.", default=False)
+    wait_for_plans: bool = option("Do not end when only your approval of a plan is left.", default=False)
     notify: Command | None = option("Run this on a new gate, spent quota or a stop.", default=None)
     check: bool = option("Test that everything is ready, and take no turn.", default=False)
     stop: bool = option("Ask the runs here, or each --agent, to end after their turns.", default=False)

@@ -29,6 +29,7 @@ ENDINGS = {
     "until": "the time is up",
     "max_usd": "what is left of the money does not cover a turn",
     "idle": "nothing is runnable",
+    "plan": "no work is left until you approve more",
     "terminal": "the goal is finished",
     "stop": "it was asked to",
     "interrupted": "it was interrupted",
@@ -199,8 +200,8 @@ class Report:
             message += f" It goes to {turn['escalated_to']}."
         self.emit("turn", message, turn["agent_id"])
 
-    def waits(self, held: list[Plan]) -> None:
-        """Say why no agent can take a turn."""
+    def waits(self, held: list[Plan], goes_on: bool) -> None:
+        """Say why no agent can take a turn. `goes_on` is whether the run waits for that to change."""
         todos_are_open = bool(self.session.context().state.todos(self.goal_id))
         for chosen in held:
             if chosen.state == "focus_wait":
@@ -211,7 +212,7 @@ class Report:
                 self._once("gate", f"Waiting: {chosen.reason}")  # no gate announces it
             elif not self.options.until_idle or chosen.state != "waiting" or todos_are_open:
                 self._once("waiting", f"Waiting: {clip(chosen.reason, 300)}")
-        if not self.options.until_idle and not any(chosen.state in ENDINGS for chosen in held):
+        if goes_on and not any(chosen.state in ENDINGS for chosen in held):
             self._once("waiting", "The run goes on when that changes. Ctrl-C or `loopx run --stop` ends it.")
 
     def warn(self, message: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from loopx.errors import LoopxError
 from loopx.kernel import (
+    additions,
     completion,
     escalation,
     gates,
@@ -187,6 +188,7 @@ class _WriteBack:
         added = planned.add(self.draft, self.goal, plan)
         if self.turn.own_pr:  # its base can get its parts only through pull requests of their own
             added = [self.draft.update(todo, own_pr=True) for todo in added]
+        additions.hold(self.draft, self.goal, added)
         return [todo.todo_id for todo in added]
 
     def _planned(self) -> None:

@@ -10,69 +10,8 @@ import pytest
 from loopx import catalog, wire
 from loopx.errors import LoopxError
 from loopx.session import Session
-from tests.turns.support import LOOPX, Hosts, commit, response, two_clones, wait_for
-
-TODOS = [
-    {
-        "title": "Write x",
-        "acceptance": ["x says ok"],
-        "write_scopes": ["x.txt"],
-        "validators": ["test -f x.txt"],
-    },
-    {"title": "Write y", "depends_on": [0], "decision_scopes": ["publish"]},
-]
-
-
-class Agent:
-    """A host command whose next results a test sets."""
-
-    def __init__(self, folder):
-        self.hosts = Hosts(folder)
-        self.script = folder / "script"
-        self.command = 'sh "$AGENT_SCRIPT"'
-        self.says(todos=TODOS)
-
-    def says(self, script=":", kind="validated_progress", **fields):
-        self.script.write_text(self.hosts(script, kind, **{"cost_usd": 0.25, **fields}))
-
-    @property
-    def requests(self):
-        return self.hosts.requests
-
-
-@pytest.fixture
-def agent(tmp_path, monkeypatch):
-    made = Agent(tmp_path / "calls")
-    monkeypatch.setenv("AGENT_SCRIPT", str(made.script))
-    return made
-
-
-def ask(project, agent, *words):
-    return project.ok("plan", *words, "--host-command", agent.command, "--no-hooks")
-
-
-@pytest.fixture
-def drafted(repo, agent):
-    """The repository, with a draft for goal `ship-it`."""
-    commit(repo, "Makefile", "test:\n\ttrue\n")
-    ask(repo, agent, "Ship it")
-    return repo
-
-
-def titles(result):
-    return [todo["title"] for todo in result["todos"]]
-
-
-def spent(project):
-    return project.ok("goal", "show")["quota"]["spent_usd"]
-
-
-def needs(project):
-    return [need["kind"] for need in project.ok("status")["needs"]["items"]]
-
-
-def untrusted(project):
-    return [row["command"] for row in project.ok("trust")["commands"]]
+from tests.planning.planner import TODOS, ask, finish, needs, spent, titles, untrusted
+from tests.turns.support import commit, two_clones
 
 
 def test_nothing_in_a_draft_is_in_force_until_it_is_approved(drafted, agent):
@@ -344,38 +283,6 @@ def test_a_page_may_edit_and_approve_but_names_no_command(drafted, agent):
     assert agent.requests[-1]["planning"]["asked"] == "Split it"
     over_http(drafted, "plan approve", if_revision=over_http(drafted, "plan show")["revision"])
     assert (titles(drafted.ok("todo", "list")), untrusted(drafted)) == (["Write x", "Write y"], [])
-
-
-def finish(project):
-    for todo in project.ok("todo", "list")["todos"]:
-        project.ok("todo", "cancel", todo["todo_id"])
-
-
-def test_a_runs_later_plan_waits_and_is_paid_for_once(drafted, agent):
-    drafted.ok("plan", "approve")
-    finish(drafted)
-    agent.says(f"{LOOPX} todo add Sneaked 2> {agent.script}.err", todos=["Next"])
-    run = drafted.spawn("run", "--max-usd", "5")
-    try:
-        wait_for(lambda: len(agent.requests) == 2 and spent(drafted) == 0.5)
-        assert (titles(drafted.ok("plan", "show")), drafted.ok("todo", "list")["todos"]) == (["Next"], [])
-        assert "wait for approval" in agent.script.with_suffix(".err").read_text()
-        agent.says(todos=["Better"])
-        assert titles(drafted.ok("plan", "revise", "Do better")) == ["Better"]
-    finally:
-        drafted.ok("run", "--stop")
-        response(run)
-    assert (len(agent.requests), spent(drafted), needs(drafted)) == (3, 0.75, ["plan"])
-
-
-def test_later_plans_start_by_themselves_if_the_person_says_so(repo, agent):
-    ask(repo, agent, "Ship it", "--no-approve-plans")
-    assert repo.ok("todo", "list")["todos"] == []
-    repo.ok("plan", "approve")
-    finish(repo)
-    agent.says(todos=["Next"])
-    repo.ok("turn", "run-once", "--agent-id", "agent-1")
-    assert titles(repo.ok("todo", "list")) == ["Next"]
 
 
 def test_a_plan_adds_to_a_goal_that_has_open_work(goal, agent):

@@ -135,10 +135,16 @@ def _require_no_new_command(content: plans.Content, goal: Goal, old: PlanDraft |
 renders("plan show", "plan edit")(render_plan)
 
 
+@request
+class Approve:
+    no_check: bool = option("Do not try the plan's test and set-up commands first.", default=False)
+
+
 @runs("plan approve", "write")
-def approve(session: Session, request: Nothing) -> Shown:
+def approve(session: Session, request: Approve) -> Shown:
     """Put the plan's todos in force, and trust the commands that it shows.
 
+    It first tries new test and set-up commands on the code as it is, and refuses a plan that they would stop.
     With --if-revision, it refuses a plan that has changed since you read it.
     """
     if session.confined and not session.call.if_revision:
@@ -146,6 +152,11 @@ def approve(session: Session, request: Nothing) -> Shown:
 
     def act(goal: Goal) -> Mapping[str, Any]:
         draft = drafts.require(session, goal)
+        if not (request.no_check or session.confined or session.call.dry_run):
+            from loopx.commands.plan import trial  # the other verbs run no validator
+
+            drafts.rehearse_approval(session, goal, draft)
+            trial.require_workable(session, goal, draft)
         approved = shown(session.context(), goal, draft)
         return {**approved, **drafts.approve(session, goal, draft)}
 

@@ -47,7 +47,12 @@ def add(session: Session, request: Add) -> dict[str, Any]:
     def add_one(draft: Draft) -> TodoResult:
         goal = draft.goal(_implied_goal_id(draft, request))
         todos.require_not_planning(draft, goal)
-        return {"todo": todo_summary(todos.create(draft, goal, **values))}
+        todo = todos.create(draft, goal, **values)
+        if goal.approve_plans:
+            from loopx.kernel import additions  # it loads the rules of gates, which other adds do not need
+
+            additions.hold(draft, goal, [todo])
+        return {"todo": todo_summary(todo)}
 
     return session.transact(add_one)
 

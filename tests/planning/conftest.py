@@ -1,0 +1,1 @@
+from tests.planning.planner import agent, drafted  # noqa: F401
