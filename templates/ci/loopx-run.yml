@@ -2,6 +2,8 @@
 #   the variable LOOPX_SOURCE      where pip gets loopx-git, such as git+https://HOST/OWNER/REPO@COMMIT
 #   the secret ANTHROPIC_API_KEY   or your own host's key, in the step "Run"
 #   the secret LOOPX_STATE_URL     only if the state has a repository of its own: its URL, with a token
+#   the secret LOOPX_FORGE_TOKEN   only to follow issues and pull requests: a token that may write them and
+#                                  the code. The job's own will not do, since its pushes start no checks.
 #   the secret LOOPX_NOTIFY_URL    optional: where questions are sent
 name: LoopX run
 
@@ -31,6 +33,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
+          token: ${{ secrets.LOOPX_FORGE_TOKEN || github.token }}
       - name: Install loopx
         env:
           SOURCE: ${{ vars.LOOPX_SOURCE }}
@@ -53,6 +56,7 @@ jobs:
       - name: Run
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          GH_TOKEN: ${{ secrets.LOOPX_FORGE_TOKEN }}
           STATE_IS_PRIVATE: ${{ secrets.LOOPX_STATE_URL != '' }}
         # With exec, a cancelled job's signal reaches loopx, which saves its turns.
         run: |

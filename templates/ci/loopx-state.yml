@@ -1,5 +1,6 @@
 # Copy this to .github/workflows/ on the default branch, and set the repository variable LOOPX_SOURCE
 # to where pip gets loopx-git, such as git+https://HOST/OWNER/REPO@COMMIT.
+# GitHub blocks its event in a public repository, so use loopx-state-public.yml there.
 name: LoopX state
 
 # The state branch has no workflows, so only this event reaches its pull requests.

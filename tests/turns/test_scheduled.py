@@ -30,6 +30,7 @@ class Job:
             "${{ secrets.LOOPX_STATE_URL }}": state_url,
             "${{ secrets.LOOPX_STATE_URL != '' }}": str(bool(state_url)).lower(),
             "${{ secrets.LOOPX_NOTIFY_URL }}": "",
+            "${{ secrets.LOOPX_FORGE_TOKEN }}": "",
             "${{ secrets.ANTHROPIC_API_KEY }}": "",
         }
 
