@@ -166,7 +166,8 @@ def url_of(state: State, goal_id: str, todo_id: str) -> str | None:
     todo = state.todo(goal_id, todo_id)
     if todo is None:
         return None
-    for thread in (pull_of(state, todo), issue_of(state, todo)):
+    repaired = (pull for pull in Pull.load_all(state, goal_id) if pull.repair == todo_id)
+    for thread in (pull_of(state, todo), issue_of(state, todo), *repaired):
         if thread and thread.url:
             return thread.url
     return None

@@ -72,6 +72,12 @@ class Gate(Record):
         wider_than_todos = self.goal_wide or self.blocks_agents or self.decision_scopes or self.name
         return rejected_by_hand or bool(wider_than_todos)
 
+    def option_named(self, text: str) -> str | None:
+        """The option that the text names or numbers. An option that is itself a number wins."""
+        by_name = {option.casefold(): option for option in self.options}
+        by_number = {str(number): option for number, option in enumerate(self.options, 1)}
+        return by_name.get(text.casefold()) or by_number.get(text)
+
     def covers(self, todo: Todo) -> bool:
         """Whether the gate names this todo, by id or by decision scope."""
         if todo.todo_id in self.blocks:

@@ -141,7 +141,7 @@ def parse(text: str, replied_to: Gate | None) -> Answer | None:
     """The decision in a message. Other words, such as a question in reply to a gate, decide nothing."""
     text = text.strip()
     if replied_to:
-        choice = _choice(text, replied_to)
+        choice = replied_to.option_named(text)
         if choice:
             return Answer(replied_to.gate_id, "approve", choice)
     match = DECISION.fullmatch(text)
@@ -156,14 +156,7 @@ def parse(text: str, replied_to: Gate | None) -> Answer | None:
             return None
         hint = f"Reply to its message, or write: {decision} GATE_ID"
         raise UsageError("gate_required", "Which gate?", hint)
-    return Answer(replied_to.gate_id, decision, _choice(words or "", replied_to) or words)
-
-
-def _choice(text: str, gate: Gate) -> str | None:
-    """The option that the text names. An option that is itself a number wins over a position."""
-    by_name = {option.casefold(): option for option in gate.options}
-    by_number = {str(number): option for number, option in enumerate(gate.options, 1)}
-    return by_name.get(text.casefold()) or by_number.get(text)
+    return Answer(replied_to.gate_id, decision, replied_to.option_named(words or "") or words)
 
 
 def _replies(message: Path) -> Iterator[str]:

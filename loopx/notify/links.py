@@ -31,8 +31,8 @@ def project_name(session: Session) -> str:
     return session.redactor.redact(name)
 
 
-def of_need(session: Session, need: Need, gate: Gate | None) -> str:
-    """The pull request or issue of the todo that it is about, which a phone can open; else the dashboard."""
+def on_forge(session: Session, need: Need, gate: Gate | None) -> str | None:
+    """The pull request or issue of the todo that it is about, which a phone can open."""
     todo_ids: tuple[str, ...] = (need.about,)
     if gate:
         todo_ids = gate.blocks
@@ -42,4 +42,8 @@ def of_need(session: Session, need: Need, gate: Gate | None) -> str:
             url = followed.url_of(state, need.goal_id, todo_id)
             if url and not session.redactor.findings(url.encode()):
                 return url
+    return None
+
+
+def in_dashboard(session: Session, need: Need) -> str:
     return dashboard(session, links.path_of(need, project_name(session)))

@@ -58,8 +58,11 @@ def parcels(session: Session, new: Sequence[Waiting], takes_answers: bool) -> It
     is_flood = len(others) > MOST_SINGLE_NOTICES
     for each in new:
         if each.gate or not is_flood:
-            body = _describe(session, each, takes_answers)
-            link = links.of_need(session, each.need, each.gate)
+            thread = links.on_forge(session, each.need, each.gate)
+            body = _describe(session, each, takes_answers, has_thread=bool(thread))
+            link = thread or links.in_dashboard(session, each.need)
+            if link in body:
+                link = ""
             yield Parcel(notice(session, each.key, each.need.goal_id, body, link), [each])
     if not is_flood:
         return
@@ -71,7 +74,7 @@ def parcels(session: Session, new: Sequence[Waiting], takes_answers: bool) -> It
         yield Parcel(notice(session, key, None, body, links.dashboard(session)), part)
 
 
-def _describe(session: Session, waits: Waiting, takes_answers: bool) -> str:
+def _describe(session: Session, waits: Waiting, takes_answers: bool, has_thread: bool) -> str:
     need = waits.need
     lines = [public(session, need.question or need.why)]
     if waits.gate:
@@ -85,6 +88,11 @@ def _describe(session: Session, waits: Waiting, takes_answers: bool) -> str:
         lines.append(f"Reply to this message with {how}, reject or defer.")
     if need.command:
         lines.append(f"At a terminal: {need.command}")
+    if waits.gate and has_thread:
+        comment = f"/loopx approve {waits.gate.gate_id}"
+        if waits.gate.options:
+            comment += " NUMBER"
+        lines.append(f"Or comment on this page: {comment}")
     return "\n".join(lines).strip()
 
 

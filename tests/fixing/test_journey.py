@@ -11,12 +11,13 @@ def test_an_issue_goes_through_a_question_two_repairs_and_a_merge(shop):
     issue = shop.file()
 
     shop.run(":", "user_action_required", question="Upper or lower case?", options=["upper", "lower"])
-    assert "Upper or lower case?" in shop.progress(issue) and not forge.pulls()
+    assert "Upper or lower case?\n1. upper\n2. lower" in shop.progress(issue) and not forge.pulls()
     forge.comment("issue", issue, "/loopx approve upper", by=STRANGER)
     assert shop.run()["turn_count"] == 0
-    forge.comment("issue", issue, "/loopx approve lower")
+    forge.comment("issue", issue, "/loopx approve 2")
     shop.run()
-    assert "lower" in str(shop.hosts.requests[-1]["turn_envelope"]["gate_answers"])
+    (answered,) = shop.hosts.requests[-1]["turn_envelope"]["gate_answers"]
+    assert answered["answer"] == "lower"
     first = shop.pull
     assert (first.title, first.base, shop.todo["status"]) == ("Write x", "main", "open")
     assert f"#{issue}" in first.body
@@ -33,7 +34,8 @@ def test_an_issue_goes_through_a_question_two_repairs_and_a_merge(shop):
     assert (shop.turns, len(forge.pulls())) == (4, 1)
 
     forge.next_second()
-    forge.review(first.number, "approved", "Good now.")
+    praise = "" if forge.kind == "gitlab" else "Good now."  # there it is a comment like any other
+    forge.review(first.number, "approved", praise)
     shop.poll()
     assert shop.pull.state == "open", "its head has no passing check yet"
     forge.set_status(shop.pull.head_commit, "ci", "passing")

@@ -120,14 +120,14 @@ def _obey(visit: Visit, thread: Thread, remark: Remark, decision: str, words: st
             gate, answer = _addressed(draft, visit.goal_id, decision, words, shown)
             with acting_for(draft, visit.redact(remark.author)):
                 if decision == "approve":
-                    gates.decide(draft, gate, decision, answer=answer)
+                    gates.decide(draft, gate, decision, answer=gate.option_named(answer or "") or answer)
                 else:
                     gates.decide(draft, gate, decision, reason=answer)
         except LoopxError as error:
             problem = clip(error.message, 500)
         thread.update(draft, visit.goal_id, problem=problem)
 
-    _once(visit, thread, remark, f"Take a command on {thread.title}", decide)
+    _once(visit, thread, remark, f"Follow a /loopx comment on {thread.title}", decide)
 
 
 def _addressed(draft: Draft, goal_id: str, decision: str, words: str, shown: str) -> tuple[Gate, str | None]:

@@ -176,7 +176,7 @@ def _stage(visit: Visit, thread: Thread, todo: Todo | None, pull: Pull | None) -
 
 
 def _question_lines(gate: Gate) -> Iterator[str]:
-    choices = [f"- {option}" for option in gate.options]
+    choices = [f"{number}. {option}" for number, option in enumerate(gate.options, 1)]
     text = "\n".join([gate.question, *choices])
     yield f"{heading(gate)}\n{fenced(cut(text, LONGEST_QUOTE))}"
     yield (

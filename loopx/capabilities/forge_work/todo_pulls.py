@@ -43,7 +43,8 @@ def open_pull(visit: Visit, todo: Todo, submission: Submission, remote: str) -> 
         opening.push(code, str(submission.commit), remote)
         _start_following(visit, intent, opening.open_one(visit.forge, proposed).pull)
 
-    visit.do(f"Open a pull request for {todo.todo_id}", act, f"{proposed.title}\n\n{proposed.body}")
+    about = f"Open a pull request for {todo.todo_id}: {proposed.title}"
+    visit.do(about, act, proposed.body)
 
 
 def settle_intent(visit: Visit, intent: Pull) -> None:
