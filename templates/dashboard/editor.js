@@ -63,6 +63,7 @@ const RARE = {
   cadence: line({ placeholder: "6h" }),
   optional: flag,
   repairs_base: flag,
+  own_pr: flag,
 };
 const FIELDS = { ...USUAL, ...RARE };
 

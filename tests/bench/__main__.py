@@ -15,7 +15,17 @@ from functools import cache, partial
 from pathlib import Path
 
 from loopx.host_markers import HOST_MARKERS
-from tests.bench import delivery, earlier, fixtures, memory, remote_claims, run_memory, turn_cost, views
+from tests.bench import (
+    dashboard,
+    delivery,
+    earlier,
+    fixtures,
+    memory,
+    remote_claims,
+    run_memory,
+    turn_cost,
+    views,
+)
 from tests.bench.measure import LOOPX, Job, alternate, heading, row, verdict, versus
 from tests.support import Project
 
@@ -99,21 +109,15 @@ def doors():
     project = fixtures.backlog(SCRATCH / "doors", 1000)
     for door, found in (
         ("MCP", called("mcp_calls.py", project)),
-        ("HTTP", called("http_calls.py", project, "--no-browser")),
+        ("HTTP", called("http_calls.py", project)),
     ):
         for work, peers in trackers(1000).items():
             versus(f"{work}, {door}", found[work], peers, 10 if work in ("add", "claim") else 20)
-    heading("The dashboard, 10,000 open", "Work", "ms", "Target")
-    found = called("http_calls.py", fixtures.backlog(SCRATCH / "dashboard", 10_000))
-    for key, work in (
-        ("first_screen", "The first screen draws"),
-        ("cli_write_shown", "A command-line write shows"),
-    ):
-        if key in found:
-            row(work, f"{found[key]:.0f}", verdict("1 s", found[key] <= 1000))
 
 
 def dashboard_views():
+    dashboard.dashboard(SCRATCH / "dashboard")
+    own_registry("views")
     views.views(SCRATCH / "views")
 
 

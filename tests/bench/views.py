@@ -1,19 +1,16 @@
 """Milliseconds until a long diff, and the graph of a large backlog, are drawn in a browser."""
 
-import shutil
 import statistics
-import subprocess
 import sysconfig
-import time
 from pathlib import Path
 
 from tests.bench import fixtures
-from tests.bench.measure import LOOPX, heading, row, verdict
+from tests.bench.dashboard import chromium, served, until_painted
+from tests.bench.measure import heading, row, verdict
 
 RUNS = 5
 DIFF_LINES = 5_000
 FILE_LINES = 500
-PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def with_long_diff(path):
@@ -34,26 +31,14 @@ def with_long_diff(path):
 
 def shown(browser, project, view, selector):
     """From the click to the paint, on a new server that has drawn the board and has not seen this view."""
-    words = [LOOPX, "serve", "--port", "0", "--as-operator"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    with subprocess.Popen(words, cwd=project.path, **pipes) as server, browser.new_context() as context:
-        try:
-            page = context.new_page()
-            goal = f"#project={project.path.name}&goal=g"
-            page.goto(server.stdout.readline().strip() + goal)
-            page.wait_for_selector("[aria-busy=false] .board")
-            start = time.perf_counter()
-            page.evaluate("(address) => location.hash = address", f"{goal}&{view}")
-            page.wait_for_function("(css) => document.querySelector(css)", arg=selector, polling=10)
-            page.evaluate(PAINTED)
-            return (time.perf_counter() - start) * 1000
-        finally:
-            server.terminate()
+    with served(browser, project) as (page, link):
+        goal = f"#project={project.path.name}&goal=g"
+        page.goto(link + goal)
+        page.wait_for_selector("[aria-busy=false] .board")
+        return until_painted(page, selector, f"location.hash = '{goal}&{view}'")
 
 
 def views(scratch):
-    from playwright.sync_api import sync_playwright
-
     heading("The dashboard's views", "Work", "ms", "Target")
     cases = (
         ("A 5,000-line diff shows", with_long_diff(scratch / "diff"), "view=work&item=*", ".words .keyword"),
@@ -64,8 +49,7 @@ def views(scratch):
             ".node",
         ),
     )
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+    with chromium() as browser:
         for work, project, view, selector in cases:
             median = statistics.median(shown(browser, project, view, selector) for _ in range(RUNS))
             row(work, f"{median:.0f}", verdict("1 s", median <= 1000))
