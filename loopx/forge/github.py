@@ -158,7 +158,10 @@ class GitHub(HubStyle):
             opinions = raw["latestOpinionatedReviews"]["nodes"]
             review = overall(VERDICTS.get(opinion["state"], "none") for opinion in opinions)
         conflicts = raw["state"] == "OPEN" and raw["mergeable"] == "CONFLICTING"
-        return Standing(_pull(raw), tuple(latest.values()), review, conflicts)
+        refusal = ""
+        if raw["mergeStateStatus"] in ("BLOCKED", "BEHIND"):  # the other states pass, or show elsewhere
+            refusal = _merge_state(raw)
+        return Standing(_pull(raw), tuple(latest.values()), review, conflicts, refusal)
 
     def _check_nodes(self, path: str, raw: Any) -> Iterator[Any]:
         number = raw["number"]
@@ -208,9 +211,8 @@ class GitHub(HubStyle):
     def _merge(self, number: int, head_commit: str) -> None:
         # The merge call itself lets an admin pass over the branch's rules.
         repository = self._numbered(queries.MERGE_STATE, number)
-        state = repository["item"]["mergeStateStatus"]
-        if state not in ("CLEAN", "HAS_HOOKS", "UNSTABLE"):
-            raise Rejected("forge_rejected", f"GitHub says that it is {state.lower()}.", "")
+        if repository["item"]["mergeStateStatus"] not in ("CLEAN", "HAS_HOOKS", "UNSTABLE"):
+            raise Rejected("forge_rejected", f"{_merge_state(repository['item'])}.", "")
         refusal = Rejected("forge_rejected", "The repository allows no way to merge.", "")
         for method, setting in MERGE_METHODS.items():
             try:
@@ -220,6 +222,10 @@ class GitHub(HubStyle):
             except Rejected as error:  # a branch's rules can allow fewer methods than the repository
                 refusal = error
         raise refusal
+
+
+def _merge_state(raw: Any) -> str:
+    return f"GitHub says that it is {raw['mergeStateStatus'].lower()}"
 
 
 def _login(actor: Any) -> str:

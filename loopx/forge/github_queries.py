@@ -39,7 +39,7 @@ def standings(pulls: Iterable[tuple[str, int]]) -> str:
     return f"""query {{ {" ".join(selections)} }}
     fragment standing on PullRequest {{
       number title body url state isDraft author {_ACTOR} baseRefName headRefName headRefOid
-      isCrossRepository updatedAt mergedAt mergeCommit {{ oid }} mergeable reviewDecision
+      isCrossRepository updatedAt mergedAt mergeCommit {{ oid }} mergeable mergeStateStatus reviewDecision
       latestOpinionatedReviews(first: 100, writersOnly: true) {{ nodes {{ state }} }}
       {_checks("first: 100")}
     }}"""

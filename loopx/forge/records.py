@@ -120,6 +120,7 @@ class Standing:
     checks: tuple[Check, ...]  # of its head: the latest run of each
     review: Verdict  # of people with write access
     conflicts: bool
+    refusal: str = ""  # why the forge's rules forbid a merge, if it says so unasked
 
     @property
     def outcome(self) -> Outcome | Literal["none"]:

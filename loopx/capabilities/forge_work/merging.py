@@ -42,6 +42,8 @@ def _awaited(visit: Visit, pull: Pull, standing: Standing, obstacle: str | None)
         return f"someone to merge it, because {obstacle}"
     if standing.review != "approved" or not _head_is_approved(visit, standing):
         return "an approval of its latest commit"
+    if standing.refusal:  # to try anyway would cost a call for each request, every minute
+        return f"the forge's rules: {standing.refusal}"
     return None
 
 
