@@ -47,10 +47,10 @@ def is_under_way(context: Context, goal: Goal) -> bool:
 
 
 def is_all_that_waits(context: Context, goal: Goal) -> bool:
-    """Whether the goal has no work until a person approves some, or asks for a plan."""
+    """Whether the goal has no work until a person approves some, asks for a plan or answers its planner."""
     if context.state.todos(goal.goal_id):
         return additions.hold_all_work(context, goal)
-    return goal.holds_planning
+    return goal.holds_planning or bool(goal.approve_plans and questions(context, goal))
 
 
 def ask(draft: Draft, goal: Goal, words: str) -> Goal:

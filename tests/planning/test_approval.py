@@ -35,6 +35,15 @@ def test_a_run_ends_when_only_a_plan_is_left_to_approve(drafted, agent):
     assert (ran.code, len(agent.requests), titles(drafted.ok("plan", "show"))) == (0, 2, ["Next"])
 
 
+def test_a_run_ends_when_its_planner_finds_the_goal_reached(drafted, agent):
+    drafted.ok("plan", "approve")
+    finish(drafted)
+    agent.says(kind="validated_completion")
+    summary = drafted.ok("run", "--max-usd", "5")
+    assert (summary["stopped_by"], summary["turn_count"]) == ("plan", 1)
+    assert "nothing left to do" in summary["gates"][0]["question"]
+
+
 @pytest.mark.parametrize("kind", ["validated_completion", "replan_required"])
 def test_the_todos_that_a_turn_adds_wait_for_approval(drafted, agent, kind):
     drafted.ok("plan", "edit", "--document", "todos: [Approved]")

@@ -285,6 +285,17 @@ def test_a_page_may_edit_and_approve_but_names_no_command(drafted, agent):
     assert (titles(drafted.ok("todo", "list")), untrusted(drafted)) == (["Write x", "Write y"], [])
 
 
+def test_a_documents_path_stands_for_what_it_says(repo, agent):
+    assert "cannot be read" in repo.fails("plan", "spec.md", "--host-command", agent.command)["message"]
+    commit(repo, "my spec.md", "# Export rows\n\nAs CSV.\n")
+    assert ask(repo, agent, "my spec.md")["goal_id"] == "export-rows"
+    ask(repo, agent, "Also update my spec.md")
+    assert ["As CSV." in agent.requests[0]["brief"], "Also update" in agent.requests[1]["brief"]] == [
+        True,
+        True,
+    ]
+
+
 def test_a_plan_adds_to_a_goal_that_has_open_work(goal, agent):
     existing = goal.add("Existing")
     agent.says(todos=[{"title": "More", "depends_on": [existing]}])

@@ -12,7 +12,7 @@ import pytest
 
 from tests import fake_model
 from tests.fake_model import FakeModel, Result, Shell, Usage, claude_environment
-from tests.turns.support import commit, response, wait_for
+from tests.turns.support import commit, response
 
 TOOLS = "git sh bash env true bwrap socat cat cp sed grep test sleep mkdir rm ls dirname"
 TEST = "import unittest\nimport report\nclass T(unittest.TestCase):\n    def test(self): assert report.OK\n"
@@ -73,12 +73,7 @@ def test_a_sentence_an_approval_and_a_run_end_in_validated_commits(repo, tmp_pat
         assert drafted["plan"]["commands"] == ["python3 -m unittest", *PLAN[2]["validators"]]
         assert "python3 -m unittest" in json.dumps(model.asked[0].body)
         project.ok("plan", "approve")
-        run = project.spawn("run", "--max-usd", "5", env=environment)
-        try:
-            wait_for(lambda: run.poll() is not None or project.ok("gate", "list")["gates"], seconds=240)
-        finally:
-            project.ok("run", "--stop")
-            summary = response(run)
+        summary = response(project.spawn("run", "--max-usd", "5", env=environment))
 
     assert (summary["landed_count"], summary["turn_count"]) == (3, 4), json.dumps(summary)
     assert "nothing left to do" in summary["gates"][0]["question"]

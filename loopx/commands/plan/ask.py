@@ -1,5 +1,6 @@
 """`plan` and `plan revise`: asking an agent for a draft."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from difflib import get_close_matches
@@ -33,6 +34,7 @@ from loopx.work import landing
 AGENT_COUNT = 3
 MOST_TEXT = 100_000
 LONGEST_OBJECTIVE = 1_000  # a longer text gives only its first line, and is kept whole in STATE.md
+DOCUMENT_SUFFIXES = (".md", ".markdown", ".txt", ".rst", ".adoc")
 # Beside the verbs, words that somebody who types them alone does not mean as a goal.
 LIKE_VERBS = ("accept", "cancel", "diff", "help", "list", "status")
 
@@ -47,7 +49,7 @@ class Capped:
 
 @request
 class Ask(Hooked, Capped, Hosting):
-    text: Text | None = argument("What you want done.", default=None)
+    text: Text | None = argument("What you want done, or a document's path, such as spec.md.", default=None)
     source: FilePath | None = option("Or a file that says it; - is stdin.", default=None, flag="--from")
     validators: Commands = option(
         "A command that every todo must pass; LoopX proposes one unless given.", default=(), flag="--validate"
@@ -154,7 +156,8 @@ def _words(session: Session, request: Ask) -> tuple[str, list[str]]:
     if (request.text is None) == (request.source is None):
         hint = 'Try: loopx plan "Add CSV export". To read a draft: loopx plan show'
         raise UsageError("invalid_usage", "Say what you want, or give --from FILE, and not both.", hint)
-    if request.source is None:
+    source = request.source or _file_named(str(request.text))
+    if source is None:
         text = str(request.text)
         verb = next(iter(get_close_matches(text, (*VERBS, *LIKE_VERBS), 1, cutoff=0.75)), None)
         if verb and " " not in text:
@@ -162,10 +165,18 @@ def _words(session: Session, request: Ask) -> tuple[str, list[str]]:
             raise UsageError("invalid_usage", f"`loopx plan` has no verb {text}.", hint)
         return _stored(session, text), []
     reader = files.Reader(session)
-    with files.located(request.source):
-        text = reader.text(request.source, 1 << 20)
+    with files.located(source):
+        text = reader.text(source, 1 << 20)
     reader.seal()
     return _stored(session, text), reader.warnings
+
+
+def _file_named(text: str) -> str | None:
+    """A document's path, given alone, stands for what it says. A mistyped one must not become a paid goal."""
+    is_path = os.path.isfile(text) or not (" " in text or "://" in text)
+    if is_path and text.lower().endswith(DOCUMENT_SUFFIXES):
+        return text
+    return None
 
 
 def _stored(session: Session, text: str) -> str:
