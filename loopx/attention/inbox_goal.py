@@ -262,7 +262,7 @@ class _LiveGoal:
             "options": [clip(option, 100) for option in gate.options[:SHOWN_OPTIONS]],
             "created_at": gate.created_at,
             "next_safe_action": "Approve, reject or defer it. What it holds waits until then.",
-            "command": self.focus.portable(needs.approval_command(gate), command_goal_id),
+            "command": self.focus.portable(needs.approval_command(self.facts, gate), command_goal_id),
         }
 
     def _review_actions(self) -> Iterator[rows.Action]:

@@ -189,10 +189,11 @@ def repair(problem: Problem) -> Need:
     )
 
 
-def approval_command(gate: Gate) -> str:
-    """Return the command that approves a gate. The person fills in the answer, if it needs one."""
+def approval_command(facts: Eligibility, gate: Gate) -> str:
+    """Return the command that approves a gate. A choice or an agent's question has a place for the answer."""
     command = f"loopx gate approve {gate.gate_id}"
-    if gate.options:
+    asked_by_an_agent = gate.asked_by in facts.goal.agents and not questions.is_automatic(facts, gate)
+    if gate.options or asked_by_an_agent:
         return f"{command} --answer TEXT"
     return command
 
@@ -215,7 +216,7 @@ def _handover(goal: GoalInput) -> Iterator[Need]:
 
 def _open_gates(goal: GoalInput) -> Iterator[Need]:
     for gate in questions.open_in_order(goal.facts):
-        command = approval_command(gate)
+        command = approval_command(goal.facts, gate)
         if gate.name:  # several goals may have a gate of this name
             command += f" {goal.goal_option}"
         why = f"Decide: {gate.question}"

@@ -150,10 +150,10 @@ def _outdated(stored: dict[str, Any], asked: dict[str, Any]) -> tuple[str, ...]:
 @renders("agent configure")
 def render_configured(result: Configured) -> Iterator[str]:
     settings = result["settings"]
-    yield f"{paint(settings['agent_id'], 'bold')}  {_describe(settings) or 'has no settings'}"
+    yield f"{paint(settings['agent_id'], 'bold')}  {describe_settings(settings) or 'has no settings'}"
 
 
-def _describe(settings: AgentSettings) -> str:
+def describe_settings(settings: AgentSettings) -> str:
     values: dict[str, Any] = {**settings}
     if "price" in values:
         values["price"] = "/".join(f"{rate:g}" for rate in values["price"].values())
@@ -198,5 +198,5 @@ def render_list(result: AgentList) -> Iterator[str]:
     rows = []
     for agent, row in result["details"].items():
         spent = f"{costs.describe(row['cost'])} in {result['window']}"
-        rows.append((paint(agent, "bold"), spent, _describe(row["settings"])))
+        rows.append((paint(agent, "bold"), spent, describe_settings(row["settings"])))
     yield from table(rows, "  ")

@@ -133,7 +133,7 @@ def render_list(result: Goals) -> Iterator[str]:
         rows.append((paint(goal["goal_id"], "bold"), goal["status"], open_todos, agents, goal["objective"]))
     yield from table(rows)
     if not rows:
-        yield "There is no goal yet. Start one: loopx bootstrap --goal-id ID --objective TEXT"
+        yield 'There is no goal yet. Start one: loopx plan "WHAT YOU WANT"'
 
 
 class GoalDetail(GoalResult):
@@ -162,6 +162,10 @@ def render_goal(result: Result) -> Iterator[str]:
     settings = {field: value for field, value in goal.items() if value != defaults.get(field)}
     if "quota" in result:
         settings["spent"] = ledger.describe(result["quota"])
+    for agent in settings.pop("agent_settings", ()):
+        from loopx.commands.agent import describe_settings
+
+        settings[f"@{agent['agent_id']}"] = describe_settings(agent)
     yield from fields(settings, ("goal_id", "status", "objective", "created_at", "updated_at"), "  ")
     if result.get("state_markdown"):
         yield ""

@@ -1,5 +1,7 @@
 """`loopx run` on a terminal: what `ps` reads, redrawn under the run's own lines."""
 
+import re
+import textwrap
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -28,6 +30,7 @@ TALL = 24
 LONGEST_NAME = 16
 BAR_WIDTH = 12
 STATES = ("working", "resting", "idle", "stopped")
+TIME_AND_AGENT = re.compile(r"[\d:]{8}  \S+ +")
 
 
 class LiveView:
@@ -63,7 +66,7 @@ class LiveView:
     def say(self, line: str) -> None:
         """Print a line above the view, where it stays."""
         with suppress(OSError):
-            self._console.print(Text(harmless(line)), soft_wrap=True)
+            self._console.print(Text(wrapped(harmless(line), self._console.width)), soft_wrap=True)
 
     def _redraw_until_closed(self, run: Heartbeat) -> None:
         session = self._session.for_thread(goal_id=run.goal_id, agent_id=None)
@@ -78,6 +81,18 @@ class LiveView:
             with suppress(OSError):
                 self._live.update(screen, refresh=self._live.is_started)
             self._closing.wait(REDRAW_SECONDS)
+
+
+def wrapped(text: str, width: int) -> str:
+    """Break long lines between words, and keep what follows clear of the time and the agent's name."""
+    prefix = TIME_AND_AGENT.match(text)
+    indent = ""
+    if prefix and prefix.end() < width // 2:
+        indent = " " * prefix.end()
+    wrapper = textwrap.TextWrapper(
+        width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(map(wrapper.fill, text.split("\n")))
 
 
 def _spending(run: Heartbeat) -> str:

@@ -41,7 +41,7 @@ def done_of(goal: Result) -> tuple[int, int]:
 @renders("ps")
 def render_ps(result: Result) -> Iterator[str]:
     if not result["goals"]:
-        yield "No goal is in use. Start one: loopx bootstrap --goal-id ID --objective TEXT"
+        yield 'No goal is in use. Start one: loopx plan "WHAT YOU WANT"'
     for goal in result["goals"]:
         done, total = done_of(goal)
         run = "no run is alive in this clone"

@@ -43,7 +43,9 @@ def run(session: Session, request: Running) -> dict[str, Any]:
         with view.showing(beat) if view else nullcontext():
             summary = beat.run()
     if summary["stopped_by"] == "interrupted":
-        raise Interrupted("interrupted", "The run was interrupted.", "Run it again to go on.", **summary)
+        raise Interrupted(
+            "interrupted", "The run was interrupted.", "No work is lost. Run it again to go on.", **summary
+        )
     if summary["stopped_by"] == "failing":
         raise Refused("run_failing", beat.trouble, "Fix that, then run again.", **summary)
     return dict(summary)

@@ -8,6 +8,7 @@ from loopx.attention.status import Overview, Status
 from loopx.githooks.install import upkeep
 from loopx.kernel import ledger
 from loopx.kernel.operation import Listing, option, request, runs
+from loopx.model.run import in_plain_words
 from loopx.model.values import FilePath
 from loopx.session import Session
 from loopx.sharing import remote
@@ -65,7 +66,10 @@ def render_status(result: Result) -> Iterator[str]:
         yield from _goal_lines(goal)
         yield ""
     rows = list(_who_acts_next(result))
-    rows += _merge_rows([goal for goal in result["goals"] if goal["terminal"] or not rows])
+    nothing_else_waits = not rows
+    for goal in result["goals"]:
+        if nothing_else_waits or goal["terminal"] or _is_all_done(goal):
+            rows += _closing_rows(goal)
     if rows:
         yield paint("Who acts next", "bold")
         yield from table(rows, "  ")
@@ -112,7 +116,8 @@ def _goal_lines(goal: Result) -> Iterator[str]:
         rows.append(("", f"and {count(hidden, 'more claim')}; see `loopx todo list`"))
     run = goal["latest_run"]
     if run:
-        rows.append(("Last run", f"{run['classification']} {ago(run['created_at'])}  {run['summary']}"))
+        outcome = in_plain_words(run["classification"])
+        rows.append(("Last run", f"{outcome}, {ago(run['created_at'])}  {run['summary']}"))
         if run["next_action"]:
             rows.append(("Next", run["next_action"]))
     yield from table(((paint(name, "dim"), text) for name, text in rows), "  ")
@@ -162,12 +167,22 @@ def _who_acts_next(result: Result) -> Iterator[tuple[str, str, str]]:
             yield "", item["goal_id"], paint(note, "dim")
 
 
-def _merge_rows(goals: list[Result]) -> Iterator[tuple[str, str, str]]:
-    for goal in goals:
-        if goal["unmerged_count"]:
-            why = f"Read and merge the work: {count(goal['unmerged_count'], 'commit')}."
-            yield paint("You", COLOURS["action"]), goal["goal_id"], why
-            yield "", "", paint(f"loopx work show --goal-id {goal['goal_id']}", "cyan")
+def _is_all_done(goal: Result) -> bool:
+    counts = goal["todo_counts"]
+    return bool(counts["done"] and counts["done"] + counts["cancelled"] == sum(counts.values()))
+
+
+def _closing_rows(goal: Result) -> Iterator[tuple[str, str, str]]:
+    """Merge the work, and then close the goal."""
+    you = paint("You", COLOURS["action"])
+    goal_id = goal["goal_id"]
+    if goal["unmerged_count"]:
+        yield you, goal_id, f"Read and merge the work: {count(goal['unmerged_count'], 'commit')}."
+        yield "", "", paint(f"loopx work show --goal-id {goal_id}", "cyan")
+        yield "", "", paint(f"loopx work merge --goal-id {goal_id}", "cyan")
+    if _is_all_done(goal) and not goal["terminal"]:
+        yield you, goal_id, "Every todo is done. If the goal is reached, close it."
+        yield "", "", paint(f"loopx goal complete --goal-id {goal_id}", "cyan")
 
 
 def _need_rows(need: Result) -> Iterator[tuple[str, str, str]]:
@@ -185,10 +200,9 @@ def _queue_rows(item: Result, is_running: bool) -> Iterator[tuple[str, str, str]
     who = paint(WHO.get(item["waiting_on"], "Waiting"), COLOURS[item["severity"]])
     yield who, item["goal_id"], item["recommended_action"]
     command = item["command"]
-    if (
-        item["waiting_on"] == needs.AGENT and command
-    ):  # in JSON it is the agent's own, and a person reads this
-        command = f"loopx run --goal-id {item['goal_id']}"
+    # In JSON the command is the agent's own. A person reads this one.
+    if item["waiting_on"] == needs.AGENT and command:
+        command = f"loopx run --goal-id {item['goal_id']} --max-usd 20"  # a run needs a limit
         if is_running:
             command = "loopx ps"
     if command:

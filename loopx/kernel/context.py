@@ -90,7 +90,7 @@ class Context:
         goal = self.state.goal(goal_id)
         if goal is None:
             known = ", ".join(self.state.goal_ids()[:MOST_GOALS_NAMED])
-            hint = f"Goals here: {known or 'none; see `loopx bootstrap --help`'}."
+            hint = f"Goals here: {known or 'none; `loopx plan TEXT` starts one'}."
             raise Refused("goal_not_found", f"There is no goal {goal_id}.", hint)
         require_registered(goal, self.actor.agent_id)
         return goal
@@ -186,7 +186,7 @@ class Context:
                 raise UsageError("goal_required", message, "Add --goal-id, or set LOOPX_GOAL_ID.")
             if goal_ids:
                 return goal_ids[0]
-        hint = "Make one: loopx bootstrap --goal-id ID --objective TEXT"
+        hint = 'Start one with `loopx plan "WHAT YOU WANT"`, or by hand with `loopx bootstrap`.'
         raise Refused("goal_not_found", "There is no goal yet.", hint)
 
     def _resolve(

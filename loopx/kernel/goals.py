@@ -3,6 +3,7 @@
 from typing import Any
 
 from loopx.errors import ConflictError, Refused
+from loopx.kernel import gates, plans
 from loopx.kernel.context import require_registered
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
@@ -47,6 +48,9 @@ def change_status(draft: Draft, goal: Goal, verb: str, reason: str | None = None
     status = STATUS_BY_VERB[verb]
     if status == "completed" and not reason:
         _require_no_work_left(draft, goal)
+    if status in ("completed", "archived"):  # which answers any question of what to do next
+        for gate in plans.questions(draft, goal):
+            gates.withdraw(draft, goal.goal_id, gate.gate_id)
     draft.say(f"{verb.capitalize()} goal {goal.goal_id}", goal.goal_id)
     if goal.status == status and not reason:
         return goal  # a repeat keeps the earlier reason

@@ -6,7 +6,7 @@ from loopx.kernel import gates, ledger, runs, spending
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.model.goal import Goal
-from loopx.model.run import Run, Turn
+from loopx.model.run import Run, Turn, in_plain_words
 from loopx.model.todo import Todo
 from loopx.model.values import clip
 
@@ -69,6 +69,6 @@ def ask_about(
 def ask_after_strikes(draft: Draft, goal: Goal, todo: Todo, kind: str, reason: str) -> str:
     question = (
         f'"{clip(todo.title)}" failed or stalled {STRIKES} turns in a row. Approve to try again, '
-        f"with advice in --answer, or reject to leave it. The last turn: {kind}. {reason}"
+        f"with advice in --answer, or reject to leave it. The last turn: {in_plain_words(kind)}. {reason}"
     )
     return ask_about(draft, goal, todo, question, cause=reason or kind)

@@ -14,6 +14,23 @@ Outcome = Annotated[Literal["surface_only", "outcome_gap", "outcome_progress", "
 Rating = Annotated[Literal["positive", "negative", "mixed", "neutral"], WORD]
 # The classifications of a turn that failed.
 FAILURES = ("host_failure", "validation_failed", "writeback_failed", "quota_spend_failed")
+_PLAIN_WORDS = {
+    "validated_completion": "done",
+    "validated_progress": "made progress",
+    "repair_required": "needs repair",
+    "replan_required": "needs other work first",
+    "user_action_required": "needs you",
+    "wait": "waits",
+    "host_failure": "the host failed",
+    "validation_failed": "failed a check",
+    "writeback_failed": "could not be recorded",
+    "quota_spend_failed": "over the quota",
+}
+
+
+def in_plain_words(classification: str) -> str:
+    """A run's classification, as it is said to a person."""
+    return _PLAIN_WORDS.get(classification, classification.replace("_", " "))
 
 
 class Reward(TypedDict):

@@ -59,9 +59,14 @@ def _only_changes_settings(change: Change, goal: Goal) -> bool:
     return change.fields().keys() <= {*plans.SETTINGS, "plan_status"}
 
 
+def _reading_order(change: Change) -> tuple[bool, str]:
+    """The goal comes first, and the todos in the plan's order."""
+    return not isinstance(change.after, Goal), getattr(change.after, "created_at", None) or ""
+
+
 def _commands(merged: MergePreview) -> list[str]:
     commands = []
-    for _, before, after in sorted(merged.changes, key=lambda change: not isinstance(change.after, Goal)):
+    for _, before, after in sorted(merged.changes, key=_reading_order):
         if after:
             commands += [each for each in after.commands() if before is None or each not in before.commands()]
     return list(dict.fromkeys(commands))

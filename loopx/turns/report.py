@@ -8,11 +8,14 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from loopx import shell
+from loopx.attention import unmerged_work
+from loopx.git import history
 from loopx.kernel.context import Context
 from loopx.kernel.summaries import GateSummary, gate_summary
+from loopx.kernel.turn_results import VALIDATED
 from loopx.model import times
 from loopx.model.gate import Gate
-from loopx.model.run import Run
+from loopx.model.run import Run, in_plain_words
 from loopx.model.values import clip
 from loopx.session import Session
 from loopx.turns import result
@@ -109,11 +112,12 @@ class Report:
         self.estimated_usd = 0.0
         self._tokens = 0
         self._unknown_cost_count = 0
-        self._completed_count = 0
-        self._landed_count = 0
+        self._completed_ids: set[str] = set()
+        self._landed: list[str] = []  # commits, oldest first
         self._result_counts: Counter[str] = Counter()
         self._from_threads: SimpleQueue[tuple[str, str, str | None]] = SimpleQueue()
         self._told: set[str] = set()  # since the last turn
+        self._announced_tip: str | None = None  # of the work branch, when it was last said to be ready
         context = session.context()
         self._known_gates = {gate.gate_id for gate in self._open_gates(context)}
         self._runs_seen_until = context.time
@@ -173,6 +177,21 @@ class Report:
             if gate.gate_id not in self._known_gates:
                 self._known_gates.add(gate.gate_id)
                 self.emit("gate", f"Question {gate.gate_id}: {clip(gate.question, 300)}")
+        self._announce_finished_work(context)
+
+    def _announce_finished_work(self, context: Context) -> None:
+        """A run outlives its todos, to plan more. Nobody should wait for that to take what is done."""
+        tip = branch.tip(self.session.repo, self.goal_id)
+        if tip == self._announced_tip or context.state.todos(self.goal_id):
+            return
+        self._announced_tip = tip
+        for need in unmerged_work.ready_to_merge(self.session.store, context):
+            if need.goal_id == self.goal_id:
+                self.emit("waiting", f"Every todo is done, and the work is ready. {need.why}")
+                self.emit("waiting", f"  Read it:  loopx work diff --goal-id {self.goal_id}")
+                self.emit("waiting", f"  Then:     {need.command}")
+                if not self.options.until_idle:
+                    self.emit("waiting", "The run stays, to plan more. Ctrl-C ends it, and loses no work.")
 
     def _is_of_our_submission(self, context: Context, run: Run) -> bool:
         if run.turn is None or run.todo_id is None:
@@ -186,12 +205,17 @@ class Report:
 
     def _ended(self, turn: Mapping[str, Any]) -> None:
         self._result_counts[turn["result_kind"]] += 1
-        self._landed_count += bool(turn["commit"])
-        self._completed_count += bool(turn["todo"] and turn["todo"]["status"] == "done" and turn["slots"])
+        if turn["commit"]:
+            self._landed.append(turn["commit"])
+        if turn["todo"] and turn["todo"]["status"] == "done" and turn["slots"]:
+            self._completed_ids.add(turn["todo"]["todo_id"])
         self._tell(turn)
 
     def _tell(self, turn: Mapping[str, Any]) -> None:
-        message = f"{turn['result_kind']}: {_title(turn)}"
+        outcome = in_plain_words(turn["result_kind"])
+        if turn["action"] == "review" and turn["result_kind"] in VALIDATED:
+            outcome = "reviewed"
+        message = f"{outcome}: {_title(turn)}"
         if turn["commit"]:
             message += f" ({turn['commit'][:10]})"
         if turn["reason"]:
@@ -210,10 +234,12 @@ class Report:
                 self._once("quota", f"Out of quota: {chosen.reason}")
             elif chosen.state == "operator_gate" and chosen.goal.holds_planning and not todos_are_open:
                 self._once("gate", f"Waiting: {chosen.reason}")  # no gate announces it
+            elif chosen.state == "operator_gate" and self.options.until_idle and todos_are_open:
+                continue  # the summary lists the questions
             elif not self.options.until_idle or chosen.state != "waiting" or todos_are_open:
                 self._once("waiting", f"Waiting: {clip(chosen.reason, 300)}")
         if goes_on and not any(chosen.state in ENDINGS for chosen in held):
-            self._once("waiting", "The run goes on when that changes. Ctrl-C or `loopx run --stop` ends it.")
+            self._once("waiting", "The run goes on when that changes. It is safe to end it with Ctrl-C.")
 
     def warn(self, message: str) -> None:
         self._once("warning", message)
@@ -237,14 +263,26 @@ class Report:
     def _open_gates(self, context: Context) -> list[Gate]:
         return [gate for gate in context.state.gates(self.goal_id) if gate.status == "open"]
 
+    def _count_still_landed(self) -> int:
+        tip = branch.tip(self.session.repo, self.goal_id)
+        if tip is None or not self._landed:
+            return len(self._landed)
+        reverted = set()
+        for commit in history.walk(self.session.repo, "--ignore-missing", tip, f"^{self._landed[0]}"):
+            reverted.update(commit.trailer_values(branch.REVERT_TRAILER))
+        return len(set(self._landed) - reverted)
+
     def summary(self, ending: str) -> Summary:
-        gates = self._open_gates(self.session.context())
+        """Work that a person took back during the run counts as neither done nor landed."""
+        context = self.session.context()
+        gates = self._open_gates(context)
+        statuses = [context.state.status_of(self.goal_id, todo_id) for todo_id in self._completed_ids]
         return {
             "goal_id": self.goal_id,
             "stopped_by": ending,
             "turn_count": self.turn_count,
-            "completed_count": self._completed_count,
-            "landed_count": self._landed_count,
+            "completed_count": statuses.count("done"),
+            "landed_count": self._count_still_landed(),
             "result_counts": dict(self._result_counts),
             "cost_usd": self.spent,
             "estimated_usd": self.estimated_usd,

@@ -44,7 +44,7 @@ def test_unmerged_work_comes_back_after_its_branch_is_deleted(goal, todo, hosts,
     tip = turn(goal, hosts(GOOD))["commit"]
     goal.git("branch", "-D", WORK)
     shown = goal.run("work", "show").out
-    assert "Write x" in shown and "loopx work update" in shown and "git merge" not in shown
+    assert "Write x" in shown and "loopx work update" in shown and "work merge" not in shown
     if by == "update":
         assert "is back" in goal.run("work", "update").out
         assert goal.git("rev-parse", WORK) == tip

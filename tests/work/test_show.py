@@ -14,10 +14,10 @@ def test_a_merge_is_suggested_only_if_it_would_be_clean(rig):
     rig.add("one")
     rig.run()
     rig.commit({"other.txt": "ok\n"})
-    assert "git merge" in rig.project.run("work", "show").out
+    assert "After that update, take it with `loopx work merge`" in rig.project.run("work", "show").out
     rig.commit({"one.txt": "ok, but mine\n"})
     shown = rig.project.run("work", "show").out
-    assert "would conflict in one.txt" in shown and "git merge" not in shown
+    assert "would conflict in one.txt" in shown and "work merge" not in shown
     rig.project.run("work", "update")
     assert rig.project.ok("status")["goals"][0]["todo_counts"]["open"] == 1
 

@@ -11,7 +11,7 @@ import sys
 import pytest
 from rich.console import Console
 
-from loopx.commands.live_view import draw
+from loopx.commands.live_view import draw, wrapped
 from loopx.turns import activity
 from loopx.turns.hosts import events
 from tests.turns.support import response, two_clones, wait_for
@@ -161,3 +161,9 @@ def test_a_run_on_a_terminal_draws_and_ends_on_ctrl_c(rig):
         assert process.wait(30) == 130
     assert b"0 of 1 done" in shown
     assert shown.rfind(b"\x1b[?25h") > shown.rfind(b"\x1b[?25l"), "the cursor is shown again"
+
+
+def test_a_long_line_on_a_terminal_breaks_between_words_and_clear_of_the_name():
+    line = "09:14:02  a  failed a check: read todo-5t5ar6svpn5c"
+    assert wrapped(line, 40) == "09:14:02  a  failed a check: read\n             todo-5t5ar6svpn5c"
+    assert wrapped("one\n\n  two", 40) == "one\n\n  two"

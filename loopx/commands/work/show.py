@@ -24,6 +24,7 @@ from loopx.text import Result, ago, count, paint, renders, table
 from loopx.work import branch, following, unwanted
 
 SHOWN_FILES = 10
+WAYS_TO_TAKE = "`loopx work merge`, or `loopx work pr`"
 
 
 @request
@@ -288,9 +289,11 @@ def _next_steps(result: Result) -> Iterator[str]:
         yield f"Then take any rest with `git merge {name}`."
     elif result["update_first"]:
         yield f"{result['base']} has its earlier work as other commits, so run `loopx work update` first."
-        yield f"Then take it with `git merge {name}`, or `loopx work pr`."
+        yield f"Then take it with {WAYS_TO_TAKE}."
     elif result["conflicts"]:
         yield f"Merging it into {result['base']} would conflict in {', '.join(result['conflicts'])}."
         yield "Run `loopx work update` first. It adds a todo for an agent to resolve that."
+    elif result["matched_count"] and result["behind_count"]:
+        yield f"Read it with `loopx work diff`. After that update, take it with {WAYS_TO_TAKE}."
     elif result["matched_count"]:
-        yield f"Take it with `git merge {name}`, or `loopx work pr`."
+        yield f"Read it with `loopx work diff`. Take it with {WAYS_TO_TAKE}."

@@ -210,7 +210,14 @@ def _finish(session: Session, result: dict[str, Any]) -> TakenBack:
     return cast(TakenBack, result)
 
 
-@renders("work revise", "work drop")
+@renders("work revise")
+def render_revised(result: Result) -> Iterator[str]:
+    yield from render_taken_back(result)
+    if not result.get("dry_run"):
+        yield "The todo's next turn gets your comment."
+
+
+@renders("work drop")
 def render_taken_back(result: Result) -> Iterator[str]:
     if result["dependents"]:
         yield "These todos depend on it. The open ones wait, and the work of the done ones stays:"
