@@ -7,7 +7,8 @@ from pathlib import Path
 
 from typing_extensions import TypedDict
 
-from loopx.demo.story import Story
+from loopx.demo import story
+from loopx.demo.stage import Stage
 from loopx.errors import Refused
 from loopx.kernel.operation import option, request, runs
 from loopx.model.values import FilePath
@@ -29,21 +30,23 @@ class Played(TypedDict):
 
 @runs("demo")
 def demo(session: Session, request: Demo) -> Played:
-    """Watch three scripted agents work a small goal in a scratch repository, which stays to explore."""
+    """Watch scripted agents go from a sentence to merged work, in a scratch repository that stays."""
     folder = Path(request.dir or tempfile.mkdtemp(prefix="loopx-demo-")).resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Refused(
             "not_empty", f"{request.dir} is not an empty folder.", "Name a new one, or leave --dir out."
         )
-    story = Story(folder, session.say)
-    turns = [run["classification"] for run in story.play() if run["agent_id"]]
+    stage = Stage(folder, session.say)
+    story.play(stage)
+    [goal] = stage.ask("status")["goals"]
     return {
-        "path": str(story.repo),
-        "done_count": turns.count("validated_completion"),
-        "turn_count": len(turns),
+        "path": str(stage.repo),
+        "done_count": goal["todo_counts"]["done"],
+        "turn_count": goal["recent"]["turn_count"],
         "explore": [
-            f"cd {shlex.quote(str(story.repo))}",
+            f"cd {shlex.quote(str(stage.repo))}",
             "loopx history",
+            "loopx work list",
             "loopx board",
             "git log --stat loopx/state",
         ],
