@@ -191,7 +191,7 @@ class Report:
                 self.emit("waiting", f"  Read it:  loopx work diff --goal-id {self.goal_id}")
                 self.emit("waiting", f"  Then:     {need.command}")
                 if not self.options.until_idle:
-                    self.emit("waiting", "The run stays, to plan more. Ctrl-C ends it, and loses no work.")
+                    self.emit("waiting", "The run now looks for more to do. It is safe to press Ctrl-C.")
 
     def _is_of_our_submission(self, context: Context, run: Run) -> bool:
         if run.turn is None or run.todo_id is None:

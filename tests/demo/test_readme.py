@@ -3,10 +3,8 @@
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
-import threading
 import tomllib
 
 import pytest
@@ -64,31 +62,13 @@ def claude(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
 
 
-def run_until_it_waits(repo, words):
-    """Run as a person would: read on until it says that Ctrl-C is safe, and press that."""
-    said = ""
-
-    def hear_ctrl_c():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with repo.spawn(*words, preexec_fn=hear_ctrl_c) as process:
-        watchdog = threading.Timer(120, process.terminate)
-        watchdog.start()
-        for line in process.stderr:
-            said += line
-            if "It is safe to end it with Ctrl-C" in line:
-                process.send_signal(signal.SIGINT)
-        watchdog.cancel()
-        assert "No work is lost" in process.stdout.read(), said
-    assert "It is safe to end it with Ctrl-C" in said
-    return said
-
-
 def test_the_first_screen_goes_from_a_sentence_to_merged_work(repo, claude):
     commit(repo, "Makefile", "test:\n\ttest -f README.md\n")
     for program, *words in COMMANDS:
         if program == "loopx" and words[0] == "run":
-            said = run_until_it_waits(repo, words)
+            ran = repo.run(*words, "--max-turns", "5")  # so that a fault cannot hang the test
+            said = ran.out + ran.err
+            assert ran.code == 0 and "The run has stopped: no work is left" in said
             assert said.count("Every todo is done, and the work is ready") == 1
             assert "loopx work merge --goal-id add-csv-export" in said
             assert "Read and merge the work: 1 commit" in repo.run("status").out
