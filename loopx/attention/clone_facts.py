@@ -4,7 +4,7 @@ Each answer is cached under a version that is read from files alone, so a warm r
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -135,6 +135,18 @@ def untrusted_counts(store: Store, state: State) -> dict[str, int]:
                 counts[goal_id] = len(trust.untrusted(store.repo, commands))
         store.cache.put(key, version, counts)
     return {goal_id: number for goal_id, number in counts.items() if number}
+
+
+def forge_troubles(repo: Repo, state: State) -> Iterator[tuple[str, str]]:
+    """The goals that this clone fails to follow on their forge, each with the reason."""
+    if not os.path.isdir(local.clone_path(repo, "forge-trouble")):
+        return  # most clones have none, and need not import the record
+    from loopx.capabilities.forge_work import trouble
+
+    for goal in state.goals():
+        found = goal.status == "active" and goal.follows_forge and trouble.load(repo, goal.goal_id)
+        if found and found.needs_a_person:
+            yield goal.goal_id, found.message
 
 
 def _goal_commands(tree: Tree, folder: str) -> list[str]:

@@ -432,6 +432,12 @@ def _unattended_queues(clone: CloneInput) -> Iterator[Need]:
         yield Need("queued_work", why, command, todo.todo_id, (todo.goal_id,))
 
 
+def _forge_troubles(clone: CloneInput) -> Iterator[Need]:
+    for goal_id, message in clone_facts.forge_troubles(clone.store.repo, clone.context.state):
+        why = f"Issues and pull requests are not being followed. {message}"
+        yield Need("forge_trouble", why, f"loopx capability run --goal-id {goal_id}", goal_ids=(goal_id,))
+
+
 # Most pressing first.
 GOAL_SOURCES: list[Callable[[GoalInput], Iterable[Need]]] = [
     _handover,
@@ -452,4 +458,5 @@ CLONE_SOURCES: list[Callable[[CloneInput], Iterable[Need]]] = [
     _open_proposals,
     _untrusted_commands,
     _unattended_queues,
+    _forge_troubles,
 ]

@@ -1,1 +1,1 @@
-"""Pull requests and their checks, on the user's forge."""
+"""Issues, pull requests and checks, on the user's forge. `connecting.py` is the way in."""

@@ -90,6 +90,10 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
         "work": lands,
         "remote": remote,
     }
+    if options.check and goal.follows_forge:  # a run goes on without its forge
+        from loopx.capabilities.forge_work import one_pass
+
+        checks["forge"] = one_pass.check(session, code)
     return {"checks": checks, "warnings": warnings}
 
 

@@ -1,13 +1,14 @@
 """One pass over the forge. Each step can be repeated, so a pass that is killed or runs twice does no harm."""
 
 from loopx.capabilities.builtin import Acted
-from loopx.capabilities.forge_work import goal_pull, issues, progress, todo_pulls
+from loopx.capabilities.forge_work import goal_pull, issues, progress, todo_pulls, trouble
 from loopx.capabilities.forge_work.visit import Visit, one_at_a_time
 from loopx.errors import LoopxError, Refused, Unavailable
 from loopx.forge.connecting import connect
 from loopx.forge.records import Standing
 from loopx.kernel.followed import Issue, Pull
 from loopx.session import Session
+from loopx.text import count
 from loopx.work.goal_code import GoalCode
 
 
@@ -19,14 +20,37 @@ def run(session: Session, goal_id: str) -> Acted:
     session = session.as_driver(goal_id=goal_id, agent_id=None)
     code = GoalCode(session.repo, goal_id)
     with one_at_a_time(session.repo, goal_id):
-        session.catch_up()
-        remote = _remote(session, code)
-        if remote is None:
-            return Acted([], [])
-        with connect(session.repo, remote, session.redactor.redact) as forge:
-            visit = Visit(session, code, forge)
-            _visit(visit)
+        try:
+            changes, errors = _one_pass(session, code)
+        except LoopxError as error:
+            changes, errors = [], [error]
+        if not session.call.dry_run:
+            trouble.note(session.repo, goal_id, list(map(session.safe, errors)), session.clock())
+    return Acted(changes, errors)
+
+
+def _one_pass(session: Session, code: GoalCode) -> Acted:
+    session.catch_up()
+    remote = _remote(session, code)
+    if remote is None:
+        return Acted([], [])
+    with connect(session.repo, remote, session.redactor.redact) as forge:
+        visit = Visit(session, code, forge)
+        _visit(visit)
     return Acted(visit.changes, visit.errors)
+
+
+def check(session: Session, code: GoalCode) -> str:
+    """Try the login, and say what a pass would find. It changes nothing."""
+    remote = _remote(session, code)
+    if remote is None:
+        return "there is nothing to follow yet"
+    label = session.context().goal().issue_label
+    with connect(session.repo, remote, session.redactor.redact) as forge:
+        found = f"{forge.repository.name}, as {forge.me}"
+        if label:
+            found += f", has {count(len(forge.issues(label)), 'open issue')} labelled {label}"
+    return found
 
 
 def _remote(session: Session, code: GoalCode) -> str | None:

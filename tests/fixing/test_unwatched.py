@@ -1,0 +1,59 @@
+"""With nobody at the machine, questions and trouble reach a person."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from loopx.capabilities.forge_work import trouble
+from loopx.errors import Unavailable
+from loopx.git import Repo
+from tests.notify.conftest import hook  # noqa: F401
+
+
+@pytest.fixture
+def hosted(github):
+    return github
+
+
+def test_a_notice_leads_to_the_page_where_its_comment_answers(shop, hook):  # noqa: F811
+    shop.project.ok("notify", "add", hook.url)
+    issue = shop.file()
+    shop.run(":", "user_action_required", question="Which case?", options=["upper", "lower"])
+    *_, how, link = hook.texts[0].splitlines()
+    assert link == f"{shop.forge.url}/issues/{issue}"
+    shop.forge.comment("issue", issue, how.partition(": ")[2].replace("NUMBER", "1"))
+    shop.run()
+    assert shop.hosts.requests[-1]["turn_envelope"]["gate_answers"][0]["answer"] == "upper"
+    _, review = hook.texts
+    assert "waits for someone to review" in review and review.count("http") == 1
+
+
+def test_a_lost_login_fails_the_check_and_is_told_once(shop, hook):  # noqa: F811
+    project = shop.project
+    project.ok("notify", "add", hook.url)
+    check = ("run", "--check", "--host-command", shop.hosts())
+    assert "as robot, has 0 open issues labelled loopx" in project.ok(*check)["checks"]["forge"]
+    shop.forge.status = 401
+    assert project.fails(*check, code=4)["code"] == "forge_logged_out"
+    shop.run()
+    shop.run()
+    shop.forge.status = 200
+    (text,) = hook.texts
+    assert "not being followed" in text and "not being followed" in project.run("status").out
+    shop.poll()
+    assert "not being followed" not in project.run("status").out
+
+
+def test_an_outage_needs_a_person_only_once_it_lasts(goal):
+    repo, began = Repo.require(str(goal.path)), datetime.now(UTC)
+    outage = [Unavailable("forge_unreachable", "No answer.", "")]
+    for minutes, errors, needed in (
+        (0, outage, False),
+        (1, [], None),
+        (14, outage, False),
+        (16, outage, False),
+    ):
+        trouble.note(repo, "g", errors, began + timedelta(minutes=minutes))
+        assert getattr(trouble.load(repo, "g"), "needs_a_person", None) is needed
+    trouble.note(repo, "g", outage, began + timedelta(minutes=29))
+    assert trouble.load(repo, "g").needs_a_person
