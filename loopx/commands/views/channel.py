@@ -69,7 +69,8 @@ def _search(session: Session, tip: str, paths: list[str], text: str) -> list[his
     if homes:
         commits += history.walk(session.repo, tip, paths=homes)
     by_id = {commit.id: commit for commit in commits}
-    return sorted(by_id.values(), key=lambda commit: commit.time, reverse=True)
+    # Commits of one second are told apart only by their order in the history.
+    return [by_id[each] for each in history.ids(session.repo, "--date-order", tip) if each in by_id]
 
 
 @request
