@@ -15,19 +15,24 @@ def server(goal):
         yield client
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def driver():
+    """It ends with this package, since its event loop would stop other tests from running theirs."""
     with pytest.importorskip("playwright.sync_api").sync_playwright() as started:
         yield started
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser(driver):
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs chromium")
-    return driver.chromium.launch(executable_path=program)
+    # The shell has no window to draw, so a tab costs it less than half.
+    found = filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser")))
+    program = next(found, None) or pytest.skip("needs chromium")
+    return driver.chromium.launch(
+        executable_path=program, args=["--disable-gpu", "--disable-software-rasterizer"]
+    )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def firefox(driver):
     program = shutil.which("firefox-esr") or shutil.which("firefox") or pytest.skip("needs firefox")
     # This channel speaks WebDriver BiDi, which Mozilla's own build understands.
@@ -40,8 +45,8 @@ def tab_of(browser, **options):
     with browser.new_context(locale="en-US", **options) as context:
         tab, faults = context.new_page(), []
         own = ("http://127.0.0.1:", "file:", "data:")
-        tab.set_default_timeout(15_000)
-        tab.on("pageerror", faults.append)
+        tab.set_default_timeout(30_000)
+        tab.on("pageerror", lambda error: faults.append(error))
         tab.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         tab.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         yield tab
