@@ -11,7 +11,7 @@ import { runCard } from "running.js";
 import { sight } from "seen.js";
 import { focusOn, link, remember, route, thisGoal, ui } from "state.js";
 import { status, workLink } from "submission.js";
-import { clock, dollars, sentence, t, term } from "words.js";
+import { clock, dollars, t, term } from "words.js";
 import { write } from "writes.js";
 
 const PAGE = 20;
@@ -53,9 +53,9 @@ function agentCard(agent, revision) {
   const next = !agent.turn_id && agent.next_todo && !agent.next_todo.claimed_by && agent.next_todo;
   const claims = agent.claims.filter(({ todo }) => todo.todo_id !== agent.todo_id);
   return h("article.card.agent", { key: agent.agent_id, "data-agent": agent.agent_id },
-    h("div.row", h("h2", part.person(agent.agent_id)), h("span.small.muted", agent.host), h("span.badge.end", { class: tone }, word)),
+    h("div.row", h("h2", part.person(agent.agent_id)), h("span.id", agent.host), h("span.badge.end", { class: tone }, word)),
     agent.turn_id && turn(agent),
-    why && h("p.muted", part.sentenceOf(sentence(why))),
+    why && h("p.muted", part.sentenceOf(why)),
     !agent.turn_id && agent.lacks === "answer" && h("p", h("a.subject", { href: link({}) }, t("A question holds its work"))),
     agent.until && h("p.small.muted", t("Back"), " ", part.when(agent.until)),
     h("ul.rows", claims.map(claim), next && h("li", h("p.small.muted", t("Would take next")), part.todoLink(next))),
@@ -81,7 +81,7 @@ function elapsed(since) {
 
 function spending({ spent_usd: spent, estimated_usd: estimated, reserved_usd: reserved }) {
   const figures = [t("{0} spent", dollars(spent))];
-  if (estimated) figures.push(t("{0} estimated", dollars(estimated)));
+  if (estimated) figures.push(t("{0} of it estimated", dollars(estimated)));
   if (reserved) figures.push(t("{0} reserved", dollars(reserved)));
   return h("p.small.muted", figures.join(" · "));
 }
@@ -119,7 +119,7 @@ function controls(agent, revision) {
   };
   const retire = () => write("dashboard stop-run", { ...goalNow(), agents: [name] }, { about: name, done: t("It leaves the run after its turn.") });
   if (asked && asked.turn === agent.turn_id) {
-    return h("div.row", { key: "stopping" }, h("strong.small.grow", t("End this turn now?")),
+    return h("div.row", { key: "stopping" }, h("strong.small", t("End this turn now?")),
       h("button.slim", { id: "go-on", onclick: () => remember({ stopping: null }) }, t("Let it go on")), h("button.slim.danger", { onclick: stop }, t("End it")));
   }
   return h("div.row", { key: "controls" },

@@ -12,7 +12,7 @@ import { changedNote, seen } from "seen.js";
 import { focusOn, here, remember, route, thisGoal, ui } from "state.js";
 import { toast } from "toasts.js";
 import { rollBack } from "undo.js";
-import { number, t, term } from "words.js";
+import { number, t, term, translated } from "words.js";
 import { beingWritten, write } from "writes.js";
 
 const PAGE = 20;
@@ -125,7 +125,7 @@ function cardOf(board, card, from, held) {
 function why({ code, reason, ref }) {
   if (code === "dependency") return [t("After:"), " ", part.named(ref)];
   if (code === "gate" && !reason.includes("was rejected")) return t("Waits for an answer");
-  return ["blocked", "deferred"].includes(code) ? reason.replace(/^it is \w+(: |$)/, "") : part.sentenceOf(reason);
+  return ["blocked", "deferred"].includes(code) ? translated(reason.replace(/^it is \w+(: |$)/, "")) : part.sentenceOf(reason);
 }
 
 function dropOn(target) {

@@ -8,7 +8,8 @@ import { focusOn, redraw, remember, ui } from "state.js";
 import { number, preferences, t } from "words.js";
 
 const LINES = 6000;
-const CHUNK = 50; // the browser lays out only the chunks that are in sight
+const CHUNK = 50;
+const LONG = 500; // past this, a chunk is laid out only once it is in sight, which can move what is below it
 const MARKS = { "+": "added", "-": "removed", " ": "same" };
 
 /**
@@ -57,7 +58,7 @@ export function files({ answer, showAll }, draft) {
         answer.work?.flagged.includes(file.path) && part.badge("stale", t("Test or build file")),
         file.notes.map((note) => h("span.small.muted", noteText(note))), h("span.end", size(file))),
       open && (file.hunks
-        ? h("div.lines", { onclick: draft && ((event) => comment(event, draft)), onkeydown: step }, file.hunks.map((hunk, at) => hunkOf(file, hunk, at === 0, draft)))
+        ? h("div.lines", { class: answer.line_count > LONG && "long", onclick: draft && ((event) => comment(event, draft)), onkeydown: step }, file.hunks.map((hunk, at) => hunkOf(file, hunk, at === 0, draft)))
         : h("p.more", t("The diff has {0} lines in all.", answer.line_count), h("button.quiet", { type: "button", onclick: showAll }, t("Show them all")))));
   });
 }

@@ -39,9 +39,10 @@ export function gateCard(project, gate, revision) {
 
 /** Never folded: nobody should approve what they have not been shown. */
 function question(gate) {
-  const [, first, rest] = gate.question.match(/^(.{0,300}$|.{0,300}?[.?!。？！](?=\s))?\s*([^]*)$/m) ?? [];
-  const leads = first && gate.question.startsWith(first);
-  return leads ? [h("h3.text", first), rest && h("p.text", rest)] : h("p.text.question", gate.question);
+  const asked = part.reworded(gate.question);
+  const [, first, rest] = asked.match(/^(.{0,300}$|.{0,300}?[.?!。？！](?=\s))?\s*([^]*)$/m) ?? [];
+  const leads = first && asked.startsWith(first);
+  return leads ? [h("h3.text", first), rest && h("p.text", rest)] : h("p.text.question", asked);
 }
 
 function held(project, gate) {
@@ -70,8 +71,8 @@ function answerForm(project, gate, draft, saw) {
   const decide = (verb) => {
     const done = { approve: t("Approved"), reject: t("Rejected"), defer: t("Deferred") }[verb];
     const said = verb === "approve" ? { answer: answerOf(gate, draft.values) } : { answer: answerOf(gate, { choice }), reason: text?.trim() };
-    const undo = (answer) => rollBack(project, gate.question, answer);
-    write(`gate ${verb}`, { project, goal_id: gate.goal_id, gate_id: gate.gate_id, ...said }, { about: gate.question, done, saw, draft, undo });
+    const undo = (answer) => rollBack(project, part.reworded(gate.question), answer);
+    write(`gate ${verb}`, { project, goal_id: gate.goal_id, gate_id: gate.gate_id, ...said }, { about: part.reworded(gate.question), done, saw, draft, undo });
   };
   const option = (value, label) =>
     h("label.choice", { key: value }, h("input", { type: "radio", name: "choice", checked: choice === value && "choice" in draft.values, oninput: () => draft.set({ choice: value }) }), label);

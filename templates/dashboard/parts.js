@@ -2,11 +2,11 @@
 
 import { Failure, LOADING, peek, recorded, titles } from "api.js";
 import { h } from "dom.js";
-import { ID, named, prose, sentenceOf, worded } from "sentences.js";
+import { apart, ID, named, prose, sentenceOf, worded } from "sentences.js";
 import { link, remember, ui } from "state.js";
-import { ago, clock, dollars, number, preferences, t, term } from "words.js";
+import { ago, clock, dollars, number, preferences, t, term, translated } from "words.js";
 
-export { named, prose, sentenceOf, todoLink } from "sentences.js";
+export { named, prose, reworded, sentenceOf, todoLink } from "sentences.js";
 
 const ICONS = {
   check: "M5 12.5l4.5 4.5L19 7.5",
@@ -75,8 +75,15 @@ export function explained(error, subject) {
   return [
     h("strong", subject && `${subject}: `, sentenceOf(message)),
     error.command ? command(error.command) : hint && h("p", sentenceOf(hint)),
-    advice && !error.command && h("details.small", h("summary", t("In a terminal")), h("p", { lang: "en" }, prose(advice))),
+    !error.command && forATerminal(advice),
   ];
+}
+
+const forATerminal = (advice) => advice && h("details.small", h("summary", t("In a terminal")), h("p", { lang: "en" }, prose(advice)));
+
+export function warning(text) {
+  const [news, advice] = apart(text);
+  return [h("p.small", sentenceOf(news)), forATerminal(advice)];
 }
 
 export const problem = (error, subject) => h("div.problem", { role: "alert" }, icon("alert"), h("div", explained(error, subject)));
@@ -154,7 +161,7 @@ function money(quota) {
     ? h("div.meter", h("p.muted", label), h("p", h("strong", dollars(quota.spent_usd))))
     : meter(label, quota.spent_usd, quota.allowed_usd, dollars);
   return h("div.meter", figure.children,
-    quota.estimated_usd > 0 && h("p.muted", t("{0} estimated", dollars(quota.estimated_usd))),
+    quota.estimated_usd > 0 && h("p.muted", t("{0} of it estimated", dollars(quota.estimated_usd))),
     quota.reserved_usd > 0 && h("p.muted", t("{0} reserved", dollars(quota.reserved_usd))));
 }
 
@@ -176,14 +183,17 @@ export function spelt(value) {
 /** A field by the name that the state gives it, or in Chinese if there is a word for it. */
 export const fieldName = (name) => h("code", preferences.language !== "en" && /[^ -~]/.test(term(name)) ? term(name) : name);
 
+const TRANSLATED_VALUES = { status: (name) => (preferences.language === "en" ? name : term(name)), reason: translated };
+
 /** One field's change. Of a list, it shows the items that went and came. */
 export function change(field, before, after, name = "") {
   const only = (items, others) => items.filter((item) => !others.some((other) => spelt(other) === spelt(item)));
   const lists = Array.isArray(before) && Array.isArray(after);
   const [went, came] = lists ? [only(before, after), only(after, before)] : [before, after];
   const [old, fresh] = lists && !went.length && !came.length ? [before, after] : [went, came];
+  const said = (value) => (typeof value === "string" && TRANSLATED_VALUES[field]?.(value)) || value;
   const lost = old != null && (!lists || old.length > 0);
   return h("li.change", fieldName(field),
-    lost ? [h("del", contrasted(`${name} ${field} before`, old, fresh)), "→"] : lists && "+",
-    h("ins", contrasted(`${name} ${field} after`, fresh, old)));
+    lost ? [h("del", contrasted(`${name} ${field} before`, said(old), said(fresh))), "→"] : lists && "+",
+    h("ins", contrasted(`${name} ${field} after`, said(fresh), said(old))));
 }

@@ -42,7 +42,7 @@ function summary({ plan, todos }) {
       h("dt", t("Agents")), h("dd.row", plan.agents.map(part.person)),
       plan.setup && [h("dt", t("Set-up")), h("dd", h("code", plan.setup))],
       h("dt", t("Every todo must pass")), h("dd.row", plan.validators.length ? plan.validators.map((command) => h("code", command)) : t("Nothing, so you sign off each todo that has no check of its own.")),
-      plan.other_changes.length > 0 && [h("dt", t("It also")), h("dd", h("ul.points", plan.other_changes.map((change) => h("li", change))))],
+      plan.other_changes.length > 0 && [h("dt", t("It also")), h("dd", h("ul.points", plan.other_changes.map((change) => h("li", part.sentenceOf(change)))))],
       plan.asked && [h("dt", t("Asked for, and not drafted yet")), h("dd.text", plan.asked)]),
     !plan.approve_plans && h("p.small.muted", t("Later plans by a run will start without approval.")));
 }

@@ -14,7 +14,7 @@ register({ name: "trends", title: () => t("Trends"), scope: "goal", order: 70, s
 function plotsView() {
   const { total, quota, spend, work } = read("dashboard trends", thisGoal());
   const paid = quota.allowed_usd != null || spend.some((point) => point.usd);
-  const estimated = quota.estimated_usd > 0 && t("{0} estimated", dollars(quota.estimated_usd));
+  const estimated = quota.estimated_usd > 0 && t("{0} of it estimated", dollars(quota.estimated_usd));
   const plots = h("div.grid.wide",
     plot(t("Todos done"), work, "done", number, null, "good"),
     paid && plot(t("Cost in {0}", quota.window), spend, "usd", dollars, quota.allowed_usd, "accent", estimated),

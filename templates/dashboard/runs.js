@@ -10,7 +10,7 @@ import * as part from "parts.js";
 import { register } from "registry.js";
 import { remember, thisGoal } from "state.js";
 import { editedTests, workLink } from "submission.js";
-import { t, term } from "words.js";
+import { t, term, translated } from "words.js";
 import { write } from "writes.js";
 
 const PAGE = 30;
@@ -31,7 +31,7 @@ function runsView() {
 
 function runRow(run) {
   const turn = run.details.turn;
-  const said = run.summary || run.operator_gate_resume_contract?.question;
+  const said = run.summary || part.reworded(run.operator_gate_resume_contract?.question ?? "");
   const commit = turn?.commit ?? turn?.kept;
   const who = run.agent_id ?? run.actor ?? "?";
   return h("li.ran", { key: run.run_id, "data-run": run.run_id },
@@ -39,7 +39,7 @@ function runRow(run) {
       turn && h("span.muted.end", cost(turn.cost_usd, turn.cost_known === false && turn.cost_usd))),
     run.todo_id && h("p.name", part.todoLink(run, run.title ?? run.todo_id)),
     turn?.reason && h("div.banner", { class: run.failed ? "bad" : "plain" }, part.icon("alert"), part.whole(`reason ${run.run_id}`, turn.reason, h("p.text", part.sentenceOf(turn.reason)))),
-    said && h("div", { class: run.failed && "claimed" }, run.failed && h("p.small.muted", t("The agent's own account, which was not borne out:")), part.whole(run.run_id, said, markdown(run.report) || undefined)),
+    said && h("div", { class: run.failed && "claimed" }, run.failed && h("p.small.muted", t("The agent's own account, which was not borne out:")), part.whole(run.run_id, said, account(run, said))),
     editedTests(turn?.flagged ?? []),
     (commit || run.files.length > 0) && h("p.row.small.muted",
       commit && h("code", { title: commit }, part.short(commit)),
@@ -47,6 +47,12 @@ function runRow(run) {
       !recorded && run.todo_id && h("a.subject", { href: workLink(run.todo_id) }, t("The todo's latest work"))),
     run.next_action && h("p.small.muted.text", t("Next: {0}", run.next_action)),
     mayAct() ? rewarding(run) : run.human_reward && h("p.row.small.muted", part.badge(run.human_reward.reward), run.human_reward.reason_summary));
+}
+
+/** A run that no turn left may be LoopX's own sentence. */
+function account(run, said) {
+  const own = !run.details.turn && translated(said) !== said;
+  return own ? h("p", translated(said)) : markdown(run.report) || undefined;
 }
 
 function rewarding(run) {

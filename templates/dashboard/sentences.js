@@ -26,9 +26,9 @@ export function named(id) {
 }
 
 export function sentenceOf(text) {
-  const once = text.split("`").map((piece, at) => (at % 2 ? piece : piece.replace(NAMED, withoutTitle))).join("`");
+  const once = withoutLastTitle(reworded(text)).split("`").map((piece, at) => (at % 2 ? piece : piece.replace(NAMED, withoutTitle))).join("`");
   const said = translated(once);
-  return prose(ID.exec(said)?.index === 0 ? said : sentence(said), (piece) => piece.split(ID).map((each, at) => (at % 2 ? named(each) : each)));
+  return prose(said !== once || ID.exec(said)?.index === 0 ? said : sentence(said), (piece) => piece.split(ID).map((each, at) => (at % 2 ? named(each) : each)));
 }
 
 /** A sentence often gives a title after an id. The id alone will become that title. */
@@ -37,6 +37,30 @@ function withoutTitle(mention, id, tail = "") {
   if (!known) return mention;
   const repeats = tail.slice(2).replace(/[”.]$/, "") === known.title;
   return repeats ? id : id + tail;
+}
+
+/** As in "Lease ID to a: TITLE". */
+function withoutLastTitle(text) {
+  const known = titles.get(ID.exec(text)?.[0]);
+  return known && text.endsWith(`: ${known.title}`) ? text.slice(0, -known.title.length - 2) : text;
+}
+
+const SIGN_OFF = /^Is "(.*?)" done\? No validator can tell; approve to accept it\. (?:No file changed\.|See the work with `loopx work diff [\w-]+`, in the clone where (.+?) ran \S+\.) (\S+) says: ?([^]*)$/;
+
+/** Stored text that was written for a terminal, in the page's own words. */
+export function reworded(text) {
+  if (/^Accept plan-\S+: /.test(text)) return t("Approve the plan");
+  const [, title, person, agent, summary] = SIGN_OFF.exec(text) ?? [];
+  if (!agent) return text;
+  const report = person ? t("{0}, run by {1}, says: {2}", agent, person, summary) : t("No file changed. {0} says: {1}", agent, summary);
+  return [t("Is “{0}” done?", title), t("No validator can tell; approve to accept it."), report].join("\n");
+}
+
+/** A warning's [news, advice for a terminal]. The advice starts with the first later sentence that names a command. */
+export function apart(text) {
+  const sentences = text.split(/(?<=\.) /);
+  const start = sentences.findIndex((each, at) => at > 0 && FOR_A_TERMINAL.test(each));
+  return start < 0 ? [text] : [sentences.slice(0, start).join(" "), sentences.slice(start).join(" ")];
 }
 
 /** The refusals that the page has words of its own for, as [message, hint]. */

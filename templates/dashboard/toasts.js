@@ -39,14 +39,15 @@ function drawn(id, { about, text, error, answer, actions = [], waiting }) {
   const action = ([label, act]) => h("button.slim", { key: label, onclick: () => act(dismiss(id)) }, label);
   return h("div.toast", { key: id, "data-toast": id, class: error ? "bad" : waiting ? "waiting" : "good" },
     part.icon(error ? "alert" : waiting ? "clock" : "check"),
-    h("div.grow", h("p.clip.muted", { title: about }, about), error ? part.explained(error) : h("strong", part.prose(text)), answer && proof(answer)),
+    h("div.grow",
+      h("p.row.small.muted", h("span.clip", { title: about }, about), answer && proof(answer)),
+      error ? part.explained(error) : h("strong", part.prose(text)),
+      answer?.warnings?.map(part.warning)),
     actions.map(action),
     !waiting && h("button.quiet", { key: "dismiss", "aria-label": t("Dismiss"), onclick: () => dismiss(id) }, part.icon("close")));
 }
 
-const proof = ({ changed, replayed, revision, warnings }) => [
-  changed === false && !replayed
-    ? h("span.muted.small", " ", t("Nothing changed."))
-    : revision && h("span.muted.small", " ", t("Commit"), " ", h("code", { title: revision }, part.short(revision))),
-  warnings?.map((message) => h("p.small", part.sentenceOf(message))),
-];
+function proof({ changed, replayed, revision }) {
+  if (changed === false && !replayed) return h("span.end", t("Nothing changed."));
+  return revision && h("span.end", t("Commit"), " ", h("code", { title: revision }, part.short(revision)));
+}

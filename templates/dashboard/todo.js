@@ -11,7 +11,7 @@ import * as part from "parts.js";
 import { extensions } from "registry.js";
 import { changedNote, seen } from "seen.js";
 import { focusOn, here, route, thisGoal } from "state.js";
-import { t, term } from "words.js";
+import { t, term, translated } from "words.js";
 import { write } from "writes.js";
 
 const PAGE = 10;
@@ -21,7 +21,7 @@ export function todoPanel() {
   const close = here({ todo: null });
   const onkeydown = ({ key, target }) => key === "Escape" && !target.value && location.assign(close);
   const draw = () => detail(read("dashboard todo", { ...thisGoal(), todo_id: route.todo, limit: part.limit(PAGE, route.todo) }));
-  return h("aside.panel", { id: "detail", key: route.todo, "data-focus": "panel", tabindex: 0, "aria-label": t("Todo"), onkeydown },
+  return h("section.panel", { id: "detail", role: "dialog", key: route.todo, "data-focus": "panel", tabindex: 0, "aria-label": t("Todo"), onkeydown },
     h("div.row", h("code", route.todo), part.copyButton(location.href, t("Copy link")), h("a.button.quiet.end", { href: close, "aria-label": t("Close") }, part.icon("close"))),
     part.guarded(draw));
 }
@@ -57,11 +57,13 @@ function neighbours([relation, { todos, matched_count }]) {
   return matched_count > 0 && section(relation, h("ul.neighbours", todos.map(row)), part.more(todos.length, matched_count, route.todo));
 }
 
+const valueOf = (todo, name) => (name === "reason" ? translated(todo.reason) : part.spelt(todo[name]));
+
 function facts({ todo, lease, required_validators: validators }) {
   const row = (name, ...value) => [h("dt", name), h("dd.text", value)];
   const answers = todo.rulings.filter((ruling) => ruling.answer);
   return h("dl", { key: "facts" },
-    FACTS.filter((name) => todo[name]?.length > 0).map((name) => row(term(name), part.whole(`${name} ${todo.todo_id}`, part.spelt(todo[name])))),
+    FACTS.filter((name) => todo[name]?.length > 0).map((name) => row(term(name), part.whole(`${name} ${todo.todo_id}`, valueOf(todo, name)))),
     validators.length > 0 && row(t("Validators"), validators.map((each) => h("p", h("code", each)))),
     todo.probe && row(t("Probe"), h("code", todo.probe)),
     answers.length > 0 && row(t("Answers"), answers.map((ruling) => h("p", part.named(ruling.gate_id), " ", ruling.answer))),

@@ -23,6 +23,7 @@ export function t(phrase, ...values) {
 }
 
 const PLACEHOLDER = /\{(\d)(!?)\}/g;
+const SUBJECT = /^\{(\d)\}(?= )/; // it holds no colon, or it would swallow the sentence that quotes it
 const LONGEST_MATCHED = 4000;
 const literal = (phrase) => phrase.replace(PLACEHOLDER, "");
 let patterns;
@@ -30,14 +31,15 @@ let patterns;
 /** Phrases with placeholders as expressions, the most particular first. One with few words would match anything. */
 function listPatterns() {
   const phrases = Object.keys(zh).filter((phrase) => literal(phrase) !== phrase && literal(phrase).length >= 4 && !/^\{\d\} \w+( \{\d\})?$/.test(phrase));
-  const source = (phrase) => phrase.replace(/\.$/, "").replace(/[\\^$.*+?()[\]|]/g, "\\$&").replace(PLACEHOLDER, "(?<v$1>.+?)");
-  return phrases.sort((a, b) => literal(b).length - literal(a).length).map((phrase) => [new RegExp(`^${source(phrase)}\\.?$`, "s"), zh[phrase]]);
+  const source = (phrase) => phrase.replace(/\.$/, "").replace(/[\\^$.*+?()[\]|]/g, "\\$&").replace(SUBJECT, "(?<v$1>[^:]+?)").replace(PLACEHOLDER, "(?<v$1>.+?)");
+  return phrases.sort((a, b) => literal(b).length - literal(a).length).map((phrase) => [new RegExp(`^${source(phrase)}\\.?$`, "is"), zh[phrase]]);
 }
 
 /** Translate a sentence that arrives filled in, by the phrase that it fits. What fills a {0!} is translated in turn. */
 export function translated(text) {
   if (preferences.language === "en" || text.length > LONGEST_MATCHED) return text;
-  const known = [text, text.replace(/\.$/, "")].find((phrase) => Object.hasOwn(zh, phrase));
+  const bare = text.replace(/\.$/, "");
+  const known = [text, bare, sentence(bare.replaceAll("_", " ")), bare.charAt(0).toLowerCase() + bare.slice(1)].find((phrase) => Object.hasOwn(zh, phrase));
   if (known) return zh[known];
   for (const [pattern, said] of (patterns ??= listPatterns())) {
     const values = pattern.exec(text)?.groups;

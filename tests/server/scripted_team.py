@@ -31,6 +31,8 @@ PLAN = [
     {"title": "Add a spreadsheet format", "validators": ["test -f sheet.py"]},
 ]
 DOCUMENT = {"title": "Document it", "depends_on": [1], "validators": ["grep -q export README.md"]}
+QUESTION = "Where does the guide go?"
+PLACES = ["In the README", "On its own page"]
 
 
 def plan(brief):
@@ -51,6 +53,13 @@ def build(title, brief):
         Path("command.py").write_text(f"QUIET = {'--quiet' in brief}\n")
     elif "spreadsheet" in title:
         Path("sheet.py").write_text("raise NotImplementedError\n")
+    elif "Keep it short." not in brief:
+        return {
+            "result_kind": "user_action_required",
+            "summary": QUESTION,
+            "question": QUESTION,
+            "options": PLACES,
+        }
     else:
         Path("README.md").write_text("# Project\n\nRun `export` for a CSV file.\n")
     return {"result_kind": "validated_completion", "summary": f"{title}: **done**, and all tests pass."}

@@ -1,81 +1,28 @@
 """A supervisor's day, from a sentence to merged work, with no terminal."""
 
-import json
 import shlex
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.server.looking import PHONE, button, expect, expect_usable, view
-from tests.support import ROOT
+from tests.server.looking import expect, view
+from tests.server.people import Traveller, Typist
 from tests.turns.support import WORK
 
-MOST_TABS = 150
-
-
-class Supervisor:
-    """Someone at a desk, who reads English and has a mouse."""
-
-    def __init__(self, page):
-        self.page = page
-
-    def said(self, phrase, *values):
-        return phrase.format(*values)
-
-    def reach(self, control):
-        control.click()
-
-    def use(self, control):
-        control.click()
-
-    def press(self, phrase, *values, within=None):
-        self.use(button(within or self.page, self.said(phrase, *values)))
-
-    def follow(self, words):
-        self.use(self.page.locator("main").get_by_role("link", name=words).first)
-
-    def open(self, tab):
-        self.use(self.page.locator(".tabs a", has_text=self.said(tab)))
-
-    def write(self, text, label, *values):
-        self.reach(self.page.get_by_label(self.said(label, *values), exact=True))
-        self.page.keyboard.press("Control+a")
-        self.page.keyboard.insert_text(text)
-
-    def sees(self, selector, phrase, *values):
-        expect(self.page.locator(selector)).to_contain_text(self.said(phrase, *values))
-        expect_usable(self.page)
-
-
-class Traveller(Supervisor):
-    """Someone with a phone's screen, who reads Chinese and has only a keyboard."""
-
-    def __init__(self, page):
-        super().__init__(page)
-        page.set_viewport_size(PHONE)
-        page.add_init_script("Object.defineProperty(navigator, 'language', {value: 'zh-CN'})")
-        self.chinese = {}
-        for path in sorted((ROOT / "templates/dashboard").glob("*.zh.json")):
-            self.chinese.update(json.loads(path.read_text()))
-
-    def said(self, phrase, *values):
-        return self.chinese[phrase].format(*values)
-
-    def reach(self, control):
-        expect(control).to_be_enabled()
-        side = """(wanted) => wanted === document.activeElement ? null
-            : wanted.compareDocumentPosition(document.activeElement) & 2 ? "Tab" : "Shift+Tab" """
-        for _ in range(MOST_TABS):
-            key = control.evaluate(side)
-            if key is None:
-                return
-            self.page.keyboard.press(key)
-        pytest.fail(f"Tab does not reach {control}")
-
-    def use(self, control):
-        self.reach(control)
-        self.page.keyboard.press("Enter")
+EXPORTER = "Write the CSV exporter"
+# What the supervisor and the agents write, and names.
+THEIRS = (
+    """LoopX|project|main|dev|loopx-work/g|Ship it|Add CSV export|Also document it.|Write the exporter
+Write the CSV exporter|Use the standard|module.|Stream the rows|Do not|buffer the table|Every row is written
+The delimiter can be chosen|Add the command|Add a spreadsheet format|Document it|Planned it.|done
+and all tests pass.|At export.py:1:|Write a header row
+Reading export.py|Give it a --quiet option.|Where does the guide go?
+In the README|On its own page|Keep it short.|export.py|command.py|sheet.py|README.md|goals/g/STATE.md
+""".strip()
+    .replace("\n", "|")
+    .split("|")
+)
 
 
 @pytest.fixture
@@ -89,6 +36,13 @@ def team(goal, tmp_path):
     goal.ok("run", "--stop")
 
 
+@pytest.fixture(params=["by keyboard", "on a phone in Chinese"])
+def person(request):
+    if request.param == "by keyboard":
+        return Typist(request.getfixturevalue("page"))
+    return Traveller(request.getfixturevalue("phone"), THEIRS)
+
+
 def plan(person):
     page = person.page
     person.write("Add CSV export", "What do you want done?")
@@ -99,17 +53,24 @@ def plan(person):
     expect(page.locator(".planned")).to_have_count(4)
     person.press("I have read it")
     person.press("Edit {0}", "Write the exporter")
-    person.write("Write the CSV exporter", "Title")
+    person.write(EXPORTER, "Title")
+    person.look()
     person.press("Save")
-    expect(page.locator(".planned h3").first).to_have_text("Write the CSV exporter")
+    expect(page.locator(".planned h3").first).to_have_text(EXPORTER)
     person.sees(".deciding", "Approval lets these commands run here, with your rights:")
     person.press("Approve the plan")
     person.follow(person.said("Start a run"))
 
 
-def run(person):
+def start_run(person):
+    person.open("Agents")
     person.write("20", "Budget in US dollars")
     person.press("Start a run")
+
+
+def sees_run_end(person, turns, done):
+    figures = "The last run cost {2}. Turns: {1}. Todos done: {0}."
+    person.sees(".run", figures, done, turns, f"${turns / 4:.2f}")
 
 
 def review(person, title):
@@ -117,50 +78,98 @@ def review(person, title):
     person.follow(title)
 
 
-@pytest.mark.parametrize("kind", [Supervisor, Traveller])
-def test_from_a_sentence_to_merged_work(goal, team, server, page, tmp_path, kind):
-    person = kind(page)
-    page.goto(view(server, "plan"))
-    plan(person)
-    run(person)
-    person.sees(".run", "Nothing was runnable.")
-
-    review(person, "Write the CSV exporter")
-    person.use(page.locator("[data-place]").first)
-    page.keyboard.insert_text("Write a header row.")
+def revise_and_drop(person):
+    review(person, EXPORTER)
+    person.use(person.page.locator("[data-place]").first)
+    person.page.keyboard.insert_text("Write a header row.")
     person.sees(".deciding", "An approval carries no comments. Remove them to approve.")
     person.press("Ask for changes")
     person.sees(".listing", "Returned")
     person.follow("Add a spreadsheet format")
     person.press("Drop…")
+    person.sees(".deciding", "Give this work up, and cancel its todo?")
     person.press("Drop it")
     person.sees(".listing", "Dropped")
 
-    person.open("Agents")
-    run(person)
-    person.sees(".listing", "Held")
-    person.sees(".run", "Nothing was runnable.")
-    review(person, "Write the CSV exporter")
-    expect(page.locator(".lines")).to_contain_text("writeheader")
+
+def approve(person):
+    review(person, EXPORTER)
+    expect(person.page.locator(".lines")).to_contain_text("writeheader")
     person.press("Approve")
     person.sees(".listing", "Landed")
 
-    person.open("Agents")
-    run(person)
-    expect(page.locator(".latest")).to_have_text("Reading export.py")
+
+def watch_tell_and_stop(person):
+    page = person.page
+    working = page.locator(".agent", has_text="Reading export.py")
+    person.press("Activity", within=working)
+    expect(page.locator("#log")).to_contain_text("Reading export.py")
     person.sees(".agents", "Working")
     person.write("Give it a --quiet option.", "Message to every agent")
     page.keyboard.press("Enter")
     expect(page.locator(".toast.good", has_text=person.said("Message to every agent"))).to_be_visible()
-    (tmp_path / "go").touch()
-    expect(page.locator(".agents .turn")).to_have_count(0)
+    person.press("Stop the turn…")
+    person.sees(".agents", "End this turn now?")
+    person.press("End it")
     person.sees(".run", "Nothing was runnable.")
 
+
+def reopen(person):
+    person.open("Board")
+    person.follow("Add the command")
+    person.sees("#detail", "Blocked")
+    person.press("Reopen")
+    person.sees("#detail", "An agent can run it now")
+    person.use(person.page.get_by_role("link", name=person.said("Close"), exact=True))
+
+
+def answer(person):
+    page = person.page
+    person.follow(person.said("A question holds its work"))
+    person.choose(page.get_by_label("In the README"))
+    person.write("Keep it short.", "A condition, a reason, or an answer of your own")
+    person.look()
+    person.press("Approve")
+    person.sees(".need.gone", "Approved")
+    person.use(page.locator(".goal h3 a"))
+
+
+def merge(person):
+    person.open("Runs")
+    expect(person.page.locator(".ran").first).to_be_visible()
+    person.look()
     person.open("Work")
     person.follow(person.said("Review and merge"))
-    expect(page.locator(".file")).to_have_count(3)
+    expect(person.page.locator(".file")).to_have_count(3)
     person.press("Merge into {0}", "main")
     person.sees("#merged", "Merged into {0}", "main")
+
+
+def day(person, let_the_turn_end):
+    plan(person)
+    person.open("Graph")
+    person.sees(".graphing", "Holds the most work")
+    start_run(person)
+    sees_run_end(person, turns=2, done=1)
+    revise_and_drop(person)
+    start_run(person)
+    sees_run_end(person, turns=1, done=0)
+    approve(person)
+    start_run(person)
+    watch_tell_and_stop(person)
+    reopen(person)
+    let_the_turn_end()
+    start_run(person)
+    sees_run_end(person, turns=2, done=1)
+    answer(person)
+    start_run(person)
+    sees_run_end(person, turns=1, done=1)
+    merge(person)
+
+
+def test_from_a_sentence_to_merged_work(goal, team, server, person, tmp_path):
+    person.page.goto(view(server, "plan"))
+    day(person, (tmp_path / "go").touch)
 
     assert goal.git("rev-parse", "main") == goal.git("rev-parse", WORK)
     assert goal.git("ls-files").split() == ["README.md", "command.py", "export.py"]

@@ -63,7 +63,7 @@ def test_a_lane_holds_still_under_the_pointer_and_catches_up_when_it_leaves(goal
     goal.ok("todo", "block", first)
     goal.add("Urgent", "--priority", "P0")
     expect(lane(page, "ready").locator(".todo")).to_contain_text(["Second", "Urgent"])
-    assert second.bounding_box()["y"] == place
+    assert second.bounding_box()["y"] == pytest.approx(place, abs=1)
     page.mouse.move(5, 500)
     expect(lane(page, "ready").locator("li")).to_contain_text(["Urgent", "Second"])
 

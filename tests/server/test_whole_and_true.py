@@ -117,8 +117,7 @@ def test_a_question_in_another_clone_is_shown_once_and_answered_there(goal, peer
     goal.ok("gate", "open", "Shared?")
     goal.ok("sync")
     peer.ok("sync")
-    peer.git("remote", "set-url", "origin", "../nowhere.git")
-    peer.ok("init", "--local")
+    peer.ok("remote", "unset")
     peer.ok("gate", "open", "Only there?")
     asked = [gate["question"] for gate in goal.ok("global-gates")["gates"]]
     with in_process(goal) as server:

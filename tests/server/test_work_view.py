@@ -3,9 +3,10 @@
 import pytest
 
 from tests.server.looking import button, expect, expect_usable, link, view
+from tests.server.support import MARKUP
 from tests.server.test_api import SECRET
 from tests.turns.conftest import hosts  # noqa: F401
-from tests.turns.support import GOOD, WORK, commit, turn
+from tests.turns.support import GOOD, WORK, commit, landed, turn
 
 CODE = "printf 'def one():\\n    return 1\\n' > one.py"
 
@@ -13,6 +14,25 @@ CODE = "printf 'def one():\\n    return 1\\n' > one.py"
 @pytest.fixture
 def host(hosts):  # noqa: F811
     return hosts
+
+
+def test_a_sign_off_shows_the_work_and_its_approval_lands_it(goal, server, page, host, tmp_path):
+    (tmp_path / "page.html").write_text(MARKUP)
+    goal.add("Write it", "--accept", "It returns one")
+    turn(goal, host(f"{CODE}; cp {tmp_path}/page.html .", summary="It is **done**.", cost_usd=0.4))
+    page.goto(server.link)
+    card = page.locator(".need", has_text="Write it")
+    expect(card.locator("[data-path='one.py'] .keyword").first).to_have_text("def")
+    expect(card).to_contain_text(MARKUP)
+    assert page.evaluate("[window.hit, document.images.length]") == [None, 0]
+    expect_usable(page)
+
+    card.get_by_role("link", name="Review its work").click()
+    for text in ("It is done.", "It returns one", "$0.40", "No validator applies"):
+        expect(page.locator(".reviewing")).to_contain_text(text)
+    button(page, "Approve").click()
+    expect(page.locator(".listing")).to_contain_text("Landed")
+    assert landed(goal) == ["Write it"]
 
 
 def test_comments_on_lines_are_made_by_keyboard_and_reach_the_next_turn(goal, server, page, host):
@@ -92,7 +112,7 @@ def test_the_branch_is_commented_on_updated_published_and_merged(goal, server, p
     button(page, "Update the branch").click()
     button(page, "Show it as it is now").click()
     button(page, "Pull request…").click()
-    expect(page.locator("#preview")).to_contain_text("Edit mine.txt")  # the user's own commit goes too
+    expect(page.locator("#request")).to_contain_text("Edit mine.txt")  # the user's own commit goes too
     assert not github.pulls()
     expect_usable(page)
     button(page, "Push and open it").click()
