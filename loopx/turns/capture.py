@@ -56,7 +56,10 @@ def _keep_work(session: Session, turn: Journal, captured: Captured) -> None:
             turn.detail = f"Those files were put back. `git show {attempt[:12]}:PATH` shows what was written."
             tree = restore_paths(repo, tree, allowed_as_is, violations)
     turn.paths = history.changed_paths(repo, turn.base, tree)
-    turn.flagged = [redact(path) for path in inspection.flagged(turn.paths, turn.validators)]
+    edited = turn.paths
+    if turn.merges:
+        edited = history.changed_paths(repo, allowed_as_is, tree)
+    turn.flagged = [redact(path) for path in inspection.flagged(edited, turn.validators)]
     turn.work = None
     if turn.paths or turn.merges:
         turn.work = commit_work(session, turn, tree, messages.plain_message(turn.title, turn.trailers))

@@ -64,11 +64,19 @@ def test_an_idle_run_does_not_plan(shop):
 
 def test_a_conflict_goes_to_an_agent(shop):
     shop.opened()
-    commit(shop.project, "x.txt", "theirs\n")
-    shop.project.git("push", "-q", "origin", "main")
+    project = shop.project
+    shop.forge.comment("pull", shop.pull.number, "Add a test")
+    shop.run("touch test_ours.py")
+    commit(project, "x.txt", "theirs\n")
+    commit(project, "test_theirs.py", "")
+    project.git("push", "-q", "origin", "main")
     shop.run("echo ok theirs > x.txt")
     assert shop.hosts.requests[-1]["resume"]["conflicts"] == ["x.txt"]
+    assert project.ok("work", "diff", shop.todo["todo_id"])["work"]["flagged"] == ["test_ours.py"]
+    assert project.ok("work", "list")["submissions"][0]["files"] == ["test_ours.py", "x.txt"]
     shop.forge.merge(shop.pull.number)
+    shop.poll()
+    assert project.ok("work", "list")["submissions"][0]["files"] == ["test_ours.py", "x.txt"]
 
 
 def test_dependents_start_once_it_has_merged(shop):

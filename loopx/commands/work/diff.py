@@ -6,7 +6,7 @@ from shlex import quote
 from typing_extensions import TypedDict
 
 from loopx.attention import diffs
-from loopx.commands.work.seen import latest_commit
+from loopx.commands.work.seen import fork_point, latest_commit
 from loopx.errors import Refused, Unavailable
 from loopx.git import history, patches
 from loopx.kernel import costs, ledger, ownership
@@ -81,6 +81,11 @@ def diff(session: Session, request: Diff) -> Difference:
     else:
         revisions = _branch_revisions(session, context.goal(), request.base)
     files, patch = _compare(session, revisions, request.paths)
+    if work and len(revisions) > 1:  # a whole pull request, whose submission knows only the last repair
+        from loopx.work import inspection
+
+        edited = history.changed_paths(session.repo, revisions[0], revisions[1])
+        work["flagged"] = inspection.flagged(edited, [check["command"] for check in work["checks"]])
     if session.confined:
         patch = diffs.redacted(patch, session.redactor.redact)
     listed = files
@@ -109,26 +114,11 @@ def diff(session: Session, request: Diff) -> Difference:
 def _revisions_of(session: Session, context: Context, todo: Todo) -> list[str]:
     """The commit with the todo's latest work, or nothing if that changed no file."""
     commit = latest_commit(session, context, todo)
-    if commit and todo.own_pr and not todo.closed:
-        return [*_fork_point(session, context.goal(todo.goal_id), commit), commit]
     if commit:
-        return [commit]
+        return list(filter(None, (fork_point(session.repo, context, todo, commit), commit)))
     if context.state.submission(todo.goal_id, todo.todo_id) is None:
         raise Refused("no_submission", f"This clone has no work on {todo.todo_id}.", "See `loopx work list`.")
     return []
-
-
-def _fork_point(session: Session, goal: Goal, commit: str) -> list[str]:
-    """Where a todo's own pull request leaves the base, so that its repairs are shown with the rest."""
-    from loopx.work import unwanted
-
-    bases = unwanted.base_tips(session.repo, goal)
-    if not bases or history.missing(session.repo, [commit]):
-        return []
-    fork = history.merge_base(session.repo, commit, *bases)
-    if fork is None or fork == commit:
-        return []
-    return [fork]
 
 
 def _branch_revisions(session: Session, goal: Goal, named_base: str | None) -> list[str]:

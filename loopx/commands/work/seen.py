@@ -1,6 +1,7 @@
-"""`--commit`: tying a decision on some work to the commit that the person read."""
+"""Which commits are a todo's work, and `--commit`, which ties a decision to the one that the person read."""
 
 from loopx.errors import ConflictError
+from loopx.git import Repo, history
 from loopx.kernel.context import Context
 from loopx.kernel.operation import option, request
 from loopx.model.todo import Todo
@@ -32,3 +33,18 @@ def latest_commit(session: Session, context: Context, todo: Todo) -> str | None:
     if submission:
         commit = commit or submission.commit
     return commit or todo.commit
+
+
+def fork_point(repo: Repo, context: Context, todo: Todo, commit: str) -> str | None:
+    """Where a todo's open pull request leaves the base, so that its repairs are shown with the rest."""
+    if not todo.own_pr or todo.closed:
+        return None
+    from loopx.work import unwanted
+
+    bases = unwanted.base_tips(repo, context.goal(todo.goal_id))
+    if not bases or history.missing(repo, [commit]):
+        return None
+    fork = history.merge_base(repo, commit, *bases)
+    if fork == commit:
+        return None
+    return fork

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
-from loopx.commands.work.seen import Seen
+from loopx.commands.work.seen import Seen, fork_point
 from loopx.errors import Refused
 from loopx.git import Repo, history
 from loopx.kernel import costs, ledger
@@ -114,9 +114,13 @@ def _summary(
     pull_request = None
     if todo:
         title = clip(todo.title, 120)
+    files = list(submission.files) or _files_of_commit(repo, submission.commit)
+    file_count = submission.file_count or len(files)
     if todo and todo.own_pr:
         pull_request = _pull_request(context, todo)
-    files = list(submission.files) or _files_of_commit(repo, submission.commit)
+        if submission.rounds:  # the record lists only the last repair's
+            files = _files_of_request(repo, context, todo, submission.commit) or files
+            file_count = len(files)
     cost = costs.of_todo(context.state, submission.goal_id, submission.todo_id, context.now)
     return {
         "todo_id": submission.todo_id,
@@ -126,7 +130,7 @@ def _summary(
         "commit": submission.commit,
         "validated_with": submission.validated_with,
         "files": files[:SHOWN_FILES],
-        "file_count": submission.file_count or len(files),
+        "file_count": file_count,
         "cost_usd": submission.cost_usd,
         "estimated_usd": min(cost["estimated_usd"], submission.cost_usd),
         "reason": submission.reason,
@@ -144,8 +148,16 @@ def _pull_request(context: Context, todo: Todo) -> str | None:
     return pull.url or f"#{pull.number}"
 
 
+def _files_of_request(repo: Repo, context: Context, todo: Todo, commit: str | None) -> list[str]:
+    """Once it has merged, `commit` is the merge."""
+    fork = commit and fork_point(repo, context, todo, commit)
+    if commit and fork:
+        return history.changed_paths(repo, fork, commit)
+    return _files_of_commit(repo, commit)
+
+
 def _files_of_commit(repo: Repo, commit: str | None) -> list[str]:
-    """For work from format 1, whose record lists no files. Only a clone that has the commit can tell."""
+    """Format 1's records list no files. Only a clone that has the commit can tell."""
     if commit is None or history.missing(repo, [commit]):
         return []
     return history.changed_paths(repo, history.parents(repo, commit)[0], commit)
