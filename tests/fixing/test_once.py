@@ -1,10 +1,13 @@
-"""Polling twice, from two clones, or after a kill, does each thing once. And it costs few calls."""
+"""Polling twice, from two clones, or after a kill, does each thing once."""
 
 import random
 import signal
 import subprocess
 import sys
 
+import pytest
+
+from tests.forge.hosting.driver import MAINTAINER, ROBOT
 from tests.support import Project, size
 
 # The program is killed just before or after its Nth act on the outside world.
@@ -91,7 +94,10 @@ def test_two_clones_post_once_and_repair_each_others_work(shop, tmp_path):
 
     issue = shop.file()
     race()
-    first.ok("turn", "run-once", "--agent-id", "a", "--host-command", shop.hosts("echo ok > x.txt"))
+    host = shop.hosts("echo ok > x.txt", commit_message="Make x say ok")
+    first.ok("turn", "run-once", "--agent-id", "a", "--host-command", host)
+    second.ok("sync")
+    assert "Make x say ok" in "".join(shop.poll("--dry-run", project=second))
     race()
     shop.forge.set_status(shop.pull.head_commit, "ci", "failing", log="x needs two lines")
     shop.forge.comment("issue", issue, "Thanks")
@@ -102,3 +108,16 @@ def test_two_clones_post_once_and_repair_each_others_work(shop, tmp_path):
     assert "x needs two lines" in shop.told and len(shop.todo["notes"]) == 1
     assert (len(shop.forge.pulls()), len(shop.ours("issue", issue)), shop.turns) == (1, 1, 2)
     assert second.git("show", f"{shop.pull.head_commit}:x.txt") == "ok\nok"
+
+
+@pytest.mark.parametrize("hosted", ["gitlab"], indirect=True)
+def test_a_login_that_may_not_edit_a_teammates_comment_keeps_its_own(shop):
+    shop.forge.log_in(MAINTAINER)
+    issue = shop.file()
+    shop.poll()
+    shop.forge.log_in(ROBOT)
+    shop.run()
+    shop.forge.merge(shop.pull.number)
+    shop.poll()
+    (ours,) = shop.ours("issue", issue)
+    assert "done, and merged" in ours.body and shop.forge.issue(issue).state == "closed"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from loopx.capabilities.forge_work.visit import Visit
-from loopx.forge.records import Comment
+from loopx.forge.records import Comment, Forbidden
 from loopx.forge.safe_text import fenced, safe_text
 from loopx.kernel import followed
 from loopx.kernel.context import Context
@@ -68,22 +68,32 @@ def show(visit: Visit, thread: Thread) -> None:
     text = safe_text("\n\n".join([_mark(visit), *lines]), visit.redact)
     if visit.readings.shows(thread.title, digest(text)) and not visit.has_read(thread):
         return
-    forge = visit.forge
     ours = _ours(visit, thread)
     if ours is None and isinstance(thread, Pull) and not _has_news(visit, thread):
         visit.readings.note_shown(thread.title, digest(text))
         return
-    if ours is None:
+    if ours is None or not _edit(visit, thread, ours, text):
         if not visit.may_post(thread, lambda draft: thread.load(draft.state, visit.goal_id, thread.key)):
             return
         ours = _ours(visit, thread, fresh=True)
-    if ours is None:
-        visit.do(f"Comment on {thread.title}", lambda: forge.post(thread.KIND, thread.number, text), text)
-    elif ours.body.replace("\r\n", "\n").strip() != text:
-        comment_id = ours.id
-        about = f"Update the comment on {thread.title}"
-        visit.do(about, lambda: forge.edit_comment(thread.KIND, thread.number, comment_id, text), text)
+        if ours is None or not _edit(visit, thread, ours, text):
+            about = f"Comment on {thread.title}"
+            visit.do(about, lambda: visit.forge.post(thread.KIND, thread.number, text), text)
     visit.readings.note_shown(thread.title, digest(text))
+
+
+def _edit(visit: Visit, thread: Thread, ours: Comment, text: str) -> bool:
+    """False if it is a teammate's, and the forge does not let this login edit it."""
+    forge = visit.forge
+    try:
+        if ours.body.replace("\r\n", "\n").strip() != text:
+            about = f"Update the comment on {thread.title}"
+            visit.do(about, lambda: forge.edit_comment(thread.KIND, thread.number, ours.id, text), text)
+    except Forbidden:
+        if ours.author == forge.me:
+            raise
+        return False
+    return True
 
 
 def _mark(visit: Visit) -> str:
@@ -91,13 +101,17 @@ def _mark(visit: Visit) -> str:
 
 
 def _ours(visit: Visit, thread: Thread, fresh: bool = False) -> Comment | None:
-    """A stranger can copy the mark. Another clone may have posted it under another login."""
-    for comment in visit.comments(thread, fresh):
-        if comment.body.startswith(_mark(visit)) and (
-            visit.forge.can_write(comment.author) or comment.author == visit.forge.me
-        ):
-            return comment
-    return None
+    """A stranger can copy the mark. Other clones may have posted it under other logins."""
+    forge = visit.forge
+    marked = [
+        comment
+        for comment in visit.comments(thread, fresh)
+        if comment.body.startswith(_mark(visit))
+        and (forge.can_write(comment.author) or comment.author == forge.me)
+    ]
+    if len(marked) > 1:
+        marked.sort(key=lambda comment: comment.author != forge.me)
+    return next(iter(marked), None)
 
 
 def _todo_of(visit: Visit, thread: Thread) -> Todo | None:

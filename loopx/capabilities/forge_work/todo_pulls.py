@@ -6,7 +6,7 @@ from loopx.capabilities.forge_work import failures, hearing, merging, opening
 from loopx.capabilities.forge_work.failures import Feedback
 from loopx.capabilities.forge_work.visit import Visit
 from loopx.forge.records import PullRequest, Standing
-from loopx.git import Repo, history, refs
+from loopx.git import Repo, history, refs, transport
 from loopx.kernel import followed, gates, lifecycle, own_prs, ownership
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
@@ -37,6 +37,8 @@ def open_pull(visit: Visit, todo: Todo, submission: Submission, remote: str) -> 
     if not visit.may_post(intent, lambda draft: (todo, submission) in unopened(draft, visit.goal_id)):
         return
     code = OwnCode(visit.code, todo)
+    if history.missing(code.repo, [str(submission.commit)]):  # another clone's work, which has the title
+        transport.fetch(code.repo, remote, f"refs/heads/{todo.own_branch}")
     proposed = opening.describe(code, visit.goal, todo, submission, remote, visit.redact)
 
     def act() -> None:

@@ -167,6 +167,8 @@ class GitLabDriver(StandIn):
     @route("PUT", r"/(issues|merge_requests)/(\d+)/notes/(\d+)")
     def update_note(self, request, *place):
         item, note = self._own_note(*place)
+        if request.user not in (note.by, MAINTAINER):
+            raise Refusal(403, "403 Forbidden")
         note.body, note.updated_at = self._act_on(item, request.json["body"], request.user), now()
         return self._note(note)
 
