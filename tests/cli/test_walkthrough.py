@@ -106,9 +106,10 @@ def test_the_walkthrough_goes_from_a_sentence_to_merged_code(repo, tmp_path, scr
                         reader.words(command), cwd=repo.path, stdout=terminal, stderr=terminal
                     )
                 reader.waits_for(shown, log.read_text)
-            else:
-                reader.follows(command, shown)
-        assert run.wait(PATIENCE_SECONDS) == 0, log.read_text()
+                continue
+            if command == "loopx work list":  # the page says that the run has ended by itself
+                assert run.wait(PATIENCE_SECONDS) == 0, log.read_text()
+            reader.follows(command, shown)
     finally:
         if run:
             run.kill()
