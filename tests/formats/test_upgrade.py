@@ -125,6 +125,18 @@ def test_a_crashed_turn_goes_on(repo, old, host, step):
     assert repo.ok("check", "--base", before, "--head", "loopx/state")["error_count"] == 0
 
 
+def test_work_that_the_old_release_landed_is_listed_with_the_rest(repo, old, host):
+    old.add("Before", *CHECK)
+    old.turn(host(GOOD, cost_usd=0.5))
+    repo.add("After", *CHECK)
+    turn(repo, host("echo ok > y.txt", cost_usd=0.25))
+    listed = repo.ok("work", "list", "--status", "landed")["submissions"]
+    assert [(each["title"], each["files"], each["cost_usd"], each["agent_id"]) for each in listed] == [
+        ("After", ["y.txt"], 0.25, "a"),
+        ("Before", ["x.txt"], 0.5, "a"),
+    ]
+
+
 def test_a_crashed_planning_turn_goes_on(repo, old, host):
     command = host(kind="validated_progress", cost_usd=0.5, todos=[{"title": "Planned"}])
     old.turn(command, crash="answered")

@@ -73,12 +73,22 @@ def list_submissions(session: Session, request: List) -> Listed:
                 _status(context, found, validating),
             )
         )
+    submitted = {todo_id for _, _, todo_id, _ in rows}
+    landed = context.state.tree.memo(layout.archive_folder(goal_id), _landed_rows)
+    rows += [row for row in landed if row[2] not in submitted]
     rows.sort(reverse=True)
     matched = [todo_id for _, _, todo_id, status in rows if request.status in (None, status)]
-    shown = (context.state.submission(goal_id, todo_id) for todo_id in request.cut(matched))
+    shown = []
+    for todo_id in request.cut(matched):
+        submission = context.state.submission(goal_id, todo_id)
+        todo = context.state.todo(goal_id, todo_id)
+        if submission:
+            shown.append(_summary(session.repo, context, submission, validating))
+        elif todo:
+            shown.append(_summary_of_landed(session.repo, context, todo))
     return {
         "revision": context.state.revision,
-        "submissions": [_summary(session.repo, context, found, validating) for found in shown if found],
+        "submissions": shown,
         **request.counted(len(matched)),
     }
 
@@ -92,6 +102,18 @@ def _closed_rows(tree: Tree, folder: str) -> list[tuple[bool, str, str, str]]:
     ]
     for name in subfolders_of(tree, folder):
         rows += tree.memo(layout.join(folder, name), _closed_rows)
+    return rows
+
+
+def _landed_rows(tree: Tree, folder: str) -> list[tuple[bool, str, str, str]]:
+    """The same for done todos that have a commit. Format 1 landed work without a submission."""
+    rows = [
+        (False, todo.closed_at or "", todo.todo_id, "landed")
+        for todo in records_in(tree, folder, Todo)
+        if todo.status == "done" and todo.commit
+    ]
+    for name in subfolders_of(tree, folder):
+        rows += tree.memo(layout.join(folder, name), _landed_rows)
     return rows
 
 
@@ -136,6 +158,26 @@ def _summary(
         "reason": submission.reason,
         "in_this_clone": submission.clone == context.actor.clone,
         "pull_request": pull_request,
+    }
+
+
+def _summary_of_landed(repo: Repo, context: Context, todo: Todo) -> SubmissionSummary:
+    files = _files_of_commit(repo, todo.commit)
+    cost = costs.of_todo(context.state, todo.goal_id, todo.todo_id, context.now)
+    return {
+        "todo_id": todo.todo_id,
+        "title": clip(todo.title, 120),
+        "status": "landed",
+        "agent_id": todo.claimed_by or "",
+        "commit": todo.commit,
+        "validated_with": None,
+        "files": files[:SHOWN_FILES],
+        "file_count": len(files),
+        "cost_usd": cost["spent_usd"],
+        "estimated_usd": cost["estimated_usd"],
+        "reason": None,
+        "in_this_clone": bool(files),
+        "pull_request": None,
     }
 
 
