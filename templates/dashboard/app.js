@@ -18,15 +18,18 @@ const THEMES = ["auto", "light", "dark"];
 const root = document.getElementById("app");
 
 function draw() {
-  const projects = (peek("projects")?.projects ?? []).map(({ name }) => ({ name, home: homeOf(name, peek) }));
-  const waiting = viewCalled("top").count();
   const view = route.goal ? goalView : viewCalled("top", route.view).draw;
   const place = route.goal ? [route.project, route.goal].join() : route.view;
   const shut = ui.connection === "expired";
+  // The server answers in turn, so what the reader is looking at asks first.
+  const content = shut ? entrance() : part.guarded(view);
+  const panel = route.goal && route.todo && !recorded && !shut && todoPanel();
+  const projects = (peek("projects")?.projects ?? []).map(({ name }) => ({ name, home: homeOf(name, peek) }));
+  const waiting = viewCalled("top").count();
   render(root, [
     sidebar(projects),
-    h("main", { key: place, tabindex: -1 }, banner(), h("div.view", { key: "view" }, shut ? entrance() : part.guarded(view))),
-    route.goal && route.todo && !recorded && !shut && todoPanel(),
+    h("main", { key: place, tabindex: -1 }, banner(), h("div.view", { key: "view" }, content)),
+    panel,
     toastList(),
   ]);
   root.setAttribute("aria-busy", String(writing() || loading()));

@@ -15,13 +15,14 @@ export function goalView() {
     const href = link({ project: route.project, goal: route.goal, at: route.at, view: view.name });
     return h("a", { key: view.name, href, "aria-current": view === current && "page" }, view.title(), count > 0 && h("span.pill", number(count)));
   };
+  const content = part.guarded(current.draw);
   const title = part.guarded(summary);
   if (title.attributes?.role === "alert") return [title, route.at && past()]; // each view would only say it again
   return [
     h("header.title.split", { key: "title" }, title),
     h("div.toolbar", { key: "tabs" }, h("nav.tabs", { "aria-label": t("Views") }, viewsOf("goal").map(tab)), !recorded && slider()),
     route.at && past(),
-    h("section.stack", { key: current.name, "aria-label": current.title() }, part.guarded(current.draw)),
+    h("section.stack", { key: current.name, "aria-label": current.title() }, content),
   ];
 }
 

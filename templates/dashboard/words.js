@@ -52,15 +52,27 @@ export function translated(text) {
 export const term = (name) => t(sentence(name.replace(/[_-]/g, " ")));
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-export const number = (value) => value.toLocaleString(preferences.language);
+const formats = new Map();
+
+/** Making a format costs far more than using one. */
+function format(Kind, options) {
+  const key = JSON.stringify([Kind.name, preferences.language, options]);
+  return formats.get(key) ?? formats.set(key, new Kind(preferences.language, options)).get(key);
+}
+
+export const number = (value) => format(Intl.NumberFormat).format(value);
 export const dollars = (value) => `$${value.toFixed(2).replace(".00", "")}`;
-export const clock = (time, parts = { dateStyle: "medium", timeStyle: "medium" }) => new Date(time).toLocaleString(preferences.language, parts);
+
+export function clock(time, parts = { dateStyle: "medium", timeStyle: "medium" }) {
+  const date = new Date(time);
+  return isNaN(date) ? String(time) : format(Intl.DateTimeFormat, parts).format(date);
+}
 
 const UNITS = { year: 31_536_000, month: 2_592_000, day: 86_400, hour: 3600, minute: 60 };
 
 export function ago(time, now) {
   const seconds = (new Date(time) - now) / 1000;
   const unit = Object.keys(UNITS).find((each) => Math.abs(seconds) >= UNITS[each]);
-  const format = new Intl.RelativeTimeFormat(preferences.language, { style: "narrow", numeric: unit ? "always" : "auto" });
-  return unit ? format.format(Math.round(seconds / UNITS[unit]), unit) : format.format(0, "second");
+  const relative = format(Intl.RelativeTimeFormat, { style: "narrow", numeric: unit ? "always" : "auto" });
+  return unit ? relative.format(Math.round(seconds / UNITS[unit]), unit) : relative.format(0, "second");
 }
