@@ -106,6 +106,8 @@ class Parser(OptionParser):
             values[name] = values[name][0]
         if "goal" in values and "goal_id" in values and values["goal"] != values["goal_id"]:
             self.error("GOAL and --goal-id name different goals")
+        if words and " " in words[0]:
+            self.error(f"Got an unexpected extra argument ({words[0]}); it needs an option before it")
         if words:
             self.error(f"Got an unexpected extra argument ({words[0]}); quote text that has spaces")
         required = [field for field in own_fields(self.operation) if field.default is MISSING]

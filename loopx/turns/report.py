@@ -32,7 +32,7 @@ ENDINGS = {
     "until": "the time is up",
     "max_usd": "what is left of the money does not cover a turn",
     "idle": "nothing is runnable",
-    "plan": "no work is left until you approve more",
+    "plan": "no work is left until you decide on more",
     "terminal": "the goal is finished",
     "stop": "it was asked to",
     "interrupted": "it was interrupted",
@@ -154,7 +154,7 @@ class Report:
         self._unknown_cost_count += not turn["cost_known"]
         self._told.clear()
         for command in turn["denied"]:
-            self.emit("denied", f"was denied: {command}", turn["agent_id"])
+            self.emit("denied", f"was denied: {' '.join(command.split())}", turn["agent_id"])
         if turn["result_kind"] == result.SUBMITTED:
             self.emit("submitted", f"submits: {_title(turn)}", turn["agent_id"])
         else:

@@ -197,6 +197,7 @@ def test_warm_commands_load_no_heavy_library_and_reads_start_no_process(goal):
         (("x", "--priority"), "--priority option requires"),
         (("x", "--dry-run=yes"), "does not take a value"),
         (("two", "words"), "quote text that has spaces"),
+        (("x", "two words"), "it needs an option before it"),
     ],
 )
 def test_a_malformed_command_line_names_its_fault_and_writes_nothing(goal, words, said):

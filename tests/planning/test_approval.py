@@ -31,7 +31,7 @@ def test_a_run_ends_when_only_a_plan_is_left_to_approve(drafted, agent):
     agent.says(todos=["Next"])
     ran = drafted.run("run", "--max-usd", "5")
     said = ran.out + ran.err
-    assert "`loopx plan show`" in said and "until you approve more" in said and "goes on" not in said
+    assert "`loopx plan show`" in said and "until you decide on more" in said and "goes on" not in said
     assert (ran.code, len(agent.requests), titles(drafted.ok("plan", "show"))) == (0, 2, ["Next"])
 
 
