@@ -111,6 +111,14 @@ def included_files(repo: Repo) -> list[str]:
     return sorted(path for path in found if os.path.isfile(os.path.join(repo.root, path)))
 
 
+def _links_within(root: str, path: str, included: set[str]) -> bool:
+    """Whether this is a relative link to another included file, as those in `node_modules/.bin` are."""
+    full = os.path.join(root, path)
+    if not os.path.islink(full):
+        return False
+    return os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(full))) in included
+
+
 def included_digest(repo: Repo) -> str:
     """A hash of the included files' names and content."""
     hashes = {}
@@ -178,21 +186,21 @@ class Setup:
     def copy_included(self) -> None:
         """Copy the included files that are new or changed, here or in the user's checkout."""
         repo, known = self.files.repo, self.record.included
-        wanted = included_files(repo)
+        wanted = set(included_files(repo))
         current = {}
         for path in wanted:
             stamps = [_stamp(os.path.realpath(os.path.join(repo.root, path))), _stamp(self._full(path))]
             if known.get(path) == stamps:
                 current[path] = stamps
         self._remove(known.keys() - current.keys())
-        stale = set(wanted) - current.keys()
+        stale = wanted - current.keys()
         for path in stale - self.files.tracked(stale):
             if self._is_inside(path):
-                original, copy = os.path.realpath(os.path.join(repo.root, path)), self._full(path)
-                stamp = _stamp(original)
+                original, copy = os.path.join(repo.root, path), self._full(path)
+                stamp = _stamp(os.path.realpath(original))
                 delete(copy)
                 os.makedirs(os.path.dirname(copy), exist_ok=True)
-                shutil.copy(original, copy)
+                shutil.copy(original, copy, follow_symlinks=not _links_within(repo.root, path, wanted))
                 current[path] = [stamp, _stamp(copy)]
         if current != known:
             self.record.included = current

@@ -33,6 +33,21 @@ def test_included_files_follow_the_users_and_never_land(repo):
     assert not has(clone, ".env")
 
 
+def test_an_included_link_stays_one_only_if_it_leads_to_an_included_file(repo):
+    commit(
+        repo, r"printf 'node_modules\n.env*\n' >.gitignore; printf 'node_modules\n.env\n' >.worktreeinclude"
+    )
+    sh(
+        repo.path,
+        """mkdir -p node_modules/.bin node_modules/p; echo tool >node_modules/p/cli; echo A=1 >.env.local
+        ln -s ../p/cli node_modules/.bin/near; ln -s "$PWD/node_modules/p/cli" node_modules/.bin/far
+        ln -s .env.local .env""",
+    )
+    clone = opened(repo)
+    assert sh(clone.folder, "find node_modules .env -type l") == "node_modules/.bin/near"
+    assert sh(clone.folder, "cat node_modules/.bin/* .env").split() == ["tool", "tool", "A=1"]
+
+
 def test_what_set_up_makes_stays_and_lands_only_if_it_is_edited(repo):
     commit(repo, "echo secret >.gitignore")
     command = """mkdir -p node_modules/p gen logs; touch node_modules/p/i.js secret
