@@ -52,6 +52,7 @@ def ask(draft: Draft, goal: Goal, red: Red) -> Gate | None:
         question = (
             f"The base is red: commit {red.commit[:10]} fails with no agent's work in it, so no turn is "
             f"being paid for. {_cause(red)} Approve to {offer}, or fix it yourself and run again. "
+            "`loopx run --check` shows more of the output. "
             "Validators see only committed files, those that .worktreeinclude lists, and what set-up makes."
         )
         return gates.open_gate(

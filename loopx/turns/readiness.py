@@ -135,14 +135,14 @@ def check_base(session: Session, code: GoalCode) -> str:
         return f"{tip[:10]} passes"
     facts = RedBaseEligibility(context, goal)
     repair = next((todo for todo in facts.todos if facts.may_repair(todo)), None)
+    cause = f"{red.reason} Its output ended:\n{red.output}"
     if repair:
-        return f"{tip[:10]} is red, and {repair.todo_id} gets to repair it. {red.reason}"
-    if not facts.todos:
-        return f"{tip[:10]} is red, so the plan's first todo has to repair it. {red.reason}"
+        return f"{tip[:10]} is red, and {repair.todo_id} gets to repair it. {cause}"
+    if not facts.todos and not goal.issue_label:
+        return f"{tip[:10]} is red, so the plan's first todo has to repair it. {cause}"
     raise Refused(
         "base_red",
-        f"The base is red: {tip[:10]} fails with no agent's work in it. {red.reason} "
-        f"Its output ended:\n{red.output}",
+        f"The base is red: {tip[:10]} fails with no agent's work in it. {cause}",
         "Fix it, or give the job to a todo with `loopx todo update ID --repairs-base`. Validators run in a "
         "clean folder: list the ignored files that they need in .worktreeinclude, and install packages with "
         "`loopx goal configure --setup CMD`.",

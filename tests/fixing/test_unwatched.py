@@ -44,6 +44,12 @@ def test_a_lost_login_fails_the_check_and_is_told_once(shop, hook):  # noqa: F81
     assert "not being followed" not in project.run("status").out
 
 
+def test_a_red_base_fails_the_check_before_any_issue_has_come(shop):
+    shop.project.ok("goal", "configure", "--validate", "echo No module named x; false")
+    error = shop.project.fails("run", "--check", "--host-command", shop.hosts())
+    assert error["code"] == "base_red" and "ended:\nNo module named x" in error["message"]
+
+
 def test_an_outage_needs_a_person_only_once_it_lasts(goal):
     repo, began = Repo.require(str(goal.path)), datetime.now(UTC)
     outage = [Unavailable("forge_unreachable", "No answer.", "")]
