@@ -146,16 +146,16 @@ def _failure(session: Session, error: LoopxError | OSError) -> Failure:
 
 
 def poll_due(
-    session: Session, goal_id: str, last: bool = False, tell: Callable[[str], None] = lambda _: None
+    session: Session, goal_id: str, at_once: bool = False, tell: Callable[[str], None] = lambda _: None
 ) -> list[str]:
     """Run the goal's capabilities whose interval has passed in this clone. Returns what went wrong.
 
-    On a run's `last` look, those that act on the outside world are due too, so that nothing is left untold.
+    With `at_once`, those that act on the outside world are due too, so that nothing is left untold.
     `tell` gets each thing that they have done.
     """
     child = session.child(goal_id=goal_id, at=None, idempotency_key=None, if_revision=None, propose=None)
     try:
-        due = _take_due(child, last)
+        due = _take_due(child, at_once)
         if not due:
             return []
         try:
@@ -175,7 +175,7 @@ def poll_due(
     ]
 
 
-def _take_due(session: Session, last: bool) -> list[str]:
+def _take_due(session: Session, at_once: bool) -> list[str]:
     """The capabilities that are due. They are marked as polled, so that no other process runs them too."""
     goal = session.context().goal()
     now = session.clock().timestamp()
@@ -185,7 +185,7 @@ def _take_due(session: Session, last: bool) -> list[str]:
         enabled = [known[name] for name in goal.capabilities if name in known]
 
     def is_due(capability: Capability, polled_at: float) -> bool:
-        if _act_of(capability) and last:
+        if _act_of(capability) and at_once:
             return True
         return bool(capability.decide or _act_of(capability)) and abs(now - polled_at) >= capability.every
 

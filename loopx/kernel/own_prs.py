@@ -33,7 +33,7 @@ def publish(draft: Draft, submission: Submission, head: str, passed: Collection[
     submission = draft.update(
         submission,
         status="published",
-        reason=f"It is on {branch}, and is done when its pull request merges.",
+        reason=f"It is on {branch}. The todo closes when its pull request merges.",
         commit=head,
         passed=submissions.own_validators(draft, submission, passed),
     )

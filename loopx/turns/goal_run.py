@@ -378,7 +378,7 @@ class GoalRun:
         self.report.flush()
         goal = self.session.context().goal()
         if goal.follows_forge and self.ending in ("max_turns", "until", "max_usd", "stop"):
-            self.watch.poll(goal, last=True)  # so that the last work gets its pull request
+            self.watch.poll(goal, at_once=True)  # so that the last work gets its pull request
         self.look()
         for agent in self.agents:
             if journal.pending(self.repo, self.goal_id, agent):

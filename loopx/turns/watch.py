@@ -40,6 +40,7 @@ class Watch:
         self.next_sync = 0.0
         self._pause = FIRST_SYNC_SECONDS
         self._next_probe = 0.0
+        self._seen_published: set[str] = set()  # todos
 
     def look(self, goal: Goal, now: bool = False) -> None:
         """Do whatever is due. With `now`, a sync is."""
@@ -51,13 +52,22 @@ class Watch:
                 self._probe(goal, goal.next_probe)
         except LoopxError as error:
             self.warn(self.session.safe(error).message)
-        self.poll(goal, last=now)
+        self.poll(goal, at_once=self._has_newly_published(goal) or now)
 
-    def poll(self, goal: Goal, last: bool) -> None:
+    def _has_newly_published(self, goal: Goal) -> bool:
+        """Whether a todo's own branch has become ready for its pull request since the last look."""
+        if not goal.follows_forge:
+            return False
+        submissions = self.session.context().state.submissions(goal.goal_id).values()
+        new = {each.todo_id for each in submissions if each.status == "published"} - self._seen_published
+        self._seen_published |= new
+        return bool(new)
+
+    def poll(self, goal: Goal, at_once: bool) -> None:
         if goal.capabilities:
             from loopx.capabilities.poll import poll_due
 
-            for warning in poll_due(self.session, goal.goal_id, last, self.tell):
+            for warning in poll_due(self.session, goal.goal_id, at_once, self.tell):
                 self.warn(warning)
 
     def _sync(self, goal: Goal) -> None:

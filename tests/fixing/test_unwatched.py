@@ -7,6 +7,11 @@ import pytest
 from loopx.capabilities.forge_work import trouble
 from loopx.errors import Unavailable
 from loopx.git import Repo
+from loopx.kernel.call import Call
+from loopx.session import Session
+from loopx.turns.options import Running
+from loopx.turns.watch import Watch
+from loopx.work.goal_code import GoalCode
 from tests.notify.conftest import hook  # noqa: F401
 
 
@@ -26,6 +31,17 @@ def test_a_notice_leads_to_the_page_where_its_comment_answers(shop, hook):  # no
     assert shop.hosts.requests[-1]["turn_envelope"]["gate_answers"][0]["answer"] == "upper"
     _, review = hook.texts
     assert "waits for someone to review" in review and review.count("http") == 1
+
+
+def test_a_run_opens_the_pull_request_without_waiting_for_its_next_poll(shop):
+    shop.file()
+    session = Session(Call(project=str(shop.project.path), goal_id="g"))
+    watch = Watch(session, GoalCode(session.repo, "g"), Running(), pytest.fail, lambda _: None)
+    watch.look(session.context().goal())
+    shop.project.ok("turn", "run-once", "--agent-id", "a", "--host-command", shop.hosts("echo ok > x.txt"))
+    assert not shop.forge.pulls()
+    watch.look(session.context().goal())
+    assert shop.pull.title == "Write x"
 
 
 def test_a_lost_login_fails_the_check_and_is_told_once(shop, hook):  # noqa: F811
