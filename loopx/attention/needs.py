@@ -223,6 +223,10 @@ def _open_gates(goal: GoalInput) -> Iterator[Need]:
         if gate.options:
             why += f" (--answer {' or '.join(gate.options)})"
         automatic = questions.is_automatic(goal.facts, gate)
+        if not automatic and len(gate.blocks) == 1:  # an agent seldom says which todo it asks about
+            held = goal.facts.state.todo(gate.goal_id, gate.blocks[0])
+            if held:
+                why += f' It holds "{clip(held.title, 80)}".'
         yield Need(
             GATE,
             why,

@@ -28,6 +28,7 @@ def test_status_tells_what_landed_failed_and_needs_a_person(rig):
     assert status["attention_queue"]["items"][0]["operator_question"] == "Commas or tabs?"
     assert [need.get("alike_count") for need in status["needs"]["items"]] == [None, 2, 2]
     shown = rig.project.run("status").out
+    assert 'Decide: Commas or tabs? It holds "asks".' in shown
     assert shown.index("Decide: Commas or tabs?") < shown.index("Decide on 2 todos that fail alike")
     assert shown.count("  You ") == 2
     assert len(shown.splitlines()) <= 24
