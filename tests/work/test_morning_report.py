@@ -14,7 +14,7 @@ from tests.work.rig import answers
 def test_status_tells_what_landed_failed_and_needs_a_person(rig):
     rig.add("good")
     for title in ("first", "second"):
-        rig.add(title, does="echo bad > shared.txt")
+        rig.add(title, does=f"echo bad {title} > shared.txt")
     rig.run()
     rig.add("asks", does=answers(result_kind="user_action_required", question="Commas or tabs?"))
     rig.run()
