@@ -207,8 +207,14 @@ class Report:
         self._result_counts[turn["result_kind"]] += 1
         if turn["commit"]:
             self._landed.append(turn["commit"])
-        if turn["todo"] and turn["todo"]["status"] == "done" and turn["slots"]:
-            self._completed_ids.add(turn["todo"]["todo_id"])
+        todo = turn["todo"]
+        # A todo with a pull request of its own is done only when that merges. The summary looks again.
+        if (
+            todo
+            and turn["slots"]
+            and (todo["status"] == "done" or turn["result_kind"] == "validated_completion")
+        ):
+            self._completed_ids.add(todo["todo_id"])
         self._tell(turn)
 
     def _tell(self, turn: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """With nobody at the machine, questions and trouble reach a person."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,6 +13,7 @@ from loopx.session import Session
 from loopx.turns.options import Running
 from loopx.turns.watch import Watch
 from loopx.work.goal_code import GoalCode
+from tests.forge.hosting.gitea import wait_for
 from tests.notify.conftest import hook  # noqa: F401
 
 
@@ -42,6 +44,20 @@ def test_a_run_opens_the_pull_request_without_waiting_for_its_next_poll(shop):
     assert not shop.forge.pulls()
     watch.look(session.context().goal())
     assert shop.pull.title == "Write x"
+
+
+def test_a_run_counts_the_todo_whose_request_merged_while_it_waited(shop):
+    shop.file()
+    with shop.project.spawn(
+        "run", "--max-turns", "5", "--host-command", shop.hosts("echo ok > x.txt")
+    ) as run:
+        try:
+            wait_for(shop.forge.pulls)
+            shop.forge.merge(shop.pull.number)
+            shop.poll_until(lambda: shop.todo["status"] == "done")
+        finally:
+            shop.project.ok("run", "--stop")
+        assert json.loads(run.communicate()[0])["completed_count"] == 1
 
 
 def test_a_lost_login_fails_the_check_and_is_told_once(shop, hook):  # noqa: F811
