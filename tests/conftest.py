@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 
 import pytest
 
@@ -32,6 +33,19 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http:ssh")  # tests serve these themselves
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """A command that runs in this process cannot reach another machine."""
+    resolve = socket.getaddrinfo
+
+    def resolve_loopback(host, *args, **options):
+        if host not in (None, "localhost", "127.0.0.1", "::1"):
+            pytest.fail(f"A test tried to reach {host}.")
+        return resolve(host, *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
 
 
 @pytest.fixture

@@ -134,7 +134,8 @@ def test_a_forge_that_fails_stops_no_run(shop):
     shop.project.add("Write x")
     shop.project.git("config", "--global", f"loopx.{shop.forge.host}.forge", "gitlab")
     assert shop.run()["landed_count"] == 1
-    assert shop.project.ok("capability", "run", "issue_fix")["capabilities"][0]["error"]
+    polled = shop.project.run("--format", "json", "capability", "run", "issue_fix")
+    assert (polled.code, polled.json["capabilities"][0]["error"]["code"]) == (1, "forge_forbidden")
 
 
 def test_a_goals_pull_request_gets_the_same_feedback(shop):

@@ -247,7 +247,7 @@ def mentioned(text):
     return ["".join(groups) for groups in found]
 
 
-def test_every_command_line_that_is_mentioned_runs(goal, monkeypatch, tmp_path):
+def test_every_command_line_that_is_mentioned_runs(goal, github, monkeypatch):
     install_all(goal)
     texts = [content.decode() for content in tree(goal).values() if content]
     for surface in (*HOSTS, "generic"):
@@ -263,12 +263,7 @@ def test_every_command_line_that_is_mentioned_runs(goal, monkeypatch, tmp_path):
     lines = sorted({line for text in texts for line in mentioned(text)})
     assert len(lines) > 35
 
-    gh = tmp_path / "bin" / "gh"
-    gh.parent.mkdir()
-    gh.write_text("#!/bin/sh\necho '[]'\n")
-    gh.chmod(0o755)
-    monkeypatch.setenv("PATH", str(gh.parent), prepend=os.pathsep)
-    goal.git("remote", "add", "origin", "https://github.com/example/project")
+    github.attach(goal)
     monkeypatch.setenv("LOOPX_AGENT_ID", "a")
     write(goal, ".loopx/goal.txt", "Ship it")
     write(goal, ".loopx/plan.yaml", "todos:\n- {id: cause, title: Find the cause}\n")
