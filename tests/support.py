@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,15 @@ LOOPX = [sys.executable, "-m", "loopx"]
 def size(usual, full):
     """LOOPX_TEST_FULL=1 runs the stress tests at their full size."""
     return full if FULL else usual
+
+
+def find_chromium():
+    """The program's path, or None. The headless shell draws no window, so a tab costs it less than half."""
+    for name in ("chromium-headless-shell", "chromium", "chromium-browser"):
+        program = shutil.which(name)
+        if program:
+            return program
+    return None
 
 
 class Ran(NamedTuple):

@@ -1,6 +1,5 @@
 """Milliseconds until the dashboard's first screen, and a write, show in a browser with 10,000 open todos."""
 
-import shutil
 import statistics
 import subprocess
 import time
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 
 from tests.bench import fixtures
 from tests.bench.measure import LOOPX, heading, row, verdict
+from tests.support import find_chromium
 
 RUNS = 5
 TODOS = 10_000
@@ -20,8 +20,7 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as driver:
-        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
-        yield driver.chromium.launch(executable_path=program)
+        yield driver.chromium.launch(executable_path=find_chromium())
 
 
 @contextmanager

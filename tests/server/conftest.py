@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.server.support import in_process
+from tests.support import find_chromium
 
 DESKTOP = {"width": 1440, "height": 900}
 
@@ -24,9 +25,7 @@ def driver():
 
 @pytest.fixture(scope="package")
 def browser(driver):
-    # The shell has no window to draw, so a tab costs it less than half.
-    found = filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser")))
-    program = next(found, None) or pytest.skip("needs chromium")
+    program = find_chromium() or pytest.skip("needs chromium")
     return driver.chromium.launch(
         executable_path=program, args=["--disable-gpu", "--disable-software-rasterizer"]
     )
