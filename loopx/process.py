@@ -44,7 +44,8 @@ class Process:
     """A running program. Use it in a `with` block, which ends it and everything that it started.
 
     With `talk`, its stdin is a pipe that `send` writes to; otherwise it is the null device.
-    The descriptors in `locks` stay open until the last process is gone, even if we die first.
+    The descriptors in `locks` stay open until the last process is gone, even if we die first. Their files
+    are then touched, which tells the next holder when that was.
     `send`, `close_input` and `end` never block, and may be called from any thread or from a sink.
     """
 

@@ -180,6 +180,8 @@ def main() -> None:
         tree.end(grace)
     if tree.exit_code is not None:
         report(reports, "ended", tree.exit_code, tree.seconds, tree.cpu_seconds, tree.peak_bytes)
+    for lock in locks:
+        os.utime(lock)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
 from loopx.kernel.eligibility import Eligibility
 from loopx.model.goal import Goal
+from loopx.model.reservation import Reservation
 from loopx.model.run import Turn
-from loopx.turns import hosts, journal
+from loopx.turns import activity, hosts, journal
 from loopx.turns.hosts import events
 from loopx.turns.journal import Journal
 from loopx.turns.options import DEFAULT_CAP_USD
@@ -19,6 +20,7 @@ from loopx.turns.options import DEFAULT_CAP_USD
 LEAST_SHARE_USD = 1.5  # with less, ordinary turns would be stopped at their cap
 REFUSED_START_SECONDS = 3  # too short to start, be answered by a model, and then be turned away
 WHOLE_RESERVATION_SECONDS = 60  # less than a real agent needs to spend it, so that the estimate is high
+UNWATCHED_SECONDS = 4  # more than a host needs to exit once its driver has died
 
 
 class Purse(NamedTuple):
@@ -80,24 +82,50 @@ def share(context: Context, goal: Goal, usd: float, agent_count: int) -> float:
     return round(usd / parts, 6)
 
 
-def cost_if_killed(repo: Repo, turn_id: str, reserved_usd: float) -> float:
-    """What to book for a turn whose driver was killed. Its host may have used more than it had reported."""
-    spent = hosts.spent_so_far(journal.path(repo, turn_id, "log"))
+def cost_if_killed(repo: Repo, turn: Journal | Reservation, reserved_usd: float) -> float:
+    """What to book for an attempt whose driver was killed.
+
+    The allowance for requests in flight counts twice. Nobody read the host's last output, so in the moments
+    before it was ended it may have finished those requests and sent the next.
+    """
+    spent = hosts.spent_so_far(journal.path(repo, turn.turn_id, "log"))
     if spent is None:
         return reserved_usd
-    return max(spent.cost_usd, reserved_usd)
+    cost_usd = round(spent.cost_usd + 2 * spent.unreported_usd, 6)
+    if spent.lags or _ran_unwatched(repo, turn):
+        return max(cost_usd, reserved_usd)
+    return cost_usd
+
+
+def _ran_unwatched(repo: Repo, turn: Journal | Reservation) -> bool:
+    """Whether the host went on after its driver last looked, as when a run is suspended and then killed."""
+    try:
+        watched_until = os.path.getmtime(activity.events_path(journal.path(repo, turn.turn_id, "log")))
+        ended_at = os.path.getmtime(journal.lane_path(repo, turn.goal_id, turn.agent_id, "lock"))
+    except FileNotFoundError:
+        return True
+    return ended_at - watched_until > UNWATCHED_SECONDS
+
+
+def owed_usd(repo: Repo, unfinished: Journal) -> float:
+    """What a turn that crashed has cost so far."""
+    if unfinished.step != "started":
+        return facts(unfinished)["cost_usd"]
+    return round(unfinished.lost_usd + cost_if_killed(repo, unfinished, unfinished.held_usd), 6)
 
 
 def charge_abandoned(draft: Draft, goal: Goal, repo: Repo) -> None:
-    """Charge the agent's own turn if its host ran, and no journal is left to book it."""
+    """Charge the agent's own turn if its host ran, and no journal is left to book it.
+
+    Its events are of its last attempt alone, and only its reservation covers any earlier ones.
+    """
     for reservation in draft.state.reservations(goal.goal_id):
         if not reservation.usd or not ownership.is_own_turn(draft, reservation):
             continue
         host_ran = os.path.exists(journal.path(repo, reservation.turn_id, "log"))
         if host_ran and journal.pending(repo, goal.goal_id, reservation.agent_id) is None:
-            reservations.expire(
-                draft, reservation, cost_if_killed(repo, reservation.turn_id, reservation.usd)
-            )
+            last_usd = cost_if_killed(repo, reservation, reservation.usd)
+            reservations.expire(draft, reservation, max(last_usd, reservation.usd))
 
 
 def cost_if_turned_away(repo: Repo, turn: Journal) -> float | None:

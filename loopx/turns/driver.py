@@ -187,7 +187,7 @@ class Driver:
         """
         lost_usd = 0.0
         if lost:
-            lost_usd = lost.lost_usd + budget.cost_if_killed(self.repo, lost.turn_id, lost.held_usd)
+            lost_usd = budget.owed_usd(self.repo, lost)
         decided: list[tuple[Plan, Journal | None]] = []
 
         def decide(draft: Draft) -> dict[str, Any]:
@@ -342,7 +342,7 @@ class Driver:
             turn.answer = Answer(
                 fault=hosts.FAULTS["interrupted"],
                 excuse="interrupted",
-                cost_usd=budget.cost_if_killed(self.repo, turn.turn_id, turn.held_usd),
+                cost_usd=budget.cost_if_killed(self.repo, turn, turn.held_usd),
                 cost_estimated=True,
             )
             capture.capture(self.session, turn, self._workspace_of(turn))

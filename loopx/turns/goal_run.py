@@ -223,19 +223,23 @@ class GoalRun:
             self._look_again_by(worker.rests_until)
             return
         driver = Driver(self.session, self.code, worker.name, self.once)
+        unfinished = journal.pending(self.repo, self.goal_id, worker.name)
+        owed_usd = 0.0
+        if unfinished:
+            owed_usd = budget.owed_usd(self.repo, unfinished)
         if run_usd is not None:
-            driver.run_usd = run_usd + self._unbooked_usd.get(worker.name, 0.0)
+            run_usd += self._unbooked_usd.get(worker.name, 0.0) - owed_usd
+            driver.run_usd = run_usd
         preview = driver.preview()
         chosen = preview.plan
         rest = self._rest_of(worker.name)
         if rest.resting and chosen.action in ACTIONS_WITH_A_HOST:
             self._look_again_by(rest.until)
             return
-        unfinished = journal.pending(self.repo, self.goal_id, worker.name)
-        if run_usd is not None and not unfinished:
+        if run_usd is not None:
             chosen = self._with_share(driver, chosen, run_usd)
         if chosen.runs or unfinished or preview.needs_base_check or preview.clears_up:
-            self._start_turn(worker, chosen, unfinished)
+            self._start_turn(worker, chosen.reserved_usd + owed_usd)
             return
         seconds = chosen.decision["scheduler_hint"]["interval_seconds"] or LOOK_SECONDS
         self._look_again_by(time.monotonic() + seconds)
@@ -252,15 +256,11 @@ class GoalRun:
     def _look_again_by(self, moment: float) -> None:
         self.next_look = min(self.next_look, moment)
 
-    def _start_turn(self, worker: Worker, chosen: Plan, unfinished: journal.Journal | None) -> None:
-        reserved_usd = chosen.reserved_usd
-        if unfinished:
-            reserved_usd += unfinished.lost_usd + unfinished.held_usd
-
+    def _start_turn(self, worker: Worker, reserved_usd: float) -> None:
         def take_turn(session: Session) -> dict[str, Any]:
             driver = Driver(session.child(agent_id=worker.name), self.code, worker.name, self.once)
             if self.options.max_usd is not None:
-                driver.run_usd = chosen.reserved_usd
+                driver.run_usd = reserved_usd
             driver.on_start = self.report.started
             try:
                 return driver.take_turn()

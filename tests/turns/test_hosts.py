@@ -124,14 +124,50 @@ def test_the_usage_of_a_running_turn_can_be_read_back(stand_in, assignment):
     printed = [pi_message(0.25), pi_message(0.5, json.dumps(DONE), "stop"), {"type": "agent_settled"}]
 
     def on_event(event):
-        spent = hosts.spent_so_far(assignment.log_path)
-        seen.append(spent.cost_usd)
+        seen.append(hosts.spent_so_far(assignment.log_path).cut_off().cost_usd)
 
     answer = stand_in("pi", printed, on_event=on_event)
     assert (seen, answer.cost_usd) == ([0.5, 0.5, 1.25, 0.75], 0.75)
     with open(events.events_path(assignment.log_path), "a") as file:
         file.write('{"kind": "spent", "cost_')
     assert hosts.spent_so_far(assignment.log_path).cost_usd == 0.75
+
+
+def test_a_stopped_turn_is_charged_what_it_reported_and_a_request_for_each_running_agent(
+    stand_in, assignment
+):
+    calls = [{"type": "tool_use", "id": name, "name": "Agent", "input": {}} for name in "abc"]
+    message = {"id": "m", "model": "m", "usage": {"input_tokens": 10}, "content": calls}
+    printed = [
+        {"type": "assistant", "message": message},
+        {"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "a"}]}},
+    ]
+    answer = stand_in(
+        "claude",
+        printed,
+        then="sleep 60",
+        prices={"*": Price(10_000, 0)},
+        on_event=lambda _: assignment.stop.set(),
+    )
+    assert (answer.excuse, answer.cost_usd, answer.cost_estimated) == ("interrupted", 0.4, True)
+
+
+@pytest.mark.parametrize(("name", "lags"), [("pi", False), ("opencode", True)])
+def test_a_host_that_hides_its_subagents_marks_its_reports_as_lagging(stand_in, assignment, name, lags):
+    tokens = {"input": 4, "output": 1, "reasoning": 0, "cache": {"read": 0, "write": 0}}
+    step = {"tokens": tokens, "cost": 0.1, "messageID": "m", "reason": "tool-calls"}
+    stand_in(name, [pi_message(0.1), {"type": "step_finish", "part": step}])
+    running, *_, final = events.read(assignment.log_path)
+    assert (running.lags, final.lags) == (lags, False)
+
+
+def test_what_was_spent_is_on_disk_before_the_next_event(assignment, monkeypatch):
+    synced = []
+    monkeypatch.setattr(events, "flush_descriptor", lambda _: synced.append(events.read(assignment.log_path)))
+    log = events.EventLog(assignment.log_path, str)
+    log.add(events.Spent(0.1, 5))
+    log.add(Said("Next."))
+    assert synced == [[], [events.Spent(0.1, 5)]]
 
 
 def test_a_silent_host_is_stopped_and_blames_the_todo_only_if_its_command_hangs(stand_in):

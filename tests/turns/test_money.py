@@ -1,14 +1,19 @@
 """What turns reserve and book, and whose fault an outage is."""
 
+import os
 import random
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from loopx.model import times
+from loopx.process import Process
+from loopx import local
+from loopx.git import Repo
+from loopx.turns import budget, journal, resting
 from loopx.turns import hosts as host_package
-from loopx.turns import resting
 from loopx.turns.answers import Answer
 from loopx.turns.hosts.events import EventLog, Spent
 from tests.support import size
@@ -23,15 +28,15 @@ def script_hosts(monkeypatch, answer):
     monkeypatch.setattr(host_package, "ask", answer)
 
 
-def die_having_spent(assignment, usd):
-    EventLog(assignment.log_path, str).add(Spent(usd, 10))
+def die_having_spent(assignment, usd, unreported_usd=0):
+    EventLog(assignment.log_path, str).add(Spent(usd, 10, unreported_usd=unreported_usd))
     Path(assignment.log_path).touch()
     raise Killed
 
 
-def kill_a_turn(project, monkeypatch, usd):
+def kill_a_turn(project, monkeypatch, usd, unreported_usd=0):
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        script_hosts(patch, lambda _, assignment: die_having_spent(assignment, usd))
+        script_hosts(patch, lambda _, assignment: die_having_spent(assignment, usd, unreported_usd))
         turn(project, "true")
 
 
@@ -150,11 +155,49 @@ def test_an_expired_reservation_is_charged_once_and_corrected_later(goal, hosts,
     assert goal.ok("todo", "show", todo)["cost"]["spent_usd"] == 8
 
 
-def test_a_turn_whose_journal_is_deleted_is_still_charged(goal, hosts, todo, monkeypatch):
-    kill_a_turn(goal, monkeypatch, 7)
+@pytest.mark.parametrize(("reported", "charged"), [(7, 7), (1, 5)])
+def test_a_turn_whose_journal_is_deleted_is_still_charged(goal, hosts, todo, monkeypatch, reported, charged):
+    kill_a_turn(goal, monkeypatch, reported)
     (goal.path / ".git/loopx/turns/lanes/g/a.json").unlink()
     turn(goal, hosts(GOOD, cost_usd=1))
-    assert money(goal) == (8, 7, 0)
+    assert money(goal) == (charged + 1, charged, 0)
+
+
+@pytest.mark.parametrize("flags", [(), ("--turn-usd", "1")])
+def test_a_run_after_a_kill_books_what_was_reported_and_goes_on(goal, hosts, todo, monkeypatch, flags):
+    kill_a_turn(goal, monkeypatch, 0.09, unreported_usd=0.03)
+    command = hosts(GOOD, cost_usd=0.25)
+    out = goal.run("run", "--max-usd", "5", "--until-idle", "--host-command", command, *flags).out
+    assert "1 todo done in 1 turn, for $0.40 ($0.15 estimated)." in out
+    assert money(goal) == (0.4, 0.15, 0)
+
+
+def test_a_killed_turn_is_charged_its_reservation_if_nothing_better_is_known(goal, todo, monkeypatch):
+    kill_a_turn(goal, monkeypatch, 1)
+    repo = Repo.require(str(goal.path))
+    killed = journal.pending(repo, "g", "a")
+    for stored, charged in [
+        ([], 5),
+        ([Spent(0, 0)], 5),  # the provider reports no usage
+        ([Spent(1, 10, unreported_usd=1, lags=True)], 5),
+        ([Spent(4, 10, unreported_usd=1, lags=True)], 6),
+        ([Spent(1, 10, unreported_usd=1, lags=True), Spent(2, 20)], 2),
+    ]:
+        log = EventLog(journal.path(repo, killed.turn_id, "log"), str)
+        for event in stored:
+            log.add(event)
+        assert budget.owed_usd(repo, killed) == charged
+
+    # The run was suspended a minute ago, and its host went on.
+    lock = local.Lock(journal.lane_path(repo, "g", "a", "lock"))
+    for path in (log.path, lock.path):
+        os.utime(path, (time.time() - 60,) * 2)
+    assert budget.owed_usd(repo, killed) == 2
+    with lock, Process(["true"], "/", os.environ, locks=[lock.fd]) as host:
+        host.wait(10, print)
+    assert budget.owed_usd(repo, killed) == 5
+    os.remove(log.path)
+    assert budget.owed_usd(repo, killed) == 5
 
 
 ODD_ERROR = "echo the flux capacitor is offline >&2; exit 1"
@@ -238,14 +281,14 @@ def test_random_costs_kills_and_outages_never_understate_or_overspend(goal, monk
         return Answer(kind="repair_required", cost_usd=usd, tokens=10, cost_estimated=fate == "estimated")
 
     script_hosts(monkeypatch, answer)
-    budget = 0
+    quota_usd = 0
     excess = 0
     throttled = True
     stops = 0
     while len(metered) < size(100, 300):
         if throttled:
-            budget = quota(goal)["spent_usd"] + 40
-            goal.ok("goal", "configure", "--quota-usd", budget)
+            quota_usd = quota(goal)["spent_usd"] + 40
+            goal.ok("goal", "configure", "--quota-usd", quota_usd)
             excess = 0
             stops += 1
         agent = chance.choice("ab")
@@ -264,9 +307,9 @@ def test_random_costs_kills_and_outages_never_understate_or_overspend(goal, monk
             goal.ok("gate", "approve", result["gate_id"])
         used = quota(goal)
         assert used["spent_usd"] + used["reserved_usd"] + sum(in_flight.values()) >= sum(metered) - 1e-6
-        if used["spent_usd"] + used["reserved_usd"] <= budget:
+        if used["spent_usd"] + used["reserved_usd"] <= quota_usd:
             excess = 0
         else:
             excess += running_overruns + sum(overruns)
-            assert used["spent_usd"] <= budget + excess + 1e-6
+            assert used["spent_usd"] <= quota_usd + excess + 1e-6
     assert stops > 3

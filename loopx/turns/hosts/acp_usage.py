@@ -54,6 +54,7 @@ class Usage:
         self._prompting = True
         self._tools_ended = 0
         self._booked_usd = self._session_usd
+        self._publish([])
 
     def next_request(self) -> None:
         """A tool has ended, so the next update is about another request to the model."""
@@ -151,7 +152,9 @@ class Usage:
         if charges and self.unmetered_requests:
             charges.append(Charge(self.unmetered_requests * meter.dearest_usd, 0, estimated=True))
         meter.replace_all(charges)
-        spent = meter.total(running=True)
+        # An agent that has reported nothing in this prompt may be one that does so only at the end.
+        self.host.usage_lags = self._prompting and not current
+        spent = self.host.running_total()
         if charges and spent != self._published:
             self._published = spent
             self.host.emit(spent)

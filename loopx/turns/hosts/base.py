@@ -52,6 +52,8 @@ class Host:
     linger_seconds = 3.0
     # Whether it prints as it works, so that silence means a stall.
     streams = True
+    # Whether it may make any number of requests before it next reports what it has used.
+    usage_lags = False
 
     def __init__(self, choice: HostChoice, assignment: Assignment) -> None:
         self.choice = choice
@@ -66,6 +68,7 @@ class Host:
         self.result_stands = False  # however it then exits
         self.stopped_itself_at_cap = False
         self.denied: list[str] = []
+        self._subagents: set[str] = set()  # those that are running
         self._events = EventLog(assignment.log_path, assignment.redact)
         self.running_a_tool = False  # `emit` sets it, and a subclass clears it when the tool ends
         self._heard_at = time.monotonic()
@@ -130,7 +133,19 @@ class Host:
         """Count one request to a model; see `Meter.add`."""
         self.meter.add(model, tokens, cost_usd, key)
         self.usage_is_complete = False
-        self.emit(self.meter.total(running=True))
+        self.emit(self.running_total())
+
+    def subagent_started(self, name: str) -> None:
+        if name not in self._subagents:
+            self._subagents.add(name)
+            self.emit(self.running_total())
+
+    def subagent_ended(self, name: str) -> None:
+        self._subagents.discard(name)
+
+    def running_total(self) -> Spent:
+        """The agent and each of its subagents may have a request in flight."""
+        return replace(self.meter.total(in_flight=1 + len(self._subagents)), lags=self.usage_lags)
 
     def finish(self) -> None:
         """The host has given its result, and has only to exit."""
@@ -221,6 +236,7 @@ class Host:
         while not gone.wait(WATCH_SECONDS):
             with self._lock:
                 self.poll()
+                self._events.touch()
                 self._end_if_due(process)
 
     def _end_if_due(self, process: Process) -> None:
@@ -305,7 +321,9 @@ class Host:
         turned_away = answer.excuse not in (None, "interrupted") and ending.reason != "silent"
         ended_in_order = ending.reason in (None, "lingered") or self.stopped_itself_at_cap
         reported_all = turned_away or (self.usage_is_complete and ended_in_order)
-        spent = self.meter.total(running=not reported_all).cut_off()
+        spent = self.meter.total()
+        if not reported_all:
+            spent = self.running_total().cut_off()
         # A provider may report no usage at all, and a host may be ended before its first report.
         if not (spent.tokens or spent.cost_usd or self.meter.free or turned_away):
             return replace(answer, cost_usd=None, tokens=0)

@@ -22,6 +22,7 @@ from loopx.turns.hosts.prices import Tokens
 from loopx.turns.hosts.records import Records
 
 RESULT_TOOL = "StructuredOutput"
+SUBAGENT_TOOLS = ("Agent", "Task")
 # By the `error` field of a message.
 HOST_ERRORS = {"rate_limit": "rate_limit", "billing_error": "rate_limit", "authentication_failed": "login"}
 
@@ -204,12 +205,15 @@ class Claude(Preset):
             elif part["type"] == "tool_use" and part["name"] != RESULT_TOOL:
                 self.calls[part["id"]] = describe_call(part["name"], part["input"])
                 self.emit(activity(part["name"], part["input"]))
+                if part["name"] in SUBAGENT_TOOLS:
+                    self.subagent_started(part["id"])
             elif part["type"] == "tool_use" and not is_subagents:
                 self.reply = json.dumps(part["input"])
 
     def _read_tool_results(self, parts: Any) -> None:
         self.running_a_tool = False
         for part in parts:
+            self.subagent_ended(part.get("tool_use_id"))
             if part.get("is_error") and sandbox.REFUSAL.search(str(part["content"])):
                 self.emit(Denied(self.calls[part["tool_use_id"]]))
 
@@ -250,7 +254,10 @@ class Claude(Preset):
         # After a crash its totals are empty, and what was streamed is all there is.
         if any(charge.tokens or charge.cost_usd for charge in self.reported):
             self.meter.replace_all(self.reported)
-            self.emit(self.meter.total())
+            if self.finished_at is None:
+                self.emit(self.running_total())
+            else:
+                self.emit(self.meter.total())
         self.usage_is_complete = True
 
     def _charges(self, by_model: Any) -> list[Charge]:

@@ -178,7 +178,7 @@ class Codex(Preset):
                 continue
             for record in records.new():
                 with suppress(*UNKNOWN_SHAPE):
-                    self._read_record(record, is_main=path.endswith(f"{self.session_id}.jsonl"))
+                    self._read_record(record, path)
         if self.failure and self.recorded_failure:
             self.failure = self.recorded_failure
 
@@ -196,7 +196,8 @@ class Codex(Preset):
             if self.session_id in (first["payload"].get("session_id"), first["payload"].get("id")):
                 self.files[path] = Records(path)
 
-    def _read_record(self, record: Any, is_main: bool) -> None:
+    def _read_record(self, record: Any, path: str) -> None:
+        is_main = path.endswith(f"{self.session_id}.jsonl")
         payload = record["payload"]
         kind = payload.get("type", record["type"])
         if kind == "token_usage_record":
@@ -214,7 +215,11 @@ class Codex(Preset):
             self.commands[payload["call_id"]] = json.loads(payload["arguments"])["cmd"]
         elif kind == "message" and is_main and payload["role"] == "assistant":
             self.reply = "".join(part["text"] for part in payload["content"])
-        elif kind == "task_complete" and is_main and payload.get("error"):
+        elif kind == "task_started" and not is_main:
+            self.subagent_started(path)
+        elif kind == "task_complete" and not is_main:
+            self.subagent_ended(path)
+        elif kind == "task_complete" and payload.get("error"):
             self.recorded_failure = _failure(payload["error"])
 
     def _read_limits(self, limits: Any) -> None:

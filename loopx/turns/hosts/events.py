@@ -3,11 +3,13 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import ClassVar
 
 from loopx.git import read_text
+from loopx.git.repo import flush_descriptor
 from loopx.model import times
 from loopx.model.values import clip
 from loopx.turns.activity import events_path
@@ -60,8 +62,10 @@ class Spent:
     cost_usd: float
     tokens: int
     estimated: bool = False
-    # What to add if the host is cut off now, for a request that it has sent and not yet reported.
+    # What to add if the host is cut off now, for the requests that it has sent and not yet reported.
     unreported_usd: float = 0.0
+    # The host may make any number of requests before it next reports.
+    lags: bool = False
     time: str = field(default_factory=_now, compare=False)
 
     def cut_off(self) -> "Spent":
@@ -82,14 +86,18 @@ KINDS: dict[str, Callable[..., Event]] = {
 
 
 class EventLog:
-    """Stores the events of one attempt at a turn, each as it comes, so that a kill loses none."""
+    """Stores the events of one attempt at a turn, each as it comes, so that a kill loses none.
+
+    What was spent is synced to disk, since it is the turn's bill after a power cut.
+    """
 
     def __init__(self, log_path: str, redact: Callable[[str], str]) -> None:
         self.path = events_path(log_path)
         self.redact = redact
         self.count = 0
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+        with open(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            flush_descriptor(file.fileno())  # or an earlier attempt's events could pass for this one's
 
     def add(self, event: Event) -> Event:
         """Returns the event as it is stored: redacted and bounded."""
@@ -100,7 +108,15 @@ class EventLog:
         if self.count <= MOST_EVENTS or isinstance(event, Spent):
             with open(self.path, "a", encoding="utf-8") as file:
                 file.write(json.dumps({"kind": event.kind, **asdict(event)}) + "\n")
+                if isinstance(event, Spent):
+                    file.flush()
+                    flush_descriptor(file.fileno())
         return event
+
+    def touch(self) -> None:
+        """Note that the host is still being followed."""
+        with suppress(OSError):
+            os.utime(self.path)
 
 
 def read(log_path: str) -> list[Event]:
@@ -116,8 +132,8 @@ def read(log_path: str) -> list[Event]:
 
 
 def spent_so_far(log_path: str) -> Spent | None:
-    """What to book for a turn whose driver was killed. None if its host had reported no usage."""
+    """The latest totals of the turn with this log. None if its host has reported no usage."""
     for event in reversed(read(log_path)):
-        if isinstance(event, Spent):
-            return event.cut_off()
+        if isinstance(event, Spent) and (event.tokens or event.cost_usd):
+            return event
     return None

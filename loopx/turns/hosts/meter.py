@@ -40,14 +40,14 @@ class Meter:
         """Take a host's own totals in place of all that was counted."""
         self.charges = {object(): charge for charge in totals}
 
-    def total(self, running: bool = False) -> Spent:
-        """A host that is `running` may have sent one more request, which is taken to be like its dearest."""
+    def total(self, in_flight: int = 0) -> Spent:
+        """Each of the requests `in_flight` is taken to be like the dearest so far."""
         charges = self.charges.values()
         return Spent(
             cost_usd=round(sum((charge.cost_usd for charge in charges), 0.0), 6),
             tokens=sum(charge.tokens for charge in charges),
             estimated=any(charge.estimated for charge in charges),
-            unreported_usd=round(self.dearest_usd, 6) if running else 0.0,
+            unreported_usd=round(in_flight * self.dearest_usd, 6),
         )
 
     def charge(self, model: str, tokens: Tokens, reported_usd: float | None) -> Charge:

@@ -22,6 +22,8 @@ REFUSALS = ("The user rejected permission", "The user has specified a rule")
 
 
 class OpenCode(Preset):
+    usage_lags = True  # it prints nothing of a subagent until that has ended
+
     def __init__(self, choice: HostChoice, assignment: Assignment) -> None:
         super().__init__(choice, assignment)
         self.began_ms = datetime.now(UTC).timestamp() * 1000
