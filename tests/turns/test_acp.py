@@ -12,6 +12,8 @@ from loopx.errors import Refused
 from loopx.turns import hosts
 from loopx.turns.hosts import Assignment, HostChoice, Messages, Price, acp
 from loopx.turns.hosts.acp_policy import Policy, ToolCall
+from loopx.turns.hosts.acp_usage import Usage
+from loopx.turns.hosts.base import Host
 from loopx.turns.hosts.events import Said
 from tests.turns.support import host_request
 
@@ -144,6 +146,19 @@ def test_streamed_usage_cancels_the_turn_at_its_cap(agent, update):
     answer = agent.ask([update, "await cancel"])
     assert "cap" in answer.fault and answer.cost_usd > 5
     assert agent.received("session/cancel")
+
+
+def test_usage_lags_until_the_agent_reports_in_the_prompt_under_way(tmp_path):
+    log_path = str(tmp_path / "t.log")
+    host = Host(HostChoice(), Assignment(host_request(), str(tmp_path), str(tmp_path), log_path, 30, 5))
+    used = Usage(host)
+    for session_usd in (0.5, 0.75):
+        used.begin_prompt()
+        spent = hosts.spent_so_far(log_path)
+        assert spent is None or spent.lags
+        used.update(10, session_usd)
+        assert not hosts.spent_so_far(log_path).lags
+        used.end_prompt({}, request_was_cut=False)
 
 
 def test_a_result_that_passes_the_cap_is_kept(agent):

@@ -51,11 +51,12 @@ def test_a_kill_at_any_step_then_a_repeat_writes_back_and_spends_once(goal, todo
     kill_at(goal, point, command, *flags)
     assert turn(goal, command, *flags)["result_kind"] == "validated_completion"
     assert (len(records(goal, "runs")), landed(goal)) == (1, ["Write x"])
-    lost = point in ("after started", "before answered")  # an attempt whose cost nobody knows
-    assert len(records(goal, "spend")) == 2 + lost  # the money when it submits, and the slot when it lands
+    # A lost attempt is charged what its host had reported, or else its reservation.
+    lost_usd = {"after started": 1, "before answered": 0.25}.get(point, 0)
+    assert len(records(goal, "spend")) == 2 + bool(lost_usd)  # money as it submits, and a slot as it lands
     assert goal.show(todo)["commit"] == goal.git("rev-parse", "loopx-work/g")
     assert len(hosts.requests) == (2 if point == "before answered" else 1)
-    assert (quota(goal)["spent_slots"], quota(goal)["spent_usd"]) == (1, 0.25 + lost)
+    assert (quota(goal)["spent_slots"], quota(goal)["spent_usd"]) == (1, 0.25 + lost_usd)
 
 
 def test_a_lost_attempt_is_not_repeated_if_the_money_does_not_cover_both(goal, todo, hosts):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from loopx.model import times
-from loopx.process import Process
 from loopx import local
 from loopx.git import Repo
+from loopx.model import times
+from loopx.process import Process
 from loopx.turns import budget, journal, resting
 from loopx.turns import hosts as host_package
 from loopx.turns.answers import Answer

@@ -8,7 +8,7 @@ import pytest
 
 from tests import fake_model
 from tests.fake_model import ENVIRONMENTS, HOSTS, Failure, FakeModel, Result, Shell, Usage, script
-from tests.turns.support import landed, quota
+from tests.turns.support import landed, quota, wait_for
 from tests.turns.test_real_adapters import DELEGATE
 
 DONE = Result({"result_kind": "validated_completion", "summary": "Wrote x."})
@@ -67,6 +67,23 @@ def test_stored_settings_take_a_todo_through_repair_and_escalation(goal, todo, c
     assert used["estimated_usd"] == pytest.approx(estimated_usd)
     for command in ("status", "goal show", "agent list", f"todo show {todo}", "work list", "global-summary"):
         assert "estimated)" in goal.run(*command.split()).out, command
+
+
+@pytest.mark.parametrize("name", [HOSTS["claude"], HOSTS["codex"]])
+def test_a_killed_run_is_billed_by_its_events_and_the_next_goes_on(goal, todo, name):
+    with FakeModel(script(Shell("true"), Shell("true"), Shell("sleep 20")), Usage(10_000, 1_000)) as model:
+        environment = ENVIRONMENTS[name](model, os.environ["HOME"])
+        flags = ("--host", name, "--max-usd", "5", "--max-turns", "1")
+        with goal.spawn("run", *flags, env=environment) as killed:
+            try:
+                wait_for(lambda: len(model.metered) >= 3, 60)
+            finally:
+                killed.kill()
+        model.answer = script(DONE)
+        told = run(goal, environment, *flags)
+    assert "submits: Write x" in told
+    metered_usd = model.cost_usd(*fake_model.PRICES[name])
+    assert metered_usd <= quota(goal)["spent_usd"] <= 2 * metered_usd
 
 
 @pytest.mark.parametrize("hours", [3, 50])
