@@ -36,6 +36,7 @@ from loopx.turns import (
 )
 from loopx.turns.answers import Answer
 from loopx.turns.budget import Purse
+from loopx.turns.hosts import temporary
 from loopx.turns.journal import Journal
 from loopx.turns.new_journal import new_journal
 from loopx.turns.options import Once
@@ -339,6 +340,7 @@ class Driver:
     def _resume(self, turn: Journal, retry: bool) -> dict[str, Any]:
         """Finish a turn that crashed. A host that never answered is asked again, if the money covers both."""
         if turn.step == "started":
+            temporary.remove_abandoned()
             turn.answer = Answer(
                 fault=hosts.FAULTS["interrupted"],
                 excuse="interrupted",

@@ -4,6 +4,8 @@ import json
 import os
 import random
 import shlex
+import subprocess
+import sys
 from dataclasses import replace
 
 import jsonschema
@@ -16,6 +18,7 @@ from loopx.turns.hosts.events import Said
 from loopx.turns.hosts.failures import Failure
 from loopx.turns.hosts.meter import Meter
 from loopx.turns.hosts.prices import Tokens
+from loopx.turns.hosts.temporary import TemporaryFolder
 from loopx.turns.prompt import closed
 from tests.turns.support import host_request
 
@@ -111,6 +114,26 @@ def test_in_place_the_users_git_folder_is_left_alone(stand_in, assignment, tmp_p
 def test_what_a_killed_claudes_sandbox_left_is_removed(stand_in, tmp_path):
     stand_in("claude", [], then="touch .bashrc .profile; chmod 444 .bashrc; kill -9 $$")
     assert sorted(os.listdir(tmp_path / "clone")) == [".git", ".profile"]
+
+
+def test_a_turn_removes_the_temporary_folder_of_a_killed_one_and_of_no_other(stand_in, tmp_path):
+    running = TemporaryFolder()
+    code = (
+        "import os; from loopx.turns.hosts.temporary import TemporaryFolder; "
+        "print(TemporaryFolder().path, end='', flush=True); os.kill(os.getpid(), 9)"
+    )
+    abandoned = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert os.path.isdir(abandoned)
+    stand_in("claude", [], then=f"printf %s $TMPDIR > {tmp_path}/own")
+    own = (tmp_path / "own").read_text()
+    assert [os.path.exists(path) for path in (abandoned, own, running.path)] == [False, False, True]
+    running.remove()
+
+
+def test_claude_is_told_to_write_files_with_its_file_tools(stand_in, tmp_path, monkeypatch):
+    monkeypatch.setattr("loopx.turns.hosts.claude_sandbox.obstacle", lambda: None)
+    stand_in("claude", [], then=f"head -n 1 > {tmp_path}/prompt")
+    assert "with your file tools" in (tmp_path / "prompt").read_text()
 
 
 def test_a_host_stopped_at_its_cap_is_charged_for_the_request_in_flight(stand_in):

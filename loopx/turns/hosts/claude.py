@@ -109,7 +109,7 @@ class Claude(Preset):
         return (
             f"{sandbox.describe(self.choice.network, loopback=True)} A command line that holds a shell "
             "variable or $(...) may be refused: write the values out, or run it from a script in "
-            f"{self.scratch.temporary}."
+            f"{self.scratch.temporary}. Write and edit files with your file tools, not with the shell."
         )
 
     def is_over_cap(self) -> bool:

@@ -2,13 +2,12 @@
 
 import os
 import re
-import shutil
-import tempfile
 from contextlib import suppress
 
 from loopx import local
 from loopx.model.record import digest
 from loopx.turns.hosts.assignment import Assignment
+from loopx.turns.hosts.temporary import TemporaryFolder
 
 # Tools that do not look at XDG_CACHE_HOME on every system.
 CACHE_VARIABLES = ("npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE", "CCACHE_DIR")
@@ -34,7 +33,8 @@ class Scratch:
                 with suppress(FileExistsError):
                     os.symlink(os.path.join(users_cache, name), os.path.join(self.cache, name))
         # It is not beside the cache, since the path of a socket in it must be short.
-        self.temporary = os.path.realpath(tempfile.mkdtemp(prefix="loopx-"))
+        self._folder = TemporaryFolder()
+        self.temporary = self._folder.path
 
     @property
     def folders(self) -> list[str]:
@@ -47,7 +47,7 @@ class Scratch:
         return variables
 
     def remove_temporary(self) -> None:
-        shutil.rmtree(self.temporary, ignore_errors=True)
+        self._folder.remove()
 
 
 def describe(network: tuple[str, ...], loopback: bool) -> str:
