@@ -337,9 +337,12 @@ def is_bytecode(path: str) -> bool:
     return BYTECODE in path.split("/")
 
 
-def has_changes(repo: Repo) -> bool:
-    """Whether the user's checkout has uncommitted changes or untracked files."""
-    return bool(repo.run("--no-optional-locks", "status", "--porcelain", check=False).stdout)
+def status_paths(repo: Repo) -> list[str]:
+    """What `git status` lists in the user's checkout. An untracked folder is one entry."""
+    output = repo.run(
+        "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", check=False
+    ).stdout
+    return [row[3:] for row in os.fsdecode(output).split("\0")[:-1]]
 
 
 def uncommitted_paths(repo: Repo) -> list[str]:

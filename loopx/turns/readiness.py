@@ -2,20 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from typing_extensions import TypedDict
 
 from loopx import local, shell, trust
+from loopx.boundary import policy
 from loopx.errors import Refused, Unavailable, UsageError
 from loopx.git import STATE_REF, Repo, commits, history
-from loopx.git.checkouts import has_changes
+from loopx.git.checkouts import status_paths
 from loopx.git.transport import tracking_ref
 from loopx.kernel import ownership
 from loopx.kernel.context import require_registered
 from loopx.model.goal import Goal
-from loopx.model.values import clip
+from loopx.model.values import clip, listing, printable
 from loopx.session import Session
 from loopx.sharing import transport
 from loopx.turns import driver, hosts, staffing
@@ -23,9 +24,11 @@ from loopx.turns.options import Once, Running
 from loopx.turns.selection import RedBaseEligibility
 from loopx.work import branch, following, isolation, landing
 from loopx.work.goal_code import GoalCode
+from loopx.work.setup import INCLUDE_FILE, included_files
 
 OLDEST_GIT = (2, 38)  # the first that merges without a checkout
 BASH_ONLY = ("source", "declare", "typeset", "shopt", "pushd", "let", "mapfile")
+SHOWN_FILES = 5
 
 
 class Ready(TypedDict):
@@ -73,7 +76,9 @@ def check(session: Session, code: GoalCode, agents: tuple[str, ...], options: Ru
     isolation.require_isolation(repo, sorted(validators), code.setup(goal))
     for command in sorted(validators):
         warnings += _startable(repo, str(start), command, has_setup=bool(code.setup(goal)))
-    warnings += _unseen(code, goal, str(start), options)
+    warnings += _unseen(code, goal, str(start))
+    if not options.in_place:
+        warnings += uncommitted(repo, [each.choice.command for each in staff.values() if each.choice.command])
 
     lands = f"lands on {code.branch.name}"
     if code.remote:
@@ -199,14 +204,13 @@ def _scripts(repo: Repo, command: str) -> list[str]:
 def _is_provided(repo: Repo, path: str) -> bool:
     """Whether a validator's folder gets this file although no commit of the project's holds it."""
     from loopx.git.checkouts import own_checkout
-    from loopx.work.setup import included_files
 
     path = os.path.normpath(path)
     in_submodule = any(path.startswith(f"{module}/") for module in own_checkout(repo).submodules())
     return in_submodule or path in included_files(repo)
 
 
-def _unseen(code: GoalCode, goal: Goal, start: str, options: Running) -> Iterator[str]:
+def _unseen(code: GoalCode, goal: Goal, start: str) -> Iterator[str]:
     """Warnings on what the user has and the agents will not see."""
     repo = code.repo
     if branch.tip(repo, goal.goal_id) and not code.branch.tip:
@@ -225,8 +229,18 @@ def _unseen(code: GoalCode, goal: Goal, start: str, options: Running) -> Iterato
             f"The agents will not see your latest commits, since the work follows {followed}. "
             "Put them there, or see `loopx goal configure --base`."
         )
-    if not options.in_place and has_changes(repo):
-        yield "The agents and their validators will not see what you have not committed."
+
+
+def uncommitted(repo: Repo, host_commands: Iterable[str] = ()) -> Iterator[str]:
+    """A warning that names the uncommitted files, apart from those that LoopX reads from the checkout."""
+    read_here = {INCLUDE_FILE, policy.FILE}
+    for command in host_commands:
+        scripts = map(os.path.normpath, _scripts(repo, command))
+        read_here.update(path for path in scripts if not repo.resolve(f"HEAD:{path}"))
+    paths = [printable(path) for path in status_paths(repo) if path not in read_here]
+    if paths:
+        shown = listing(paths, SHOWN_FILES)
+        yield f"The agents and their validators will not see what you have not committed: {shown}."
 
 
 def require_limit(goal: Goal, options: Running) -> None:

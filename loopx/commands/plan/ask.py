@@ -12,7 +12,6 @@ from loopx.commands.plan import VERBS
 from loopx.commands.plan.review import once
 from loopx.commands.plan.shown import Shown, render_plan, shown
 from loopx.errors import Refused, UsageError
-from loopx.git.checkouts import has_changes
 from loopx.hosts.packets import goal_id_for
 from loopx.importers import files
 from loopx.kernel import goals, ledger, plans, roster, todos
@@ -26,7 +25,7 @@ from loopx.planning import drafts
 from loopx.planning.drafts import PlanDraft
 from loopx.session import Session
 from loopx.text import Result, paint, renders
-from loopx.turns import hosts, planner, staffing
+from loopx.turns import hosts, planner, readiness, staffing
 from loopx.turns.options import DEFAULT_CAP_USD, Hosting, Once
 from loopx.turns.starting import interruptible
 from loopx.work import landing
@@ -79,8 +78,8 @@ def plan(session: Session, request: Ask) -> Shown:
     goal = _goal(session, words)
     settings = _settings(session, goal, request)
     warnings += _require_host(session, goal, settings, request)
-    if has_changes(session.repo) and not (request.in_place or request.source):
-        warnings.append("The agents will not see what you have not committed.")
+    if not (request.in_place or request.source):
+        warnings += readiness.uncommitted(session.repo)
 
     def decide(draft: Draft) -> dict[str, Any]:
         ensure_project(session, draft)
