@@ -97,11 +97,15 @@ def _render_summary(result: Result) -> Iterator[str]:
             yield f"  {_landed(goal)} --goal-id {goal['goal_id']}"
     if result["landed_count"] and result["branch"]:
         yield _landed(result)
+    if result["pull_request_count"]:
+        yield f"Waiting to be merged: {count(result['pull_request_count'], 'pull request')}."
     if result["open_gate_count"]:
         yield f"Waiting for you: {count(result['open_gate_count'], 'question')}. See `loopx gate list`."
-        yield from table(
-            ((paint(gate["gate_id"], "cyan"), gate["question"]) for gate in result["gates"]), "  "
+        rows = (
+            (paint(gate["gate_id"], "cyan"), f"{gate['question']} {gate['holds'] or ''}")
+            for gate in result["gates"]
         )
+        yield from table(rows, "  ")
 
 
 def _done(tally: Result) -> str:

@@ -57,7 +57,12 @@ class GoalRun:
         self.code = GoalCode(self.repo, goal.goal_id, options.setup, options.share_work)
         self.code.notify = self.report.notice
         self.watch = Watch(
-            self.session, self.code, options, self.report.warn, lambda done: self.report.emit("forge", done)
+            self.session,
+            self.code,
+            options,
+            self.report.warn,
+            lambda done: self.report.emit("forge", done),
+            self.report.completed,
         )
         shared = {declared.name: getattr(options, declared.name) for declared in fields(Hosting)}
         self.once = Once(**shared, no_planning=options.until_idle)

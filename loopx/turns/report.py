@@ -8,15 +8,16 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from loopx import shell
-from loopx.attention import unmerged_work
+from loopx.attention import questions, unmerged_work
 from loopx.git import history
 from loopx.kernel.context import Context
+from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.summaries import GateSummary, gate_summary
 from loopx.kernel.turn_results import VALIDATED
 from loopx.model import times
 from loopx.model.gate import Gate
 from loopx.model.run import Run, in_plain_words
-from loopx.model.values import clip
+from loopx.model.values import clip, listing
 from loopx.session import Session
 from loopx.turns import result
 from loopx.turns.journal import Journal
@@ -25,6 +26,7 @@ from loopx.turns.plan import Plan
 from loopx.work import branch
 
 SHOWN_GATES = 10
+SHOWN_TITLES = 3
 NOTIFIED = ("gate", "quota", "stop")
 NOTIFY_SECONDS = 30
 ENDINGS = {
@@ -48,12 +50,17 @@ class Event(TypedDict):
     message: str
 
 
+class Question(GateSummary):
+    holds: str | None  # a sentence that names the todos which wait, unless the question itself does
+
+
 class Tally(TypedDict):
     goal_id: str | None  # None for all goals together, as is `branch`
     stopped_by: str
     turn_count: int
     completed_count: int
     landed_count: int
+    pull_request_count: int  # todos that wait only for the merge of their own pull request
     result_counts: dict[str, int]
     cost_usd: float
     estimated_usd: float  # the part of `cost_usd` that no host reported
@@ -61,7 +68,7 @@ class Tally(TypedDict):
     tokens: int
     branch: str | None
     open_gate_count: int
-    gates: list[GateSummary]
+    gates: list[Question]
 
 
 class Summary(Tally):
@@ -79,6 +86,7 @@ def of_all(goals: list[Summary], ending: str) -> Summary:
         "turn_count": sum(goal["turn_count"] for goal in goals),
         "completed_count": sum(goal["completed_count"] for goal in goals),
         "landed_count": sum(goal["landed_count"] for goal in goals),
+        "pull_request_count": sum(goal["pull_request_count"] for goal in goals),
         "result_counts": dict(result_counts),
         "cost_usd": round(sum(goal["cost_usd"] for goal in goals), 6),
         "estimated_usd": round(sum(goal["estimated_usd"] for goal in goals), 6),
@@ -160,6 +168,9 @@ class Report:
         else:
             self._ended(turn)
 
+    def completed(self, todo_id: str) -> None:
+        self._completed_ids.add(todo_id)
+
     def look(self) -> None:
         """Tell what is new in the state: submissions that have left the queue, and questions."""
         context = self.session.context()
@@ -176,7 +187,8 @@ class Report:
         for gate in self._open_gates(context):
             if gate.gate_id not in self._known_gates:
                 self._known_gates.add(gate.gate_id)
-                self.emit("gate", f"Question {gate.gate_id}: {clip(gate.question, 300)}")
+                asked = f"Question {gate.gate_id}: {clip(gate.question, 300)}"
+                self.emit("gate", f"{asked} {_holds(context, gate) or ''}".rstrip())
         self._announce_finished_work(context)
 
     def _announce_finished_work(self, context: Context) -> None:
@@ -214,7 +226,7 @@ class Report:
             and turn["slots"]
             and (todo["status"] == "done" or turn["result_kind"] == "validated_completion")
         ):
-            self._completed_ids.add(todo["todo_id"])
+            self.completed(todo["todo_id"])
         self._tell(turn)
 
     def _tell(self, turn: Mapping[str, Any]) -> None:
@@ -283,12 +295,14 @@ class Report:
         context = self.session.context()
         gates = self._open_gates(context)
         statuses = [context.state.status_of(self.goal_id, todo_id) for todo_id in self._completed_ids]
+        submissions = context.state.submissions(self.goal_id).values()
         return {
             "goal_id": self.goal_id,
             "stopped_by": ending,
             "turn_count": self.turn_count,
             "completed_count": statuses.count("done"),
             "landed_count": self._count_still_landed(),
+            "pull_request_count": sum(submission.status == "published" for submission in submissions),
             "result_counts": dict(self._result_counts),
             "cost_usd": self.spent,
             "estimated_usd": self.estimated_usd,
@@ -296,8 +310,18 @@ class Report:
             "tokens": self._tokens,
             "branch": branch.name(self.goal_id),
             "open_gate_count": len(gates),
-            "gates": [gate_summary(gate) for gate in gates[:SHOWN_GATES]],
+            "gates": [{**gate_summary(gate), "holds": _holds(context, gate)} for gate in gates[:SHOWN_GATES]],
         }
+
+
+def _holds(context: Context, gate: Gate) -> str | None:
+    """An agent seldom says which todo it asks about. LoopX's own questions do."""
+    facts = Eligibility(context, context.goal())
+    held = facts.held_by(gate)
+    if not held or questions.is_automatic(facts, gate):
+        return None
+    titles = [f'"{clip(todo.title, 80)}"' for todo in held]
+    return f"It holds {listing(titles, SHOWN_TITLES)}."
 
 
 def _title(turn: Mapping[str, Any]) -> str:

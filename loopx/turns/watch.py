@@ -31,12 +31,14 @@ class Watch:
         options: Running,
         warn: Callable[[str], None],
         tell: Callable[[str], None],
+        on_completed: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.session = session
         self.code = code
         self.options = options
         self.warn = warn
         self.tell = tell
+        self.on_completed = on_completed
         self.next_sync = 0.0
         self._pause = FIRST_SYNC_SECONDS
         self._next_probe = 0.0
@@ -64,11 +66,20 @@ class Watch:
         return bool(new)
 
     def poll(self, goal: Goal, at_once: bool) -> None:
-        if goal.capabilities:
-            from loopx.capabilities.poll import poll_due
+        """A poll completes each todo whose pull request it finds merged."""
+        if not goal.capabilities:
+            return
+        from loopx.capabilities.poll import poll_due
 
-            for warning in poll_due(self.session, goal.goal_id, at_once, self.tell):
-                self.warn(warning)
+        before = self.session.context().state
+        for warning in poll_due(self.session, goal.goal_id, at_once, self.tell):
+            self.warn(warning)
+        after = self.session.context().state
+        if after.revision == before.revision:
+            return
+        for todo in before.todos(goal.goal_id):
+            if todo.own_pr and after.status_of(goal.goal_id, todo.todo_id) == "done":
+                self.on_completed(todo.todo_id)
 
     def _sync(self, goal: Goal) -> None:
         """The pause doubles while nothing arrives."""

@@ -60,6 +60,15 @@ def test_a_run_counts_the_todo_whose_request_merged_while_it_waited(shop):
         assert json.loads(run.communicate()[0])["completed_count"] == 1
 
 
+def test_a_run_says_that_a_request_waits_and_the_next_counts_its_merge(shop):
+    shop.file()
+    flags = ("--until-idle", "--host-command", shop.hosts("echo ok > x.txt"))
+    assert "Waiting to be merged: 1 pull request." in shop.project.run("run", *flags).out
+    shop.forge.merge(shop.pull.number)
+    ran = shop.run()
+    assert (ran["completed_count"], ran["turn_count"], ran["pull_request_count"]) == (1, 0, 0)
+
+
 def test_a_lost_login_fails_the_check_and_is_told_once(shop, hook):  # noqa: F811
     project = shop.project
     project.ok("notify", "add", hook.url)

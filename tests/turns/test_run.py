@@ -77,7 +77,7 @@ def test_notify_fires_on_a_new_gate_spent_quota_and_the_stop(goal, todos, hosts,
     )
     lines = told.read_text().splitlines()
     assert [line.split()[0] for line in lines] == ["gate", "quota", "stop"]
-    assert lines[0].endswith("Which? $(touch pwned)")
+    assert "Which? $(touch pwned) It holds" in lines[0]
 
 
 def test_a_rate_limit_backs_every_agent_off_and_the_stop_signal_ends_the_run(goal, todos):
@@ -164,9 +164,26 @@ def test_a_run_warns_of_uncommitted_files_and_says_once_that_the_quota_is_spent(
     goal.ok("goal", "configure", "--quota-slots", "1")
     (goal.path / "check.sh").write_text("true")
     said = goal.run("run", "--until-idle", "--host-command", hosts(OWN_FILE))
-    assert "will not see what you have not committed" in said.out + said.err
+    assert "will not see what you have not committed: check.sh." in said.out + said.err
     assert (said.out + said.err).count("Out of quota: all 1 slots") == 1
     assert "Waiting: all 1 slots" not in said.out + said.err
+
+
+def test_no_warning_is_about_a_file_that_loopx_reads_from_the_checkout(goal, todo):
+    for name in (".worktreeinclude", ".loopx-boundary", "host.sh"):
+        (goal.path / name).touch()
+    check = ("run", "--check", "--host-command", "sh ./host.sh")
+    assert goal.ok(*check)["warnings"] == []
+    for name in "abcdefg":
+        (goal.path / name).touch()
+    [warning] = goal.ok(*check)["warnings"]
+    assert warning.endswith("not committed: a, b, c, d, e and 2 more.")
+
+
+def test_a_question_is_told_with_the_todo_that_it_holds(goal, todo, hosts):
+    ask = hosts(":", "user_action_required", question="Which?")
+    said = goal.run("run", "--until-idle", "--host-command", ask)
+    assert (said.out + said.err).count('Which? It holds "Write x".') == 2  # as it is asked, and at the end
 
 
 def test_a_run_interrupted_in_validation_says_so_and_the_next_records_the_turn(goal, hosts):
