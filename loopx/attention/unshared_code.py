@@ -33,10 +33,12 @@ def problems(session: Session, context: Context) -> Iterator[Problem]:
                 continue
             name = f"loopx-work/{goal.goal_id}"
             where = f"{person}'s clone {clone[:8]}, and not in this one"
-            advice = f"Push {name} there, if it is not shared. Then here: git fetch && loopx work update"
+            advice = f"Get it: git fetch && loopx work update. If {name} is not shared, push it there first."
             if is_ours:
                 where = "this clone only"
                 advice = "Share it: loopx remote set NAME --code && loopx work update"
+            if is_ours and _code_remote(session):
+                advice = "Share it: loopx work update"
             message = f"{todo_id} is done, but its code, on {name}, is in {where}."
             path = layout.goal_path(goal.goal_id)
             yield Problem("code_not_shared", message, path, advice=advice, severity="warning")
@@ -47,7 +49,9 @@ def _latest_by_clone(tree: Tree, folder: str) -> dict[str, Landing]:
 
     landings: list[tuple[str, Landing]] = []
     for record in tree.records(folder).values():
-        if isinstance(record, Submission) and record.status == "landed" and record.commit and record.clone:
+        if not isinstance(record, Submission) or record.merged:  # the forge has that, fetched or not
+            continue
+        if record.status == "landed" and record.commit and record.clone:
             person = record.person or record.agent_id
             landings.append((record.clone, (record.submitted_at, record.todo_id, record.commit, person)))
     for name in tree.listing(folder)[1]:
@@ -55,10 +59,14 @@ def _latest_by_clone(tree: Tree, folder: str) -> dict[str, Landing]:
     return dict(sorted(landings))
 
 
+def _code_remote(session: Session) -> str:
+    return (read_text(local.clone_path(session.repo, "code-remote")) or "").partition("\n")[0]
+
+
 def _is_within_reach(session: Session, goal: Goal, todo_id: str, commit: str, is_ours: bool) -> bool:
     """Whether a remote has the commit, as last fetched, or this clone has another's."""
     repo = session.repo
-    code_remote = (read_text(local.clone_path(repo, "code-remote")) or "").partition("\n")[0]
+    code_remote = _code_remote(session)
     folders = [f"remotes/{name}" for name in ("origin", local.declared_remote(repo), code_remote) if name]
     if not is_ours:
         folders.append("heads")

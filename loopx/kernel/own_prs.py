@@ -128,7 +128,7 @@ def merged(draft: Draft, todo: Todo, number: int, commit: str | None) -> None:
         todo = lifecycle.reopen(draft, todo)
     submission = draft.state.submission(todo.goal_id, todo.todo_id)
     if submission and submission.status in ("published", "returned", "dropped"):
-        draft.update(submission, status="landed", reason=None, log=None, commit=commit)
+        draft.update(submission, status="landed", reason=None, log=None, commit=commit, merged=True)
     elif submission and submission.waiting:
         submissions.drop(draft, submission, f"Pull request #{number} was merged without this repair.")
     todo = draft.update(todo, ended_prs=todo.ended_prs + 1)

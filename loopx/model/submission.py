@@ -30,8 +30,9 @@ class Submission(Record):
     commit: Name | None = field(default=None, with_status=True)  # unset if no file changed
     validated_with: Name | None = None  # the later commit that passed, if this one was not run by itself
     passed: Commands = ()  # the validators that it landed with
+    merged: Switch = field(default=False, with_status=True)  # on the forge, which made `commit`
     reverted: Switch = False  # it had landed, and was taken off the branch
-    files: Lines = ()  # the first MOST_LISTED_FILES
+    files: Lines = ()  # the first MOST_LISTED_FILES; once published, of the whole pull request
     file_count: Count = 0
     cost_usd: Amount = 0.0  # of every turn on the todo so far
     built_on: Names = ()  # the agent's earlier turns, whose work was still queued under this one
