@@ -3,7 +3,8 @@
 Between the two its submission is `published`. Feedback returns it, and the repair lands on the same branch.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from loopx.kernel import completion, lifecycle, ownership, submissions, telling
 from loopx.kernel.context import Context
@@ -11,12 +12,20 @@ from loopx.kernel.draft import Draft
 from loopx.model import times
 from loopx.model.goal import Goal
 from loopx.model.run import Turn
-from loopx.model.submission import Submission
+from loopx.model.submission import MOST_LISTED_FILES, Submission
 from loopx.model.todo import Todo
 from loopx.model.values import clip
 
 # How often feedback goes to an agent before a person is asked whether to go on.
 MOST_ROUNDS = 5
+
+
+class Head(NamedTuple):
+    """The tip of a todo's own branch, and what all of its commits change."""
+
+    commit: str
+    files: Sequence[str]
+    flagged: Sequence[str]  # the tests and build files among them
 
 
 def published(context: Context, todo: Todo) -> Submission | None:
@@ -27,17 +36,21 @@ def published(context: Context, todo: Todo) -> Submission | None:
     return None
 
 
-def publish(draft: Draft, submission: Submission, head: str, passed: Collection[str]) -> None:
+def publish(draft: Draft, submission: Submission, head: Head, passed: Collection[str]) -> None:
     """Record that the todo's own branch is at `head`, which has passed with this work."""
     branch = draft.todo(submission.todo_id, submission.goal_id).own_branch
     submission = draft.update(
         submission,
         status="published",
         reason=f"It is on {branch}. The todo closes when its pull request merges.",
-        commit=head,
+        commit=head.commit,
         passed=submissions.own_validators(draft, submission, passed),
     )
-    submissions.record(draft, submission, "validated_completion")
+    submission = submissions.record(draft, submission, "validated_completion")
+    if submission.rounds:  # the run has what this repair changed
+        turn: Turn = {**submission.turn, "flagged": tuple(head.flagged)}
+        files = tuple(head.files[:MOST_LISTED_FILES])
+        draft.update(submission, files=files, file_count=len(head.files), turn=turn)
     draft.say(f"Publish the work on {submission.todo_id}", submission.goal_id)
 
 

@@ -250,8 +250,8 @@ class Line:
     def _record_landing(
         self, submission: Submission, commit: str | None, validated_with: str | None, passed: Collection[str]
     ) -> None:
-        if self._own_head:
-            self.outcomes.published(submission, self._own_head, passed)
+        if isinstance(self.code, OwnCode) and self._own_head:
+            self.outcomes.published(submission, self.code, self._own_head, passed)
         else:
             self.outcomes.landed(submission, commit, validated_with, passed)
 

@@ -15,11 +15,11 @@ from loopx.model.submission import Submission
 from loopx.model.values import clip, listing
 from loopx.session import Session
 from loopx.shell import CANNOT_START
-from loopx.work import branch, feedback
+from loopx.work import branch, feedback, inspection
 from loopx.work.base import validate_twice
 from loopx.work.evidence import Check
 from loopx.work.following import Incoming, Refusal
-from loopx.work.goal_code import GoalCode
+from loopx.work.goal_code import GoalCode, OwnCode
 
 OPERATION = "turn run-once"
 CLEAN_FOLDER_NOTE = "Validators run in a clean folder, which has no file that git ignores."
@@ -52,8 +52,12 @@ class Outcomes:
         )
         self._release_kept(submission)
 
-    def published(self, submission: Submission, head: str, passed: Collection[str]) -> None:
+    def published(self, submission: Submission, code: OwnCode, commit: str, passed: Collection[str]) -> None:
         """The work is on the branch of the todo's own pull request."""
+        fork = code.fork_point(self.session.context().goal(submission.goal_id))
+        paths = history.changed_paths(self.repo, fork or commit, commit)
+        files = [self.session.redactor.redact(printable(path)) for path in paths]
+        head = own_prs.Head(commit, files, inspection.flagged(files, list(passed)))
         self._write(submission, lambda draft, now: own_prs.publish(draft, now, head, passed))
         self._release_kept(submission)
 

@@ -191,7 +191,10 @@ def describe(context: Context, todo: Todo) -> Work:
     work["status"] = submission.status
     if todo.closed and not submission.closed:  # which the queue has yet to write
         work["status"] = "dropped"
-    commands = ownership.validators(context.goal(todo.goal_id), todo, submission.files)
+    goal = context.goal(todo.goal_id)
+    commands = ownership.validators(goal, todo, submission.files)
+    if submission.rounds and submission.passed:  # a repair runs the path validators of its own files only
+        commands = tuple(dict.fromkeys((*ownership.validators(goal, todo), *submission.passed)))
     work["checks"] = [{"command": command, "passed": command in submission.passed} for command in commands]
     work["flagged"] = list(submission.turn.get("flagged", ()))
     work["agent_id"] = submission.agent_id

@@ -140,7 +140,7 @@ def _summary(
     file_count = submission.file_count or len(files)
     if todo and todo.own_pr:
         pull_request = _pull_request(context, todo)
-        if submission.rounds:  # the record lists only the last repair's
+        if submission.rounds and submission.waiting:  # the record lists only this repair's
             files = _files_of_request(repo, context, todo, submission.commit) or files
             file_count = len(files)
     cost = costs.of_todo(context.state, submission.goal_id, submission.todo_id, context.now)
@@ -191,11 +191,10 @@ def _pull_request(context: Context, todo: Todo) -> str | None:
 
 
 def _files_of_request(repo: Repo, context: Context, todo: Todo, commit: str | None) -> list[str]:
-    """Once it has merged, `commit` is the merge."""
     fork = commit and fork_point(repo, context, todo, commit)
     if commit and fork:
         return history.changed_paths(repo, fork, commit)
-    return _files_of_commit(repo, commit)
+    return []
 
 
 def _files_of_commit(repo: Repo, commit: str | None) -> list[str]:
