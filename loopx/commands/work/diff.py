@@ -8,14 +8,16 @@ from typing_extensions import TypedDict
 from loopx.attention import diffs
 from loopx.commands.work.seen import fork_point, latest_commit
 from loopx.errors import Refused, Unavailable
-from loopx.git import history, patches
+from loopx.git import Repo, history, patches, transport
 from loopx.kernel import costs, ledger, ownership
 from loopx.kernel.context import Context
+from loopx.kernel.followed import Pull
 from loopx.kernel.operation import argument, option, request, runs
 from loopx.model.goal import Goal
 from loopx.model.todo import Todo
 from loopx.model.values import Count, Line, Lines, Ref, clip, printable
 from loopx.session import Session
+from loopx.sharing import code_remote
 from loopx.text import Result, count, paint, renders, table
 from loopx.work import branch
 
@@ -73,14 +75,21 @@ class Difference(TypedDict):
 def diff(session: Session, request: Diff) -> Difference:
     """Show a todo's work with its summary, checks and cost, or the whole work branch's."""
     context = session.context()
-    work = None
+    work = todo = None
     if request.todo_id:
         todo = context.todo(request.todo_id)
         work = describe(context, todo)
         revisions = _revisions_of(session, context, todo)
     else:
-        revisions = _branch_revisions(session, context.goal(), request.base)
-    files, patch = _compare(session, revisions, request.paths)
+        revisions = _branch_revisions(session, context, request.base)
+    try:
+        files, patch = _compare(session, revisions, request.paths)
+    except Unavailable:
+        if todo is None or not history.missing(session.repo, revisions):
+            raise
+        _get(session.repo, context, todo, revisions[-1])
+        revisions = _revisions_of(session, context, todo)
+        files, patch = _compare(session, revisions, request.paths)
     if work and len(revisions) > 1:  # a whole pull request, whose submission knows only the last repair
         from loopx.work import inspection
 
@@ -121,11 +130,44 @@ def _revisions_of(session: Session, context: Context, todo: Todo) -> list[str]:
     return []
 
 
-def _branch_revisions(session: Session, goal: Goal, named_base: str | None) -> list[str]:
+def _get(repo: Repo, context: Context, todo: Todo, commit: str) -> None:
+    """Fetch another clone's work, or say how to reach it."""
+    submission = context.state.submission(todo.goal_id, todo.todo_id)
+    hint = "Run this in the clone where the agent ran."
+    if submission and submission.person:
+        hint = f"Run this in {submission.person}'s clone, where the agent ran."
+    if not (submission and submission.waiting):  # which has not been pushed
+        ref = branch.ref(todo.goal_id)
+        if todo.own_pr:
+            ref = f"refs/heads/{todo.own_branch}"
+        _fetch(repo, context.goal(todo.goal_id), ref)
+        if not code_remote.declared(repo):
+            hint = f"Run `git fetch`, then this again. Was the work never pushed? {hint}"
+    if history.missing(repo, [commit]):
+        raise Refused("work_elsewhere", f"This clone does not have commit {commit[:10]}.", hint)
+
+
+def _fetch(repo: Repo, goal: Goal, ref: str) -> str | None:
+    """Fetch a branch and the base, if code is shared. Only remote-tracking branches move."""
+    from loopx.work import following
+
+    remote = code_remote.declared(repo)
+    if remote is None:
+        return None
+    code_remote.require_same_address(repo, remote.name)
+    if goal.base:
+        transport.fetch(repo, remote.name, following.upstream(repo, goal.base, remote.name))
+    return transport.fetch(repo, remote.name, ref)
+
+
+def _branch_revisions(session: Session, context: Context, named_base: str | None) -> list[str]:
     from loopx.commands.work.show import base_branch, squashed_up_to
 
     repo = session.repo
+    goal = context.goal()
     tip = branch.tip(repo, goal.goal_id)
+    if tip is None and Pull.load(context.state, goal.goal_id, branch.name(goal.goal_id)):
+        tip = _fetch(repo, goal, branch.ref(goal.goal_id))  # another clone has opened its pull request
     if tip is None:
         return []
     base = base_branch(repo, goal, named_base)
@@ -139,13 +181,7 @@ def _branch_revisions(session: Session, goal: Goal, named_base: str | None) -> l
 def _compare(session: Session, revisions: list[str], paths: Lines) -> tuple[list[patches.ChangedFile], str]:
     if not revisions:
         return [], ""
-    try:
-        return patches.between(session.repo, revisions, paths)
-    except Unavailable:
-        if not history.missing(session.repo, revisions):
-            raise
-    hint = "Run this in the clone where the agent ran. If the work has landed and is pushed, fetch it first."
-    raise Refused("work_elsewhere", f"This clone does not have commit {revisions[-1][:10]}.", hint)
+    return patches.between(session.repo, revisions, paths)
 
 
 def _shorten(patch: str, limit: int) -> str:
