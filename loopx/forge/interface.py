@@ -12,6 +12,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import ClassVar, Self
 
+from loopx.forge import kept_text
 from loopx.forge.api import Api
 from loopx.forge.records import (
     Changes,
@@ -88,6 +89,12 @@ class Forge(ABC):
         if body is not None:
             fields["body"] = safe_text(body, self.redact)
         self._edit(number, fields)
+
+    def refresh_body(self, pull: PullRequest, fresh: str) -> None:
+        """Bring our part of the body up to date. What people wrote goes back exactly as it is."""
+        body = kept_text.refreshed(pull.body, safe_text(fresh, self.redact))
+        if body != pull.body:
+            self._edit(pull.number, {"body": body})
 
     def _open_one(self, base: str, head: str) -> PullRequest | None:
         return next((pull for pull in self._of_branch(head, only_open=True) if pull.base == base), None)

@@ -25,9 +25,9 @@ class Thread:
     number: int = 0  # 0 for a pull request that is about to be opened
     url: str = ""  # empty if it is private text
     todo_id: str = ""  # empty for the goal's own pull request
-    heard: tuple[str, ...] = ()  # the comments, failures and conflicts that have been acted on
+    heard: tuple[str, ...] = ()  # the comments, failures and conflicts acted on, and the replies posted
     problem: str = ""  # why a person's last command was not followed
-    poster: str = ""  # the clone that may post the progress comment, or open the pull request
+    poster: str = ""  # the clone that may post a comment, or open the pull request
     posting_until: str = ""
 
     @property

@@ -2,7 +2,7 @@
 
 import time
 
-from loopx.capabilities.forge_work import failures, hearing, merging
+from loopx.capabilities.forge_work import failures, hearing, merging, replies
 from loopx.capabilities.forge_work.failures import Feedback
 from loopx.capabilities.forge_work.visit import Visit
 from loopx.forge.records import Standing
@@ -24,13 +24,15 @@ def follow(visit: Visit, pull: Pull, standing: Standing) -> None:
     if standing.pull.state != "open":
         _ended(visit, pull, standing.pull.state)
         return
+    head = standing.pull.head_commit
+    tip = visit.code.branch.tip
+    is_behind = tip is not None and head != tip and history.is_ancestor(visit.code.repo, head, tip)
+    if visit.code.remote or not is_behind:
+        _report_repair(visit, pull)  # before new feedback takes its place
     began = time.time()
     if visit.readings.is_stale(pull.title, standing.pull.updated_at):
         hearing.hear(visit, pull, lambda draft: _repair(draft, visit.goal_id, pull))
         visit.readings.note_read(pull.title, standing.pull.updated_at, began)
-    head = standing.pull.head_commit
-    tip = visit.code.branch.tip
-    is_behind = tip is not None and head != tip and history.is_ancestor(visit.code.repo, head, tip)
     feedback = None
     if not is_behind:
         feedback = failures.new_failures(visit, pull, standing)
@@ -47,6 +49,13 @@ def follow(visit: Visit, pull: Pull, standing: Standing) -> None:
         visit.note(pull, waits_for="")
     elif merging.advance(visit, pull, standing, _obstacle(visit, pull, standing)):
         _ended(visit, pull, "merged")
+
+
+def _report_repair(visit: Visit, pull: Pull) -> None:
+    todo = visit.todo(pull.repair)
+    submission = todo and visit.context.state.submission(visit.goal_id, todo.todo_id)
+    if todo and submission and submission.status == "landed":
+        replies.report_repair(visit, pull, todo, submission)
 
 
 def _ended(visit: Visit, pull: Pull, state: str) -> None:

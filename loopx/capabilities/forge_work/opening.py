@@ -1,10 +1,11 @@
 """Opening the pull request of a todo, and starting to follow one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from loopx.capabilities.forge_work.visit import storable
 from loopx.errors import Unavailable
+from loopx.forge import kept_text
 from loopx.forge.interface import Forge
 from loopx.forge.records import Opened, PullRequest
 from loopx.forge.safe_text import fenced, safe_text, safe_title
@@ -42,15 +43,24 @@ def describe(
     parts = []
     if followed.issue_number(todo):
         parts.append(f"For issue #{followed.issue_number(todo)}.")
-    sections = {
-        "The agent's summary": submission.summary,
+    parts.append(sections({"The agent's summary": submission.summary or ""}))
+    body = safe_text("\n\n".join([*filter(None, parts), facts(todo, submission, redact)]), redact)
+    return Proposed(base_on(code, goal, remote), todo.own_branch, safe_title(title, redact), body)
+
+
+def facts(todo: Todo, submission: Submission, redact: Callable[[str], str]) -> str:
+    """The part of the body that a repair can make untrue."""
+    texts = {
         "Acceptance": "\n".join(todo.acceptance),
         "Validators that passed": "\n".join(submission.passed),
         "Tests and build files that the agent edited": "\n".join(submission.turn.get("flagged", ())),
     }
-    parts += [f"### {heading}\n\n{fenced(text)}" for heading, text in sections.items() if text]
-    body = safe_text("\n\n".join(parts), redact)
-    return Proposed(base_on(code, goal, remote), todo.own_branch, safe_title(title, redact), body)
+    return kept_text.marked(safe_text(sections(texts), redact))
+
+
+def sections(texts: Mapping[str, str]) -> str:
+    """Stored text goes in a fence, where it renders as nothing else."""
+    return "\n\n".join(f"### {heading}\n\n{fenced(text)}" for heading, text in texts.items() if text)
 
 
 def base_on(code: OwnCode, goal: Goal, remote: str) -> str:

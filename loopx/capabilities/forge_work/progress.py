@@ -14,6 +14,7 @@ from loopx.kernel.eligibility import Eligibility
 from loopx.kernel.followed import Pull, Thread
 from loopx.model.gate import Gate
 from loopx.model.record import digest
+from loopx.model.submission import Submission
 from loopx.model.todo import Todo
 
 MARK = "<!-- loopx"
@@ -101,13 +102,16 @@ def _mark(visit: Visit) -> str:
 
 
 def _ours(visit: Visit, thread: Thread, fresh: bool = False) -> Comment | None:
+    return posted(visit, thread, _mark(visit), fresh)
+
+
+def posted(visit: Visit, thread: Thread, mark: str, fresh: bool) -> Comment | None:
     """A stranger can copy the mark. Other clones may have posted it under other logins."""
     forge = visit.forge
     marked = [
         comment
         for comment in visit.comments(thread, fresh)
-        if comment.body.startswith(_mark(visit))
-        and (forge.can_write(comment.author) or comment.author == forge.me)
+        if comment.body.startswith(mark) and (forge.can_write(comment.author) or comment.author == forge.me)
     ]
     if len(marked) > 1:
         marked.sort(key=lambda comment: comment.author != forge.me)
@@ -122,12 +126,10 @@ def _todo_of(visit: Visit, thread: Thread) -> Todo | None:
 
 def _has_news(visit: Visit, pull: Pull) -> bool:
     todo = _todo_of(visit, pull)
-    submission = todo and visit.context.state.submission(visit.goal_id, todo.todo_id)
-    was_repaired = pull.repair or (submission and submission.rounds)
-    return bool(pull.problem or was_repaired or (todo and _questions(visit, todo)))
+    return bool(pull.problem or (todo and questions(visit, todo)))
 
 
-def _questions(visit: Visit, todo: Todo) -> list[Gate]:
+def questions(visit: Visit, todo: Todo) -> list[Gate]:
     """Only those about this todo. The state may be private, and so may the goal's other questions."""
     if todo.closed:
         return []
@@ -148,13 +150,18 @@ def _lines(visit: Visit, thread: Thread) -> Iterator[str]:
     if pull and pull is not thread:
         yield f"Pull request: {reference(visit, pull.number)}"
     submission = todo and state.submission(visit.goal_id, todo.todo_id)
-    if submission and submission.status in ("published", "landed") and submission.summary:
-        yield f"The agent says:\n{fenced(cut(submission.summary, LONGEST_QUOTE))}"
+    if submission and submission.status in ("published", "landed") and pull is not thread:
+        yield from summary_lines(submission)  # a pull request has it in its body or in a reply
     if todo:
-        for gate in _questions(visit, todo):
-            yield from _question_lines(gate)
+        for gate in questions(visit, todo):
+            yield from question_lines(gate)
     for problem in {each.problem: None for each in (thread, pull) if each and each.problem}:
         yield f"The last command was not followed:\n{fenced(problem)}"
+
+
+def summary_lines(submission: Submission) -> Iterator[str]:
+    if submission.summary:
+        yield f"The agent says:\n{fenced(cut(submission.summary, LONGEST_QUOTE))}"
 
 
 def reference(visit: Visit, number: int) -> str:
@@ -172,7 +179,7 @@ def _stage(visit: Visit, thread: Thread, todo: Todo | None, pull: Pull | None) -
         if todo.reason == followed.NEEDS_LABEL:
             return f"paused. {todo.reason}"
         return "paused by a maintainer."
-    if _questions(visit, todo):
+    if questions(visit, todo):
         return "waiting for an answer."
     submission = visit.context.state.submission(visit.goal_id, todo.todo_id)
     status = submission and submission.status
@@ -189,7 +196,7 @@ def _stage(visit: Visit, thread: Thread, todo: Todo | None, pull: Pull | None) -
     return "waiting for an agent, which first judges whether this can be done."
 
 
-def _question_lines(gate: Gate) -> Iterator[str]:
+def question_lines(gate: Gate) -> Iterator[str]:
     choices = [f"{number}. {option}" for number, option in enumerate(gate.options, 1)]
     text = "\n".join([gate.question, *choices])
     yield f"{heading(gate)}\n{fenced(cut(text, LONGEST_QUOTE))}"

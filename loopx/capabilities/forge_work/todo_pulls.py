@@ -2,7 +2,7 @@
 
 import time
 
-from loopx.capabilities.forge_work import failures, hearing, merging, opening
+from loopx.capabilities.forge_work import failures, hearing, merging, opening, replies
 from loopx.capabilities.forge_work.failures import Feedback
 from loopx.capabilities.forge_work.visit import Visit
 from loopx.forge.records import PullRequest, Standing
@@ -151,10 +151,14 @@ def _follow_open(visit: Visit, pull: Pull, standing: Standing) -> None:
     submission = own_prs.published(visit.context, todo)
     if submission is None or todo.status != "open":
         visit.note(pull, waits_for="")
+        replies.pass_on_questions(visit, pull, todo)
         return
     code = OwnCode(visit.code, todo)
     head = standing.pull.head_commit
-    if head != submission.commit and _lacks_repair(visit, code, head, str(submission.commit)):
+    lacks_repair = head != submission.commit and _lacks_repair(visit, code, head, str(submission.commit))
+    if submission.rounds and (code.remote or not lacks_repair):
+        replies.report_repair(visit, pull, todo, submission)
+    if lacks_repair:
         waits_for = ""  # the forge has yet to notice the push
         if not code.remote:
             waits_for = f"its repair to be pushed, by `loopx work pr --todo {todo.todo_id}`"

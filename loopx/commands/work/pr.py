@@ -14,10 +14,10 @@ from loopx.commands.work.reverting import serve_reverts
 from loopx.commands.work.seen import Seen
 from loopx.commands.work.show import Based, Landed, base_branch, landed_commits, squashed_up_to
 from loopx.errors import ConflictError, Refused, Unavailable, UsageError
-from loopx.forge import repositories
+from loopx.forge import kept_text, repositories
 from loopx.forge.connecting import connect_to
 from loopx.forge.interface import Forge
-from loopx.forge.safe_text import fenced, safe_text, safe_title
+from loopx.forge.safe_text import safe_text, safe_title
 from loopx.git import Repo, history, merges, remotes, transport
 from loopx.kernel.operation import option, request, runs
 from loopx.kernel.undone import undone
@@ -112,6 +112,7 @@ def pull_request(session: Session, request: Open) -> Opened:
         _push(repo, offer, remote)
         pull, created = forge.open_pull_request(**offer.proposed._asdict())
         opening.follow_from_now(session, goal.goal_id, pull, remote, offer.todo_id)
+        forge.refresh_body(pull, offer.proposed.body)
         if request.title and not created:
             forge.edit_pull_request(pull.number, title=request.title)
     return {**result, "url": pull.url, "created": created}
@@ -140,7 +141,7 @@ def _goal_offer(session: Session, goal: Goal, request: Open, remote: str) -> Off
         _require_mergeable(repo, tip, f"{remote}/{target}")
     title = safe_title(clip(" ".join(goal.objective.split()), 100), redact)
     statuses = {todo.todo_id: todo.status for todo in undone(session.context().state, goal.goal_id)}
-    body = safe_text(_body(goal, landed, statuses), redact)
+    body = safe_text(kept_text.marked(safe_text(_body(goal, landed, statuses), redact)), redact)
     return Offer(Proposed(target, name, title, body), tip, len(landed))
 
 
@@ -255,7 +256,6 @@ def _unpublished(session: Session, tip: str, remote: str) -> list[Published]:
 
 
 def _body(goal: Goal, landed: list[Landed], undone: Mapping[str, str]) -> str:
-    """Stored text goes in a fence, where it mentions nobody, closes no issue and renders as nothing else."""
     rows = [f"{commit['commit'][:10]}  {commit['title']}" for commit in reversed(landed[:LISTED_COMMITS])]
     flagged = sorted({path for commit in landed for path in commit["flagged"]})
     sections = {
@@ -269,8 +269,7 @@ def _body(goal: Goal, landed: list[Landed], undone: Mapping[str, str]) -> str:
         "Validators": list(goal.validators),
         "Tests and build files that agents edited": flagged,
     }
-    texts = {heading: "\n".join(lines) for heading, lines in sections.items()}
-    return "\n\n".join(f"### {heading}\n\n{fenced(text)}" for heading, text in texts.items() if text)
+    return opening.sections({heading: "\n".join(lines) for heading, lines in sections.items()})
 
 
 @renders("work pr")

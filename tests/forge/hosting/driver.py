@@ -121,4 +121,8 @@ class Driver(ABC):
         """As MAINTAINER, by `merge` or `squash`."""
 
     @abstractmethod
+    def edit_pull(self, number, body):
+        """As MAINTAINER."""
+
+    @abstractmethod
     def close_pull(self, number): ...

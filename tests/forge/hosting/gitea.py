@@ -205,5 +205,8 @@ class GiteaDriver(Driver):
 
         wait_for(merged)
 
+    def edit_pull(self, number, body):
+        self.call("PATCH", f"pulls/{number}", body=body)
+
     def close_pull(self, number):
         self.call("PATCH", f"pulls/{number}", state="closed")

@@ -266,6 +266,9 @@ class StandIn(Driver):
         (self.bare / "hooks/update").write_text(f"#!/bin/sh\n{refused}exit 0\n")
         (self.bare / "hooks/update").chmod(0o755)
 
+    def edit_pull(self, number, body):
+        self.edit(self.item("pull", number), MAINTAINER, body=body)
+
     def close_pull(self, number):
         self.edit(self.item("pull", number), MAINTAINER, state="closed")
 
