@@ -19,7 +19,7 @@ from zlib import crc32
 from loopx.attention import clone_facts, questions, submitted_work
 from loopx.attention.problem import Problem
 from loopx.kernel.context import Context
-from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.eligibility import Eligibility, awaited_run
 from loopx.kernel.tree import walk
 from loopx.kernel.verdict import Verdict
 from loopx.model import layout
@@ -274,12 +274,15 @@ def _held_work(goal: GoalInput) -> Iterator[Need]:
     """Submitted work that is held for a reason which no gate shows."""
     facts = goal.facts
     for todo, submission in submitted_work.waiting(facts):
+        elsewhere = awaited_run(facts.context, submission)
         if submission.status == "held" and submitted_work.is_held_without_gate(facts, todo, submission):
             why = f"The work on {todo.title} is held. {clip(submission.reason or '')}".strip()
             command = f"loopx work list {goal.goal_option}"
             if todo.status == "blocked":
                 command = f"loopx todo reopen {todo.todo_id}"
             yield Need(HELD_WORK, why, command, about=todo.todo_id)
+        elif elsewhere:
+            yield Need(HELD_WORK, f"The work on {todo.title} {elsewhere}.", about=todo.todo_id)
 
 
 def _pull_requests(goal: GoalInput) -> Iterator[Need]:

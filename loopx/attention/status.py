@@ -40,6 +40,7 @@ class GoalStatus(TypedDict):
     objective: str
     status: str
     terminal: bool
+    issue_label: str | None  # the goal waits for issues with this label
     agent_count: int
     todo_counts: dict[str, int]
     ready_count: int
@@ -233,6 +234,7 @@ def _goal_status(session: Session, facts: Eligibility) -> GoalStatus:
         "objective": clip(goal.objective),
         "status": goal.status,
         "terminal": goal.status in ("completed", "archived") or is_finished(facts),
+        "issue_label": goal.issue_label,
         "agent_count": len(goal.agents),
         "todo_counts": {status: facts.folder_stats["counts"].get(status, 0) for status in STATUSES},
         "ready_count": _ready_count(facts),

@@ -180,7 +180,7 @@ def _closing_rows(goal: Result) -> Iterator[tuple[str, str, str]]:
         yield you, goal_id, f"Read and merge the work: {count(goal['unmerged_count'], 'commit')}."
         yield "", "", paint(f"loopx work show --goal-id {goal_id}", "cyan")
         yield "", "", paint(f"loopx work merge --goal-id {goal_id}", "cyan")
-    if _is_all_done(goal) and not goal["terminal"]:
+    if _is_all_done(goal) and not (goal["terminal"] or goal["issue_label"]):
         yield you, goal_id, "Every todo is done. If the goal is reached, close it."
         yield "", "", paint(f"loopx goal complete --goal-id {goal_id}", "cyan")
 

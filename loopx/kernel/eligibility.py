@@ -6,7 +6,7 @@ its own claims, then the unclaimed ones.
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from loopx.errors import ConflictError, LoopxError, Refused
 from loopx.kernel import costs, ledger
@@ -17,6 +17,9 @@ from loopx.model.gate import Gate
 from loopx.model.goal import Goal
 from loopx.model.todo import Lease, Todo, waits_for
 from loopx.model.values import clip
+
+if TYPE_CHECKING:
+    from loopx.model.submission import Submission
 
 ASSUMED_CAPABILITIES = ("shell", "filesystem", "filesystem_read", "filesystem_write")
 # An unreadable file in one of these could be holding any work.
@@ -109,6 +112,9 @@ class Eligibility:
             return None
         if submission.status == "published":
             return Hold("published", "it waits for its pull request to merge", todo.todo_id)
+        elsewhere = awaited_run(self.context, submission)
+        if elsewhere:
+            return Hold("submitted", f"its work {elsewhere}", todo.todo_id)
         if submission.status == "held":
             return Hold("submitted", _with_detail("its work is held", submission.reason), todo.todo_id)
         if submission.status == "in_review":
@@ -481,6 +487,21 @@ def has_waiting_work(context: Context, todo: Todo) -> bool:
         return True
     was_claimed_anew = (todo.claimed_at or "") > submission.submitted_at
     return not was_claimed_anew and context.lease_time < submission.expires_at
+
+
+def is_approved(context: Context, submission: "Submission") -> bool:
+    """Whether held work has its approval, which the queue of its clone has yet to act on."""
+    if submission.status != "held" or submission.gate_id is None or submission.red_base:
+        return False
+    gate = context.state.gate(submission.goal_id, submission.gate_id)
+    return gate is not None and gate.status == "approved"
+
+
+def awaited_run(context: Context, submission: "Submission") -> str | None:
+    """What to say of approved work that only another clone can land. Its `reason` is out of date."""
+    if submission.clone == context.actor.clone or not is_approved(context, submission):
+        return None
+    return f"is approved, and waits for `loopx run` in {submission.person or submission.agent_id}'s clone"
 
 
 def is_stale(context: Context, goal: Goal, todo: Todo, lease: Lease | None) -> bool:

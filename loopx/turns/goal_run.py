@@ -382,8 +382,8 @@ class GoalRun:
         self.code.save_spares()
         self.report.flush()
         goal = self.session.context().goal()
-        if goal.follows_forge and self.ending in ("max_turns", "until", "max_usd", "stop"):
-            self.watch.poll(goal, at_once=True)  # so that the last work gets its pull request
+        if goal.follows_forge and self.ending in ("max_turns", "until", "max_usd", "stop", "failing"):
+            self.watch.poll(goal, at_once=True)  # for the last work's pull request, and each issue's stage
         self.look()
         for agent in self.agents:
             if journal.pending(self.repo, self.goal_id, agent):

@@ -1,5 +1,6 @@
 """A run's look at the outside world: the remote, the goal's probe and its capabilities."""
 
+import math
 import time
 from collections.abc import Callable
 from itertools import islice
@@ -17,6 +18,7 @@ from loopx.work.goal_code import GoalCode
 
 FIRST_SYNC_SECONDS = 1.0
 LONGEST_SYNC_SECONDS = 60.0
+SETTLING_SECONDS = 5.0  # for a forge to notice a push, and to work out whether it merges
 PROBE_EVERY_SECONDS = 600
 PROBE_SECONDS = 300
 
@@ -42,7 +44,8 @@ class Watch:
         self.next_sync = 0.0
         self._pause = FIRST_SYNC_SECONDS
         self._next_probe = 0.0
-        self._seen_published: set[str] = set()  # todos
+        self._told: set[str] = set()  # turns and gates
+        self._second_look = math.inf
 
     def look(self, goal: Goal, now: bool = False) -> None:
         """Do whatever is due. With `now`, a sync is."""
@@ -54,16 +57,26 @@ class Watch:
                 self._probe(goal, goal.next_probe)
         except LoopxError as error:
             self.warn(self.session.safe(error).message)
-        self.poll(goal, at_once=self._has_newly_published(goal) or now)
+        has_news = self._has_news(goal)
+        is_due = has_news or time.monotonic() >= self._second_look
+        self.poll(goal, at_once=is_due or now)
+        if has_news:
+            self._second_look = time.monotonic() + SETTLING_SECONDS
+        elif is_due:
+            self._second_look = math.inf
+        self.next_sync = min(self.next_sync, self._second_look)
 
-    def _has_newly_published(self, goal: Goal) -> bool:
-        """Whether a todo's own branch has become ready for its pull request since the last look."""
+    def _has_news(self, goal: Goal) -> bool:
+        """Whether people on the forge have something new to read: work that has passed, or a question."""
         if not goal.follows_forge:
             return False
-        submissions = self.session.context().state.submissions(goal.goal_id).values()
-        new = {each.todo_id for each in submissions if each.status == "published"} - self._seen_published
-        self._seen_published |= new
-        return bool(new)
+        state = self.session.context().state
+        submissions = state.submissions(goal.goal_id).values()
+        news = {each.turn_id for each in submissions if each.status == "published"}
+        news |= {gate.gate_id for gate in state.gates(goal.goal_id) if gate.status == "open" and gate.blocks}
+        is_new = not news <= self._told
+        self._told = news
+        return is_new
 
     def poll(self, goal: Goal, at_once: bool) -> None:
         """A poll completes each todo whose pull request it finds merged."""

@@ -35,15 +35,28 @@ def test_a_notice_leads_to_the_page_where_its_comment_answers(shop, hook):  # no
     assert "waits for someone to review" in review and review.count("http") == 1
 
 
-def test_a_run_opens_the_pull_request_without_waiting_for_its_next_poll(shop):
-    shop.file()
+def test_a_run_posts_a_question_a_request_and_a_repair_without_waiting_for_its_next_poll(shop):
+    issue = shop.file()
     session = Session(Call(project=str(shop.project.path), goal_id="g"))
     watch = Watch(session, GoalCode(session.repo, "g"), Running(), pytest.fail, lambda _: None)
     watch.look(session.context().goal())
-    shop.project.ok("turn", "run-once", "--agent-id", "a", "--host-command", shop.hosts("echo ok > x.txt"))
-    assert not shop.forge.pulls()
-    watch.look(session.context().goal())
+
+    def turn(*script, **fields):
+        shop.project.run(
+            "turn", "run-once", "--agent-id", "a", "--host-command", shop.hosts(*script, **fields)
+        )
+        watch.look(session.context().goal())
+
+    turn(":", "user_action_required", question="Which case?")
+    assert "Which case?" in shop.progress(issue)
+    shop.forge.comment("issue", issue, "/loopx approve Lower")
+    shop.poll()
+    turn("echo ok > x.txt")
     assert shop.pull.title == "Write x"
+    shop.forge.comment("pull", shop.pull.number, "More")
+    shop.poll()
+    turn("echo ok >> x.txt")
+    assert "waits for someone to review" in shop.progress(issue)
 
 
 def test_a_run_counts_the_todo_whose_request_merged_while_it_waited(shop):

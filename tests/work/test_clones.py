@@ -40,6 +40,17 @@ def test_unshared_work_stays_here_and_its_dependent_is_offered_only_here(goal, t
     assert route(other, "b") == "ready_for_host"
 
 
+def test_work_that_is_approved_in_another_clone_says_whose_run_lands_it(goal, hosts):
+    todo = goal.add("Write x")  # with no validator, its work is held
+    other = two_clones(goal)
+    turn(goal, hosts(GOOD))
+    other.ok("sync")
+    assert "dev's clone" in other.fails("work", "diff", todo)["hint"]
+    other.ok("work", "approve", todo)
+    told = [other.run("status").out, other.run("work", "list").out, other.should_run("a")["reason"]]
+    assert all("is approved, and waits for `loopx run` in dev's clone" in text for text in told), told
+
+
 def test_five_agents_starting_near_the_money_limit_do_not_pass_it(goal, hosts):
     goal.ok("agent", "add", "c", "d", "e")
     goal.ok("goal", "configure", "--quota-usd", "10", "--validate", "true")

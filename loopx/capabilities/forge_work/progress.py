@@ -10,7 +10,7 @@ from loopx.forge.records import Comment, Forbidden
 from loopx.forge.safe_text import fenced, safe_text
 from loopx.kernel import followed
 from loopx.kernel.context import Context
-from loopx.kernel.eligibility import Eligibility
+from loopx.kernel.eligibility import Eligibility, is_approved
 from loopx.kernel.followed import Pull, Thread
 from loopx.model.gate import Gate
 from loopx.model.record import digest
@@ -185,14 +185,22 @@ def _stage(visit: Visit, thread: Thread, todo: Todo | None, pull: Pull | None) -
     status = submission and submission.status
     if status == "published" and pull:
         return f"the pull request waits for {pull.waits_for or 'its checks'}."
-    if status in ("queued", "in_review", "held", "published"):
+    if submission and status == "held":
+        if is_approved(visit.context, submission):
+            return "the change is approved, and waits for a run in the clone that made it."
+        return "the change is on hold."
+    if status in ("queued", "in_review", "published"):
         return "checking the change."
-    if pull:
-        return "working on the feedback."
-    if todo.claimed_by:
+    facts = Eligibility(visit.context, visit.goal)
+    lease = facts.leases.get(todo.todo_id)
+    if lease and lease.live(visit.context.lease_time):  # a claim outlasts its turn, and its run
+        if pull:
+            return "working on the feedback."
         return "working on a change."
-    if Eligibility(visit.context, visit.goal).waiting_hold(todo):
+    if facts.waiting_hold(todo):
         return "waiting for other work."
+    if pull or todo.claimed_by:
+        return "waiting for an agent's next turn."
     return "waiting for an agent, which first judges whether this can be done."
 
 

@@ -11,6 +11,7 @@ from loopx.git import Repo, history
 from loopx.kernel import costs, ledger
 from loopx.kernel.context import Context
 from loopx.kernel.draft import Draft
+from loopx.kernel.eligibility import awaited_run
 from loopx.kernel.operation import Counted, Listing, option, request, runs
 from loopx.kernel.requests import TodoRef
 from loopx.kernel.tree import Tree, records_in, subfolders_of
@@ -143,6 +144,10 @@ def _summary(
         if submission.rounds and submission.waiting:  # the record lists only this repair's
             files = _files_of_request(repo, context, todo, submission.commit) or files
             file_count = len(files)
+    reason = submission.reason
+    elsewhere = awaited_run(context, submission)
+    if elsewhere:
+        reason = f"It {elsewhere}."
     cost = costs.of_todo(context.state, submission.goal_id, submission.todo_id, context.now)
     return {
         "todo_id": submission.todo_id,
@@ -155,7 +160,7 @@ def _summary(
         "file_count": file_count,
         "cost_usd": submission.cost_usd,
         "estimated_usd": min(cost["estimated_usd"], submission.cost_usd),
-        "reason": submission.reason,
+        "reason": reason,
         "in_this_clone": submission.clone == context.actor.clone,
         "pull_request": pull_request,
     }
