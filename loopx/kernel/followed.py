@@ -145,6 +145,16 @@ def issue_number(todo: Todo) -> int | None:
     return None
 
 
+def plain_title(number: int) -> str:
+    """For the todo of an issue whose own title cannot be used."""
+    return f"Address issue #{number}"
+
+
+def has_plain_title(todo: Todo) -> bool:
+    number = issue_number(todo)
+    return number is not None and todo.title == plain_title(number)
+
+
 def issue_of(state: State, todo: Todo) -> Issue | None:
     """The issue that the todo was made from, for as long as it is followed."""
     issue = Issue.load(state, todo.goal_id, f"#{issue_number(todo)}")

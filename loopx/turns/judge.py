@@ -2,6 +2,7 @@
 
 from loopx import trust
 from loopx.git import history, merges
+from loopx.kernel import followed
 from loopx.kernel.red_base import Red
 from loopx.model.goal import Goal
 from loopx.model.values import clip, listing
@@ -87,7 +88,7 @@ def _submit(session: Session, turn: Journal) -> None:
     if turn.work:
         try:
             message = messages.landing_message(
-                repo, turn.work, turn.title, turn.trailers, turn.answer.commit_message
+                repo, turn.work, turn.title, turn.trailers, _offer(session, turn)
             )
         except messages.MessageRejected as error:
             reason = "The project's commit-msg hook refuses the commit message. Give one as `commit_message`."
@@ -97,6 +98,16 @@ def _submit(session: Session, turn: Journal) -> None:
             turn.work = capture.commit_work(session, turn, history.tree_of(repo, turn.work), message)
             capture.keep(repo, turn)
     turn.submits = True
+
+
+def _offer(session: Session, turn: Journal) -> str | None:
+    """The agent's commit message. Without one, its summary says more than a title that is only a number."""
+    if turn.answer.commit_message:
+        return turn.answer.commit_message
+    todo = session.context().state.todo(turn.goal_id, str(turn.todo_id))
+    if todo and followed.has_plain_title(todo):
+        return messages.from_summary(turn.answer.summary)
+    return None
 
 
 def _validate_progress(session: Session, turn: Journal, code: GoalCode) -> None:

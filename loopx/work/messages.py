@@ -15,6 +15,7 @@ OUR_TRAILER = re.compile(r"^Loopx-[\w-]+\s*:.*\n?", re.I | re.M)
 TRAILER_BLOCK = re.compile(r"((?:[\w-]+|BREAKING CHANGE): .+(\n|$))+")
 LONGEST_OFFER = 20_000
 NARROW = 50
+WIDE = 72
 
 
 class MessageRejected(Refused):
@@ -63,6 +64,16 @@ def landing_message(
     raise MessageRejected(first.partition("\n")[0], Redactor(repo).redact(output))
 
 
+def from_summary(summary: str) -> str:
+    """A message whose subject is the summary's first sentence, or as much of that as fits."""
+    words = " ".join(summary.split())
+    sentence = re.split(r"(?<=[.!?]) (?=[A-Z])", words)[0].removesuffix(".")
+    subject = textwrap.shorten(sentence, WIDE, placeholder="", break_on_hyphens=False).rstrip(",;:")
+    if subject == words.removesuffix("."):
+        return subject
+    return f"{subject}\n\n{textwrap.fill(words, WIDE)}"
+
+
 def _candidates(repo: Repo, commit: str, drafts: list[str]) -> Iterator[str]:
     """Each draft in the project's style, and then in the styles that hooks most often demand."""
     style = convention.of(repo)
@@ -73,7 +84,7 @@ def _candidates(repo: Repo, commit: str, drafts: list[str]) -> Iterator[str]:
     for guess in (
         style._replace(width=NARROW),
         style._replace(sign_off=True),
-        strict._replace(width=72),
+        strict._replace(width=WIDE),
         strict,
         strict._replace(capital=True),
         strict._replace(sign_off=True),
@@ -101,7 +112,7 @@ def _styled(repo: Repo, commit: str, draft: str, style: Convention) -> str:
     if style.width and len(prefix + subject) > style.width:
         # The whole of it goes in the body.
         paragraphs[0] = prefix + textwrap.wrap(subject, max(style.width - len(prefix), 1))[0].rstrip(".,;:")
-        paragraphs.insert(1, textwrap.fill(first, 72))
+        paragraphs.insert(1, textwrap.fill(first, WIDE))
     text = "\n\n".join(filter(None, paragraphs))
     if style.sign_off:
         line = f"Signed-off-by: {commits.identity(repo).committer}"

@@ -42,6 +42,8 @@ def test_a_strangers_issue_is_marked_data_and_an_edit_needs_the_label_again(shop
     forge.label(issue, "loopx")
     shop.poll()
     assert shop.todo["status"] == "open" and "backdoor" in shop.todo["description"]
+    shop.run(summary="Stop x from breaking. It lacked a line.")
+    assert shop.pull.title == "Stop x from breaking"
 
 
 def test_an_edit_between_the_label_and_the_first_poll_is_not_taken(shop):

@@ -13,7 +13,7 @@ from loopx.forge.records import IssueHistory, NotFound
 from loopx.forge.safe_text import fenced
 from loopx.kernel import followed, gates, lifecycle, todos
 from loopx.kernel.draft import Draft
-from loopx.kernel.followed import NEEDS_LABEL, Issue
+from loopx.kernel.followed import NEEDS_LABEL, Issue, plain_title
 from loopx.model.record import digest
 from loopx.model.todo import Todo
 from loopx.model.values import clip
@@ -161,7 +161,7 @@ def _start(draft: Draft, visit: Visit, thread: Issue, issue: records.Issue, todo
             draft,
             draft.goal(visit.goal_id),
             todo_id=thread.todo_id,
-            title=_plain_title(issue),
+            title=plain_title(issue.number),
             action_kind="issue_fix",
             links=(f"issue:#{issue.number}",),
             own_pr=True,
@@ -178,19 +178,16 @@ def _start(draft: Draft, visit: Visit, thread: Issue, issue: records.Issue, todo
     return todo
 
 
-def _plain_title(issue: records.Issue) -> str:
-    return f"Address issue #{issue.number}"
-
-
 def _as_todo(visit: Visit, issue: records.Issue, is_outsiders: bool) -> dict[str, str]:
     """An outsider's title stays out of the todo's, which agents read unmarked."""
     title = " ".join(visit.redact(progress.visible(issue.title)).split())
     body = progress.cut(visit.redact(progress.visible(issue.body)), LONGEST_BODY)
     task = TASK.format(number=issue.number)
+    plain = plain_title(issue.number)
     if not is_outsiders:
-        return {"title": clip(title, 250) or _plain_title(issue), "description": f"{task}\n\n{body}".strip()}
+        return {"title": clip(title, 250) or plain, "description": f"{task}\n\n{body}".strip()}
     quoted = fenced(f"{title}\n\n{body}".strip())
-    return {"title": _plain_title(issue), "description": f"{task}\n\n{OUTSIDERS_TEXT}\n\n{quoted}"}
+    return {"title": plain, "description": f"{task}\n\n{OUTSIDERS_TEXT}\n\n{quoted}"}
 
 
 def report(visit: Visit) -> None:
