@@ -136,6 +136,8 @@ def withdraw(session: Session, request: Withdraw) -> Chosen:
 
 @renders("remote show", "remote set", "remote unset", on_failure=True)
 def render_remote(result: Result) -> Iterator[str]:
+    if result.get("code_remote"):
+        yield f"Work branches go to {paint(result['code_remote'], 'bold')}, as each todo lands."
     if result.get("remote"):
         yield f"State goes to {paint(result['remote'], 'bold')} ({result['url']})."
         yield result["readers"]
@@ -144,10 +146,8 @@ def render_remote(result: Result) -> Iterator[str]:
         if result["ok"] and (result["ahead_count"] or not result["last_synced_at"]):
             yield paint("Next: loopx sync", "dim")
     elif "readers" in result:
-        yield f"No remote is declared. {result['readers']}"
-        yield paint("To share it: loopx remote set NAME", "dim")
-    if result.get("code_remote"):
-        yield f"Work branches go to {paint(result['code_remote'], 'bold')}, as each todo lands."
+        yield result["readers"]
+        yield paint("To share it with a team: loopx remote set NAME", "dim")
     if result.get("remote") and result["ok"]:
         yield paint(f"A teammate joins, in a clone, with: {_join_command(result)}", "dim")
     yield from render_findings(result)
