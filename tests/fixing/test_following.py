@@ -58,6 +58,12 @@ def test_a_change_of_label_leaves_begun_work_alone(shop):
     assert shop.poll() == [] and shop.todo["status"] == "open"
 
 
+def test_unfinished_work_is_not_shown_as_running_once_the_run_has_stopped(shop):
+    issue = shop.file()
+    shop.project.ok("run", "--max-turns", "1", "--host-command", shop.hosts("touch x", "validated_progress"))
+    assert "waiting for an agent's next turn" in shop.progress(issue)
+
+
 def test_an_idle_run_does_not_plan(shop):
     assert shop.project.should_run("a")["reason"] == "no issue labelled loopx is left"
 
@@ -66,7 +72,10 @@ def test_a_conflict_goes_to_an_agent(shop):
     shop.opened()
     project = shop.project
     shop.forge.comment("pull", shop.pull.number, "Add a test")
+    shop.forge.edit_pull(shop.pull.number, shop.pull.body.replace("test ! -e broken", "Also by hand"))
+    edited = shop.pull.body
     shop.run("touch test_ours.py")
+    assert shop.pull.body == edited, "a person has edited the lists"
     commit(project, "x.txt", "theirs\n")
     commit(project, "test_theirs.py", "")
     project.git("push", "-q", "origin", "main")
@@ -95,6 +104,7 @@ def test_repairs_are_bounded(shop, monkeypatch):
         shop.forge.set_status(shop.pull.head_commit, "ci", "failing")
         shop.run()
     assert shop.turns == 2 and "has more feedback" in shop.progress(issue)
+    assert "has more feedback" in shop.ours("pull", shop.pull.number)[-1].body
     shop.forge.comment("pull", shop.pull.number, "/loopx approve")
     assert shop.run(":")["turn_count"] == 1, "a failure that a repair leaves as it is gets no second one"
     assert "its checks still fail" in shop.project.run("status").out
@@ -156,6 +166,9 @@ def test_a_goals_pull_request_gets_the_same_feedback(shop):
     forge.comment("pull", pull.number, "/loopx approve ok")
     shop.run()
     assert shop.pull.head_commit != pull.head_commit and shop.turns == 3
+    assert "Did it." in shop.ours("pull", pull.number)[-1].body
+    project.ok("work", "pr")
+    assert "Commits (2)" in shop.pull.body
 
     forge.set_status(shop.pull.head_commit, "ci", "passing")
     forge.review(pull.number, "approved")

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from loopx.errors import Unavailable
+from loopx.forge.interface import Forge
 from tests.forge.hosting.driver import MAINTAINER, ROBOT
 from tests.support import Project, size
 
@@ -71,7 +73,7 @@ def test_a_run_that_is_killed_duplicates_nothing(shop):
 
     assert killed >= 3
     assert [pull.state for pull in forge.pulls()] == ["merged"]
-    assert (len(shop.ours("issue", issue)), shop.ours("pull", shop.pull.number)) == (1, [])
+    assert (len(shop.ours("issue", issue)), len(shop.ours("pull", shop.pull.number))) == (1, 1)
     assert (shop.todo["status"], len(shop.todo["notes"]), shop.turns) == ("done", 1, 2)
     assert shop.project.git("rev-list", "--count", f"main..{shop.pull.head_commit}") == "2"
 
@@ -82,9 +84,7 @@ def test_two_clones_post_once_and_repair_each_others_work(shop, tmp_path):
     first.ok("sync")
     first.git("clone", "-q", f"{shop.forge.url}.git", tmp_path / "second")
     second = Project(tmp_path / "second")
-    second.ok("init", "--no-hooks")
-    second.ok("remote", "set", "origin")
-    second.ok("remote", "set", "origin", "--code")
+    second.ok("init", "--no-hooks", "--state", "origin", "--code", "origin")
     second.ok("trust", "--yes")
 
     def race():
@@ -97,17 +97,48 @@ def test_two_clones_post_once_and_repair_each_others_work(shop, tmp_path):
     host = shop.hosts("echo ok > x.txt", commit_message="Make x say ok")
     first.ok("turn", "run-once", "--agent-id", "a", "--host-command", host)
     second.ok("sync")
+    todo_id = shop.todo["todo_id"]
+    assert second.ok("work", "diff", todo_id)["files"] == ["x.txt"], "it fetches the branch"
     assert "Make x say ok" in "".join(shop.poll("--dry-run", project=second))
     race()
     shop.forge.set_status(shop.pull.head_commit, "ci", "failing", log="x needs two lines")
     shop.forge.comment("issue", issue, "Thanks")
     race()
     shop.project = second
+    second.ok("turn", "run-once", "--agent-id", "a", "--host-command", shop.hosts("echo ok >> x.txt"))
+    race()
     shop.run()
 
     assert "x needs two lines" in shop.told and len(shop.todo["notes"]) == 1
     assert (len(shop.forge.pulls()), len(shop.ours("issue", issue)), shop.turns) == (1, 1, 2)
     assert second.git("show", f"{shop.pull.head_commit}:x.txt") == "ok\nok"
+    assert len(shop.ours("pull", shop.pull.number)) == 1
+
+    shop.forge.comment("pull", shop.pull.number, "Why twice?")
+    shop.run(":", summary="No change is needed.")
+    assert "No change is needed." in shop.ours("pull", shop.pull.number)[1].body
+    shop.forge.merge(shop.pull.number)
+    shop.poll(project=first)
+    second.ok("sync")  # which brings the state, and not the forge's merge
+    assert not second.ok("status")["contract"]["warning_count"]
+    assert second.ok("work", "list")["submissions"][0]["files"] == ["x.txt"]
+    assert "goal complete" not in second.run("status").out
+    assert second.ok("work", "diff", todo_id)["files"] == ["x.txt"]
+
+
+@pytest.mark.parametrize("hosted", ["github"], indirect=True)
+def test_a_reply_that_was_posted_and_not_noted_is_not_posted_again(shop, monkeypatch):
+    _, pull = shop.opened()
+    shop.forge.comment("pull", pull.number, "Once more")
+    post = Forge.post
+
+    def post_and_lose_the_answer(*args):
+        post(*args)
+        raise Unavailable("forge_unreachable", "No answer.", "")
+
+    monkeypatch.setattr(Forge, "post", post_and_lose_the_answer)
+    shop.run()
+    assert shop.poll() == [] and len(shop.ours("pull", pull.number)) == 1
 
 
 @pytest.mark.parametrize("hosted", ["gitlab"], indirect=True)
