@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from itertools import takewhile
 
 from loopx.errors import Refused, Unavailable
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 STATE_BRANCH = "loopx/state"
 STATE_REF = f"refs/heads/{STATE_BRANCH}"
+_WILDCARDS = frozenset("*?[\\")
 
 # Git sets these for hooks. They would point a child at the wrong work tree or index.
 REPO_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -222,8 +224,20 @@ class Repo:
 
     def refs(self, pattern: str) -> dict[str, str]:
         """Every ref that matches a `git for-each-ref` pattern, with its object id."""
+        if not self._may_have_refs(pattern):
+            return {}
         lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", pattern).splitlines()
         return dict(line.split(" ") for line in lines)
+
+    def _may_have_refs(self, pattern: str) -> bool:
+        """False if git's files show that no shared ref matches, which spares most lookups a process."""
+        if self.reftable:
+            return True
+        start = "/".join(takewhile(_WILDCARDS.isdisjoint, pattern.split("/")))
+        # Packing adds a ref to `packed-refs` before it removes the loose file, so this order misses none.
+        if os.path.lexists(os.path.join(self.common_dir, start)):
+            return True
+        return f" {start}" in (read_text(os.path.join(self.common_dir, "packed-refs")) or "")
 
     def resolve(self, name: str) -> str | None:
         """The object id that any revision names, if it names one."""

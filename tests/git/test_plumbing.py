@@ -59,6 +59,7 @@ def edited(rng, files):
     return files
 
 
+@pytest.mark.slow
 def test_random_merges_and_diffs_agree_with_git(repo):
     rng = random.Random(1)
     files = {path: LINES.replace("line", f"{path} line") for path in ("x", "a/x", "a/b/x", "c/v", "c/w")}
@@ -174,3 +175,15 @@ def test_each_thread_gets_one_store_of_its_own(repo):
     assert Store.for_thread(Repo.require(repo.root)) is ours
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(Store.for_thread, repo).result() is not ours
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_refs_are_listed_as_git_lists_them(repo, packed):
+    tip = commit(repo, {"f": "first\n"})
+    names = ("refs/heads/a/b", "refs/heads/ab", "refs/remotes/up/stream/loopx/state", "refs/loopx/kept/1")
+    refs.update(repo, dict.fromkeys(names, (None, tip)))
+    if packed:
+        repo.git("pack-refs", "--all")
+    starts = ("refs/heads/a", "refs/heads/ab", "refs/remotes/**/loopx/state", "refs/loopx/kept", "refs/none")
+    for pattern in (start + end for start in starts for end in ("", "/", "*", "/[0-9]", "/?")):
+        assert list(repo.refs(pattern)) == repo.git("for-each-ref", "--format=%(refname)", pattern).split()
