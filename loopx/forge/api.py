@@ -1,11 +1,13 @@
 """A forge's HTTP API: the login, paging, conditional requests, rate limits, and what each failure means."""
 
 import json
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 import httpx2
@@ -27,6 +29,12 @@ MAX_TRIES = 3
 LOG_BYTES = 256 * 1024
 
 
+@cache
+def _tls_settings() -> ssl.SSLContext:
+    """Loading the trusted certificates takes longer than a request, and a run connects at every poll."""
+    return httpx2.create_ssl_context()
+
+
 class Page(NamedTuple):
     content: Any  # None for an empty reply
     next_query: str | None
@@ -46,6 +54,7 @@ class Api:
             headers={"Authorization": authorization, "User-Agent": f"loopx/{__version__}"},
             timeout=TIMEOUT_SECONDS,
             follow_redirects=True,
+            verify=_tls_settings(),
         )
 
     def close(self) -> None:
