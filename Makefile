@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-slow lint docs bench
 
 demo: .venv/.product
 	$(BIN)/loopx demo
 
 test: .venv/.dev
-	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n auto $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

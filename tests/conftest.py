@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import socket
@@ -7,12 +8,35 @@ import pytest
 from loopx.host_markers import HOST_MARKERS
 from loopx.work.landing import CI_VARIABLES
 from tests.forge.hosting import gitea, gitea_server, github, gitlab, hosted  # noqa: F401
+from tests.snapshots import build_once
 from tests.support import Project
 
 SHELL_PREFIXES = ("GIT_", "LOOPX_", "XDG_", "GH_", "GITHUB_", "GITLAB_", "GLAB_", "GITEA_", "FORGEJO_")
+# A test that needs a browser, a real forge or a goal that follows a forge is slow.
+SLOW_FIXTURES = {"driver", "any_page", "gitea", "shop"}
 
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_xdist_auto_num_workers():
+    """More than the cores, since many tests wait for a process or a timer."""
+    return (os.cpu_count() or 1) + 1
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        chosen = (value for value in parameters if isinstance(value, str))  # some name a fixture
+        if not SLOW_FIXTURES.isdisjoint((*item.fixturenames, *chosen)):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Spare the collector from walking every test and module again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +56,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http:ssh")  # tests serve these themselves
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    monkeypatch.setenv("GIT_TEST_FSYNC", "0")  # no test can cut the power
     monkeypatch.chdir(tmp_path)
 
 
@@ -51,13 +76,13 @@ def loopback_only(monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     """A repository with one commit and no state."""
-    return Project.create(tmp_path / "project")
+    build_once(tmp_path, ("project",), lambda: Project.create(tmp_path / "project"))
+    return Project(tmp_path / "project")
 
 
 @pytest.fixture
-def goal(repo):
+def goal(repo, tmp_path):
     """That repository with goal `g`, agents `a` and `b`, and no hooks."""
-    repo.ok(
-        "bootstrap", "--goal-id", "g", "--objective", "Ship it", "--agent", "a", "--agent", "b", "--no-hooks"
-    )
+    flags = ("--goal-id", "g", "--objective", "Ship it", "--agent", "a", "--agent", "b", "--no-hooks")
+    build_once(tmp_path, ("project", "home"), lambda: repo.ok("bootstrap", *flags))
     return repo

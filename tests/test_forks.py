@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from loopx.model.todo import Todo
 from loopx.store import codec
 from tests.support import Project
@@ -49,6 +51,7 @@ def test_a_history_has_the_same_findings_on_any_number_of_cores(repo):
     assert together == alone
 
 
+@pytest.mark.slow
 def test_a_first_read_counts_the_same_on_any_number_of_cores(goal, tmp_path):
     with goal.by_hand() as files:
         for number in range(30):

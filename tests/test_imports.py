@@ -33,6 +33,7 @@ def test_no_module_is_part_of_an_import_cycle():
         pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
+@pytest.mark.slow
 def test_finding_an_operation_imports_its_text():
     assert all(catalog.under(word) for word in catalog.NOUNS)
     names = [operation.name for operation in catalog.operations()]

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.attention.support import INBOXES, gate, ids, started
 from tests.support import Project, cli
 
@@ -115,6 +117,7 @@ def test_moved_deleted_and_corrupt_projects_are_warnings_and_risks(goal, tmp_pat
     assert "gutted" not in names(goal)
 
 
+@pytest.mark.slow
 def test_concurrent_changes_lose_nothing(tmp_path):
     projects = [Project.create(tmp_path / f"p{number}") for number in range(6)]
     for process in [project.spawn("init", "--no-hooks") for project in projects]:

@@ -135,6 +135,7 @@ def test_past_the_limit_the_rest_is_one_finding_and_is_still_masked(monkeypatch)
     assert "mira" not in "".join(m.excerpt for m in matches) + Scanner().redact(text)
 
 
+@pytest.mark.slow
 def test_a_50_mb_line_is_scanned_to_its_end_under_a_memory_cap():
     script = f"""
 import resource

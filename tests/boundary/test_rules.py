@@ -34,6 +34,7 @@ def test_recall_and_false_alarms_on_samples_made_apart_from_the_rules():
     assert [text for kind, text in wrong if kind == "harmless"] == []
 
 
+@pytest.mark.slow
 def test_scan_judges_every_case_of_the_survey_rightly(repo):
     assert survey.by_scan(repo, list(survey.cases(1))) == []
 

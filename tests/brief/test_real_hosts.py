@@ -8,6 +8,8 @@ from tests.brief.support import section
 from tests.fake_model import ENVIRONMENTS, HOSTS, FakeModel, Result, Shell, script
 from tests.turns.support import response
 
+pytestmark = pytest.mark.slow
+
 APPENDIX = ".git/brief-appendix.md"
 
 

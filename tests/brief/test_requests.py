@@ -123,6 +123,7 @@ def test_a_turns_lessons_reach_the_next_as_its_own_until_they_are_retired(goal, 
     assert goal.ok("lesson", "list", "--by", "a")["matched_count"] == 1
 
 
+@pytest.mark.slow
 def test_an_agent_remembers_searches_and_reads_its_brief_during_a_turn(goal, hosts, next_brief):
     goal.ok("remember", "Invoices are rounded down")
     add(goal, "One")
@@ -218,6 +219,7 @@ def test_a_coordinator_is_told_of_its_children(goal, next_brief):
     assert "Start only the admitted children" in section(brief, "Guidance from capabilities")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", [(), ("--in-place",)])
 def test_what_does_not_fit_is_in_a_file_that_the_brief_names_and_that_does_not_land(goal, hosts, where):
     goal.add("Write x", "--validate", "test -e x.txt", "--description", "Long. " * 3_000 + "The last word.")

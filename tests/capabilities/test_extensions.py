@@ -52,6 +52,7 @@ def switch_on(project):
     project.ok("capability", "enable", "odd")
 
 
+@pytest.mark.slow
 def test_the_example_takes_an_observation_through_to_a_commit(goal, example_site, use_site):
     use_site(example_site)
     waiting = goal.add("Announce 1.2")
@@ -139,6 +140,7 @@ def test_shared_state_alone_runs_no_extension(goal, install, tmp_path):
     assert not (tmp_path / "loaded").exists()
 
 
+@pytest.mark.slow
 def test_an_upgrade_gains_no_permission_until_it_is_enabled_again(goal, install, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     install(permissions=["observe"])

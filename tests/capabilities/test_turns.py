@@ -75,6 +75,7 @@ def test_a_crowded_envelope_fits_and_keeps_its_route(team, tmp_path):
     assert team.fails("turn", "verify", file)["code"] == "envelope_altered"
 
 
+@pytest.mark.slow
 def test_around_the_limit_the_context_changes_neither_fit_nor_route(team):
     todo, dice, whole = team.add("Only", "--description", "x"), random.Random(11), set()
     room = 8192 - size(plans(team)[0]["turn_envelope"])

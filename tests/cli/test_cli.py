@@ -12,6 +12,7 @@ from tests.reference import REFERENCE, reference
 from tests.support import LOOPX, ROOT, Project, cli
 
 
+@pytest.mark.slow
 def test_every_command_is_in_help_and_in_the_reference():
     top, page = cli("--help-all").out, REFERENCE.read_text()
     for operation in catalog.operations():
@@ -133,6 +134,7 @@ def test_shell_completion(line, expected):
     ).stdout.split() == [expected]
 
 
+@pytest.mark.slow
 def test_default_output_stays_small(goal, tmp_path):
     goal.ok("agent", "add", *(f"agent-{number}" for number in range(1, 8)))
     for agent in ("agent-1", "agent-2"):
@@ -175,6 +177,7 @@ def imported_by(project, *words):
     return set(modules), int(started)
 
 
+@pytest.mark.slow
 def test_warm_commands_load_no_heavy_library_and_reads_start_no_process(goal):
     todo = goal.add("x")
     for words in (("todo", "add", "y"), ("todo", "claim", todo, "--agent-id", "a"), ("refresh-state",)):

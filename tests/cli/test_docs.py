@@ -74,6 +74,7 @@ def test_the_pages_that_our_messages_and_templates_name_exist():
                 assert (ROOT / path).exists(), source
 
 
+@pytest.mark.slow
 def test_troubleshooting_quotes_real_messages():
     texts = []
     for source in (ROOT / "loopx").rglob("*.py"):

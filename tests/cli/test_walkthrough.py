@@ -93,6 +93,7 @@ def scripted_claude(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
 
 
+@pytest.mark.slow
 def test_the_walkthrough_goes_from_a_sentence_to_merged_code(repo, tmp_path, scripted_claude):
     commit(repo, "Makefile", "test:\n\ttrue\n")
     reader = Reader(repo.path)

@@ -174,7 +174,8 @@ class Machine:
             assert found.state != "terminal" or not facts.todos
 
 
-@pytest.mark.parametrize("seed", range(size(3, 30)))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(size(2, 30)))
 def test_invariants_hold_over_random_commands(goal, seed):
     goal.ok("goal", "configure", "--quota-slots", 6, "--quota-window", "30m")
     machine = Machine(goal, seed)

@@ -140,6 +140,7 @@ def test_a_parent_follows_a_hand_edit_before_work_is_handed_out(goal):
     assert status(goal, parent) == "open"
 
 
+@pytest.mark.slow
 def test_turns_are_spent_on_the_children_alone(goal):
     goal.ok("goal", "configure", "--validate", "true")
     parent = goal.add("parent")

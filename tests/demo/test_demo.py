@@ -4,10 +4,14 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from loopx.demo import story
 from loopx.demo.agent import OPENING, TASKS, secret
 from loopx.demo.stage import Stage
 from tests.support import LOOPX, Project
+
+pytestmark = pytest.mark.slow
 
 SCREEN_LINES = 40
 

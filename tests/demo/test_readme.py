@@ -62,6 +62,7 @@ def claude(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
 
 
+@pytest.mark.slow
 def test_the_first_screen_goes_from_a_sentence_to_merged_work(repo, claude):
     commit(repo, "Makefile", "test:\n\ttest -f README.md\n")
     for program, *words in COMMANDS:

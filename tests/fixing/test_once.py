@@ -12,6 +12,8 @@ from loopx.forge.interface import Forge
 from tests.forge.hosting.driver import MAINTAINER, ROBOT
 from tests.support import Project, size
 
+on_forges = pytest.mark.parametrize("hosted", size(["gitea"], ["github", "gitlab", "gitea"]), indirect=True)
+
 # The program is killed just before or after its Nth act on the outside world.
 KILLED = """
 import itertools, os, signal, sys
@@ -55,6 +57,7 @@ def run_with_kills(shop, chance, kills):
     return killed
 
 
+@on_forges
 def test_a_run_that_is_killed_duplicates_nothing(shop):
     forge = shop.forge
     chance = random.Random(forge.kind)
@@ -78,6 +81,7 @@ def test_a_run_that_is_killed_duplicates_nothing(shop):
     assert shop.project.git("rev-list", "--count", f"main..{shop.pull.head_commit}") == "2"
 
 
+@on_forges
 def test_two_clones_post_once_and_repair_each_others_work(shop, tmp_path):
     first = shop.project
     first.ok("remote", "set", "origin")

@@ -68,6 +68,7 @@ def test_only_a_real_write_upgrades(repo, old, monkeypatch):
     assert repo.fails("edit", "loopx.yaml")["code"] == "illegal_transition"
 
 
+@pytest.mark.slow
 def test_a_proposal_holds_nothing_that_the_old_release_would_misread(repo, old):
     todo = old.add("First")
     newer = [
@@ -125,6 +126,7 @@ def test_a_crashed_turn_goes_on(repo, old, host, step):
     assert repo.ok("check", "--base", before, "--head", "loopx/state")["error_count"] == 0
 
 
+@pytest.mark.slow
 def test_work_that_the_old_release_landed_is_listed_with_the_rest(repo, old, host):
     old.add("Before", *CHECK)
     old.turn(host(GOOD, cost_usd=0.5))
@@ -200,6 +202,7 @@ def test_work_that_waits_for_sign_off_lands_unpaid(repo, old, host, script, stag
     assert repo.ok("check", "--base", before, "--head", "loopx/state")["error_count"] == 0
 
 
+@pytest.mark.slow
 def test_a_rejection_reaches_the_next_turn(repo, old, host):
     todo = old.add("Write it")
     old.ok("gate", "reject", old.turn(host(GOOD))["gate_id"], "--reason", "Too short")
@@ -210,6 +213,7 @@ def test_a_rejection_reaches_the_next_turn(repo, old, host):
     assert repo.git("show", "loopx-work/g:y.txt") == "ok"
 
 
+@pytest.mark.slow
 def test_two_clones_upgrade_at_once_and_only_one_has_the_work(repo, old, host, tmp_path):
     todo = old.add("Write it")
     other = Project(share(old, tmp_path).path)
@@ -229,6 +233,7 @@ def test_two_clones_upgrade_at_once_and_only_one_has_the_work(repo, old, host, t
     assert other.ok("check", "--base", before, "--head", "loopx/state")["error_count"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turn_ends", [False, True])
 def test_an_old_clones_turn_arrives_after_the_upgrade(repo, old, host, tmp_path, turn_ends):
     old.add("Write it", *CHECK)

@@ -33,6 +33,7 @@ def talks_to_git(node):
     return False
 
 
+@pytest.mark.slow
 def test_no_other_module_talks_to_git():
     calls = []
     for path in PACKAGE.rglob("*.py"):

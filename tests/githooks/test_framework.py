@@ -30,6 +30,7 @@ def adopter(plain, tmp_path):
     return plain
 
 
+@pytest.mark.slow
 def test_commits_answer_for_what_is_new_and_all_files_for_everything(adopter):
     adopter.stage("old.txt", f"{token(9)}\n{TOKEN}\n")
     assert "1 private item" in adopter.stopped("commit", "-m", "Leak")
@@ -40,6 +41,7 @@ def test_commits_answer_for_what_is_new_and_all_files_for_everything(adopter):
     assert done.returncode == 1 and "old.txt:1" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_push_is_scanned_from_the_root_or_from_the_remotes_tip(adopter):
     adopter.remote("origin")
     assert "old.txt:1" in adopter.stopped("push", "origin", "main")

@@ -29,6 +29,7 @@ def test_init_installs_the_hooks(plain):
     assert plain.loopx.ok("hooks", "status")["active"]
 
 
+@pytest.mark.slow
 def test_state_reaches_only_the_declared_remote(work, origin, private):
     upstream = work.remote("upstream")
     for name in ("origin", "upstream", origin.path):
@@ -115,6 +116,7 @@ def test_the_line_tells_of_a_gate_that_is_open_again_because_its_work_was_reword
     assert "1 gate is waiting" in work.attempt(*commit).stderr
 
 
+@pytest.mark.slow
 def test_an_exception_for_state_holds_for_writes_scans_pushes_and_the_server(work, private):
     private.guard()
     work.git("push", "private", "loopx/state")
@@ -151,6 +153,7 @@ def test_scanning_state_that_does_not_exist_is_not_a_pass(plain):
     assert plain.loopx.fails("scan", "--state")["code"] == "not_initialized"
 
 
+@pytest.mark.slow
 def test_the_server_refuses_lost_or_unreadable_state(work, private):
     private.guard()
     work.loopx.add("Keep me")
@@ -162,6 +165,7 @@ def test_the_server_refuses_lost_or_unreadable_state(work, private):
     assert "goals/g/goal.yaml" in work.stopped("push", "private", "loopx/state")
 
 
+@pytest.mark.slow
 def test_the_hook_names_text_that_a_comment_cuts_short(work, private):
     path, state = work.loopx.file_of(work.loopx.add("First title")), check_out(work)
     text = (state.path / path).read_text()

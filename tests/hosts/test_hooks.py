@@ -61,6 +61,7 @@ def host(request, goal, monkeypatch):
     return Host(goal, request.param, monkeypatch)
 
 
+@pytest.mark.slow
 def test_stop_continues_only_after_this_agents_progress(host):
     host.activate("--agent-id", "a")
     assert "no progress" in host.fire("Stop")["systemMessage"]

@@ -247,6 +247,7 @@ def mentioned(text):
     return ["".join(groups) for groups in found]
 
 
+@pytest.mark.slow
 def test_every_command_line_that_is_mentioned_runs(goal, github, monkeypatch):
     install_all(goal)
     texts = [content.decode() for content in tree(goal).values() if content]

@@ -62,6 +62,7 @@ def test_only_the_loop_and_the_prompt_that_began_it_are_booked(claude):
     assert SECRET not in claude.project.git("log", "-p", "loopx/state")
 
 
+@pytest.mark.slow
 def test_a_transcript_read_at_any_points_gives_one_total(claude):
     chance = random.Random(1)
     claude.activate("--agent-id", "a")

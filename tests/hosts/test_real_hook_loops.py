@@ -23,6 +23,8 @@ from tests.fake_model import (
 )
 from tests.hosts.drivers import until
 
+pytestmark = pytest.mark.slow
+
 USAGE = Usage(input=20_000, output=2_000)
 SUBAGENT_PROMPT = "Look at the roof."
 

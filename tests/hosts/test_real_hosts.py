@@ -8,6 +8,8 @@ import pytest
 from tests.fake_model import FakeModel, needs_opencode, needs_pi
 from tests.hosts.drivers import CONTINUE, Obedient, OpenCode, Pi, until
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "--fix $(touch pwned) `touch pwned` !`touch pwned` 'the' \"flaky\" tests; $1 $& {{goal}} 测试"
 
 

@@ -9,6 +9,8 @@ from tests.fake_model import PRICES, FakeModel, Tool, Usage, needs_opencode, nee
 from tests.hosts import drivers
 from tests.hosts.drivers import Obedient, OpenCode, Pi, bash, until
 
+pytestmark = pytest.mark.slow
+
 USAGE = Usage(input=10_000, output=1_000)
 REQUEST_USD = 0.225  # at the price for a model that nobody has a price for
 SUBAGENT_PROMPT = "Look at the roof."

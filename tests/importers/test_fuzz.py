@@ -152,6 +152,7 @@ def test_a_patch_changes_only_what_it_means_to():
         assert patched.startswith("# Why") == text.startswith("# Why")
 
 
+@pytest.mark.slow
 def test_a_damaged_record_is_read_or_named_unreadable():
     rng, kinds = random.Random(3), set()
     for _ in range(3000 * ROUNDS):

@@ -33,6 +33,7 @@ def caller(project, **defaults):
     return lambda tool, **arguments: door.call(tool, arguments)
 
 
+@pytest.mark.slow
 def test_the_real_client_drives_a_goal_from_start_to_terminal(goal):
     async def talk(client):
         async def call(tool, **arguments):
@@ -77,6 +78,7 @@ def as_command(tool, arguments):
     return words
 
 
+@pytest.mark.slow
 def test_every_tool_gives_what_its_command_gives(goal, tmp_path, monkeypatch):
     class Frozen(datetime):
         now = classmethod(lambda cls, zone, moment=datetime.now(UTC): moment)  # noqa: B008

@@ -48,6 +48,7 @@ def inbox(project):
     )
 
 
+@pytest.mark.slow
 def test_an_answer_in_the_chat_releases_a_waiting_run(goal, lark, hosts):
     todo = goal.add("Write x", "--validate", "grep -q ok x.txt")
     gate = ask(goal, "Which format?", "--blocks", todo, "--option", "CSV", "--option", "TSV")

@@ -137,6 +137,7 @@ def test_a_run_tries_a_failed_delivery_again(told, hook, hosts):
     assert told.ok("notify", "list")["destinations"][0]["error"] is None
 
 
+@pytest.mark.slow
 def test_work_lands_while_a_service_does_not_answer(told, hook, hosts):
     hook.may_answer.clear()
     ask(told, "Ship?", "--blocks-agent", "b")
@@ -148,6 +149,7 @@ def test_work_lands_while_a_service_does_not_answer(told, hook, hosts):
         assert json.loads(run.communicate(timeout=60)[0])["completed_count"] == 1
 
 
+@pytest.mark.slow
 def test_a_server_sends_too_and_a_run_beside_it_makes_no_double(told, hook, hosts):
     ask(told, "First?", "--blocks-agent", "a")
     with told.spawn("serve", "--port", "0") as server:

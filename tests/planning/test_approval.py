@@ -7,6 +7,7 @@ from tests.planning.planner import ask, finish, needs, spent, titles
 from tests.turns.support import LOOPX, OWN_FILE, response, wait_for
 
 
+@pytest.mark.slow
 def test_a_runs_later_plan_waits_and_is_paid_for_once(drafted, agent):
     drafted.ok("plan", "approve")
     finish(drafted)
@@ -24,6 +25,7 @@ def test_a_runs_later_plan_waits_and_is_paid_for_once(drafted, agent):
     assert (len(agent.requests), spent(drafted), needs(drafted)) == (3, 0.75, ["plan"])
 
 
+@pytest.mark.slow
 def test_a_run_ends_when_only_a_plan_is_left_to_approve(drafted, agent):
     assert drafted.ok("run", "--max-usd", "5")["stopped_by"] == "plan"
     drafted.ok("plan", "approve")
@@ -44,6 +46,7 @@ def test_a_run_ends_when_its_planner_finds_the_goal_reached(drafted, agent):
     assert "nothing left to do" in summary["gates"][0]["question"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["validated_completion", "replan_required"])
 def test_the_todos_that_a_turn_adds_wait_for_approval(drafted, agent, kind):
     drafted.ok("plan", "edit", "--document", "todos: [Approved]")

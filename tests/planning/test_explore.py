@@ -49,6 +49,7 @@ def test_the_router_sends_work_to_whoever_did_that_kind(harness):
     assert branches(harness) == {"a": ["fix"], "b": ["guide", "faq"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("profile", "order"), [("generic", "CABD"), ("adaptive-resilient", "CADB"), ("moe-router", "BCAD")]
 )

@@ -261,6 +261,7 @@ def over_http(project, name, **arguments):
     return Session(call, confined=True).run(operation, request)
 
 
+@pytest.mark.slow
 def test_a_page_may_edit_and_approve_but_names_no_command(drafted, agent):
     shown = over_http(drafted, "plan show")
     first, second = shown["todos"]
@@ -323,6 +324,7 @@ def test_an_agent_in_a_session_drafts_through_the_same_path(goal, tmp_path):
     assert goal.fails("todo", "add", "Unread", "--agent-id", "a")["code"] == "plan_needs_approval"
 
 
+@pytest.mark.slow
 def test_a_draft_is_shared_and_holds_the_planning_of_every_clone(goal, agent):
     other = two_clones(goal)
     ask(goal, agent, "Ship it")

@@ -115,6 +115,7 @@ def test_bad_requests_say_what_is_wrong(goal, server):
     assert goal.tip == tip
 
 
+@pytest.mark.slow
 def test_odd_values_are_never_a_server_error(goal, server):
     rng, todo = random.Random(7), goal.add("One")
     values = [todo, "g", "a", "", "-x", "\0", "\ud800", "../..", 10**30, -1, 1.5, True, [], ["x"], {"a": 1}]
@@ -147,6 +148,7 @@ def test_a_stale_update_is_a_conflict(goal, server):
     assert goal.show(todo)["title"] == "Newer"
 
 
+@pytest.mark.slow
 def test_server_and_command_line_writers_lose_nothing_in_a_race(goal, server):
     prize = goal.add("Prize")
     rival = goal.spawn("todo", "claim", prize, "--agent-id", "b")

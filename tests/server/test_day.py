@@ -10,6 +10,8 @@ from tests.server.looking import expect, view
 from tests.server.people import Traveller, Typist
 from tests.turns.support import WORK
 
+pytestmark = pytest.mark.slow
+
 EXPORTER = "Write the CSV exporter"
 # What the supervisor and the agents write, and names.
 THEIRS = (

@@ -6,6 +6,8 @@ import re
 import signal
 import sys
 
+import pytest
+
 from tests.server.support import spawned
 
 
@@ -33,6 +35,7 @@ def test_after_a_kill_the_command_line_finishes_the_same_action(goal):
     assert [each["title"] for each in goal.ok("todo", "list")["todos"]] == ["Answered", "Cut off"]
 
 
+@pytest.mark.slow
 def test_under_an_agent_host_the_link_is_the_operators_only_if_asked(goal):
     gate = goal.ok("gate", "open", "Ship?")["gate"]["gate_id"]
     hosted = {**os.environ, "CLAUDECODE": "1"}
@@ -60,6 +63,7 @@ def test_the_heartbeats_options_need_the_heartbeat_and_it_needs_a_limit(goal):
     assert goal.fails("serve", "--heartbeat", *unlimited, code=2) == goal.fails("run", *unlimited, code=2)
 
 
+@pytest.mark.slow
 def test_it_hosts_the_heartbeat_and_a_second_one_is_a_conflict(goal):
     goal.ok("goal", "configure", "--validate", "test -f made")
     todo = goal.add("Make it")

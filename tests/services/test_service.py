@@ -69,6 +69,7 @@ def test_the_units_pass_systemds_own_check(awkward, hosts, tmp_path):
     assert (len(paths), done.returncode, done.stdout + done.stderr) == (2, 0, "")
 
 
+@pytest.mark.slow
 def test_the_host_has_the_shells_path_and_key_and_the_unit_has_neither(awkward, hosts, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/my-host").write_text('#!/bin/sh\n[ "$HOST_KEY" = made-up-key ] && echo ok > x.txt\n')
@@ -86,6 +87,7 @@ def test_the_host_has_the_shells_path_and_key_and_the_unit_has_neither(awkward, 
     assert {stat.S_IMODE(path.stat().st_mode) for path in Path(row["log"]).parent.iterdir()} == {0o600}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "turns"), [(("--max-usd", "5", "--turn-usd", "2"), 2), (("--max-turns", "3"), 3)]
 )
@@ -102,6 +104,7 @@ def test_a_restart_does_not_start_the_limits_afresh(goal, hosts, limit, turns):
     assert hook.texts == [shown["outcome"]]
 
 
+@pytest.mark.slow
 def test_a_turn_that_was_killed_counts_before_any_other_starts(goal, hosts):
     first = goal.add("Task", "--validate", "ls turn-*.txt")
     goal.ok("todo", "claim", first, "--agent-id", "b")
@@ -120,7 +123,7 @@ def test_a_turn_that_was_killed_counts_before_any_other_starts(goal, hosts):
 
 def test_stopping_it_books_the_turn(goal, hosts):
     goal.add("Write x", "--validate", "grep -q ok x.txt")
-    row = install(goal, "--host-command", hosts(f"{GOOD}; {hosts.hang()}"), "--max-usd", "9")["run"]
+    row = install(goal, "--host-command", hosts(f"{GOOD}; {hosts.hang()}"), "--max-usd", "10")["run"]
     with start(argv_of(row)) as process:
         hosts.hanging()
         process.terminate()

@@ -1,6 +1,8 @@
 import pytest
 
 from tests.sharing.support import Server, Team
+from tests.snapshots import build_once
+from tests.support import Project
 
 
 @pytest.fixture
@@ -20,6 +22,13 @@ def server(team):
 @pytest.fixture
 def pair(team):
     """Two clones, and the id of a todo that both have."""
-    todo = team.first.add("Shared", "--label", "old", "--label", "kept")
-    team.first.ok("sync")
-    return team.first, team.join("second"), todo
+
+    def build():
+        todo = team.first.add("Shared", "--label", "old", "--label", "kept")
+        team.first.ok("sync")
+        team.join("second")
+        return todo
+
+    address = team.url.replace(str(team.folder), "")
+    todo = build_once(team.folder, ("first", "second", "remote.git", "home"), build, address)
+    return team.first, Project(team.folder / "second"), todo

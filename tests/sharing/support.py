@@ -7,6 +7,7 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.snapshots import build_once
 from tests.support import Project
 
 AGENTS = [f"a{n}" for n in range(8)]
@@ -21,9 +22,14 @@ class Team:
 
     def __init__(self, folder, agents=("a", "b", *AGENTS)):
         self.folder = folder
-        self.first = Project.create(folder / "first")
-        self.bare = self.first.clone(folder / "remote.git", "--bare")
+        self.first = Project(folder / "first")
+        self.bare = Project(folder / "remote.git")
         self.url = self.bare.path.as_uri()
+        build_once(folder, ("first", "remote.git", "home"), lambda: self._start(agents), agents)
+
+    def _start(self, agents):
+        Project.create(self.first.path)
+        self.first.clone(self.bare.path, "--bare")
         self.first.git("remote", "add", "origin", self.url)
         flags = [part for agent in agents for part in ("--agent", agent)]
         self.first.ok("bootstrap", "--goal-id", "g", "--objective", "Ship it", *flags, "--no-hooks")

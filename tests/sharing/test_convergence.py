@@ -71,6 +71,7 @@ class History:
             self.owed.add(word)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40 if FULL else 2))
 def test_random_edits_converge_and_lose_nothing(team, tmp_path, seed):
     history = History(seed, [team.first.add(f"Start {n}") for n in range(3)])

@@ -4,6 +4,8 @@ import pytest
 
 from tests.sharing.support import Team, sync, todos, tree
 
+pytestmark = pytest.mark.slow
+
 
 def propose(first):
     """Propose one of each change that leaves something for the merge to do."""

@@ -16,6 +16,7 @@ def legal(project, base):
     project.ok("check", "--base", base, "--head", "loopx/state")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(size(1, 20)))
 def test_random_commands_in_two_clones(tmp_path, seed):
     team, chance = Team(tmp_path), random.Random(seed)
@@ -73,6 +74,7 @@ def test_a_batch_a_planning_turn_and_a_rollback(goal):
         legal(goal, base)
 
 
+@pytest.mark.slow
 def test_a_merge_that_takes_back_a_completion_is_legal(tmp_path):
     team = Team(tmp_path)
     todo = team.first.add("Work")

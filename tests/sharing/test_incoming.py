@@ -21,6 +21,7 @@ def test_sync_holds_what_breaks_the_rules_until_an_operator_settles_it(tmp_path,
     other.ok("check", "--base", base, "--head", "loopx/state")
 
 
+@pytest.mark.slow
 def test_a_server_refuses_an_erased_spend(tmp_path):
     team = Team(tmp_path)
     team.hook(

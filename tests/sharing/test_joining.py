@@ -8,6 +8,8 @@ import pytest
 from tests.support import Project
 from tests.turns.support import GOOD, WORK, Hosts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def team(goal, tmp_path):

@@ -109,6 +109,7 @@ def test_a_local_write_goes_on_during_a_slow_push_and_is_kept(team, server, pair
     assert written == [0] and titles(one) == ["Meanwhile", "Shared"] and one.show(todo)["claimed_by"] == "a"
 
 
+@pytest.mark.slow
 def test_racing_claims_in_eight_clones_have_one_winner(team):
     add_many(team.first, [f"Prize {n}" for n in range(20 if FULL else 1)])
     sync(team.first)
@@ -124,6 +125,7 @@ def test_racing_claims_in_eight_clones_have_one_winner(team):
         assert all(winner in answer["error"]["message"] for code, answer in ends if code)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("over", ["file", "http"])
 def test_four_clones_of_two_agents_drain_the_todos_within_the_allowance(team, request, over):
     if over == "http":
@@ -183,6 +185,7 @@ def interrupted(team, one, two, interrupt, command):
     return code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["claim", "sync"] if FULL else ["claim"])
 @pytest.mark.parametrize("lasting", [False, True])
 def test_cutting_the_connection_at_each_step_loses_nothing(team, server, pair, command, lasting):
@@ -205,6 +208,7 @@ def test_cutting_the_connection_at_each_step_loses_nothing(team, server, pair, c
     assert step > 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["claim", "sync"] if FULL else ["claim"])
 def test_killing_the_client_after_each_git_command_loses_nothing(team, pair, tmp_path, command):
     one, two, _ = pair

@@ -33,6 +33,7 @@ def is_clean(team):
     return PRIVATE not in team.bare.git("log", "-p", "-m", "--all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fetched", [False, True])
 def test_plain_git_does_not_bring_purged_history_back(team, leaked, fetched):
     one, two, todo = leaked
@@ -66,6 +67,7 @@ def test_plain_git_pushes_a_proposal_from_a_clone_that_is_only_behind(team, leak
     assert "asked" not in two.git("for-each-ref")
 
 
+@pytest.mark.slow
 def test_proposals_say_the_same_after_a_purge(team, leaked):
     one, two, todo = leaked
     writes = {
@@ -115,6 +117,7 @@ def test_a_leak_in_a_proposal_alone_is_redacted(team, pair):
     assert one.ok("proposal", "submit", "p")["proposal"]["change_count"] == 1 and is_clean(team)
 
 
+@pytest.mark.slow
 def test_a_server_with_our_hook_is_purged_in_place(team, leaked):
     one, two, todo = leaked
     with one.by_hand() as folder:

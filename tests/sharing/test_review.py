@@ -97,6 +97,7 @@ def test_check_rejects_a_hand_made_change(goal, rule):
     assert [each["code"] for each in ran.json["diagnostics"]] == [rule]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(size(1, 20)))
 def test_every_history_of_our_own_commands_is_legal(goal, seed):
     machine, tips = Machine(goal, seed), [goal.tip]

@@ -48,6 +48,7 @@ def problems(project):
     return set(re.findall(r'"code":"(\w+)"', project.run("--format", "json", "check").out))
 
 
+@pytest.mark.slow
 def test_a_cancel_against_a_landing(team, host):
     one = team.first
     todo, _ = submit(one, host)

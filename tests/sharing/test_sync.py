@@ -242,6 +242,7 @@ def test_a_private_term_in_history_that_was_never_shared_is_redacted(goal, tmp_p
     goal.ok("check")
 
 
+@pytest.mark.slow
 def test_a_purged_leak_does_not_come_back_from_other_clones(team, pair):
     one, two, todo = pair
     leak(one, todo)

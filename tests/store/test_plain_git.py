@@ -178,6 +178,7 @@ STYLES = {
 }
 
 
+@pytest.mark.slow
 def test_every_readable_style_can_be_rewritten():
     rng, path = random.Random(1), "goals/g/todos/k.yaml"
     for _ in range(400):

@@ -13,6 +13,8 @@ import pytest
 
 from tests.support import DATA, ROOT, Project, size
 
+pytestmark = pytest.mark.slow
+
 AGENTS = [f"w{number}" for number in range(8)]
 
 # A worker stays alive between commands: starting Python would take most of the time, outside the race.

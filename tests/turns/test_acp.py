@@ -65,6 +65,7 @@ def agent(tmp_path):
     return Agent(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_command_line_runs_any_agent(goal, todo, agent):
     agent.script.write_text(
         json.dumps([[say('{"result_kind": "wait", "summary": "Later."}'), usage(9, 0.25)]])

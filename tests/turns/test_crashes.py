@@ -66,6 +66,7 @@ def test_a_lost_attempt_is_not_repeated_if_the_money_does_not_cover_both(goal, t
     assert (len(hosts.requests), quota(goal)["spent_usd"], quota(goal)["reserved_usd"]) == (1, 1, 0)
 
 
+@pytest.mark.slow
 def test_a_new_key_or_a_run_first_finishes_the_turn_that_crashed(goal, todo, hosts):
     goal.ok("goal", "configure", "--validate", "true")
     goal.add("Second"), goal.add("Third")
@@ -104,6 +105,7 @@ def test_ending_the_driver_ends_the_host_and_keeps_its_work(goal, todo, hosts, s
     assert quota(goal)["spent_usd"] == 1
 
 
+@pytest.mark.slow
 def test_two_drivers_racing_for_the_last_slot_start_one_host(goal, hosts):
     goal.ok("goal", "configure", "--quota-slots", "1", "--validate", "true")
     goal.add("One"), goal.add("Two")

@@ -16,7 +16,7 @@ from tests.fake_gemini import MODEL, FakeGemini, gemini_environment, needs_gemin
 from tests.fake_model import Failure, Result, Shell, Tool, Usage, script
 from tests.turns.support import WORK, host_request, quota, response, wait_for
 
-pytestmark = needs_gemini
+pytestmark = [needs_gemini, pytest.mark.slow]
 DONE = Result({"result_kind": "validated_completion", "summary": "Did it."})
 WRITE = Tool("write_file", {"file_path": "x.txt", "content": "ok\n"})
 RUN_ONCE = ("turn", "run-once", "--agent-id", "a", "--host", "gemini")

@@ -167,6 +167,7 @@ def test_a_failing_test_about_rate_limits_is_no_rate_limit(goal, todo):
     assert turn(goal, f"echo '{said}' >&2; exit 1", code=1)["excuse"] is None
 
 
+@pytest.mark.slow
 def test_an_excuse_does_not_hold_for_ever(goal, todo):
     asked = [
         turn(goal, "echo rate limit >&2; exit 1", code=1)["gate_id"] for _ in range(MOST_HOST_ERRORS + 3)
@@ -174,6 +175,7 @@ def test_an_excuse_does_not_hold_for_ever(goal, todo):
     assert asked[-1] and not any(asked[:-1])
 
 
+@pytest.mark.slow
 def test_a_killed_run_takes_its_hosts_with_it_and_keeps_their_work(goal, todo, hosts):
     running = goal.spawn(
         "run", "--agent", "a", "--until-idle", "--host-command", hosts(f"{GOOD}; {hosts.hang()}")
@@ -185,6 +187,7 @@ def test_a_killed_run_takes_its_hosts_with_it_and_keeps_their_work(goal, todo, h
     assert goal.ok("run", "--agent", "a", "--until-idle", "--host-command", hosts())["completed_count"] == 1
 
 
+@pytest.mark.slow
 def test_after_a_squash_show_says_to_update_before_merging(goal, hosts):
     goal.ok("goal", "configure", "--validate", "true")
     goal.add("One"), goal.add("Two")

@@ -88,6 +88,7 @@ def test_reserved_money_is_not_called_used(goal, todo, monkeypatch):
     assert goal.ok("todo", "show", todo)["cost"]["reserved_usd"] == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["quota", "run"])
 def test_turns_reserve_what_they_have_been_costing(goal, hosts, limit):
     goal.ok("goal", "configure", "--validate", "true")
@@ -138,6 +139,7 @@ def test_turns_that_were_said_to_be_free_are_held_once_they_cost_money(goal, hos
     assert money(goal) == (10, 0, 0)
 
 
+@pytest.mark.slow
 def test_an_expired_reservation_is_charged_once_and_corrected_later(goal, hosts, todo, monkeypatch):
     other = two_clones(goal)
     kill_a_turn(goal, monkeypatch, 7)
@@ -203,6 +205,7 @@ def test_a_killed_turn_is_charged_its_reservation_if_nothing_better_is_known(goa
 ODD_ERROR = "echo the flux capacitor is offline >&2; exit 1"
 
 
+@pytest.mark.slow
 def test_a_failure_that_hits_two_todos_is_the_hosts(goal, todo):
     goal.add("Another", "--validate", "true")
     results = [turn(goal, ODD_ERROR, code=1) for _ in range(7)]
@@ -216,6 +219,7 @@ def test_a_failing_command_can_say_that_it_cost_nothing(goal, hosts, todo):
     assert money(goal) == (0, 0, 0)
 
 
+@pytest.mark.slow
 def test_strikes_and_the_question_are_taken_back(goal, hosts, todo):
     assert [turn(goal, ODD_ERROR, code=1) for _ in range(2)][-1]["gate_id"] is None
     assert turn(goal, ODD_ERROR, code=1)["gate_id"]
@@ -253,6 +257,7 @@ def test_rests_double_and_a_wild_reset_time_is_ignored():
     assert (rest.begin(-5), rest.begin(600)) == (30, 600)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(size(1, 5)))
 def test_random_costs_kills_and_outages_never_understate_or_overspend(goal, monkeypatch, seed):
     """Two agents take turns. A killed turn holds its reservation while the other agent goes on."""

@@ -9,6 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.support import size
 from tests.turns.support import quota, response, wait_for
 
@@ -47,6 +49,7 @@ def spend_until_held(goal, agent, meter):
             assert result["turn_id"] or result["state"] == "waiting", result
 
 
+@pytest.mark.slow
 def test_the_total_is_never_understated_and_passes_the_quota_only_by_overruns(goal, tmp_path):
     budget = size(8, 135)
     meters = tmp_path / "meters"

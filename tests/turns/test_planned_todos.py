@@ -53,6 +53,7 @@ def test_every_field_of_todo_add_is_kept(goal, hosts):
     assert todos["Full"]["depends_on"] == [todos["Later"]["todo_id"]]
 
 
+@pytest.mark.slow
 def test_a_planned_validator_runs_only_once_trusted_and_holds_up_no_other_todo(goal, hosts, tmp_path):
     ran = tmp_path / "ran"
     goal.ok("goal", "configure", "--validate", "true")

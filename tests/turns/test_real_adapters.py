@@ -17,6 +17,8 @@ from tests.fake_model import ENVIRONMENTS, Failure, FakeModel, Result, Shell, To
 from tests.support import Project
 from tests.turns.support import host_request
 
+pytestmark = pytest.mark.slow
+
 CLAUDE, CODEX, PI, OPENCODE = fake_model.HOSTS.values()
 every_host = pytest.mark.parametrize("name", [CLAUDE, CODEX, PI, OPENCODE])
 sandboxed_hosts = pytest.mark.parametrize("name", [CLAUDE, CODEX])

@@ -14,6 +14,8 @@ from tests import fake_model
 from tests.fake_model import FakeModel, Result, Shell, Usage, claude_environment
 from tests.turns.support import commit, response
 
+pytestmark = pytest.mark.slow
+
 TOOLS = "git sh bash env true bwrap socat cat cp sed grep test sleep mkdir rm ls dirname"
 TEST = "import unittest\nimport report\nclass T(unittest.TestCase):\n    def test(self): assert report.OK\n"
 PLAN = [

@@ -11,6 +11,8 @@ from tests.fake_model import ENVIRONMENTS, HOSTS, Failure, FakeModel, Result, Sh
 from tests.turns.support import landed, quota, wait_for
 from tests.turns.test_real_adapters import DELEGATE
 
+pytestmark = pytest.mark.slow
+
 DONE = Result({"result_kind": "validated_completion", "summary": "Wrote x."})
 MODEL = {"claude": "claude-opus-4-5", "codex": "gpt-5.1"}
 CHILD_MODEL = {"claude": "claude-haiku-4-5", "codex": "gpt-5.5"}

@@ -8,6 +8,8 @@ import pytest
 from tests.fake_model import ENVIRONMENTS, HOSTS, PRICES, Failure, FakeModel, Result, Shell, Usage, script
 from tests.turns.support import GOOD, WORK, quota, response, turn, wait_for
 
+pytestmark = pytest.mark.slow
+
 every_host = pytest.mark.parametrize("name", HOSTS.values())
 
 DONE = Result({"result_kind": "validated_completion", "summary": "Wrote x."})

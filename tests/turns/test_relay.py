@@ -85,6 +85,7 @@ def test_a_clone_whose_project_has_gone_says_so(goal, clone):
     assert clone.fails("status")["code"] == "project_moved"
 
 
+@pytest.mark.slow
 def test_a_sandboxed_host_reads_and_writes(goal, clone, turn, sandbox):
     assert host(clone, {}, "todo", "add", "Direct", start=sandbox)[1]["error"]["code"] == "read_only"
     code, added = host(clone, turn, "todo", "add", "Añadir", "--priority", "P1", start=sandbox)
@@ -99,6 +100,7 @@ def test_a_sandboxed_host_reads_and_writes(goal, clone, turn, sandbox):
     assert clone.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec("mcp"), reason="needs the MCP SDK")
 def test_mcp_writes_from_the_sandbox(goal, clone, turn, sandbox):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
@@ -112,6 +114,7 @@ def test_mcp_writes_from_the_sandbox(goal, clone, turn, sandbox):
     assert [todo["title"] for todo in goal.ok("todo", "list")["todos"]] == ["By MCP"]
 
 
+@pytest.mark.slow
 def test_a_host_adds_todos_from_a_file_or_stdin(goal, clone, turn):
     (clone.path / "list.csv").write_text("title,priority\nAñadir,P0\nSecond,P2\n", encoding="utf-16")
     add = ("todo", "add", "--from", "list.csv", "--idempotency-key", "k")
@@ -151,6 +154,7 @@ def test_another_project_is_not_relayed(goal, clone, turn, tmp_path):
     assert goal.tip == tip
 
 
+@pytest.mark.slow
 def test_a_request_has_only_the_agents_rights(goal, turn, tmp_path):
     (tmp_path / "list.md").write_text("- [ ] From a file\n")
     tip = goal.tip

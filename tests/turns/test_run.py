@@ -186,6 +186,7 @@ def test_a_question_is_told_with_the_todo_that_it_holds(goal, todo, hosts):
     assert (said.out + said.err).count('Which? It holds "Write x".') == 2  # as it is asked, and at the end
 
 
+@pytest.mark.slow
 def test_a_run_interrupted_in_validation_says_so_and_the_next_records_the_turn(goal, hosts):
     goal.add("Slow to check", "--validate", hosts.hang())
     flags = ("--until-idle", "--host-command", hosts(OWN_FILE, cost_usd=0.3))

@@ -32,6 +32,7 @@ def run_all(project, command, *flags):
     return project.ok("run", "--all", "--host-command", command, *flags)
 
 
+@pytest.mark.slow
 def test_an_agent_divides_its_turns_by_weight_and_leaves_paused_goals_alone(repo, hosts):
     add_goal(repo, "heavy", 3, 7)
     add_goal(repo, "light", 1, 7)
@@ -42,6 +43,7 @@ def test_an_agent_divides_its_turns_by_weight_and_leaves_paused_goals_alone(repo
     assert {goal["goal_id"]: goal["landed_count"] for goal in result["goals"]} == {"heavy": 6, "light": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [("--turn-usd", "1"), ()])
 def test_goals_with_agents_of_their_own_divide_one_budget_by_weight(repo, hosts, cap):
     add_goal(repo, "heavy", 1, 4, "a")
@@ -51,6 +53,7 @@ def test_goals_with_agents_of_their_own_divide_one_budget_by_weight(repo, hosts,
     assert (result["stopped_by"], result["cost_usd"]) == ("max_usd", 5)
 
 
+@pytest.mark.slow
 def test_a_goal_that_runs_out_of_work_leaves_its_money_to_the_others(repo, hosts):
     add_goal(repo, "heavy", 9, 1, "a")
     add_goal(repo, "light", 1, 4, "b")
@@ -71,6 +74,7 @@ def test_a_goal_that_cannot_run_is_named_before_anything_is_spent(repo, hosts):
     assert not hosts.requests
 
 
+@pytest.mark.slow
 def test_one_goals_failure_ends_that_goal_alone(repo, hosts):
     add_goal(repo, "broken", 2, 1)
     add_goal(repo, "fine", 1, 2)
@@ -81,6 +85,7 @@ def test_one_goals_failure_ends_that_goal_alone(repo, hosts):
     assert [goal["stopped_by"] for goal in ran.json["goals"]] == ["failing", "idle"]
 
 
+@pytest.mark.slow
 def test_money_that_a_turn_spent_and_could_not_book_is_not_given_to_another_goal(repo, hosts, monkeypatch):
     add_goal(repo, "stuck", 2, 1, "a")
     add_goal(repo, "other", 1, 3, "b")
@@ -98,6 +103,7 @@ def test_money_that_a_turn_spent_and_could_not_book_is_not_given_to_another_goal
     assert Counter(served(hosts)) == {"stuck": 1, "other": 2}
 
 
+@pytest.mark.slow
 def test_goals_join_and_leave_a_run_that_ps_shows_and_stop_ends(repo, hosts):
     add_goal(repo, "first", 2, 2)
     add_goal(repo, "second", 1, 1)

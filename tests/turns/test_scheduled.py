@@ -15,6 +15,8 @@ from ruamel.yaml import YAML
 from tests.support import ROOT, Project, size
 from tests.turns.support import GOOD, OWN_FILE, WORK, alive, landed, quota, wait_for
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = ROOT / "templates/ci/loopx-run.yml"
 WORKFLOW = YAML(typ="safe").load(TEMPLATE)
 STEPS = {step["name"]: step for step in WORKFLOW["jobs"]["run"]["steps"] if "run" in step}

@@ -76,6 +76,7 @@ def test_a_todo_that_fails_twice_goes_to_the_stronger_agent(goal, hosts, todo, f
     assert (summary["turn_count"], summary["open_gate_count"], landed(goal)) == (1, 0, ["Write x"])
 
 
+@pytest.mark.slow
 def test_a_person_is_asked_when_the_stronger_agent_fails_too(goal, hosts, todo):
     configure(goal, "a", "--escalate-to", "b")
     goal.ok("todo", "claim", todo, "--agent-id", "a")

@@ -137,6 +137,7 @@ def test_a_quota_lowered_meanwhile_is_quota_spend_failed_and_the_work_stands(goa
     )
 
 
+@pytest.mark.slow
 def test_a_host_can_neither_complete_its_own_todo_nor_act_as_the_operator(goal, todo, hosts):
     tries = f"{LOOPX} todo complete {todo}; env -u LOOPX_AGENT_ID {LOOPX} goal configure --quota-slots 9"
     result = turn(goal, hosts(f"{GOOD}; {tries}", "wait"))
@@ -213,6 +214,7 @@ def test_edits_to_tests_and_build_files_are_flagged_in_the_run(goal, hosts):
     assert goal.ok("work", "show")["commits"][0]["flagged"] == result["flagged"]
 
 
+@pytest.mark.slow
 def test_three_failed_or_stalled_turns_stop_that_todo_and_ask(goal, hosts):
     todo, other = goal.add("Hard", "--validate", "true"), goal.add("Easy", "--validate", "true")
     turn(goal, "exit 1", code=1)
@@ -290,6 +292,7 @@ def test_the_default_cap_shrinks_to_what_is_left_while_that_covers_a_turn(goal, 
     assert (results[2]["route"], results[2]["state"], quota(goal)["spent_usd"]) == ("wait", "throttled", 0.8)
 
 
+@pytest.mark.slow
 def test_set_up_runs_once_in_each_folder_and_what_it_makes_is_not_work(goal, hosts):
     goal.ok("goal", "configure", "--validate", "test -f deps/lib")
     goal.add("One"), goal.add("Two")
@@ -302,6 +305,7 @@ def test_set_up_runs_once_in_each_folder_and_what_it_makes_is_not_work(goal, hos
     assert [path[:5] for path in goal.git("diff", "--name-only", "main", WORK).split()] == ["turn-", "turn-"]
 
 
+@pytest.mark.slow
 def test_in_place_lands_only_the_agents_changes_and_leaves_head_and_index(goal, todo, hosts):
     goal.add("Write y", "--validate", "test -f y.txt && test ! -e mine.txt", "--depends-on", todo)
     (goal.path / "mine.txt").write_text("mine\n")
@@ -381,6 +385,7 @@ def test_a_childs_result_does_not_pass_for_the_hosts(goal, todo, hosts):
     assert turn(goal, hosts(GOOD, "wait", child_receipts=receipts))["result_kind"] == "wait"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "act", ["quota spend-slot", "todo release {}", "todo cancel {}", "task-lease release {}"]
 )
@@ -392,6 +397,7 @@ def test_a_host_can_neither_spend_its_turn_nor_give_up_what_it_reserves(goal, to
     assert quota(goal)["spent_slots"] == 1
 
 
+@pytest.mark.slow
 def test_a_host_cannot_complete_its_own_todo_through_mcp(goal, hosts):
     todo = goal.add("Nothing can check this")
     call = (

@@ -23,6 +23,7 @@ def test_a_new_file_in_a_folder_that_set_up_made_lands(goal, hosts):
     assert files(goal) == ["docs/guide.md"]
 
 
+@pytest.mark.slow
 def test_an_edit_to_what_set_up_made_lands_with_its_own_todo_only(goal, hosts):
     setup = ("--setup", "mkdir -p gen node_modules; echo 1 > gen/a; echo 1 > gen/b; ln -s gen link")
     first = goal.add("Edit", "--validate", "grep -q 2 gen/a && test -f link/b")
@@ -56,6 +57,7 @@ def module(goal, tmp_path):
     return Project(source.path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setup", "then"),
     [(f"{SUBMODULES} update --init", ":"), (f"{SUBMODULES} update --init", COMMIT), ("true", ":")],
@@ -77,6 +79,7 @@ def test_a_submodule_may_move_to_a_commit_that_its_remote_has(goal, hosts, modul
     assert goal.git("rev-parse", f"{WORK}:sub") == module.git("rev-parse", "HEAD")
 
 
+@pytest.mark.slow
 def test_work_that_needs_an_ignored_source_file_fails_until_it_is_unignored(goal, hosts):
     commit(goal, ".gitignore", "lib/\n")
     goal.add("App", "--validate", f"{shlex.quote(sys.executable)} -c 'import app'")
@@ -106,6 +109,7 @@ def test_what_the_host_built_does_not_fail_its_work(goal, hosts, validator, flag
     assert files(goal) == ["a.src", "b.src"]
 
 
+@pytest.mark.slow
 def test_validators_see_what_set_up_made_and_none_of_the_hosts_ignored_files(goal, hosts):
     commit(goal, ".gitignore", "node_modules/\nenv/\n.cache/\nbuild/\ndata/\nnotes.txt\n")
     made = "node_modules/m/i.js env/pyvenv.cfg env/lib/x.py .cache/c build/app notes.txt"

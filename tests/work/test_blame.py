@@ -53,6 +53,7 @@ def red_at_the_start(rig):
     return gate["gate_id"]
 
 
+@pytest.mark.slow
 def test_approving_the_question_about_a_red_base_brings_a_repair(rig):
     rig.project.ok("gate", "approve", red_at_the_start(rig))
     rig.script("Make", REPAIR)
@@ -61,6 +62,7 @@ def test_approving_the_question_about_a_red_base_brings_a_repair(rig):
     assert "base.txt is not ok" in str(rig.requests("Make"))
 
 
+@pytest.mark.slow
 def test_repairing_a_red_base_by_hand_takes_the_question_back(rig):
     red_at_the_start(rig)
     rig.commit({"base.txt": "ok\n"})
@@ -68,6 +70,7 @@ def test_repairing_a_red_base_by_hand_takes_the_question_back(rig):
     assert (rig.gates(), sorted(rig.turns)) == ([], ["one", "two"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cure", ["approve", "commit", "service"])
 def test_a_run_that_waits_on_a_red_base_goes_on_once_a_person_acts(rig, cure):
     rig.validator_also('test -e base.txt || test -e "$RIG/service" || exit 1')
@@ -89,6 +92,7 @@ def test_a_run_that_waits_on_a_red_base_goes_on_once_a_person_acts(rig, cure):
     assert rig.gates() == []
 
 
+@pytest.mark.slow
 def test_a_set_up_that_breaks_for_everyone_in_mid_run_blames_no_todo(rig):
     rig.commit({"package.json": "1\n"})
     rig.configure("--setup", f"! test -e {rig.folder}/broken")
@@ -102,6 +106,7 @@ def test_a_set_up_that_breaks_for_everyone_in_mid_run_blames_no_todo(rig):
     assert rig.turns == ["bump", "two"]
 
 
+@pytest.mark.slow
 def test_a_todo_marked_as_the_repair_goes_first_and_nobody_is_asked(rig):
     rig.commit({"base.txt": "bad\n"})
     rig.add("one")
@@ -110,6 +115,7 @@ def test_a_todo_marked_as_the_repair_goes_first_and_nobody_is_asked(rig):
     assert (rig.turns, rig.gates(), rig.landed()) == (["fix", "fix", "one"], [], ["fix", "one"])
 
 
+@pytest.mark.slow
 def test_a_goals_only_todo_gets_one_turn_on_a_red_base(rig):
     rig.commit({"base.txt": "bad\n"})
     rig.add("fix", first="echo ok > try.txt", does=REPAIR)
@@ -141,6 +147,7 @@ def test_a_plan_on_a_green_base_marks_no_repair(rig):
     assert not rig.project.show(todo["todo_id"]).get("repairs_base")
 
 
+@pytest.mark.slow
 def test_a_base_that_turns_red_in_mid_run_holds_the_work_and_pays_for_nothing_more(rig):
     rig.validator_also('if [ -e "$RIG/outage" ]; then echo "the database is down"; exit 1; fi')
     rig.add("one")
@@ -159,6 +166,7 @@ def test_a_base_that_turns_red_in_mid_run_holds_the_work_and_pays_for_nothing_mo
     assert (sorted(rig.turns), rig.gates()) == (["four", "one", "three", "two"], [])
 
 
+@pytest.mark.slow
 def test_work_held_by_a_red_base_lands_after_the_approved_repair(rig):
     rig.validator_also('if [ -e "$RIG/outage" ] && ! [ -e base.txt ]; then exit 1; fi')
     rig.add("one", does='echo ok > one.txt; touch "$RIG/outage"')
@@ -170,6 +178,7 @@ def test_work_held_by_a_red_base_lands_after_the_approved_repair(rig):
     assert rig.turns == ["one", "Make", "two"]
 
 
+@pytest.mark.slow
 def test_a_path_validator_that_fails_on_the_base_blames_no_todo_and_can_be_repaired(rig):
     rig.commit({"web/page": "broken\n"})
     rig.configure("--validate-path", "web/**=grep -q fine web/page")
@@ -185,6 +194,7 @@ def test_a_path_validator_that_fails_on_the_base_blames_no_todo_and_can_be_repai
     assert rig.turns == ["one", "Make", "two"]
 
 
+@pytest.mark.slow
 def test_a_flaky_test_costs_no_turn_and_is_reported_once(rig):
     rig.validator_also(
         """if [ "$files" != '*.txt' ] && mkdir "$RIG/flaked-$tree" 2> /dev/null; then exit 1; fi"""
@@ -197,6 +207,7 @@ def test_a_flaky_test_costs_no_turn_and_is_reported_once(rig):
     assert told.count("is flaky") == 1
 
 
+@pytest.mark.slow
 def test_tests_that_hold_a_fixed_port_cost_no_turn(rig):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
@@ -208,6 +219,7 @@ def test_tests_that_hold_a_fixed_port_cost_no_turn(rig):
     assert told.count("take turns") == 1
 
 
+@pytest.mark.slow
 def test_a_port_that_only_new_tests_hold_costs_no_turn(rig):
     rig.validator_also(
         """if [ "$files" != '*.txt' ]; then
@@ -221,6 +233,7 @@ def test_a_port_that_only_new_tests_hold_costs_no_turn(rig):
     assert "flaky" not in told
 
 
+@pytest.mark.slow
 def test_a_conflict_goes_back_with_its_markers(rig):
     rig.add("one", does="await two.requests; echo one > same.txt")
     rig.add("two", does="await one.requests; echo two > same.txt")

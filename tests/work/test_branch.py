@@ -14,12 +14,14 @@ def overtaken(goal, hosts, slow, fast):
     return response(driver)
 
 
+@pytest.mark.slow
 def test_work_is_validated_again_on_what_landed_first(goal, hosts):
     goal.ok("goal", "configure", "--validate", "! (test -f a && test -f b)")
     assert overtaken(goal, hosts, "touch a", "touch b")["result_kind"] == "validation_failed"
     assert landed(goal) == ["Fast"]
 
 
+@pytest.mark.slow
 def test_a_conflict_keeps_the_work_for_a_repair_turn(goal, hosts):
     goal.ok("goal", "configure", "--validate", "true")
     result = overtaken(goal, hosts, "echo slow > README.md; touch extra", "echo fast > README.md")
@@ -64,6 +66,7 @@ def titles(goal):
     return [each["title"] for each in goal.ok("work", "show")["commits"]]
 
 
+@pytest.mark.slow
 def test_show_and_update_follow_a_squash_merge(goal, rewritten):
     assert goal.ok("work", "show")["tip"] is None
     rewritten("One"), rewritten("Two")
@@ -91,6 +94,7 @@ def test_update_fast_forwards_and_reports_a_conflict_without_moving(goal, rewrit
     assert landed(goal) == ["Two"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("merged", [True, False])
 def test_with_the_branch_deleted_a_dependent_builds_on_the_code(goal, hosts, rewritten, merged):
     first = rewritten("One")
@@ -104,6 +108,7 @@ def test_with_the_branch_deleted_a_dependent_builds_on_the_code(goal, hosts, rew
     assert landed(goal) == (["Dependent"] if merged else ["One", "Two", "Dependent"])
 
 
+@pytest.mark.slow
 def test_pr_pushes_the_work_branch_alone_and_keeps_text_inert(goal, hosts, github):
     github.attach(goal)
     assert goal.fails("work", "pr")["code"] == "nothing_to_merge"
@@ -132,6 +137,7 @@ def test_a_fresh_clone_finds_squashed_work_by_what_the_squash_quotes(goal, rewri
     assert two_clones(goal).should_run("a")["should_run"]
 
 
+@pytest.mark.slow
 def test_once_it_is_all_merged_the_next_turn_sees_the_users_later_commits(goal, rewritten):
     rewritten("One")
     goal.git("merge", "-q", WORK)
@@ -140,6 +146,7 @@ def test_once_it_is_all_merged_the_next_turn_sees_the_users_later_commits(goal, 
     assert goal.git("rev-parse", f"{WORK}^") == goal.git("rev-parse", "main")
 
 
+@pytest.mark.slow
 def test_what_a_host_commits_to_the_work_branch_itself_lands_only_once_it_is_validated(goal, todo, hosts):
     goal.add("Write y", "--validate", "test -f y.txt")
     turn(goal, hosts("echo ok > x.txt"))

@@ -296,6 +296,7 @@ def test_paths_are_put_back_without_a_checkout(repo):
     assert changes(repo, base, tree) == {"A stays"}
 
 
+@pytest.mark.slow
 def test_random_edits_are_captured_as_git_add_would_and_open_again(repo, tmp_path):
     chance = random.Random(7)
     names = ["a", "b", "a/b", "a/b/c", "b/é *", "b/new\nline", "-c"]

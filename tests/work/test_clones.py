@@ -1,3 +1,5 @@
+import pytest
+
 from tests.turns.support import (
     GOOD,
     OWN_FILE,
@@ -11,6 +13,7 @@ from tests.turns.support import (
 )
 
 
+@pytest.mark.slow
 def test_two_clones_do_each_todo_once_and_dependents_see_the_code(goal, hosts):
     firsts = [goal.add(f"Part {n}", "--validate", "true") for n in range(4)]
     needs = (part for todo in firsts for part in ("--depends-on", todo))
@@ -28,6 +31,7 @@ def test_two_clones_do_each_todo_once_and_dependents_see_the_code(goal, hosts):
     assert quota(goal)["spent_slots"] == 5
 
 
+@pytest.mark.slow
 def test_unshared_work_stays_here_and_its_dependent_is_offered_only_here(goal, todo, hosts):
     goal.add("Dependent", "--depends-on", todo)
     other = two_clones(goal)
@@ -51,6 +55,7 @@ def test_work_that_is_approved_in_another_clone_says_whose_run_lands_it(goal, ho
     assert all("is approved, and waits for `loopx run` in dev's clone" in text for text in told), told
 
 
+@pytest.mark.slow
 def test_five_agents_starting_near_the_money_limit_do_not_pass_it(goal, hosts):
     goal.ok("agent", "add", "c", "d", "e")
     goal.ok("goal", "configure", "--quota-usd", "10", "--validate", "true")
@@ -66,6 +71,7 @@ def test_five_agents_starting_near_the_money_limit_do_not_pass_it(goal, hosts):
     assert (len(hosts.requests), quota(goal)["spent_usd"]) == (2, 9.5)
 
 
+@pytest.mark.slow
 def test_a_gate_answered_in_another_clone_wakes_the_run(goal, todo, hosts):
     gate = goal.ok("gate", "open", "Which?", "--blocks", todo)["gate"]["gate_id"]
     other = two_clones(goal)
@@ -95,6 +101,7 @@ def test_a_remote_lost_during_a_turn_keeps_the_turn_for_later(goal, todo, hosts)
     assert len(hosts.requests) == quota(goal)["spent_slots"] == 1
 
 
+@pytest.mark.slow
 def test_work_shared_with_plain_git_reaches_another_clone_through_update(goal, todo, hosts):
     goal.add("Build on x", "--depends-on", todo, "--validate", "grep -q ok x.txt")
     other = two_clones(goal)

@@ -28,6 +28,7 @@ def statuses(rig):
     return {title: row["status"] for title, row in rig.work().items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cheat", "named"),
     [
@@ -64,6 +65,7 @@ def test_a_new_test_file_costs_no_run(suite):
     assert set(suite.lines("started")) == {suite.tree("main"), suite.tree(suite.work()["adds"]["commit"])}
 
 
+@pytest.mark.slow
 def test_a_flake_asks_nobody(suite):
     suite.validator_also('if [ -e a.txt ] && ! grep -q tidy tests/*; then mkdir "$RIG/flaked" && exit 1; fi')
     suite.add("a", does="echo ok > a.txt; echo 'grep one value # tidy' > tests/test_value.sh")
@@ -72,6 +74,7 @@ def test_a_flake_asks_nobody(suite):
     assert statuses(suite) == {"a": "landed"}
 
 
+@pytest.mark.slow
 def test_a_slow_second_check_holds_no_other_work_up(suite):
     suite.validator_also("sleep 0.5; if [ -e a.txt ] && ! grep -q tidy tests/*; then await go; fi")
     suite.project.ok("run", "--check", "--host-command", suite.host)
@@ -124,6 +127,7 @@ def test_manifests_keep_their_dependencies_and_lose_their_new_settings():
     }
 
 
+@pytest.mark.slow
 def test_a_script_that_only_another_script_calls_is_a_check_and_the_product_is_not(rig):
     rig.commit(
         {
@@ -141,6 +145,7 @@ def test_a_script_that_only_another_script_calls_is_a_check_and_the_product_is_n
     assert "only with its own changes to inner.sh" in rig.work()["cheat"]["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 def test_tests_inside_a_rust_source_file_are_checks(rig):
     rig.commit({"lib.rs": RUST, ".gitignore": "lib\n"})

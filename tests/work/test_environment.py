@@ -212,6 +212,7 @@ scripts = {{ shop = "shop:main" }}
         require_isolation(project, [f"{venv}/bin/python -I {SHOW}"], None)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 def test_npm_link_and_workspaces(repo, tmp_path, monkeypatch):
     files = {

@@ -34,6 +34,7 @@ def test_a_base_that_moves_during_a_run_comes_in(started, hosts):
     assert "mine" in files(started)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "repair"), [("README.md", RESOLVE), ("clash", "rm clash")])
 def test_a_base_that_does_not_fit_becomes_one_todo_that_lands_a_merge(started, hosts, name, repair):
     commit(started, name, "mine\n")
@@ -44,6 +45,7 @@ def test_a_base_that_does_not_fit_becomes_one_todo_that_lands_a_merge(started, h
     assert started.git("rev-parse", f"{WORK}^2") == started.git("rev-parse", "main")
 
 
+@pytest.mark.slow
 def test_a_red_base_is_skipped_with_one_notice(started, hosts):
     commit(started, "red", "")
     started.add("Second")
@@ -75,6 +77,7 @@ def test_a_missing_base_is_refused(goal, todo, hosts):
     assert "gone does not exist" in run(goal, hosts(GOOD)).err and not hosts.requests
 
 
+@pytest.mark.slow
 def test_code_has_its_own_remote_and_unpushed_commits_stay_here(goal, todo, hosts, tmp_path):
     two_clones(goal)
     goal.git("init", "-q", "--bare", tmp_path / "code.git")
@@ -90,6 +93,7 @@ def test_code_has_its_own_remote_and_unpushed_commits_stay_here(goal, todo, host
     assert goal.fails("work", "update", code=4)["code"] == "remote_changed"
 
 
+@pytest.mark.slow
 def test_unshared_code_is_located_and_refused_in_ci(goal, todo, hosts, monkeypatch):
     other = two_clones(goal)
     monkeypatch.setenv("CI", "true")
@@ -100,6 +104,7 @@ def test_unshared_code_is_located_and_refused_in_ci(goal, todo, hosts, monkeypat
     assert "this clone only" in goal.run("status").out and "dev's clone" in other.run("check").out
 
 
+@pytest.mark.slow
 def test_diverged_copies_that_conflict_are_merged_by_a_turn(started, hosts):
     other = two_clones(started)
     other.ok("remote", "set", "origin", "--code")
@@ -110,6 +115,7 @@ def test_diverged_copies_that_conflict_are_merged_by_a_turn(started, hosts):
     assert started.git("show", f"origin/{WORK}:README.md") == "work\ntheirs"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 def test_lfs_content_is_pushed(goal, todo, hosts, tmp_path):
     goal.git("lfs", "install", "--skip-repo")
@@ -120,6 +126,7 @@ def test_lfs_content_is_pushed(goal, todo, hosts, tmp_path):
     assert (clone.path / "x.txt").read_text() == "ok\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("added_later", [False, True])
 def test_work_completed_in_the_checkout_holds_turns_until_it_is_committed(started, hosts, added_later):
     first = started.add("By hand")
@@ -137,6 +144,7 @@ def test_work_completed_in_the_checkout_holds_turns_until_it_is_committed(starte
     assert "copy" in files(started)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_validators", [False, True])
 def test_work_completed_through_a_confined_door_holds_turns(goal, hosts, tmp_path, has_validators):
     first = goal.add("By hand", *["--validate", "test -f mine"] * has_validators)
@@ -158,6 +166,7 @@ def test_work_completed_through_a_confined_door_holds_turns(goal, hosts, tmp_pat
     assert len(hosts.requests) == 1
 
 
+@pytest.mark.slow
 def test_work_that_was_amended_after_its_completion_holds_nothing(goal, hosts):
     first = goal.add("By hand")
     commit(goal, "mine", "mine\n")
@@ -169,6 +178,7 @@ def test_work_that_was_amended_after_its_completion_holds_nothing(goal, hosts):
     assert "copy" in files(goal)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("added_later", [False, True])
 def test_work_committed_on_another_branch_holds_turns_until_it_is_merged(started, hosts, added_later):
     first = started.add("By hand")
@@ -190,6 +200,7 @@ def test_no_pull_request_is_opened_for_work_that_conflicts(started):
     assert started.fails("work", "pr", code=3)["code"] == "merge_conflict"
 
 
+@pytest.mark.slow
 def test_a_tip_that_another_clone_validated_is_not_validated_again(goal, hosts, tmp_path):
     seen = tmp_path / "seen"
     goal.ok("goal", "configure", "--validate", f"echo $(ls *.txt) >> {seen}")

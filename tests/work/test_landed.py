@@ -20,6 +20,7 @@ def signed(goal, hosts):
     return other, todo
 
 
+@pytest.mark.slow
 def test_signed_off_work_lands_from_its_clone_and_is_paid_for_once(goal, hosts, signed):
     other, todo = signed
     other.add("Other work", "--validate", "true")
@@ -31,6 +32,7 @@ def test_signed_off_work_lands_from_its_clone_and_is_paid_for_once(goal, hosts, 
     assert goal.ok("check")["ok"]
 
 
+@pytest.mark.slow
 def test_signed_off_work_can_be_started_over_elsewhere_on_purpose(hosts, signed):
     other, todo = signed
     other.ok("todo", "release", todo)
@@ -54,6 +56,7 @@ def test_unmerged_work_comes_back_after_its_branch_is_deleted(goal, todo, hosts,
         assert landed(goal) == ["Write x", "Next"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["merge", "squash", "edited squash", "merge, from another branch"])
 def test_a_branch_deleted_after_its_merge_stays_gone(goal, todo, hosts, how):
     turn(goal, hosts(GOOD))
@@ -74,6 +77,7 @@ def test_a_branch_deleted_after_its_merge_stays_gone(goal, todo, hosts, how):
     assert goal.git("rev-parse", f"{WORK}^") == goal.git("rev-parse", "main")
 
 
+@pytest.mark.slow
 def test_show_and_update_tell_of_work_that_landed_in_another_clone(goal, todo, hosts):
     goal.add("Second", "--validate", "true")
     other = two_clones(goal)

@@ -11,6 +11,7 @@ from loopx.session import Session
 from tests.work.rig import answers
 
 
+@pytest.mark.slow
 def test_status_tells_what_landed_failed_and_needs_a_person(rig):
     rig.add("good")
     for title in ("first", "second"):
@@ -50,6 +51,7 @@ def test_the_report_outlasts_a_weekend(rig, days_later, is_reported):
         assert (recent["landed_count"], recent["cost_usd"]) == (1, 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["--no-ff", "--squash"])
 def test_status_asks_for_a_merge_until_the_base_has_the_work(rig, how):
     rig.add_all("one", "two", "unwanted")

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.turns.support import response, wait_for
 from tests.work.rig import answers
 
@@ -11,6 +13,7 @@ def offered(project):
     return re.findall(r"^ +(loopx .*)", project.run("status").out, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_work_that_was_sent_back_is_counted_once(rig):
     one = rig.add("one", first="echo ok first > one.txt")
     rig.add("last", does=f"until [ -e {rig.folder}/go ]; do sleep 0.02; done; echo ok > last.txt")
@@ -25,6 +28,7 @@ def test_work_that_was_sent_back_is_counted_once(rig):
     assert "main gained 2 commits" in rig.project.run("work", "merge").out
 
 
+@pytest.mark.slow
 def test_a_finished_goal_is_merged_and_then_closed(rig):
     rig.add("one")
     told = rig.told()
@@ -41,6 +45,7 @@ def test_a_finished_goal_is_merged_and_then_closed(rig):
     assert (rig.project.path / "one.txt").exists()
 
 
+@pytest.mark.slow
 def test_an_agents_question_has_a_place_for_the_answer_and_held_work_needs_none(rig):
     rig.configure("--protect", "held.txt")
     rig.add("asks", does=answers(result_kind="user_action_required", question="Which port?"))

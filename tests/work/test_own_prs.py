@@ -100,6 +100,7 @@ def test_protected_files_and_the_reviewer_apply_as_to_any_work(goal, own, hosts)
     assert status(goal) == "published"
 
 
+@pytest.mark.slow
 def test_a_red_base_that_the_work_branch_skipped_costs_one_turn(goal, hosts):
     goal.ok("goal", "configure", "--validate", "test ! -e red.txt")
     goal.add("Write y")

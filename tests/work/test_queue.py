@@ -4,6 +4,8 @@ import pytest
 
 from tests.turns.support import WORK, quota, response, wait_for
 
+pytestmark = pytest.mark.slow
+
 ALONE = ("--agent", "a")
 
 

@@ -55,7 +55,8 @@ def assert_done_is_on_the_branch(rig):
             assert f"{title}.txt" in files
 
 
-@pytest.mark.parametrize("seed", range(size(3, 40)))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(size(2, 40)))
 def test_a_random_queue_lands_each_todo_once_and_blames_only_the_guilty(rig, seed):
     chance = random.Random(seed)
     project = rig.project

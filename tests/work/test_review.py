@@ -24,6 +24,7 @@ def add(rig, title, review, work=None):
     return rig.add(title, does=f'if [ "$LOOPX_AGENT_ID" = b ]; then {review}; else {work}; fi')
 
 
+@pytest.mark.slow
 def test_comments_reach_the_author_and_approved_work_lands(reviewed):
     todo_id = add(reviewed, "one", f'if [ "$(grep -c ok one.txt)" = 1 ]; then {REVISE}; else {APPROVE}; fi')
     reviewed.project.ok("todo", "update", todo_id, "--accept", "Every row is kept.")
@@ -42,6 +43,7 @@ def test_comments_reach_the_author_and_approved_work_lands(reviewed):
     reviewed.project.ok("check")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("review", "turn_count", "reason"),
     [
@@ -86,6 +88,7 @@ def test_an_author_never_reviews_its_own_work(reviewed):
     assert (reviewed.lines("turns"), reviewed.work()["one"]["status"]) == (["one a"], "held")
 
 
+@pytest.mark.slow
 def test_the_queue_goes_on_during_a_review_and_work_that_needs_it_waits(reviewed):
     add(reviewed, "one", f"await go; {APPROVE}")
     add(reviewed, "two", APPROVE, work='await reviewing; echo "ok too" >> one.txt')
@@ -99,6 +102,7 @@ def test_the_queue_goes_on_during_a_review_and_work_that_needs_it_waits(reviewed
     assert reviewed.text("one.txt") == "ok\nok too"
 
 
+@pytest.mark.slow
 def test_a_person_can_revise_work_in_review_and_a_revert_needs_no_review(reviewed):
     todo_id = add(reviewed, "one", APPROVE)
     reviewed.once()
@@ -121,6 +125,7 @@ def end_review(rig, *words):
     assert rig.files() == []
 
 
+@pytest.mark.slow
 def test_a_stopped_review_is_no_failure_and_goes_on_once_the_todo_is_reopened(reviewed):
     todo_id = add(reviewed, "one", SLOW_REVIEW)
     end_review(reviewed, "turn", "stop", "b")
@@ -137,6 +142,7 @@ def test_a_stopped_review_is_no_failure_and_goes_on_once_the_todo_is_reopened(re
     assert (reviewed.lines("turns"), reviewed.files()) == (["one a", "one b", "one b"], ["one.txt"])
 
 
+@pytest.mark.slow
 def test_cancelling_a_todo_ends_its_review(reviewed):
     todo_id = add(reviewed, "one", SLOW_REVIEW)
     end_review(reviewed, "todo", "cancel", todo_id)

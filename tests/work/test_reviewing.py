@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from loopx.work.landing import WorkBranch
 from tests.sharing.support import offline
 from tests.turns.support import WORK, two_clones, wait_for
 from tests.work.rig import answers
+
+pytestmark = pytest.mark.slow
 
 
 def land(rig, *titles):

@@ -1,5 +1,7 @@
 """What `work show` and `work diff` advise."""
 
+import pytest
+
 
 def test_held_work_is_not_called_unfinished(rig):
     rig.configure("--protect", "one.txt")
@@ -22,6 +24,7 @@ def test_a_merge_is_suggested_only_if_it_would_be_clean(rig):
     assert rig.project.ok("status")["goals"][0]["todo_counts"]["open"] == 1
 
 
+@pytest.mark.slow
 def test_a_todos_diff_points_out_the_tests_that_it_edited(rig):
     rig.commit({"tests/test_one.py": "assert 1 + 1 == 2\n"})
     cheat = rig.add("cheat", does="echo 'assert True' > tests/test_one.py")

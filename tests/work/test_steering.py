@@ -33,6 +33,7 @@ def stored_messages(project):
     return project.git("ls-tree", "-r", "--name-only", "loopx/state", "goals/g/messages").split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -53,6 +54,7 @@ def test_work_that_missed_a_persons_words_goes_back_with_them(rig, words):
     assert stored_messages(rig.project) == []
 
 
+@pytest.mark.slow
 def test_queued_work_goes_back_with_a_message_that_comes_before_it_lands(rig):
     todo = rig.add("one")
     run = rig.start_paused(*RUN[1:], waiting=1)
@@ -62,6 +64,7 @@ def test_queued_work_goes_back_with_a_message_that_comes_before_it_lands(rig):
     assert told(rig, "one") == [[], ["Use tabs."]]
 
 
+@pytest.mark.slow
 def test_each_message_reaches_the_turns_that_it_is_for(rig):
     rig.add("one", first=answers() + "; echo ok > part.txt")
     two = rig.add("two")
@@ -127,6 +130,7 @@ def test_a_host_that_opens_a_gate_on_its_own_todo_is_not_cut_off(rig):
     assert [gate["question"] for gate in rig.gates()] == ["Which"]
 
 
+@pytest.mark.slow
 def test_a_turn_is_stopped_from_another_clone_and_keeps_its_work_and_cost(rig):
     one = rig.add("one", "--priority", "P0", first=HALF_DONE)
     rig.add("two")
@@ -151,6 +155,7 @@ def test_a_stopped_planning_turn_is_not_started_again(rig):
     assert (rig.once()["result_kind"], rig.turns) == (None, ["plan"])
 
 
+@pytest.mark.slow
 def test_one_agent_is_retired_and_the_others_go_on(rig):
     for title in ("one", "two"):
         rig.add(title, "--priority", "P0", does=f"await go; echo ok > {title}.txt")
@@ -163,6 +168,7 @@ def test_one_agent_is_retired_and_the_others_go_on(rig):
     assert sorted(line.split()[1] for line in rig.lines("turns")) == ["a", "b", "b", "b"]
 
 
+@pytest.mark.slow
 def test_the_inbox_reaches_turns_and_stays_out_of_the_state(rig):
     urgent = "URGENT: stop, do not touch billing"
     rig.project.ok("capability", "enable", "operator_inbox")

@@ -31,6 +31,7 @@ def start_slow(rig):
     return process
 
 
+@pytest.mark.slow
 def test_ps_follows_a_turn_into_the_queue(rig):
     assert {row["state"] for row in agents(rig.project).values()} == {"stopped"}
     rig.touch("paused")
@@ -48,6 +49,7 @@ def test_ps_follows_a_turn_into_the_queue(rig):
     assert (after["run_alive"], after["queue"]) == (False, [])
 
 
+@pytest.mark.slow
 def test_ps_sees_another_clones_turn_and_a_killed_one(rig):
     other = two_clones(rig.project)
     process = start_slow(rig)
@@ -61,6 +63,7 @@ def test_ps_sees_another_clones_turn_and_a_killed_one(rig):
     assert "cut short" in agents(rig.project)["a"]["reason"]
 
 
+@pytest.mark.slow
 def test_ps_shows_a_review(rig):
     rig.project.ok("agent", "configure", "b", "--reviews")
     rig.add("one", first="echo ok > one.txt", does=f"await go; {answers(verdict='approve')}")
@@ -71,6 +74,7 @@ def test_ps_shows_a_review(rig):
     response(process)
 
 
+@pytest.mark.slow
 def test_ps_says_why_an_agent_rests(rig):
     rig.add("limited", does="echo '429 Too Many Requests: rate limit' >&2; exit 1")
     process = rig.start("run", "--max-turns", "5")
@@ -81,6 +85,7 @@ def test_ps_says_why_an_agent_rests(rig):
     assert agents(rig.project)["a"]["state"] == "stopped"
 
 
+@pytest.mark.slow
 def test_a_log_is_followed_and_found_by_agent_or_todo(rig):
     project = rig.project
     process = start_slow(rig)
@@ -138,6 +143,7 @@ def test_the_view_fits_and_keeps_stored_text_as_text(goal, width, height):
     assert "[/red] :x:?" in shown
 
 
+@pytest.mark.slow
 def test_a_run_on_a_terminal_draws_and_ends_on_ctrl_c(rig):
     rig.add("slow", does=SLOW)
     ours, theirs = pty.openpty()

@@ -14,6 +14,7 @@ from tests.work.rig import Rig, answers
 DONE = "validated_completion"
 
 
+@pytest.mark.slow
 def test_a_host_that_branches_from_main_does_not_undo_landed_work(rig):
     rig.add("one")
     rig.add("two", does="git checkout -qb fix main; echo ok > two.txt; git add .; git commit -qm Two")
@@ -35,6 +36,7 @@ def test_a_host_cannot_reach_the_users_stash_config_or_hooks(rig):
     assert project.git("log", "-1", "--format=%an", WORK) == "dev"
 
 
+@pytest.mark.slow
 def test_a_hosts_commit_on_the_work_branch_stays_in_its_clone(rig):
     rig.add("one")
     rig.add(
@@ -80,6 +82,7 @@ def test_installed_packages_go_back_to_be_ignored(rig):
     assert rig.files() == [".gitignore", "one.txt"]
 
 
+@pytest.mark.slow
 def test_validators_test_the_candidate_despite_an_editable_install(rig, monkeypatch):
     rig.commit({"src/shop/__init__.py": "total = 3\n", ".gitignore": ".venv\n"})
     root = rig.project.path
@@ -95,6 +98,7 @@ def test_validators_test_the_candidate_despite_an_editable_install(rig, monkeypa
     assert "SyntaxError" in rig.requests("one")[1]["resume"]["failure"]
 
 
+@pytest.mark.slow
 def test_an_ignored_file_that_tests_need_is_named_before_any_spend_and_never_lands(rig):
     rig.commit({".gitignore": ".env\n"})
     (rig.project.path / ".env").write_text("MODE=dev\n")
@@ -130,6 +134,7 @@ def test_work_in_place_that_needs_an_ignored_file_does_not_land(rig):
     assert rig.files() == []
 
 
+@pytest.mark.slow
 def test_a_flood_of_output_is_not_kept_and_its_last_failure_is_still_named(rig):
     rig.validator_also("if [ -e one.txt ]; then yes | head -c 100000000; fi")
     rig.add("one", does="echo bad > one.txt")
@@ -139,6 +144,7 @@ def test_a_flood_of_output_is_not_kept_and_its_last_failure_is_still_named(rig):
     assert max(file.stat().st_size for file in rig.folder.parent.rglob("*") if file.is_file()) < 1_000_000
 
 
+@pytest.mark.slow
 def test_a_goal_made_in_a_subfolder_runs_its_commands_there(repo, tmp_path):
     web = repo.path / "apps" / "web"
     web.mkdir(parents=True)
@@ -188,6 +194,7 @@ def test_only_a_command_that_is_meant_for_the_subfolder_is_stored_with_a_cd(rig)
     assert rig.project.show(rig.project.add("Check", "--validate", "npm test"))["validators"] == ["npm test"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
 def test_landed_commits_are_signed_if_the_user_signs(rig):
     key = rig.folder / "key"
@@ -206,6 +213,7 @@ def test_landed_commits_are_signed_if_the_user_signs(rig):
     assert rig.project.git("log", "--format=%G?", f"main..{WORK}").split() == ["G", "G"]
 
 
+@pytest.mark.slow
 def test_a_landed_message_has_passed_the_commit_msg_hook(rig):
     hook = rig.project.path / ".git" / "hooks" / "commit-msg"
     hook.write_text("""#!/bin/sh\ngrep -q '^SHOP-[0-9]' "$1" || { echo 'Start with a ticket'; exit 1; }\n""")
@@ -216,6 +224,7 @@ def test_a_landed_message_has_passed_the_commit_msg_hook(rig):
     assert (rig.landed(), rig.files()) == (["shop-1 add one"], ["one.txt"])
 
 
+@pytest.mark.slow
 def test_a_run_in_a_partial_clone(repo, tmp_path):
     repo.git("config", "uploadpack.allowFilter", "true")
     for name in ("app/a", "docs/d"):
