@@ -118,13 +118,19 @@ class Record:
 
     def given(self) -> dict[str, Any]:
         """The fields that differ from their defaults, or that are always written."""
-        policies = self.policies()
         given = {}
-        for name, declared in self.__dataclass_fields__.items():
-            value = getattr(self, name)
-            if value != declared.default or policies[name].always_written:
+        for name, default, always_written in self._defaults():
+            value = self.__dict__.get(name, default)
+            if always_written or (value is not default and value != default):
                 given[name] = value
         return given
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> list[tuple[str, Any, bool]]:
+        """Each field's name, its default, and whether it is always written."""
+        declared = cls.__dataclass_fields__.values()
+        return [(each.name, each.default, cls.policy(each.name).always_written) for each in declared]
 
     def written(self) -> dict[str, Any]:
         """The fields that the file holds."""

@@ -6,6 +6,7 @@ Every scalar is read as a string and typed by its field, so `no` and `1.10` stay
 import io
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
@@ -292,6 +293,7 @@ def _styled(value: Any) -> Any:
     return DoubleQuotedScalarString(value)
 
 
+@lru_cache(maxsize=1024)
 def field_name(key: str) -> str:
     """`Depends-On` is `depends_on`."""
     return key.strip().lower().replace("-", "_").replace(" ", "_")
