@@ -200,6 +200,7 @@ class Session:
             from loopx.store.store import Store
 
             self._store = Store(Repo.require(self.folder))
+            self._store.progress = self.progress
         return self._store
 
     @property

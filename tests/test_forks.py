@@ -8,6 +8,7 @@ import pytest
 
 from loopx.model.todo import Todo
 from loopx.store import codec
+from tests.bench.fixtures import commit_records
 from tests.support import Project
 
 ON_CORES = "import os, sys; os.cpu_count = lambda: {}\n"
@@ -63,3 +64,16 @@ def test_a_first_read_counts_the_same_on_any_number_of_cores(goal, tmp_path):
         clone = Project(goal.clone(tmp_path / f"clone-{cores}").path)
         status = python(cores, LOOPX, "status", "--format", "json", cwd=clone.path).stdout
         assert '"done": 29' in status.replace('":29', '": 29') and todo.path in status
+
+
+def test_a_long_first_read_says_what_it_is_doing(goal, monkeypatch):
+    monkeypatch.setattr("loopx.store.snapshot.FILES_WORTH_A_PROCESS", 2)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    commit_records(
+        goal, [Todo(goal_id="g", todo_id=f"old-{n}", title="Old", status="done") for n in range(5)]
+    )
+    said = []
+    monkeypatch.setattr("loopx.cli.output.progress", said.append)
+    for _ in range(2):
+        goal.ok("status")
+        assert said == ["Reading 5 old records into this clone's cache"]

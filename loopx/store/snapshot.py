@@ -47,6 +47,7 @@ class Reader:
         # For each cache key, the latest object id and its value, which spares a long process the disk.
         self.memory: dict[str, tuple[str, Any]] = {}
         self._held_count = 0
+        self.progress: Callable[[str], None] = lambda _: None  # shows why a read takes long
 
     def hold(self, key: str, oid: str, value: object) -> None:
         """Keep a value in memory. Starting afresh now and then drops what is no longer read."""
@@ -196,6 +197,7 @@ class Snapshot:
 
         folder_of_each_file = [each for each, count in self._innermost(folder) for _ in range(count)]
         if len(folder_of_each_file) >= 2 * FILES_WORTH_A_PROCESS:
+            self.store.progress(f"Reading {len(folder_of_each_file):,} old records into this clone's cache")
             self.store.cache.flush()
             self.store.cache.close()  # a connection must not cross a fork
             forks.in_slices(fill, folder_of_each_file, FILES_WORTH_A_PROCESS)
