@@ -19,6 +19,7 @@ from tests.bench import (
     dashboard,
     delivery,
     earlier,
+    every_command,
     fixtures,
     memory,
     remote_claims,
@@ -113,6 +114,16 @@ def doors():
     ):
         for work, peers in trackers(1000).items():
             versus(f"{work}, {door}", found[work], peers, 10 if work in ("add", "claim") else 20)
+
+
+def commands():
+    every_command.measure(
+        {
+            "10 open": fixtures.backlog(SCRATCH / "every-small", 10),
+            "10,000 open": fixtures.linked(SCRATCH / "every-large", 10_000),
+            "long history": fixtures.aged(SCRATCH / "every-old"),
+        }
+    )
 
 
 def dashboard_views():
@@ -326,6 +337,7 @@ SECTIONS = {
         todos,
         fleet,
         doors,
+        commands,
         dashboard_views,
         scanning,
         growth,
