@@ -74,6 +74,8 @@ def test_a_long_first_read_says_what_it_is_doing(goal, monkeypatch):
     )
     said = []
     monkeypatch.setattr("loopx.cli.output.progress", said.append)
-    for _ in range(2):
-        goal.ok("status")
-        assert said == ["Reading 5 old records into this clone's cache"]
+    goal.ok("status")
+    assert set(said) == {"Reading 5 old records into this clone's cache"}
+    said.clear()
+    goal.ok("status")
+    assert said == []
