@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from loopx import local
 from loopx.attention import needs
 from loopx.errors import Unavailable
 from loopx.git import Repo
@@ -67,8 +68,11 @@ def _cached(store: Store, goal: Goal, name: str, find: Callable[[Repo, Goal], T]
     tips = [repo.ref(branch.ref(goal.goal_id)), repo.ref(branch.last(goal.goal_id))]
     if not any(tips):
         return None
+    shared = code_remote.declared(repo)
+    remotes = dict.fromkeys(("origin", shared and shared.name, local.declared_remote(repo)))
+    folders = ["refs/heads", *(f"refs/remotes/{remote}" for remote in remotes if remote)]
     for base in filter(None, (goal.base, "main", "master")):
-        tips += [repo.ref(f"{folder}/{base}") for folder in ("refs/heads", "refs/remotes/origin")]
+        tips += [repo.ref(f"{folder}/{base}") for folder in folders]
     key = f"{name} {goal.goal_id}"
     version = " ".join(tip or "" for tip in tips)
     fact: T | None = store.cache.get(key, version)

@@ -13,6 +13,11 @@ def base_tips(repo: Repo, goal: Goal) -> list[str]:
     base = goal.base or branch.main(repo)
     if base is None:
         return []
+    return tips_of(repo, base)
+
+
+def tips_of(repo: Repo, base: str) -> list[str]:
+    """A branch here, and on each remote as last fetched."""
     names = [f"refs/heads/{base}", f"refs/remotes/{base}"]
     names += [name for name in repo.refs("refs/remotes/") if name.split("/", 3)[-1] == base]
     tips = {repo.ref(name) for name in names}

@@ -63,3 +63,21 @@ def test_it_does_not_publish_commits_that_you_have_not_pushed(project, github, h
     turn(project, hosts(GOOD))
     assert project.fails("work", "pr", "--todo", own, code=4)["code"] == "unpushed_commits"
     assert not github.pulls()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["merge", "squash"])
+def test_work_that_is_merged_on_the_forge_needs_only_a_pull(project, github, hosts, method):
+    project.add("Write x", "--validate", "grep -q ok x.txt")
+    turn(project, hosts(GOOD))
+    project.ok("work", "pr")
+    github.merge(github.pulls()[0].number, method)
+    for command in ("pr", "pr --dry-run", "merge"):  # the first one's fetch shows the merge
+        refused = project.fails("work", *command.split())
+        assert refused["code"] == "nothing_to_merge" and "git pull" in refused["hint"]
+    shown = project.run("work", "show").out
+    assert "is merged" in shown and "git pull" in shown and "work pr" not in shown
+    assert not project.ok("work", "diff")["files"] and "Unmerged" not in project.run("status").out
+    assert len(github.pulls()) == 1
+    project.git("pull", "-q")
+    assert "git pull" not in project.run("work", "show").out

@@ -161,7 +161,7 @@ def _fetch(repo: Repo, goal: Goal, ref: str) -> str | None:
 
 
 def _branch_revisions(session: Session, context: Context, named_base: str | None) -> list[str]:
-    from loopx.commands.work.show import base_branch, squashed_up_to
+    from loopx.commands.work.show import base_branch, squashed_up_to, with_copies
 
     repo = session.repo
     goal = context.goal()
@@ -171,7 +171,11 @@ def _branch_revisions(session: Session, context: Context, named_base: str | None
     if tip is None:
         return []
     base = base_branch(repo, goal, named_base)
-    fork = squashed_up_to(repo, tip, base) or history.merge_base(repo, base, tip)
+    forks = (
+        squashed_up_to(repo, tip, each) or history.merge_base(repo, each, tip)
+        for each in with_copies(repo, base)
+    )
+    fork = min(filter(None, forks), key=lambda each: history.count(repo, tip, f"^{each}"), default=None)
     if fork is None:
         message = f"{base} shares no history with {branch.name(goal.goal_id)}."
         raise Refused("unrelated_history", message, "Name another branch with --base.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing_extensions import TypedDict
 
 from loopx.commands.work.seen import Seen
-from loopx.commands.work.show import Based, Show, show
+from loopx.commands.work.show import Based, Show, nothing_to_merge, show
 from loopx.errors import ConflictError, Refused
 from loopx.git import Repo, history, refs, worktrees
 from loopx.kernel.operation import option, request, runs
@@ -35,7 +35,7 @@ def merge(session: Session, request: Merge) -> Merged:
     shown = show(session, Show(base=request.base))
     name, base, tip = shown["branch"], shown["base"], shown["tip"]
     if not tip or not shown["matched_count"]:
-        raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
+        raise nothing_to_merge(name, base, shown["pull_first"])
     request.require_current(tip)
     for disagreement in shown["disagreements"]:
         raise Refused("unwanted_work", disagreement["message"], "Settle that first; see `loopx work show`.")

@@ -12,7 +12,7 @@ from loopx.capabilities.forge_work.opening import Proposed
 from loopx.commands.work import own_pr
 from loopx.commands.work.reverting import serve_reverts
 from loopx.commands.work.seen import Seen
-from loopx.commands.work.show import Based, Landed, base_branch, landed_commits, squashed_up_to
+from loopx.commands.work.show import Based, Landed, base_branch, squashed_up_to, waiting_commits
 from loopx.errors import ConflictError, Refused, Unavailable, UsageError
 from loopx.forge import kept_text, repositories
 from loopx.forge.connecting import connect_to
@@ -125,11 +125,8 @@ def _goal_offer(session: Session, goal: Goal, request: Open, remote: str) -> Off
     base = base_branch(repo, goal, request.base)
     _require_no_unwanted_work(session, goal, request.preview)
     tip = branch.tip(repo, goal.goal_id)
-    landed = []
-    if tip:
-        landed = landed_commits(session, goal, tip, base)
-    if not tip or not landed:
-        raise Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
+    waiting_commits(session, goal, tip, base)  # refuse before the remote is asked
+    assert tip
     request.require_current(tip)
     target = base.removeprefix(f"{remote}/")
     _require_mergeable(repo, tip, base)
@@ -137,6 +134,7 @@ def _goal_offer(session: Session, goal: Goal, request: Open, remote: str) -> Off
     if not request.preview and not transport.fetch(repo, remote, f"refs/heads/{target}"):
         message = f"{remote} has no branch {target} to merge the work into."
         raise Refused("branch_not_found", message, f"Run `git push {remote} {target}`, or give --base.")
+    landed = waiting_commits(session, goal, tip, base)  # the fetch may have brought a merge
     if repo.ref(transport.tracking_ref(remote, target)):
         _require_mergeable(repo, tip, f"{remote}/{target}")
     title = safe_title(clip(" ".join(goal.objective.split()), 100), redact)

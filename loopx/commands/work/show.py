@@ -1,6 +1,6 @@
 """`work show`: what waits on the work branch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import islice, takewhile
 
@@ -25,6 +25,8 @@ from loopx.work import branch, following, unwanted
 
 SHOWN_FILES = 10
 WAYS_TO_TAKE = "`loopx work merge`, or `loopx work pr`"
+MERGED = "The work on {name} is merged on the remote."
+PULL = "Bring {base} up to date: run `git pull` on it."
 
 
 @request
@@ -56,6 +58,7 @@ class Shown(Counted):
     deleted: bool  # with unmerged work, which `tip` still has
     base: str
     behind_count: int
+    pull_first: bool  # the remote's copy of `base` has some of the work, and `base` does not have that yet
     update_first: bool  # `base` has a part of it as other commits, which a merge would clash with
     conflicts: list[str]  # files in which a merge into `base` would conflict
     commits: list[Landed]
@@ -80,10 +83,11 @@ def show(session: Session, request: Show) -> Shown:
     ref = branch.ref(goal.goal_id)
     tip = branch.tip(repo, goal.goal_id)
     base = base_branch(repo, goal, request.base)
+    bases = with_copies(repo, base)
     landed = []
     behind_count = 0
     if tip:
-        landed = landed_commits(session, goal, tip, base)
+        landed = landed_commits(session, goal, tip, bases)
         behind_count = history.count(repo, base, f"^{tip}")
     uncommitted = []
     conflicts = []
@@ -94,7 +98,7 @@ def show(session: Session, request: Show) -> Shown:
     fetched = set()
     copy = repo.ref(tracking_ref(following.usual_remote(repo), ref))
     if copy:
-        fetched = {commit["commit"] for commit in landed_commits(session, goal, copy, base)}
+        fetched = {commit["commit"] for commit in landed_commits(session, goal, copy, bases)}
     return {
         "revision": context.state.revision,
         "branch": branch.name(goal.goal_id),
@@ -102,12 +106,13 @@ def show(session: Session, request: Show) -> Shown:
         "deleted": bool(tip and not repo.ref(ref)),
         "base": base,
         "behind_count": behind_count,
+        "pull_first": _needs_pull(session, goal, bases, landed),
         "update_first": bool(tip and landed and squashed_up_to(repo, tip, base)),
         "conflicts": conflicts,
         "commits": list(request.cut(landed)),
         **request.counted(len(landed)),
         "fetched_count": len(fetched - {commit["commit"] for commit in landed}),
-        "elsewhere_count": _count_elsewhere(repo, context, goal, base),
+        "elsewhere_count": _count_elsewhere(repo, context, goal, bases),
         "uncommitted": uncommitted,
         "unfinished": list(_unfinished(repo, context, goal)),
         "disagreements": [found.diagnostic() for found in unwanted_code.of_goal(session, context, goal)],
@@ -132,6 +137,34 @@ def base_branch(repo: Repo, goal: Goal, named: str | None) -> str:
     raise Refused("branch_not_found", message, "Name one with --base.")
 
 
+def with_copies(repo: Repo, base: str) -> list[str]:
+    """`base`, then its fetched copies that have more. Work that any of them has is merged."""
+    return [base, *(copy for copy in unwanted.tips_of(repo, base) if not repo.is_ancestor(copy, base))]
+
+
+def waiting_commits(session: Session, goal: Goal, tip: str | None, base: str) -> list[Landed]:
+    """The work branch's commits that are not merged. It refuses if there are none."""
+    bases = with_copies(session.repo, base)
+    if tip:
+        landed = landed_commits(session, goal, tip, bases)
+        if landed:
+            return landed
+    raise nothing_to_merge(branch.name(goal.goal_id), base, _needs_pull(session, goal, bases, []))
+
+
+def nothing_to_merge(name: str, base: str, pull_first: bool) -> Refused:
+    if pull_first:
+        return Refused("nothing_to_merge", MERGED.format(name=name), PULL.format(base=base))
+    return Refused("nothing_to_merge", f"{name} has nothing that {base} lacks.", "See `loopx work show`.")
+
+
+def _needs_pull(session: Session, goal: Goal, bases: Sequence[str], waiting: list[Landed]) -> bool:
+    """Whether the base itself lacks more of the work branch than what waits to be merged."""
+    base, *copies = bases
+    tip = copies and branch.tip(session.repo, goal.goal_id)
+    return bool(tip and len(landed_commits(session, goal, tip, [base])) > len(waiting))
+
+
 def squashed_up_to(repo: Repo, tip: str, base: str) -> str | None:
     """The newest work that `base` has as other commits, unless a merge has told git of that since."""
     if repo.is_ancestor(base, tip):
@@ -139,10 +172,10 @@ def squashed_up_to(repo: Repo, tip: str, base: str) -> str | None:
     return squashes.merged_up_to(repo, tip, base)
 
 
-def landed_commits(session: Session, goal: Goal, tip: str, base: str) -> list[Landed]:
-    """The commits that `base` lacks, newest first."""
+def landed_commits(session: Session, goal: Goal, tip: str, bases: Sequence[str]) -> list[Landed]:
+    """The commits that none of `bases` has, newest first."""
     context = session.context()
-    merged = [base, squashes.merged_up_to(session.repo, tip, base)]
+    merged = [*bases, *(squashes.merged_up_to(session.repo, tip, base) for base in bases)]
     commits = history.walk(session.repo, tip, *(f"^{commit}" for commit in merged if commit))
     commits = [commit for commit in commits if len(commit.parents) < 2 or commit.trailer(branch.TODO_TRAILER)]
     if session.call.at:
@@ -175,8 +208,8 @@ def _had_landed(context: Context, goal: Goal, commit: history.Commit) -> bool:
     return times.from_seconds(commit.time) <= context.time
 
 
-def _count_elsewhere(repo: Repo, context: Context, goal: Goal, base: str) -> int:
-    """Recent turns' commits that are not in this clone, nor quoted by a squash on `base`."""
+def _count_elsewhere(repo: Repo, context: Context, goal: Goal, bases: Sequence[str]) -> int:
+    """Recent turns' commits that are not in this clone, nor quoted by a squash on one of `bases`."""
     runs_by_commit = {}
     for run in islice(context.state.runs(goal.goal_id), SEARCHED_RUNS):
         if run.turn and run.turn.get("commit"):
@@ -186,7 +219,7 @@ def _count_elsewhere(repo: Repo, context: Context, goal: Goal, base: str) -> int
         return 0
     since = times.moment(runs_by_commit[absent[-1]].created_at) - timedelta(days=1)  # clocks differ
     messages = "\n".join(
-        commit.message for commit in history.walk(repo, f"--since={since.isoformat()}", base)
+        commit.message for commit in history.walk(repo, f"--since={since.isoformat()}", *bases)
     )
     return sum(not branch.quotes(messages, commit, runs_by_commit[commit].todo_id) for commit in absent)
 
@@ -231,7 +264,10 @@ def render_shown(result: Result) -> Iterator[str]:
     name = result["branch"]
     fetched = result["fetched_count"]
     elsewhere = result["elsewhere_count"]
-    if result["tip"]:
+    if result["pull_first"] and not result["matched_count"]:
+        yield MERGED.format(name=paint(name, "bold"))
+        yield PULL.format(base=result["base"])
+    elif result["tip"]:
         yield from _commit_lines(result)
         yield from _next_steps(result)
     elif fetched or elsewhere:
@@ -276,6 +312,8 @@ def _commit_lines(result: Result) -> Iterator[str]:
 
 def _next_steps(result: Result) -> Iterator[str]:
     name = result["branch"]
+    if result["pull_first"]:
+        yield f"The rest of it is merged on the remote. {PULL.format(base=result['base'])}"
     if result["behind_count"] and not result["update_first"]:
         yield f"It lacks {count(result['behind_count'], 'commit')} of {result['base']}: loopx work update"
     if result["deleted"]:
