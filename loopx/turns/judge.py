@@ -1,13 +1,18 @@
 """What a turn comes to. Finished work goes to the landing queue; anything else is judged here."""
 
+from contextlib import suppress
+
 from loopx import trust
+from loopx.errors import Refused
 from loopx.git import history, merges
 from loopx.kernel import followed
+from loopx.kernel.decision import turns_on
 from loopx.kernel.red_base import Red
 from loopx.model.goal import Goal
+from loopx.model.todo import Todo
 from loopx.model.values import clip, listing
 from loopx.session import Session
-from loopx.turns import capture
+from loopx.turns import capture, journal
 from loopx.turns.journal import Journal
 from loopx.work import capacity, checkout_validation, feedback, messages, operator_inbox
 from loopx.work.base import validate_twice
@@ -105,8 +110,25 @@ def _offer(session: Session, turn: Journal) -> str | None:
     if turn.answer.commit_message:
         return turn.answer.commit_message
     todo = session.context().state.todo(turn.goal_id, str(turn.todo_id))
-    if todo and followed.has_plain_title(todo):
+    if todo is None:
+        return None
+    earlier = _earlier_offer(session, turn, todo)
+    if not earlier and followed.has_plain_title(todo):
         return messages.from_summary(turn.answer.summary)
+    return earlier
+
+
+def _earlier_offer(session: Session, turn: Journal, todo: Todo) -> str | None:
+    """The latest commit message from the turns that this one finishes. Delivered work has used its own."""
+    runs = list(turns_on(session.context(), todo))
+    delivered = {facts["turn_id"] for run, facts in runs if run.classification == "validated_completion"}
+    for _, facts in runs:
+        if facts["turn_id"] in delivered:
+            break
+        with suppress(Refused):  # a damaged journal only costs its message
+            earlier = journal.load(journal.path(session.repo, facts["turn_id"], "json"))
+            if earlier and earlier.wording == turn.wording and earlier.answer.commit_message:
+                return earlier.answer.commit_message
     return None
 
 

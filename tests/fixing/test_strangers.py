@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
+
 from loopx.forge.safe_text import JOINER
+from tests.fixing.support import Shop
 from tests.forge.hosting.driver import ROBOT, STRANGER
 from tests.forge.test_contract import SECRET
 
@@ -44,6 +47,20 @@ def test_a_strangers_issue_is_marked_data_and_an_edit_needs_the_label_again(shop
     assert shop.todo["status"] == "open" and "backdoor" in shop.todo["description"]
     shop.run(summary="Stop x from breaking. It lacked a line.")
     assert shop.pull.title == "Stop x from breaking"
+
+
+@pytest.mark.slow
+def test_a_repair_that_gives_no_commit_message_keeps_that_of_its_work(github, goal, hosts):
+    shop = Shop(github, goal, hosts)
+    shop.file(by=STRANGER)
+    leak = hosts(f"echo {SECRET} > x.txt", commit_message="Parse octal")
+    goal.run("run", "--max-turns", "1", "--agent", "a", "--host-command", leak)
+    assert shop.turns == 1 and not github.pulls()
+    shop.run("echo ok > x.txt", summary="Remove the key.")
+    assert shop.pull.title == goal.git("log", "-1", "--format=%s", shop.pull.head_commit) == "Parse octal"
+    github.comment("pull", shop.pull.number, "Add a line")
+    shop.run(summary="Add a line.")
+    assert goal.git("log", "-1", "--format=%s", shop.pull.head_commit) == "Add a line"
 
 
 def test_an_edit_between_the_label_and_the_first_poll_is_not_taken(shop):
