@@ -93,6 +93,8 @@ class Turn(TypedDict):
     sign_off: NotRequired[Switch]  # approving that gate stands in for a validator
     verdict: NotRequired[Line]  # of a review: approve, revise or escalate
     flagged: NotRequired[Lines]  # the tests and build files that it edited
+    merges: NotRequired[Name]  # the commit that its submitted work merges in, to resolve a conflict
+    unchanged: NotRequired[Switch]  # its submitted work changes no file
     escalated_to: NotRequired[Name]  # the agent that was given the todo after this failure
     error_signature: NotRequired[Line]  # the same for failures that are alike, on the same host
     host_error: NotRequired[Switch]  # the host or its provider failed, and no todo is to blame

@@ -244,6 +244,10 @@ class _WriteBack:
             facts["strikes"] = turn.strikes
         if turn.ignored:
             facts["reason"] = turn.ignored
+        if not turn.work:
+            facts["unchanged"] = True
+        elif turn.merges:
+            facts["merges"] = turn.merges
         earlier_cost = sum(earlier["cost_usd"] for _, earlier in turns_on(draft, todo))
         heard = None
         if turn.heard is not None:

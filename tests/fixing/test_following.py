@@ -21,6 +21,8 @@ def test_a_maintainers_edit_and_comment_return_the_work(shop):
     shop.run(":", summary="Yes, it is.")
     assert "Is it enough?" in shop.told and "Yes, it is." in shop.progress(issue)
     assert (shop.turns, len(shop.forge.pulls())) == (3, 1)
+    changed, unchanged = shop.ours("pull", shop.pull.number)
+    assert f"pushed {shop.pull.head_commit[:10]}" in changed.body and "changed nothing" in unchanged.body
     assert shop.project.ok("work", "list")["submissions"][0]["status"] == "published"
 
 
@@ -81,6 +83,8 @@ def test_a_conflict_goes_to_an_agent(shop):
     project.git("push", "-q", "origin", "main")
     shop.run("echo ok theirs > x.txt")
     assert shop.hosts.requests[-1]["resume"]["conflicts"] == ["x.txt"]
+    reply = shop.ours("pull", shop.pull.number)[-1].body
+    assert "resolved the conflict with the base" in reply and "feedback" not in reply
     assert project.ok("work", "diff", shop.todo["todo_id"])["work"]["flagged"] == ["test_ours.py"]
     assert project.ok("work", "list")["submissions"][0]["files"] == ["test_ours.py", "x.txt"]
     shop.forge.merge(shop.pull.number)

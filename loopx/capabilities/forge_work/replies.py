@@ -21,8 +21,17 @@ def report_repair(visit: Visit, pull: Pull, todo: Todo, submission: Submission) 
             latest = visit.forge.standing(pull.number).pull  # a person may have edited it during this pass
             visit.forge.refresh_body(latest, opening.facts(todo, submission, visit.redact))
 
-    lines = ["**LoopX:** an agent has been through the feedback.", *progress.summary_lines(submission)]
+    lines = [f"**LoopX:** {_outcome(submission)}", *progress.summary_lines(submission)]
     _reply(visit, pull, submission.turn_id, lines, refresh_body)
+
+
+def _outcome(submission: Submission) -> str:
+    if submission.turn.get("unchanged") or not submission.commit:
+        return "an agent has been through the feedback, and changed nothing."
+    pushed = f"pushed {submission.commit[:10]}"
+    if "merges" in submission.turn:
+        return f"an agent has resolved the conflict with the base, and {pushed}."
+    return f"an agent has been through the feedback, and {pushed}."
 
 
 def pass_on_questions(visit: Visit, pull: Pull, todo: Todo) -> None:
