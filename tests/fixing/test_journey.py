@@ -15,6 +15,8 @@ def test_an_issue_goes_through_a_question_two_repairs_and_a_merge(shop):
     forge.comment("issue", issue, "/loopx approve upper", by=STRANGER)
     assert shop.run()["turn_count"] == 0
     forge.comment("issue", issue, "/loopx approve 2")
+    shop.poll()
+    assert "the question was answered, and the work goes on" in shop.progress(issue)
     shop.run()
     (answered,) = shop.hosts.requests[-1]["turn_envelope"]["gate_answers"]
     assert answered["answer"] == "lower"

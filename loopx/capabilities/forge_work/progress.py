@@ -10,6 +10,7 @@ from loopx.forge.records import Comment, Forbidden
 from loopx.forge.safe_text import fenced, safe_text
 from loopx.kernel import followed
 from loopx.kernel.context import Context
+from loopx.kernel.decision import turns_on
 from loopx.kernel.eligibility import Eligibility, is_approved
 from loopx.kernel.followed import Pull, Thread
 from loopx.model.gate import Gate
@@ -199,7 +200,11 @@ def _stage(visit: Visit, thread: Thread, todo: Todo | None, pull: Pull | None) -
         return "working on a change."
     if facts.waiting_hold(todo):
         return "waiting for other work."
-    if pull or todo.claimed_by:
+    _, last = next(turns_on(visit.context, todo), (None, None))
+    asked = last and "gate_id" in last and visit.context.state.gate(visit.goal_id, last["gate_id"])
+    if asked and asked.status == "approved":
+        return "the question was answered, and the work goes on with an agent's next turn."
+    if pull or last or todo.claimed_by:
         return "waiting for an agent's next turn."
     return "waiting for an agent, which first judges whether this can be done."
 
