@@ -347,6 +347,10 @@ class Driver:
                 cost_usd=budget.cost_if_killed(self.repo, turn, turn.held_usd),
                 cost_estimated=True,
             )
+            lost_usd = budget.owed_usd(self.repo, turn)
+            self.code.notify(
+                f"{self.agent} lost a turn in a crash. It is charged an estimated ${lost_usd:,.2f}."
+            )
             capture.capture(self.session, turn, self._workspace_of(turn))
             if retry:
                 chosen, again = self._lease(turn.turn_id, turn.key, turn.named_goal, turn)

@@ -171,6 +171,7 @@ def test_a_run_after_a_kill_books_what_was_reported_and_goes_on(goal, hosts, tod
     command = hosts(GOOD, cost_usd=0.25)
     out = goal.run("run", "--max-usd", "5", "--until-idle", "--host-command", command, *flags).out
     assert "1 todo done in 1 turn, for $0.40 ($0.15 estimated)." in out
+    assert out.count("a lost a turn in a crash. It is charged an estimated $0.15.") == 1
     assert money(goal) == (0.4, 0.15, 0)
 
 
