@@ -59,6 +59,8 @@ def _keep_work(session: Session, turn: Journal, captured: Captured) -> None:
     edited = turn.paths
     if turn.merges:
         edited = history.changed_paths(repo, allowed_as_is, tree)
+        if turn.own_pr:  # the files of the pull request, without those that its base brings
+            turn.paths = history.changed_paths(repo, turn.merges, tree)
     turn.flagged = [redact(path) for path in inspection.flagged(edited, turn.validators)]
     turn.work = None
     if turn.paths or turn.merges:

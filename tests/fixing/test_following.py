@@ -82,6 +82,9 @@ def test_a_conflict_goes_to_an_agent(shop):
     commit(project, "test_theirs.py", "")
     project.git("push", "-q", "origin", "main")
     shop.run("echo ok theirs > x.txt")
+    queued = project.git("log", "-1", "--format=%H", "--grep=^Submit ", "loopx/state")
+    recorded = project.git("show", f"{queued}:goals/g/submissions/{shop.todo['todo_id']}.yaml")
+    assert "file_count: 2" in recorded, "a clone without the commit has only this count"
     assert shop.hosts.requests[-1]["resume"]["conflicts"] == ["x.txt"]
     reply = shop.ours("pull", shop.pull.number)[-1].body
     assert "resolved the conflict with the base" in reply and "feedback" not in reply
