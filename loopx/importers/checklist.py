@@ -21,14 +21,14 @@ _BOXED = re.compile(rf"(?:{_BOX}|(?P<sign>[☐☑☒✅]))(?P<star>\\?\*(?=\s))?
 _SIGNS = {"☐": "", "☑": "x", "☒": "x", "✅": "x"}
 # People start an item in more ways than Markdown knows: `•`, `a.`, `-[ ]`, or a box with no bullet.
 _BULLET = re.compile(
-    r"\ufeff?(?P<quote>(?:> ?)*+)(?P<indent>[ \t\xa0\u3000]*+)"
+    r"\ufeff?(?P<quote>(?>(?:> ?)*))(?P<indent>[ \t\xa0\u3000]*+)"
     rf"(?:(?:[-*+•◦▪‣●○·–—]|\d{{1,9}}[.)]|[a-z][.)])\s*+(?={_BOX})"
     r"|(?:[-*+•◦▪‣●○·–—]|\d{1,9}[.)])\s++(?![-*\s]*$)"
     r"|(?=\[[ xX/-]\]\s|[☐☑☒]))"
 )
 _LABEL = re.compile(r"\*\*[^*]{1,80}\*\*:?|\w[\w'’-]*(?: [\w'’-]+){0,2}:")
 _WORDS = re.compile(r"[\w(\"'`]")
-_MARGIN = re.compile(r"(?:> ?)*+([ \t]*)")
+_MARGIN = re.compile(r"(?>(?:> ?)*)([ \t]*)")
 _PRIORITY = re.compile(r"(?:^|(?<=\s))\[([Pp]\d+)\](?!\()\s*")
 
 

@@ -6,6 +6,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -59,13 +60,15 @@ def awkward(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
-def test_the_units_pass_systemds_own_check(awkward, hosts, tmp_path):
+def test_the_units_pass_systemds_own_check(awkward, hosts):
     rows = install(awkward, "--host-command", hosts(), "--max-usd", "20")
-    (tmp_path / "runtime").mkdir()
-    env = {"HOME": os.environ["HOME"], "XDG_RUNTIME_DIR": str(tmp_path / "runtime"), "PATH": os.defpath}
+    env = {"HOME": os.environ["HOME"], "PATH": os.defpath}
     paths = [row["path"] for row in rows.values()]
     command = [shutil.which("systemd-analyze"), "--user", "--generators=no", "--man=no", "verify", *paths]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory(dir="/tmp") as runtime:  # the path of a socket in it has to be short
+        done = subprocess.run(
+            command, env={**env, "XDG_RUNTIME_DIR": runtime}, capture_output=True, text=True
+        )
     assert (len(paths), done.returncode, done.stdout + done.stderr) == (2, 0, "")
 
 

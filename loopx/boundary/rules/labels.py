@@ -72,7 +72,7 @@ _ARGUMENT = (
 )
 # What may stand between a label and its value. After a Chinese label, nothing need.
 _LINK = (
-    rf"(?:(?:{_SUFFIX})?+(?: \({_WORD}\))?(?:{_ASSIGNMENT}|{_SENTENCE}|{_ARGUMENT})|(?<![ -~]))"
+    rf"(?:(?>(?:{_SUFFIX})?)(?: \({_WORD}\))?(?:{_ASSIGNMENT}|{_SENTENCE}|{_ARGUMENT})|(?<![ -~]))"
     rf"(?:b?{_QUOTE})?"
 )
 
@@ -252,7 +252,7 @@ RULES = [
     Rule(
         "labelled-passphrase", "credential", _cases("password passphrase passwd"),
         r"(?i:pass(?:word|phrase|wd))[\"'*]{0,2}(?: ?[:=]\*{0,2}| is:?(?= )) {0,8}[\"'`]?"
-        r"([A-Za-z]\w{0,20}+(?: \w{1,20}+){2,23}+)(?![(\[=_-]|\.\w)",
+        r"([A-Za-z]\w{0,20}+(?>(?: \w{1,20}+){2,23}))(?![(\[=_-]|\.\w)",
         "password: <>correct horse battery staple", _is_labelled_passphrase, widen=_passphrase_span,
     ),
 ]  # fmt: skip

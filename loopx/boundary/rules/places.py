@@ -63,7 +63,8 @@ _SLASH = r"(?:\\{0,4}/|\\{1,8}|%2[Ff]|%5[Cc])"
 _USER = (
     rf"(?:(?:\w[\w.@~-]{{0,40}}+ (?=[A-Z]))??[\w\x80-\xff][\w.@~\x80-\xff-]{{0,40}}+(?={_SLASH})"
     r"|\w(?:[\w.@-]{0,40}\w)?"
-    rf"|(?:(?:[\xc3-\xdf][\x80-\xbf]|\w){{2,32}}+|(?:[\xe4-\xed][\x80-\xbf]{{2}}){{2,4}}+)(?![\w\xe4-\xed]))"
+    rf"|(?:(?>(?:[\xc3-\xdf][\x80-\xbf]|\w){{2,32}})|(?>(?:[\xe4-\xed][\x80-\xbf]{{2}}){{2,4}}))"
+    rf"(?![\w\xe4-\xed]))"
 )
 
 
@@ -133,7 +134,7 @@ _INTERNAL_NAME = (
     r"|(?:internal|intranet|intra|int|corp)(?:\.[a-z0-9-]{2,63}+){2,3})"
     r"|(?:intranet|internal|corp)(?:\.[a-z0-9-]{2,63}+){2,3}"
     # A name of one word may be a container's, unless it says which stage it serves.
-    r"|(?:[a-z0-9]{1,24}+-){1,4}?(?:prod|prd|staging|stg|uat|corp)\d{0,3}+(?:-[a-z0-9]{1,24}+){0,3}+(?=[:/])"
+    r"|(?:[a-z0-9]{1,24}+-){1,4}?(?:prod|prd|staging|stg|uat|corp)\d{0,3}+(?>(?:-[a-z0-9]{1,24}+){0,3})(?=[:/])"
     # The names that AWS gives to what only a private network can reach.
     r"|(?:internal|vpce)-[a-z0-9-]{1,63}+(?:\.[a-z0-9-]{2,63}+){1,3}?\.(?:elb|vpce)\.amazonaws\.com(?:\.cn)?"
 )
