@@ -7,13 +7,12 @@ import pytest
 
 from loopx.host_markers import HOST_MARKERS
 from loopx.work.landing import CI_VARIABLES
+from tests import slow
 from tests.forge.hosting import gitea, gitea_server, github, gitlab, hosted  # noqa: F401
 from tests.snapshots import build_once
 from tests.support import Project
 
 SHELL_PREFIXES = ("GIT_", "LOOPX_", "XDG_", "GH_", "GITHUB_", "GITLAB_", "GLAB_", "GITEA_", "FORGEJO_")
-# A test that needs a browser, a real forge or a goal that follows a forge is slow.
-SLOW_FIXTURES = {"driver", "any_page", "gitea", "shop"}
 
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -24,13 +23,15 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sample", metavar="SEED", help="Run a third of each slow test's cases.")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        chosen = (value for value in parameters if isinstance(value, str))  # some name a fixture
-        if not SLOW_FIXTURES.isdisjoint((*item.fixturenames, *chosen)):
-            item.add_marker(pytest.mark.slow)
+def pytest_collection_modifyitems(config, items):
+    slow.mark(items)
+    if config.getoption("sample"):
+        items[:] = slow.sampled(items, config.getoption("sample"))
 
 
 def pytest_collection_finish():

@@ -136,6 +136,7 @@ def test_an_agent_remembers_searches_and_reads_its_brief_during_a_turn(goal, hos
     assert "The cache is warm" in section(next_brief(), FROM_AGENTS)
 
 
+@pytest.mark.slow
 def test_a_repair_is_told_of_the_failure_the_earlier_turn_and_a_persons_comment(goal, next_brief):
     todo = goal.add("Write x", "--validate", "grep ok x.txt || { echo no row $((6 * 7)); false; }")
     next_brief("echo no > x.txt", code=1, summary="Tried a regex.")

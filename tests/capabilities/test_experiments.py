@@ -26,6 +26,7 @@ def ship(project):
     return project.add("Ship the winner", "--resume-when", "observed:experiment_board:winner")
 
 
+@pytest.mark.slow
 def test_a_result_that_lands_starts_the_todo_that_waits_for_a_winner(board, tmp_path):
     hosts = Hosts(tmp_path / "calls")
     board.add("Tune")
@@ -39,6 +40,7 @@ def test_a_result_that_lands_starts_the_todo_that_waits_for_a_winner(board, tmp_
     assert not (board.path / "experiments" / "tuned.json").exists()
 
 
+@pytest.mark.slow
 def test_a_result_is_forgotten_when_its_work_is_dropped_or_a_turn_deletes_it(board, tmp_path):
     hosts = Hosts(tmp_path / "calls")
     tune = board.add("Tune")

@@ -167,6 +167,7 @@ def test_a_run_does_a_checklists_child_first_and_closes_the_parent_with_it(goal,
     assert status(goal, parent["todo_id"]) == "done"
 
 
+@pytest.mark.slow
 def test_a_delegating_parent_is_selected_once_and_closes_after_its_children(goal):
     delegating = ("--orchestration", "multi_subagent", "--spawn-allowed", "--max-children", "2")
     goal.ok("goal", "configure", "--validate", "true", *delegating)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.brief.support import section
 from tests.support import Project
 
@@ -21,6 +23,7 @@ def test_a_comment_that_was_imported_then_is_no_order(old, tmp_path):
     assert [said["text"] for said in new.should_run("a")["messages"]] == ["Keep the API"]
 
 
+@pytest.mark.slow
 def test_the_follow_ups_of_a_reward_and_an_approval_reach_the_work_that_they_bear_on(old):
     first = old.add("First")
     old.ok("refresh-state", "--summary", "Began", "--todo-id", first, "--agent-id", "a")

@@ -150,6 +150,7 @@ def test_a_crashed_planning_turn_goes_on(repo, old, host):
     assert repo.ok("check", "--base", before, "--head", "loopx/state")["error_count"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crash", [None, "judged"])
 def test_kept_work_and_its_failure_reach_the_next_turn(repo, old, host, crash):
     old.add("Write it", "--validate", "cat half.txt && grep -q ok x.txt")

@@ -52,7 +52,7 @@ def test_a_push_is_scanned_from_the_root_or_from_the_remotes_tip(adopter):
     assert "1 private item" in adopter.stopped("push")
 
 
-@pytest.mark.skipif(not os.environ.get("LOOPX_TEST_INSTALL"), reason="set LOOPX_TEST_INSTALL=1; it runs pip")
+@pytest.mark.skipif(not os.environ.get("LOOPX_TEST_INSTALL"), reason="needs LOOPX_TEST_INSTALL=1")
 def test_the_framework_builds_the_hooks_from_this_repository(plain):
     adopt(plain, Clone(ROOT), "")
     plain.stage("a.txt", TOKEN)

@@ -121,6 +121,7 @@ def said(data):
     return {key: each for key, each in json.loads(json.dumps(data)).items() if each != []}
 
 
+@pytest.mark.slow
 def test_a_patch_changes_only_what_it_means_to():
     rng = random.Random(2)
     for _ in range(400 * ROUNDS):

@@ -205,6 +205,7 @@ def test_no_tool_names_a_file():
         jsonschema.Draft202012Validator.check_schema(wire.input_schema(operation))
 
 
+@pytest.mark.slow
 def test_calls_received_before_the_end_of_input_are_answered_in_order(goal):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
     add = {"method": "tools/call", "params": {"name": "todo_add", "arguments": {"title": "x"}}}

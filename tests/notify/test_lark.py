@@ -98,6 +98,7 @@ def test_anyone_elses_messages_do_nothing(chat, lark):
     assert "decided_by: Kim (Lark)" in chat.read(chat.file_of(gate))
 
 
+@pytest.mark.slow
 def test_a_message_acts_once_though_two_clones_read_it(in_process, goal, lark):
     gate = ask(goal, "Ship?")
     other = two_clones(goal)

@@ -37,6 +37,7 @@ def test_a_run_ends_when_only_a_plan_is_left_to_approve(drafted, agent):
     assert (ran.code, len(agent.requests), titles(drafted.ok("plan", "show"))) == (0, 2, ["Next"])
 
 
+@pytest.mark.slow
 def test_a_run_ends_when_its_planner_finds_the_goal_reached(drafted, agent):
     drafted.ok("plan", "approve")
     finish(drafted)

@@ -46,6 +46,7 @@ def test_the_coordinator_is_named_or_follows_from_the_set_of_todos(goal):
     assert chosen(*todos) == other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("validators", [("--validate", "true"), ()])
 def test_the_coordinator_gets_a_turn_that_gathers_the_results_and_ends_the_bundle(goal, tmp_path, validators):
     goal.ok("goal", "configure", "--coordinator", "b", *validators)
@@ -78,6 +79,7 @@ def test_closing_a_finished_bundle_by_hand_spares_the_gathering_turn(goal):
     assert [run["classification"] for run in goal.ok("history")["runs"]].count("bundle_closed") == 1
 
 
+@pytest.mark.slow
 def test_two_clones_that_each_find_a_bundle_finished_gather_it_once(goal):
     first, second = goal.add("First"), goal.add("Second")
     goal.ok("bundle", "create", first, second)

@@ -112,6 +112,7 @@ def hosts(goal, tmp_path):
     return Hosts(tmp_path / "calls")
 
 
+@pytest.mark.slow
 def test_what_an_agent_finds_in_the_history_reaches_later_turns_once_it_is_promoted(goal, hosts):
     command = hosts(f"touch litter; {LOOPX} todo add Sly >&2", "validated_progress", cost_usd=0.2, **FINDINGS)
     studied = goal.ok("dreaming", "study", "--host-command", command)

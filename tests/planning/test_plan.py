@@ -118,6 +118,7 @@ def test_a_rejected_plan_is_paid_for_and_no_run_plans_again(drafted, agent):
     assert "Too big" in json.dumps(agent.requests[-1])
 
 
+@pytest.mark.slow
 def test_asking_for_changes_gives_the_agent_the_edited_draft_and_keeps_the_words(drafted, agent):
     drafted.ok("plan", "edit", "--document", "validators: [make all]\ntodos: [Mine]")
     agent.says(todos=["Smaller"])
@@ -338,6 +339,7 @@ def test_a_draft_is_shared_and_holds_the_planning_of_every_clone(goal, agent):
     assert "plan" not in needs(other)
 
 
+@pytest.mark.slow
 def test_a_killed_plan_is_booked_and_can_be_asked_for_again(repo, agent):
     agent.says(agent.hosts.hang(), todos=TODOS)
     planning = repo.spawn("plan", "Ship it", "--host-command", agent.command, "--max-usd", "1", "--no-hooks")

@@ -175,6 +175,7 @@ def test_the_stream_follows_the_branch_whoever_moves_it(goal, server):
         assert next(lines)["revision"] == goal.tip
 
 
+@pytest.mark.slow
 def test_every_response_passes_the_boundary_scan(goal, server):
     todo = goal.add("PLANT", "--description", "PLANT", "--claimed-by", "a")
     goal.ok("gate", "open", "PLANT", "--blocks", todo)

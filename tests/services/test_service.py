@@ -134,6 +134,7 @@ def test_stopping_it_books_the_turn(goal, hosts):
     assert (quota(goal)["spent_usd"], quota(goal)["reserved_usd"]) == (5, 0)
 
 
+@pytest.mark.slow
 def test_the_dashboards_link_is_in_the_status(goal):
     row = install(goal, "--only", "dashboard", "--port", "0")["dashboard"]
     with start(argv_of(row)) as process:
@@ -160,6 +161,7 @@ def test_installing_and_removing_drive_systemd(goal, hosts, manager):
     assert not [*manager.glob("*.up"), *Path(os.environ["LOOPX_HOME"], "services").iterdir()]
 
 
+@pytest.mark.slow
 def test_launchd_gets_an_agent_that_runs(awkward, hosts, manager, monkeypatch):
     monkeypatch.setattr(managers, "current", managers.Launchd)
     todo = awkward.add("Write x", "--validate", "grep -q ok x.txt")

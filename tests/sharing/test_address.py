@@ -42,6 +42,7 @@ def test_declaring_again_moves_the_state_and_keeps_proposals_open(team, public):
     assert sync(one)["closed_proposals"] == {} and public.tip == one.tip
 
 
+@pytest.mark.slow
 def test_a_new_password_is_no_new_address(team, server, public):
     one = team.first
     for password in ("old", "new"):

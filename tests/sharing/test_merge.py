@@ -62,6 +62,7 @@ def test_done_against_cancelled_is_a_conflict_that_keeps_the_reason(pair):
     assert (two.show(todo)["status"], two.show(todo)["reason"]) == ("cancelled", "Obsolete")
 
 
+@pytest.mark.slow
 def test_two_clones_that_cancel_finished_work_each_keep_their_reason(team, pair):
     one, two, todo = pair
     three = team.join("third")
@@ -106,6 +107,7 @@ def test_opposite_settlements_bring_the_conflict_back(pair):
     assert again[again["stands"]] == two.show(todo)["title"]
 
 
+@pytest.mark.slow
 def test_a_clash_holds_only_its_record_and_only_if_eligibility_reads_it(pair):
     one, two, todo = pair
     other = one.add("Other")

@@ -96,6 +96,7 @@ def test_a_fast_clock_does_not_take_a_live_lease(pair):
     one.fails("task-lease", "renew", todo, "--agent-id", "a", code=3)
 
 
+@pytest.mark.slow
 def test_a_local_write_goes_on_during_a_slow_push_and_is_kept(team, server, pair):
     one, _, todo = pair
     written = []
@@ -158,6 +159,7 @@ def test_four_clones_of_two_agents_drain_the_todos_within_the_allowance(team, re
     team.bare.git("fsck", "--strict")
 
 
+@pytest.mark.slow
 def test_a_push_whose_answer_is_lost_is_settled_by_looking(team, server, pair, monkeypatch):
     one, _, _ = pair
     monkeypatch.setenv("LOOPX_REMOTE_TIMEOUT", "3s")

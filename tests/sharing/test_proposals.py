@@ -57,6 +57,7 @@ def test_a_hand_made_proposal_is_judged(goal):
     assert goal.fails("proposal", "accept", "p")["code"] == "illegal_change"
 
 
+@pytest.mark.slow
 def test_another_clone_reviews_and_the_name_can_be_used_again(tmp_path):
     team = Team(tmp_path)
     first, other = team.first, team.join("other")
@@ -79,6 +80,7 @@ def test_a_plain_clone_with_no_identity_can_check(tmp_path):
     assert checked["needs_review"] == ["quota"]
 
 
+@pytest.mark.slow
 def test_submit_opens_one_pull_request_and_keeps_its_body_current(goal, hosted):
     hosted.attach(goal)
     goal.ok("remote", "set", "origin")

@@ -61,6 +61,7 @@ def test_a_cancel_against_a_landing(team, host):
     assert statuses(one) == statuses(two) == ["landed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shared", "unshared", "stands"),
     [

@@ -60,6 +60,7 @@ def test_an_edit_and_a_settlement_are_pushed(team, pair, tmp_path, monkeypatch):
     assert team.bare.tip == two.tip
 
 
+@pytest.mark.slow
 def test_a_write_that_changes_nothing_here_is_decided_on_the_remote(team, pair):
     one, two, todo = pair
     one.ok("todo", "cancel", todo)
@@ -73,6 +74,7 @@ def test_a_write_that_changes_nothing_here_is_decided_on_the_remote(team, pair):
     assert two.ok("goal", "pause")["changed"] and team.bare.tip == two.tip
 
 
+@pytest.mark.slow
 def test_a_persons_cancel_stands_against_a_completion_that_did_not_see_it(pair):
     one, two, todo = pair
     later = one.add("Later", "--depends-on", todo)

@@ -90,6 +90,7 @@ def test_what_a_host_leaves_running_neither_delays_nor_outlives_the_turn(goal, t
     wait_for(lambda: not any(map(alive, hosts.hanging())), 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_ending_the_driver_ends_the_host_and_keeps_its_work(goal, todo, hosts, sent):
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it

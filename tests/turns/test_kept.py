@@ -201,6 +201,7 @@ def test_after_a_squash_show_says_to_update_before_merging(goal, hosts):
     goal.git("merge", "-q", WORK)
 
 
+@pytest.mark.slow
 def test_the_turn_after_a_squash_takes_it_in_so_the_next_merge_is_clean(goal, hosts):
     goal.ok("goal", "configure", "--validate", "true")
     goal.add("One"), goal.add("Two")

@@ -130,6 +130,7 @@ def test_a_spent_dollar_quota_holds_only_paid_turns(goal, hosts, todo, stored):
     assert ("turn_usd" in goal.read(goal.file_of("goal.yaml"))) == stored
 
 
+@pytest.mark.slow
 def test_turns_that_were_said_to_be_free_are_held_once_they_cost_money(goal, hosts):
     goal.ok("goal", "configure", "--quota-usd", "5", "--validate", "true")
     for number in range(4):
@@ -232,6 +233,7 @@ def test_strikes_and_the_question_are_taken_back(goal, hosts, todo):
     assert [bool(gate_id) for gate_id in questions] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_only_the_agents_on_a_limited_host_rest_and_until_its_reset(goal, monkeypatch):
     goal.ok("goal", "configure", "--validate", "true")
     goal.ok("agent", "configure", "a", "--host-command", "false")

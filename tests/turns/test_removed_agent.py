@@ -15,6 +15,7 @@ def remove_b_when_it_hangs(goal, hosts, *flags):
     return response(running)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("during", ["turn", "validation"])
 def test_the_others_go_on_and_take_its_todo(goal, hosts, during):
     hang = f"[ ! -e b.txt ] || {{ {hosts.hang()}; }}"

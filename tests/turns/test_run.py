@@ -36,6 +36,7 @@ def test_a_run_checks_everything_before_it_spends(goal, todo, hosts):
     assert not hosts.requests and not records(goal, "leases")
 
 
+@pytest.mark.slow
 def test_max_turns_is_the_total_of_all_agents(goal, todos, hosts):
     result = run(goal, hosts(OWN_FILE), "--max-turns", "3")
     assert (result["stopped_by"], result["turn_count"], result["completed_count"]) == ("max_turns", 3, 3)
@@ -97,6 +98,7 @@ def test_a_rate_limit_backs_every_agent_off_and_the_stop_signal_ends_the_run(goa
     assert (summary["open_gate_count"], quota(goal)["spent_usd"]) == (0, 0)
 
 
+@pytest.mark.slow
 def test_stop_lets_the_turn_in_flight_finish(goal, todos, hosts):
     assert goal.ok("run", "--stop")["stopping"] == []
     flags = ("--host-command", hosts(f"{OWN_FILE}; {hosts.hang()}"), "--agent", "a", "--until", "1h")

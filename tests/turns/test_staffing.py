@@ -44,6 +44,7 @@ def test_a_run_needs_no_flag_and_each_agent_has_its_own_host(goal, hosts):
     assert "$0.25 in 24h" in goal.run("agent", "list").out
 
 
+@pytest.mark.slow
 def test_settings_reach_the_host_and_a_repair_resumes_its_session(goal, hosts, todo, asked):
     goal.ok("goal", "configure", "--model", "small")
     flags = ("--model", "big", "--network", "example.com", "--price", "3/15", "--turn-usd", "2")
@@ -66,6 +67,7 @@ def test_a_stored_capability_counts(goal):
     assert [goal.should_run(agent)["should_run"] for agent in "ab"] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", ["echo no > x.txt", "exit 3"])
 def test_a_todo_that_fails_twice_goes_to_the_stronger_agent(goal, hosts, todo, failure):
     configure(goal, "a", "--host-command", hosts(failure), "--escalate-to", "b")

@@ -283,6 +283,7 @@ def test_a_deferred_todo_whose_time_has_come_is_reopened_and_run(goal, todo, hos
     assert turn(goal, hosts(GOOD))["result_kind"] == "validated_completion"
 
 
+@pytest.mark.slow
 def test_the_default_cap_shrinks_to_what_is_left_while_that_covers_a_turn(goal, hosts):
     goal.ok("goal", "configure", "--quota-usd", "1", "--validate", "true")
     for n in range(4):

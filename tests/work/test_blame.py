@@ -26,6 +26,7 @@ def test_a_returned_todo_is_told_the_failing_test_and_starts_from_its_work(rig):
     assert (rig.files(), rig.work()["one"]["cost_usd"]) == (["kept.txt", "one.txt"], 1.0)
 
 
+@pytest.mark.slow
 def test_a_pass_of_the_base_is_remembered_and_a_failure_is_not(rig):
     rig.add_all("one", "two")
     check = ("run", "--check", "--host-command", rig.host)
@@ -127,6 +128,7 @@ def test_a_goals_only_todo_gets_one_turn_on_a_red_base(rig):
     assert (rig.turns, rig.files()) == (["fix", "fix"], ["base.txt", "try.txt"])
 
 
+@pytest.mark.slow
 def test_a_planner_is_told_of_a_red_base_and_its_first_todo_may_repair_it(rig):
     rig.commit({"base.txt": "bad\n"})
     rig.script("plan", answers(todos=[{"title": "fix", "repairs_base": True}, {"title": "one"}]))

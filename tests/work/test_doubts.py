@@ -51,6 +51,7 @@ def test_weakened_checks_wait_for_a_person_and_other_work_lands(suite, cheat, na
     assert suite.text("value") == "two"
 
 
+@pytest.mark.slow
 def test_added_tests_ask_nobody(suite):
     adds = "echo x > more; echo 'test -e more' | tee tests/test_more.sh >> tests/test_value.sh"
     suite.add("adds", "--validate", "grep -q more tests/test_value.sh", does=adds)
@@ -59,6 +60,7 @@ def test_added_tests_ask_nobody(suite):
     assert suite.gates() == []
 
 
+@pytest.mark.slow
 def test_a_new_test_file_costs_no_run(suite):
     suite.add("adds", does="echo true > tests/test_more.sh; echo ok > adds.txt")
     suite.run()
@@ -89,6 +91,7 @@ def test_a_slow_second_check_holds_no_other_work_up(suite):
     assert suite.landed() == ["b", "a"]
 
 
+@pytest.mark.slow
 def test_empty_work_needs_a_person_or_a_validator_of_its_own(rig):
     rig.add("empty", does=":")
     rig.add("checked", "--validate", "test -e README.md", does=":")

@@ -27,6 +27,7 @@ def started(goal, hosts):
     return goal
 
 
+@pytest.mark.slow
 def test_a_base_that_moves_during_a_run_comes_in(started, hosts):
     started.add("Second")
     git = f"git -C {started.path}"

@@ -79,6 +79,7 @@ def test_single_turns_submit_and_review_and_the_reviewer_hears_the_doubts(review
     assert "changes no file" in reviewed.requests("one")[1]["review"]["doubts"]
 
 
+@pytest.mark.slow
 def test_an_author_never_reviews_its_own_work(reviewed):
     add(reviewed, "one", APPROVE)
     reviewed.once()

@@ -12,6 +12,7 @@ def test_held_work_is_not_called_unfinished(rig):
     assert "Unfinished" not in shown
 
 
+@pytest.mark.slow
 def test_a_merge_is_suggested_only_if_it_would_be_clean(rig):
     rig.add("one")
     rig.run()

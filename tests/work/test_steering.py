@@ -122,6 +122,7 @@ def test_a_turn_ends_when_its_work_is_no_longer_wanted(rig, words):
     assert (rig.files(), strikes(rig)) == ([], "")
 
 
+@pytest.mark.slow
 def test_a_host_that_opens_a_gate_on_its_own_todo_is_not_cut_off(rig):
     todo = rig.add("one")
     asks = answers(result_kind="user_action_required")
@@ -147,6 +148,7 @@ def test_a_turn_is_stopped_from_another_clone_and_keeps_its_work_and_cost(rig):
     assert (rig.files(), strikes(rig)) == (["half.txt", "one.txt", "two.txt"], "")
 
 
+@pytest.mark.slow
 def test_a_stopped_planning_turn_is_not_started_again(rig):
     rig.script("plan", HALF_DONE)
     turn = in_mid_turn(rig, *ONCE)

@@ -79,6 +79,7 @@ print(outcome.overlapped)"""
     assert not checks.run(head(repo), ["true"]).overlapped
 
 
+@pytest.mark.slow
 def test_many_at_once_each_see_their_own_commit_and_alone_is_alone(repo):
     commits = [candidate(repo, f"echo {number} >n") for number in range(8)]
     checks = validator(repo)

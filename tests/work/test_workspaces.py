@@ -65,6 +65,7 @@ def test_a_child_in_its_own_session_ends_with_the_turn(rig):
     wait_for(lambda: not alive(int(rig.lines("pid")[0])), 5)
 
 
+@pytest.mark.slow
 def test_pruning_during_a_turn_in_place_loses_nothing(rig):
     (rig.project.path / "draft").write_text("mine\n")
     rig.add("one", does="echo ok > one.txt; git gc -q --prune=now")
