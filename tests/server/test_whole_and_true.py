@@ -122,7 +122,9 @@ def test_a_question_in_another_clone_is_shown_once_and_answered_there(goal, peer
     asked = [gate["question"] for gate in goal.ok("global-gates")["gates"]]
     with in_process(goal) as server:
         page.goto(server.link)
-        expect(page.locator("[data-gate] h3")).to_have_text(asked)
+        questions = page.locator("[data-gate] h3")
+        expect(questions).to_have_count(2)
+        assert sorted(questions.all_inner_texts()) == sorted(asked)  # cards stay in the order that they load
         button(page.locator(".need", has_text="Only there?"), "Approve").click()
         expect_proof(page, peer)
 

@@ -199,6 +199,7 @@ class GiteaDriver(Driver):
 
     def merge(self, number, method="merge"):
         def merged():
+            self.call("GET", f"pulls/{number}")  # a look starts a check for conflicts that the queue has lost
             response = self.request("POST", f"pulls/{number}/merge", Do=method)
             assert response.is_success or "try again later" in response.text, response.text
             return response.is_success
