@@ -85,7 +85,8 @@ def words(name, arguments):
                 found.append("--" + key.replace("_", "-"))
             elif not declared[key].metadata.get("positional"):
                 found.append(spelling(declared[key]))
-            found.append(str(item))
+            if item is not True:
+                found.append(str(item))
     return found
 
 
