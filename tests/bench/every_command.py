@@ -17,7 +17,7 @@ from loopx.mcp.tools import COMMANDS
 from tests.bench import http_calls
 from tests.bench.measure import LOOPX, heading, row
 
-ROUNDS = 4  # the first only warms the caches
+ROUNDS = 2  # the first only warms the caches
 AGENT = {"agent_id": "agent1"}
 # These need a forge, a draft plan or a conflict.
 UNTIMED_READS = ("pr-review", "plan show", "conflict show")
