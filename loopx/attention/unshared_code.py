@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from loopx import local
 from loopx.attention.problem import Problem
-from loopx.git import read_text
 from loopx.kernel.context import Context
 from loopx.kernel.tree import Tree
 from loopx.model import layout
 from loopx.model.goal import Goal
 from loopx.session import Session
+from loopx.sharing import code_remote
 
 # When it was submitted, the todo, its commit, and who ran the turn. The cache holds only built-in types.
 Landing = tuple[str, str, str, str]
@@ -37,7 +37,7 @@ def problems(session: Session, context: Context) -> Iterator[Problem]:
             if is_ours:
                 where = "this clone only"
                 advice = "Share it: loopx remote set NAME --code && loopx work update"
-            if is_ours and _code_remote(session):
+            if is_ours and code_remote.declared(session.repo):
                 advice = "Share it: loopx work update"
             message = f"{todo_id} is done, but its code, on {name}, is in {where}."
             path = layout.goal_path(goal.goal_id)
@@ -59,15 +59,12 @@ def _latest_by_clone(tree: Tree, folder: str) -> dict[str, Landing]:
     return dict(sorted(landings))
 
 
-def _code_remote(session: Session) -> str:
-    return (read_text(local.clone_path(session.repo, "code-remote")) or "").partition("\n")[0]
-
-
 def _is_within_reach(session: Session, goal: Goal, todo_id: str, commit: str, is_ours: bool) -> bool:
     """Whether a remote has the commit, as last fetched, or this clone has another's."""
     repo = session.repo
-    code_remote = _code_remote(session)
-    folders = [f"remotes/{name}" for name in ("origin", local.declared_remote(repo), code_remote) if name]
+    shared = code_remote.declared(repo)
+    remotes = ("origin", local.declared_remote(repo), shared and shared.name)
+    folders = [f"remotes/{name}" for name in remotes if name]
     if not is_ours:
         folders.append("heads")
     names = (f"loopx-work/{goal.goal_id}", goal.base or "main")
