@@ -37,5 +37,7 @@ def sampled(items, seed):
             cases[item.nodeid.partition("[")[0]].append(item)
     left_out = set()
     for name, found in cases.items():
-        left_out.update(random.Random(f"{seed} {name}").sample(found, len(found) - math.ceil(len(found) / 3)))
+        kept_count = math.ceil(len(found) / 3)
+        chance = random.Random(f"{seed} {name}")
+        left_out.update(chance.sample(found, len(found) - kept_count))
     return [item for item in items if item not in left_out]

@@ -56,8 +56,9 @@ def text(value: object) -> str:
 
 def line(value: object) -> str:
     """Text that is not empty, with its lines joined into one."""
-    if type(value) is str and value.isprintable() and 0 < len(value.strip()) <= len(value) <= MAX_LINE:
-        return value.strip()  # the usual case; a line break, a NUL and a stray surrogate are not printable
+    # Most values are one short line already. A line break, a NUL and a stray surrogate are not printable.
+    if type(value) is str and value.isprintable() and len(value) <= MAX_LINE and value.strip():
+        return value.strip()
     stripped = (part.strip() for part in text(value).splitlines())
     joined = " ".join(filter(None, stripped))
     if not joined:

@@ -87,7 +87,7 @@ def diff(session: Session, request: Diff) -> Difference:
     except Unavailable:
         if todo is None or not history.missing(session.repo, revisions):
             raise
-        _get(session.repo, context, todo, revisions[-1])
+        _fetch_or_refuse(session.repo, context, todo, revisions[-1])
         revisions = _revisions_of(session, context, todo)
         files, patch = _compare(session, revisions, request.paths)
     if work and len(revisions) > 1:  # a whole pull request, whose submission knows only the last repair
@@ -130,13 +130,14 @@ def _revisions_of(session: Session, context: Context, todo: Todo) -> list[str]:
     return []
 
 
-def _get(repo: Repo, context: Context, todo: Todo, commit: str) -> None:
+def _fetch_or_refuse(repo: Repo, context: Context, todo: Todo, commit: str) -> None:
     """Fetch another clone's work, or say how to reach it."""
     submission = context.state.submission(todo.goal_id, todo.todo_id)
     hint = "Run this in the clone where the agent ran."
     if submission and submission.person:
         hint = f"Run this in {submission.person}'s clone, where the agent ran."
-    if not (submission and submission.waiting):  # which has not been pushed
+    # Work that still waits to land has not been pushed, so a fetch would not bring it.
+    if not (submission and submission.waiting):
         ref = branch.ref(todo.goal_id)
         if todo.own_pr:
             ref = f"refs/heads/{todo.own_branch}"
